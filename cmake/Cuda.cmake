@@ -1,0 +1,64 @@
+# Enables CUDA if it is wanted and possible, and sets CRIA_HAS_CUDA.
+
+set(CRIA_HAS_CUDA OFF)
+if(NOT CRIA_CUDA)
+  return()
+endif()
+
+# nvidia-smi comes with the driver, so it answers even where there is no toolkit.
+execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                OUTPUT_VARIABLE local_gpus ERROR_QUIET)
+string(REGEX MATCHALL "[0-9]+\\.[0-9]" local_gpus "${local_gpus}")
+
+# NVIDIA's installer leaves /usr/local/cuda/bin off PATH.
+find_program(CRIA_NVCC NAMES ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX} nvcc
+             PATHS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES bin)
+set(nvcc_version 0)
+if(CRIA_NVCC)
+  execute_process(COMMAND ${CRIA_NVCC} --version OUTPUT_VARIABLE nvcc_banner)
+  if(nvcc_banner MATCHES "release ([0-9]+\\.[0-9]+)")
+    set(nvcc_version ${CMAKE_MATCH_1})
+  endif()
+endif()
+
+if(nvcc_version VERSION_LESS 12.4)
+  set(advice "no CUDA compiler (nvcc) of version 12.4 or newer was found. Install the CUDA Toolkit \
+from https://developer.nvidia.com/cuda-downloads and build again; if it is in an unusual place, \
+set CUDACXX to its nvcc.")
+  unset(CRIA_NVCC CACHE)
+  if(NOT CRIA_CUDA STREQUAL AUTO)
+    message(FATAL_ERROR "CRIA_CUDA is ${CRIA_CUDA}, but ${advice}")
+  elseif(local_gpus)
+    message(WARNING "This machine has an NVIDIA GPU, but cria will run on the CPU only: ${advice}")
+  else()
+    message(STATUS "No CUDA compiler: building the CPU back end only")
+  endif()
+  return()
+endif()
+
+# A plain number embeds both machine code and PTX.
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  list(TRANSFORM local_gpus REPLACE "\\." "")
+  list(FILTER local_gpus INCLUDE REGEX "^([89].|...)$")
+  list(REMOVE_DUPLICATES local_gpus)
+  if(NOT local_gpus)
+    set(local_gpus 90)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${local_gpus} CACHE STRING "CUDA architectures, 80 or newer")
+endif()
+
+set(CMAKE_CUDA_COMPILER ${CRIA_NVCC})
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+enable_language(CUDA)
+find_package(CUDAToolkit 12.4 REQUIRED)
+set(CRIA_HAS_CUDA ON)
+message(STATUS "CUDA ${nvcc_version} for architectures ${CMAKE_CUDA_ARCHITECTURES}")
+
+# CMake 3.25.1 does not know CUDA's C++20, so the flag is passed by hand.
+list(JOIN cria_warnings "," host_warnings)
+set(cuda_flags -std=c++20 -lineinfo --expt-relaxed-constexpr -Xcompiler=${host_warnings}
+               -Xptxas=--warn-on-spills)
+if(CRIA_WERROR)
+  list(APPEND cuda_flags --Werror=all-warnings)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")

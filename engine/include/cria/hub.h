@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "cria/error.h"
+#include "cria/export.h"
+
+/// Hugging Face downloads. Link `cria::hub`; the core library does no networking.
+namespace cria::hub {
+
+/// The model that the commands use when none is named.
+inline constexpr std::string_view kDefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+struct Progress {
+  std::string_view file;
+  std::uint64_t received_bytes = 0;
+  std::uint64_t total_bytes = 0;  ///< 0 if the server does not say.
+};
+
+struct Options {
+  /// A branch, tag or commit.
+  std::string revision = "main";
+  /// False fetches only the configuration and the tokenizer.
+  bool weights = true;
+  /// Called on the calling thread while a file downloads, and once when it is complete.
+  std::function<void(const Progress&)> on_progress;
+};
+
+/// Returns the checkpoint folder for `model`: itself if it is a folder, else the snapshot of the
+/// Hub repository of that name in huggingface_hub's cache, downloading what is missing.
+/// Throws `Error`.
+CRIA_API std::filesystem::path resolve(std::string_view model, const Options& options = {});
+
+}  // namespace cria::hub

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cria::tokenizer {
+
+/// A tokenizer file that cannot be used. The message is one line that names the file and the cause.
+class LoadError : public std::runtime_error {
+ public:
+  enum class Kind { missing, damaged, unsupported };
+
+  LoadError(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  [[nodiscard]] Kind kind() const { return kind_; }
+
+ private:
+  Kind kind_;
+};
+
+/// Immutable once loaded, so any thread may use it.
+class Tokenizer {
+ public:
+  virtual ~Tokenizer() = default;
+
+  /// `add_special_tokens` adds what the tokenizer puts around a prompt, such as BOS.
+  /// Throws std::invalid_argument, naming the byte offset, if `text` is not UTF-8.
+  [[nodiscard]] virtual std::vector<int32_t> encode(std::string_view text,
+                                                    bool add_special_tokens) const = 0;
+
+  /// One past the highest id. Ids below it may still be unassigned.
+  [[nodiscard]] virtual int32_t size() const = 0;
+  [[nodiscard]] virtual bool contains(int32_t id) const = 0;
+
+  /// What `id` adds to decoded text, which may be part of a character. Empty for special tokens
+  /// and for ids that the tokenizer lacks.
+  [[nodiscard]] virtual std::string_view bytes(int32_t id) const = 0;
+
+  /// Whether encoding puts a space before the text, which decoding then has to remove.
+  [[nodiscard]] virtual bool adds_leading_space() const = 0;
+};
+
+/// Loads tokenizer.json or tokenizer.model from a checkpoint folder. Throws LoadError.
+std::unique_ptr<Tokenizer> load(const std::filesystem::path& folder);
+
+}  // namespace cria::tokenizer
