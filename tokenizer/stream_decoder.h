@@ -23,9 +23,11 @@ class StreamDecoder {
   void finish(std::string& text);
 
  private:
+  void replace(size_t bad_bytes, std::string& text) const;
+
   const Tokenizer* tokenizer_;
   bool at_start_;
-  std::string held_;
+  std::string held_;  // the start of a character: at most three bytes
 };
 
 /// The text of a whole sequence, without its special tokens.

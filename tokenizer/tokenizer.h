@@ -42,6 +42,9 @@ class Tokenizer {
 
   /// Whether encoding puts a space before the text, which decoding then has to remove.
   [[nodiscard]] virtual bool adds_leading_space() const = 0;
+
+  /// Whether an unfinished character decodes to one U+FFFD a byte, rather than to one in all.
+  [[nodiscard]] virtual bool replaces_each_byte() const { return false; }
 };
 
 /// Loads tokenizer.json or tokenizer.model from a checkpoint folder. Throws LoadError.

@@ -1,0 +1,84 @@
+#include "tokenizer/added_tokens.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "tokenizer/unicode.h"
+
+namespace cria::tokenizer {
+namespace {
+
+unsigned char byte_at(std::string_view text, size_t offset) { return text[offset]; }
+
+bool touches_word(std::string_view text, size_t begin, size_t end) {
+  return (begin > 0 && is_word_character(previous_character(text, begin))) ||
+         (end < text.size() && is_word_character(next_character(text, end)));
+}
+
+size_t skip_space_backwards(std::string_view text, size_t offset, size_t floor) {
+  size_t previous = offset;
+  while (offset > floor && is_white_space(previous_character(text, previous))) offset = previous;
+  return std::max(offset, floor);
+}
+
+size_t skip_space(std::string_view text, size_t offset) {
+  size_t next = offset;
+  while (offset < text.size() && is_white_space(next_character(text, next))) offset = next;
+  return offset;
+}
+
+}  // namespace
+
+AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
+  std::ranges::stable_sort(tokens_, {}, &AddedToken::content);
+  for (const AddedToken& token : tokens_) first_bytes_.set(byte_at(token.content, 0));
+}
+
+const AddedToken* AddedTokenMatcher::longest_prefix_of(std::string_view text) const {
+  if (!first_bytes_[byte_at(text, 0)]) return nullptr;
+  const AddedToken* longest = nullptr;
+  // Every candidate starts with the first `depth` bytes of the text, and is longer than that.
+  std::span<const AddedToken> candidates = tokens_;
+  for (size_t depth = 0; depth < text.size() && !candidates.empty(); ++depth) {
+    candidates = std::ranges::equal_range(
+        candidates, byte_at(text, depth), {},
+        [&](const AddedToken& token) { return byte_at(token.content, depth); });
+    if (candidates.empty()) break;
+    if (candidates.front().content.size() == depth + 1) longest = &candidates.front();
+    while (!candidates.empty() && candidates.front().content.size() == depth + 1) {
+      candidates = candidates.subspan(1);
+    }
+  }
+  return longest;
+}
+
+std::vector<AddedTokenMatcher::Segment> AddedTokenMatcher::split(std::string_view text) const {
+  std::vector<Segment> segments;
+  size_t done = 0;
+  size_t space_end = 0;  // of the last run that rstrip took, so that no run is scanned twice
+  for (size_t cursor = 0; cursor < text.size();) {
+    const AddedToken* token = longest_prefix_of(text.substr(cursor));
+    if (token == nullptr) {
+      ++cursor;
+      continue;
+    }
+
+    // As in Hugging Face, the search resumes right after the content, even if the match is refused
+    // or takes more space. So a token made of spaces can start before `done`.
+    size_t begin = cursor;
+    cursor += token->content.size();
+    size_t end = cursor;
+    if (token->single_word && touches_word(text, begin, end)) continue;
+    if (token->lstrip) begin = skip_space_backwards(text, begin, done);
+    if (token->rstrip) end = space_end = skip_space(text, std::max(end, space_end));
+    if (begin >= end) continue;
+
+    segments.push_back({text.substr(done, std::max(begin, done) - done), token->id});
+    done = end;
+  }
+  segments.push_back({text.substr(done), std::nullopt});
+  return segments;
+}
+
+}  // namespace cria::tokenizer

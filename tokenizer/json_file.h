@@ -1,0 +1,55 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace cria::tokenizer {
+
+/// A value inside a JsonFile, which must outlive it. Asking for the wrong type throws a LoadError
+/// that says where the value is.
+class JsonValue {
+ public:
+  JsonValue(const nlohmann::json& root, const nlohmann::json& value)
+      : root_(&root), value_(&value) {}
+
+  /// A member that is null counts as absent.
+  [[nodiscard]] std::optional<JsonValue> find(std::string_view key) const;
+  [[nodiscard]] JsonValue at(std::string_view key) const;
+  [[nodiscard]] bool flag(std::string_view key, bool when_absent) const;
+
+  [[nodiscard]] bool is_string() const;
+  [[nodiscard]] std::string_view string() const;
+  [[nodiscard]] double number() const;
+  /// An integer in [0, limit).
+  [[nodiscard]] int32_t id(int32_t limit) const;
+  [[nodiscard]] std::vector<JsonValue> elements() const;
+  [[nodiscard]] std::vector<std::pair<std::string_view, JsonValue>> members() const;
+
+  /// Throws LoadError(damaged) with this value's place, then `complaint`.
+  [[noreturn]] void reject(const std::string& complaint) const;
+
+ private:
+  const nlohmann::json* root_;
+  const nlohmann::json* value_;
+};
+
+/// A parsed file. Its nesting is bounded, so readers may recurse.
+class JsonFile {
+ public:
+  explicit JsonFile(const std::filesystem::path& path);
+
+  [[nodiscard]] JsonValue root() const { return {*root_, *root_}; }
+
+ private:
+  std::shared_ptr<const nlohmann::json> root_;
+};
+
+}  // namespace cria::tokenizer

@@ -1,0 +1,70 @@
+#include "tokenizer/pre_tokenizers.h"
+
+#include <utility>
+
+#include "tokenizer/byte_level.h"
+
+namespace cria::tokenizer {
+namespace {
+
+/// Whether two neighbouring stretches, each a delimiter or not, belong to one word.
+bool joins(SplitBehavior behavior, bool left_is_delimiter, bool right_is_delimiter) {
+  switch (behavior) {
+    case SplitBehavior::merged_with_previous:
+      return !left_is_delimiter && right_is_delimiter;
+    case SplitBehavior::merged_with_next:
+      return left_is_delimiter && !right_is_delimiter;
+    case SplitBehavior::contiguous:
+      return left_is_delimiter == right_is_delimiter;
+    default:
+      return false;
+  }
+}
+
+}  // namespace
+
+PreTokenizer split_on(Regex pattern, SplitBehavior behavior, bool invert) {
+  return [pattern = std::move(pattern), behavior, invert](std::string_view word, Words& out) {
+    size_t done = 0;
+    bool after_delimiter = false;
+    const auto take_until = [&](size_t end, bool is_delimiter) {
+      if (!joins(behavior, after_delimiter, is_delimiter)) out.end_word();
+      if (!is_delimiter || behavior != SplitBehavior::removed) {
+        out.buffer() += word.substr(done, end - done);
+      }
+      done = end;
+      after_delimiter = is_delimiter;
+    };
+    for (const Regex::Match& match : pattern.find_all(word)) {
+      if (match.begin > done) take_until(match.begin, invert);
+      take_until(match.end, !invert);
+    }
+    if (done < word.size()) take_until(word.size(), invert);
+    out.end_word();
+  };
+}
+
+void prefix_space(std::string_view word, Words& out) {
+  if (!word.starts_with(' ')) out.buffer() += ' ';
+  out.buffer() += word;
+  out.end_word();
+}
+
+void spell_as_bytes(std::string_view word, Words& out) {
+  append_byte_level(word, out.buffer());
+  out.end_word();
+}
+
+Words pre_tokenize(const std::vector<PreTokenizer>& steps, std::string_view text) {
+  Words words;
+  words.buffer() = text;
+  words.end_word();
+  for (const PreTokenizer& step : steps) {
+    Words next;
+    for (size_t i = 0; i < words.size(); ++i) step(words[i], next);
+    words = std::move(next);
+  }
+  return words;
+}
+
+}  // namespace cria::tokenizer

@@ -1,0 +1,20 @@
+#pragma once
+
+// Reads the parts of tokenizer.json that define tokens: "model" and "added_tokens".
+
+#include <vector>
+
+#include "tokenizer/added_tokens.h"
+#include "tokenizer/bpe.h"
+#include "tokenizer/json_file.h"
+
+namespace cria::tokenizer {
+
+/// Its ids are distinct, and not much higher than their count, so a table by id is affordable.
+Vocabulary read_vocabulary(JsonValue model);
+
+Bpe read_bpe(JsonValue model, const Vocabulary& vocabulary);
+
+std::vector<AddedToken> read_added_tokens(JsonValue root, const Vocabulary& vocabulary);
+
+}  // namespace cria::tokenizer

@@ -1,0 +1,72 @@
+#include "tokenizer/unicode.h"
+
+#include <utf8proc.h>
+
+#include <array>
+#include <stdexcept>
+
+namespace cria::tokenizer {
+
+Utf8Prefix scan_utf8(std::string_view bytes) {
+  using enum Utf8Prefix::Kind;
+  const auto lead = static_cast<unsigned char>(bytes[0]);
+  if (lead < 0x80) return {character, 1};
+  if (lead < 0xC2 || lead > 0xF4) return {invalid, 1};
+
+  // The second byte's range rules out overlong forms, surrogates and values past U+10FFFF.
+  int low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  int high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  const size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  for (size_t i = 1; i < size; ++i) {
+    if (i == bytes.size()) return {unfinished, i};
+    const auto byte = static_cast<unsigned char>(bytes[i]);
+    if (byte < low || byte > high) return {invalid, i};
+    low = 0x80;
+    high = 0xBF;
+  }
+  return {character, size};
+}
+
+void require_utf8(std::string_view text) {
+  for (size_t offset = 0; offset < text.size();) {
+    const Utf8Prefix prefix = scan_utf8(text.substr(offset));
+    if (prefix.kind != Utf8Prefix::Kind::character) {
+      throw std::invalid_argument("the text is not valid UTF-8 at byte " + std::to_string(offset));
+    }
+    offset += prefix.size;
+  }
+}
+
+char32_t previous_character(std::string_view text, size_t& offset) {
+  --offset;
+  while (is_continuation(text[offset])) --offset;
+  size_t cursor = offset;
+  return next_character(text, cursor);
+}
+
+void append_utf8(char32_t character, std::string& text) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const auto size = utf8proc_encode_char(static_cast<utf8proc_int32_t>(character), bytes.data());
+  text.append(reinterpret_cast<const char*>(bytes.data()), size);
+}
+
+bool is_white_space(char32_t character) {
+  if ((character >= '\t' && character <= '\r') || character == 0x85) return true;
+  const auto category = utf8proc_category(static_cast<utf8proc_int32_t>(character));
+  return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
+}
+
+bool is_word_character(char32_t character) {
+  const auto within = [&](char32_t first, char32_t last) {
+    return character >= first && character <= last;
+  };
+  // Letters, marks, decimal digits and letter numbers are consecutive in utf8proc's list.
+  const auto category = utf8proc_category(static_cast<utf8proc_int32_t>(character));
+  if (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) return true;
+  const bool joiner = within(0x200C, 0x200D);
+  const bool enclosed_letter = within(0x24B6, 0x24E9) || within(0x1F130, 0x1F149) ||
+                               within(0x1F150, 0x1F169) || within(0x1F170, 0x1F189);
+  return category == UTF8PROC_CATEGORY_PC || joiner || enclosed_letter;
+}
+
+}  // namespace cria::tokenizer
