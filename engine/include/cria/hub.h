@@ -26,13 +26,17 @@ struct Options {
   std::string revision = "main";
   /// False fetches only the configuration and the tokenizer.
   bool weights = true;
-  /// Called on the calling thread while a file downloads, and once when it is complete.
+  /// Further tries after a failure that may pass. A try that gains bytes starts the count anew.
+  int retries = 4;
+  /// Called on the calling thread while a file downloads, and once when it is complete: only then
+  /// does `received_bytes` equal a nonzero `total_bytes`. Throw from it to cancel; the next call
+  /// of `resolve` resumes.
   std::function<void(const Progress&)> on_progress;
 };
 
 /// Returns the checkpoint folder for `model`: itself if it is a folder, else the snapshot of the
 /// Hub repository of that name in huggingface_hub's cache, downloading what is missing.
-/// Throws `Error`.
+/// Threads and processes may ask for the same model at once. Throws `Error`.
 CRIA_API std::filesystem::path resolve(std::string_view model, const Options& options = {});
 
 }  // namespace cria::hub

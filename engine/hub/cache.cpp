@@ -1,0 +1,75 @@
+#include "engine/hub/cache.h"
+
+#include <fstream>
+
+#include "engine/hub/file.h"
+#include "engine/hub/names.h"
+
+namespace cria::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string folder_name(std::string_view repository) {
+  std::string name(repository);
+  if (const std::size_t slash = name.find('/'); slash != name.npos) name.replace(slash, 1, "--");
+  return "models--" + name;
+}
+
+}  // namespace
+
+Cache::Cache(const fs::path& root, std::string_view repository)
+    : folder_(root / folder_name(repository)), locks_(root / ".locks" / folder_.filename()) {}
+
+fs::path Cache::snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
+
+fs::path Cache::blob(const std::string& etag) const { return folder_ / "blobs" / etag; }
+
+fs::path Cache::partial_blob(const std::string& etag) const { return blob(etag + ".incomplete"); }
+
+fs::path Cache::lock_file(const std::string& name) const { return locks_ / (name + ".lock"); }
+
+std::optional<std::string> Cache::commit_of(const std::string& revision) const {
+  if (is_commit_hash(revision)) return revision;
+  std::string commit(trim(read_text(folder_ / "refs" / revision)));
+  if (!is_safe_name(commit)) return std::nullopt;
+  return commit;
+}
+
+void Cache::record_commit(const std::string& revision, const std::string& commit) const {
+  if (commit_of(revision) == commit) return;
+  File lock(lock_file("refs"));
+  lock.lock();
+  // Outside refs/, where huggingface_hub would take a leftover for a branch.
+  File draft(folder_ / "ref.incomplete");
+  draft.clear();
+  draft.append(commit);
+  draft.rename_to(folder_ / "refs" / revision);
+}
+
+bool Cache::holds(const std::string& commit, const std::string& file) const {
+  return fs::is_regular_file(snapshot(commit) / file);
+}
+
+void Cache::link(const std::string& commit, const std::string& file,
+                 const std::string& etag) const {
+  if (holds(commit, file)) return;
+  const fs::path entry = snapshot(commit) / file;
+  fs::create_directories(entry.parent_path());
+  fs::remove(entry);  // A link whose blob was deleted.
+  fs::create_symlink(blob(etag).lexically_relative(entry.parent_path()), entry);
+}
+
+bool Cache::known_absent(const std::string& commit, const std::string& file) const {
+  return fs::exists(folder_ / ".no_exist" / commit / file);
+}
+
+void Cache::record_absent(const std::string& commit, const std::string& file) const {
+  // The marker only saves a request, so a read-only cache does without it.
+  const fs::path marker = folder_ / ".no_exist" / commit / file;
+  std::error_code ignored;
+  fs::create_directories(marker.parent_path(), ignored);
+  const std::ofstream empty_file(marker);
+}
+
+}  // namespace cria::hub

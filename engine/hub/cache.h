@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace cria::hub {
+
+/// One repository's part of huggingface_hub's cache. Arguments have passed the checks of names.h.
+class Cache {
+ public:
+  Cache(const std::filesystem::path& root, std::string_view repository);
+
+  [[nodiscard]] std::filesystem::path snapshot(const std::string& commit) const;
+  [[nodiscard]] std::filesystem::path blob(const std::string& etag) const;
+  [[nodiscard]] std::filesystem::path partial_blob(const std::string& etag) const;
+  [[nodiscard]] std::filesystem::path lock_file(const std::string& name) const;
+
+  /// The commit that `revision` stood for when it was last downloaded.
+  [[nodiscard]] std::optional<std::string> commit_of(const std::string& revision) const;
+  void record_commit(const std::string& revision, const std::string& commit) const;
+
+  [[nodiscard]] bool holds(const std::string& commit, const std::string& file) const;
+  /// Shows a blob in a snapshot. The caller holds the blob's lock.
+  void link(const std::string& commit, const std::string& file, const std::string& etag) const;
+
+  /// Whether the Hub has said that `commit` has no such file.
+  [[nodiscard]] bool known_absent(const std::string& commit, const std::string& file) const;
+  void record_absent(const std::string& commit, const std::string& file) const;
+
+ private:
+  std::filesystem::path folder_;
+  std::filesystem::path locks_;
+};
+
+}  // namespace cria::hub

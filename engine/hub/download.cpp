@@ -1,0 +1,93 @@
+#include "engine/hub/download.h"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <thread>
+
+#include "engine/hub/digest.h"
+#include "engine/hub/file.h"
+
+namespace cria::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Stays short of the total, which is reported once, after verification.
+void report_partial(const RemoteFile& file, std::uint64_t received,
+                    const ProgressCallback& on_progress) {
+  if (!on_progress || (file.size && received >= *file.size)) return;
+  on_progress(
+      {.file = file.name, .received_bytes = received, .total_bytes = file.size.value_or(0)});
+}
+
+/// Shows the holder's progress meanwhile, so that the wait does not look like a hang. Returns
+/// whether there was a wait.
+bool acquire(File& lock, const fs::path& partial, const RemoteFile& file,
+             const ProgressCallback& on_progress) {
+  bool waited = false;
+  while (!lock.try_lock()) {
+    waited = true;
+    std::error_code absent;
+    const std::uint64_t received = fs::file_size(partial, absent);
+    report_partial(file, absent ? 0 : received, on_progress);
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  return waited;
+}
+
+/// Appends what `partial` lacks. Returns whether it is then the file that the Hub described.
+bool complete(Remote& remote, const RemoteFile& file, File& partial,
+              const ProgressCallback& on_progress) {
+  if (partial.size() != file.size) {
+    remote.read(file, partial.size(), [&](std::uint64_t offset, std::string_view bytes) {
+      const std::uint64_t end = offset + bytes.size();
+      if (offset == 0) partial.clear();
+      if (file.size && end > *file.size) {
+        throw Error(ErrorCode::download,
+                    fmt::format("the server sent more than the {} bytes of {}; check your proxy",
+                                *file.size, file.name));
+      }
+      partial.append(bytes);
+      report_partial(file, end, on_progress);
+    });
+  }
+  return (!file.size || partial.size() == *file.size) && matches_etag(partial.path(), file.etag);
+}
+
+void fetch_blob(Remote& remote, const Cache& cache, const RemoteFile& file,
+                const ProgressCallback& on_progress) {
+  File partial(cache.partial_blob(file.etag));
+  // What an earlier run left may be damaged, and is then no reason to blame the server.
+  const bool resumable = file.size && partial.size() > 0 && partial.size() <= *file.size;
+  if (!resumable || !complete(remote, file, partial, on_progress)) {
+    partial.clear();
+    if (!complete(remote, file, partial, on_progress)) {
+      fs::remove(partial.path());
+      throw Error(ErrorCode::download,
+                  fmt::format("{} arrived damaged: its size or hash is not what the Hub states; "
+                              "try again, and check your proxy",
+                              file.name));
+    }
+  }
+  partial.rename_to(cache.blob(file.etag));
+}
+
+}  // namespace
+
+void download(Remote& remote, const Cache& cache, const RemoteFile& file,
+              const ProgressCallback& on_progress) {
+  File lock(cache.lock_file(file.etag));
+  const bool waited = acquire(lock, cache.partial_blob(file.etag), file, on_progress);
+  // The lock's last holder, or another commit with the same file, may have brought the blob.
+  const bool missing = !fs::exists(cache.blob(file.etag));
+  if (missing) fetch_blob(remote, cache, file, on_progress);
+  cache.link(file.commit, file.name, file.etag);
+
+  if (on_progress && (missing || waited)) {
+    const std::uint64_t size = fs::file_size(cache.blob(file.etag));
+    on_progress({.file = file.name, .received_bytes = size, .total_bytes = size});
+  }
+}
+
+}  // namespace cria::hub

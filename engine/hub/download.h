@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "cria/hub.h"
+#include "engine/hub/cache.h"
+#include "engine/hub/remote.h"
+
+namespace cria::hub {
+
+using ProgressCallback = std::function<void(const Progress&)>;
+
+/// Puts `file` into its commit's snapshot. A blob gets its name only once it is verified, so
+/// wherever this is interrupted, it leaves at most a partial blob for the next call to resume.
+void download(Remote& remote, const Cache& cache, const RemoteFile& file,
+              const ProgressCallback& on_progress);
+
+}  // namespace cria::hub

@@ -1,0 +1,71 @@
+#include "engine/hub/file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <sstream>
+#include <utility>
+
+namespace cria::hub {
+
+namespace fs = std::filesystem;
+
+std::string read_text(const fs::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path, std::ios::binary).rdbuf();
+  return text.str();
+}
+
+File::File(fs::path path) : path_(std::move(path)) {
+  fs::create_directories(path_.parent_path());
+  descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) fail();
+}
+
+File::~File() { close(descriptor_); }
+
+std::uint64_t File::size() const {
+  struct stat status{};
+  if (fstat(descriptor_, &status) != 0) fail();
+  return status.st_size;
+}
+
+void File::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(write(descriptor_, bytes.data(), bytes.size()));
+    if (written < 0) fail();
+    bytes.remove_prefix(written);
+  }
+}
+
+void File::clear() {
+  if (ftruncate(descriptor_, 0) != 0) fail();
+}
+
+bool File::try_lock() {
+  if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return true;
+  if (errno != EWOULDBLOCK) fail();
+  return false;
+}
+
+void File::lock() {
+  if (TEMP_FAILURE_RETRY(flock(descriptor_, LOCK_EX)) != 0) fail();
+}
+
+void File::rename_to(const fs::path& target) {
+  if (fsync(descriptor_) != 0) fail();
+  fs::create_directories(target.parent_path());
+  fs::rename(path_, target);
+  path_ = target;
+}
+
+void File::fail() const {
+  const std::error_code cause(errno, std::generic_category());
+  throw fs::filesystem_error("cannot write", path_, cause);
+}
+
+}  // namespace cria::hub

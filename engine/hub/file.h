@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace cria::hub {
+
+/// The contents of a small file; empty if it cannot be read.
+std::string read_text(const std::filesystem::path& path);
+
+/// A file that is open for appending. Failures throw `std::filesystem::filesystem_error`.
+class File {
+ public:
+  /// Creates the file and its folders if they are missing, and keeps what it holds.
+  explicit File(std::filesystem::path path);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] std::uint64_t size() const;
+
+  void append(std::string_view bytes);
+  void clear();
+
+  /// Takes the lock that huggingface_hub takes. It ends with this object or with the process, so
+  /// it is never stale.
+  [[nodiscard]] bool try_lock();
+  void lock();
+
+  /// Syncs first, so that after a crash `target` is whole or absent.
+  void rename_to(const std::filesystem::path& target);
+
+ private:
+  [[noreturn]] void fail() const;
+
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+};
+
+}  // namespace cria::hub

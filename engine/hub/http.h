@@ -1,0 +1,55 @@
+#pragma once
+
+#include <curl/curl.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "engine/hub/settings.h"
+
+namespace cria::hub {
+
+/// How a request ended.
+struct Reply {
+  long status = 0;
+  std::string failure;    ///< Why the transfer broke off; empty if it did not.
+  bool may_pass = false;  ///< Whether the same request might fare better later.
+};
+
+/// Requests to the Hub over one reused connection. URLs must be the endpoint's, for each request
+/// carries the token; libcurl drops it when a redirect changes the scheme, host or port.
+class HttpClient {
+ public:
+  /// Receives a successful body piece by piece. `offset` is the piece's place in the file, and
+  /// goes back to 0 if the server ignores the range. It may throw.
+  using BodySink = std::function<void(std::uint64_t offset, std::string_view bytes)>;
+
+  explicit HttpClient(Settings settings);
+
+  /// Follows no redirect.
+  Reply head(const std::string& url);
+  /// Asks for the bytes from `offset` on, and follows redirects.
+  Reply get(const std::string& url, std::uint64_t offset, const BodySink& sink);
+
+  /// A header of the last reply.
+  [[nodiscard]] std::optional<std::string> header(const char* name) const;
+  /// Where the last reply redirects to, as an absolute URL.
+  [[nodiscard]] std::optional<std::string> redirect() const;
+
+ private:
+  void prepare(const std::string& url, std::chrono::seconds timeout);
+  Reply perform();
+
+  Settings settings_;
+  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_;
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_;
+};
+
+/// Percent-encodes all but unreserved characters, slashes included.
+std::string url_escape(std::string_view text);
+
+}  // namespace cria::hub

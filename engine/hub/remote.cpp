@@ -1,0 +1,185 @@
+#include "engine/hub/remote.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "cria/error.h"
+#include "engine/hub/names.h"
+
+namespace cria::hub {
+namespace {
+
+/// Counts failures in a row, and waits twice as long after each.
+class Backoff {
+ public:
+  explicit Backoff(int retries) : retries_(retries) {}
+
+  /// False, at once, if another try is pointless or none is left.
+  bool wait_after(const Reply& reply) {
+    if (!reply.may_pass || failures_ >= retries_) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(250 << std::min(failures_++, 6)));
+    return true;
+  }
+
+  void reset() { failures_ = 0; }
+
+ private:
+  int retries_;
+  int failures_ = 0;
+};
+
+bool succeeded(const Reply& reply) {
+  return reply.failure.empty() && reply.status >= 200 && reply.status < 400;
+}
+
+/// "https://host:port/". The slash keeps "host.example" and "host@example" from matching it.
+std::string origin_of(const std::string& url) {
+  const std::size_t scheme_end = url.find("://");
+  return url.substr(0, url.find('/', scheme_end == url.npos ? 0 : scheme_end + 3)) + '/';
+}
+
+std::optional<std::uint64_t> parse_size(const std::optional<std::string>& text) {
+  if (!text) return {};
+  std::uint64_t size = 0;
+  const char* end = text->data() + text->size();
+  const auto parsed = std::from_chars(text->data(), end, size);
+  if (parsed.ec != std::errc() || parsed.ptr != end) return {};
+  return size;
+}
+
+std::string bare_etag(std::string_view etag) {
+  if (etag.starts_with("W/")) etag.remove_prefix(2);
+  return std::string(trim(etag, "\""));
+}
+
+}  // namespace
+
+Remote::Remote(const Settings& settings, std::string repository, int retries)
+    : http_(settings),
+      endpoint_(settings.endpoint),
+      repository_(std::move(repository)),
+      has_token_(!settings.token.empty()),
+      retries_(retries) {}
+
+std::string Remote::commit_of(const std::string& revision) {
+  const std::string name = "config.json";  // Every checkpoint has one.
+  const Reply reply = head(url(revision, name));
+  if (!succeeded(reply)) refuse(reply, revision, name);
+  return describe(reply, name).commit;
+}
+
+std::optional<RemoteFile> Remote::find(const std::string& commit, const std::string& name) {
+  const Reply reply = head(url(commit, name));
+  if (succeeded(reply)) return describe(reply, name);
+  // Mirrors give no code. The commit is known to exist, so their 404 is about the file.
+  const std::string code = http_.header("X-Error-Code").value_or("EntryNotFound");
+  if (reply.status == 404 && code == "EntryNotFound") return {};
+  refuse(reply, commit, name);
+}
+
+void Remote::read(const RemoteFile& file, std::uint64_t offset, const HttpClient::BodySink& sink) {
+  Backoff backoff(retries_);
+  // Only new ground counts as a gain, or a server that ignores ranges could be retried for ever.
+  std::uint64_t furthest = offset;
+  const auto track = [&](std::uint64_t start, std::string_view bytes) {
+    sink(start, bytes);
+    offset = start + bytes.size();
+    if (offset > furthest) backoff.reset();
+    furthest = std::max(furthest, offset);
+  };
+  for (;;) {
+    // Each try starts at the Hub, because the signed URL that it redirects to expires.
+    const Reply reply = http_.get(url(file.commit, file.name), offset, track);
+    if (succeeded(reply) || (offset > 0 && offset == file.size)) return;
+    if (!backoff.wait_after(reply)) refuse(reply, file.commit, file.name);
+  }
+}
+
+std::string Remote::url(const std::string& revision, const std::string& name) const {
+  std::string path = url_escape(name);
+  for (auto at = path.find("%2F"); at != path.npos; at = path.find("%2F", at)) {
+    path.replace(at, 3, "/");
+  }
+  return fmt::format("{}/{}/resolve/{}/{}", endpoint_, repository_, url_escape(revision), path);
+}
+
+Reply Remote::head(std::string url) {
+  constexpr int kMaxRedirects = 10;
+  const std::string origin = origin_of(endpoint_);
+  for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
+    Backoff backoff(retries_);
+    Reply reply = http_.head(url);
+    while (backoff.wait_after(reply)) reply = http_.head(url);
+
+    // Renamed repositories redirect within the Hub. A redirect to storage already holds the
+    // metadata, and what storage calls an etag is not the file's hash.
+    const auto target = http_.redirect();
+    if (!target || !target->starts_with(origin) || http_.header("X-Linked-Size")) return reply;
+    url = *target;
+  }
+  return {.failure = "too many redirects"};
+}
+
+RemoteFile Remote::describe(const Reply& reply, const std::string& name) const {
+  RemoteFile file{
+      .name = name,
+      .commit = http_.header("X-Repo-Commit").value_or(""),
+      .etag = bare_etag(http_.header("X-Linked-Etag").value_or(http_.header("ETag").value_or(""))),
+      .size = parse_size(http_.header("X-Linked-Size")),
+  };
+  if (!file.size && reply.status == 200) file.size = parse_size(http_.header("Content-Length"));
+  if (!is_safe_name(file.commit) || !is_safe_name(file.etag)) {
+    throw Error(ErrorCode::download,
+                fmt::format("{} gave no usable commit and etag for {} of {}; check HF_ENDPOINT and "
+                            "your proxy",
+                            endpoint_, name, repository_));
+  }
+  return file;
+}
+
+void Remote::refuse(const Reply& reply, const std::string& revision,
+                    const std::string& name) const {
+  if (!reply.failure.empty()) {
+    throw Error(ErrorCode::download,
+                fmt::format("cannot download {} of {} from {} ({}); check the connection and run "
+                            "again to resume",
+                            name, repository_, endpoint_, reply.failure));
+  }
+  const std::string code = http_.header("X-Error-Code").value_or("");
+  const std::string_view token_advice =
+      has_token_ ? "check that your token (HF_TOKEN) may read it" : "set HF_TOKEN to your token";
+  if (code == "GatedRepo") {
+    throw Error(ErrorCode::download, fmt::format("{0} is gated: ask for access at {1}/{0}, and {2}",
+                                                 repository_, endpoint_, token_advice));
+  }
+  if (code == "RevisionNotFound") {
+    throw Error(ErrorCode::not_found,
+                fmt::format("{} has no branch, tag or commit {:?}", repository_, revision));
+  }
+  if (code == "EntryNotFound") {
+    throw Error(ErrorCode::not_found,
+                fmt::format("{} has no {}; choose a repository in the transformers format",
+                            repository_, name));
+  }
+  // The Hub answers 401 for missing repositories too, so as not to reveal private ones.
+  if (reply.status == 401 || reply.status == 404) {
+    throw Error(
+        ErrorCode::not_found,
+        fmt::format("{} is neither a folder nor a model at {}: check the spelling, or if it "
+                    "is private, {}",
+                    repository_, endpoint_, token_advice));
+  }
+  throw Error(
+      ErrorCode::download,
+      fmt::format("{} answered HTTP {} for {} of {}; {}", endpoint_, reply.status, name,
+                  repository_,
+                  reply.status == 403 ? fmt::format("check the spelling, or {}", token_advice)
+                                      : "try again later"));
+}
+
+}  // namespace cria::hub

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "engine/hub/http.h"
+#include "engine/hub/settings.h"
+
+namespace cria::hub {
+
+/// What the Hub says of a file. `commit` and `etag` are safe to use as file names.
+struct RemoteFile {
+  std::string name;
+  std::string commit;
+  std::string etag;
+  std::optional<std::uint64_t> size;
+};
+
+/// One repository on the Hub: the protocol, retries, and refusals put into words.
+class Remote {
+ public:
+  Remote(const Settings& settings, std::string repository, int retries);
+
+  /// The commit that `revision` stands for now.
+  std::string commit_of(const std::string& revision);
+
+  /// Nothing if the repository lacks the file. `commit` is one that `commit_of` returned.
+  std::optional<RemoteFile> find(const std::string& commit, const std::string& name);
+
+  /// Streams the file from `offset` to its end, resuming after breaks.
+  void read(const RemoteFile& file, std::uint64_t offset, const HttpClient::BodySink& sink);
+
+ private:
+  [[nodiscard]] std::string url(const std::string& revision, const std::string& name) const;
+  Reply head(std::string url);
+  [[nodiscard]] RemoteFile describe(const Reply& reply, const std::string& name) const;
+  [[noreturn]] void refuse(const Reply& reply, const std::string& revision,
+                           const std::string& name) const;
+
+  HttpClient http_;
+  std::string endpoint_;
+  std::string repository_;
+  bool has_token_;
+  int retries_;
+};
+
+}  // namespace cria::hub
