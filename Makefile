@@ -1,0 +1,45 @@
+# The front door. CMake does the building; the scripts in tools/dev/ do the rest.
+
+PROMPT ?= Once upon a time,
+
+# These reach the recipes as environment variables, unexpanded, so quotes and $ stay text.
+override PROMPT := $(value PROMPT)
+override MODEL := $(value MODEL)
+export PROMPT MODEL
+
+.PHONY: help run test lint format bench gpu-bundle build configure clean
+.NOTPARALLEL:
+
+help: ## Show this list
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+
+run: configure ## Continue a prompt; PROMPT='text' MODEL=folder-or-hub-name
+	@cmake --build build --target cria-cli
+	@build/bin/cria generate $${MODEL:+-m "$$MODEL"} --max-tokens 96 -- "$$PROMPT"
+
+test: build ## Run the tests; GPU_LAUNCHER='command' wraps those that need a GPU
+	@tools/dev/test.sh $(GPU_LAUNCHER)
+
+lint: configure ## Check formatting and run the linters; FILES='paths' narrows it
+	@tools/dev/lint.sh check $(FILES)
+
+format: ## Rewrite C++, CUDA and Python in the project's style; FILES='paths' narrows it
+	@tools/dev/lint.sh format $(FILES)
+
+bench: configure ## Run the benchmarks; ARGS='flags of cria-bench'
+	@cmake --build build --target cria-bench
+	@build/bin/cria-bench $(ARGS)
+
+gpu-bundle: build ## Pack the tests and benchmarks into gpu-bundle/, for a GPU host with no network
+	@tools/gpu_bundle/pack.sh build gpu-bundle
+
+build: configure ## Build everything into build/bin; CMAKE_ARGS='-D...' works with every target
+	@cmake --build build
+
+# Runs every time, so that a newly installed CUDA compiler is noticed.
+configure:
+	@tools/dev/install_packages.sh tools/dev/packages.txt
+	@cmake --preset default $(CMAKE_ARGS)
+
+clean: ## Remove what was built; downloaded models stay
+	rm -rf build build-cpu build-sanitize gpu-bundle

@@ -1,0 +1,67 @@
+#!/usr/bin/env python3
+"""Runs clang-tidy on C++ and CUDA sources in parallel: clang_tidy.py BUILD_FOLDER FILE..."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+# The build's warning flags are GCC's, and clang lacks some.
+CLANG_TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+
+
+def compile_commands(build: Path) -> dict[Path, str]:
+    entries = json.loads((build / "compile_commands.json").read_text())
+    return {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+
+
+def toolkit_root(build: Path) -> str:
+    """Asks CMake, because nvcc's own path may be that of a wrapper."""
+    facts = max(build.glob("CMakeFiles/*/CMakeCUDACompiler.cmake"), key=os.path.getmtime)
+    return str(re.findall(r'CMAKE_CUDA_COMPILER_TOOLKIT_ROOT "(.*)"', facts.read_text())[0])
+
+
+def cuda_flags(nvcc_command: str, toolkit: str) -> list[str]:
+    """Clang does not understand nvcc's command line, so only macros and folders are kept."""
+    flags = ["-x", "cuda", "--cuda-host-only", "-std=c++20", f"--cuda-path={toolkit}"]
+    flags += ["-Wno-unknown-cuda-version", f"-I{ROOT}", f"-I{ROOT}/engine/include"]
+    flags += [f"-isystem{toolkit}/include", f"-isystem{toolkit}/include/cccl"]
+    words = shlex.split(re.sub(r" -isystem[ =]", " -isystem", nvcc_command))
+    return flags + [word for word in words if word.startswith(("-D", "-I", "-isystem"))]
+
+
+def passes(build: Path, source: Path, compile_command: str) -> bool:
+    if source.suffix == ".cu":
+        how_to_parse = ["--", *cuda_flags(compile_command, toolkit_root(build))]
+    else:
+        how_to_parse = ["-p", str(build)]
+    command = [*CLANG_TIDY, str(source), *how_to_parse]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        print(result.stdout + result.stderr, end="", flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    build, *sources = map(Path, sys.argv[1:])
+    commands = compile_commands(build)
+    built = []
+    for source in sources:
+        if source.resolve() in commands:
+            built.append(source)
+        else:
+            print(f"SKIPPED {source}: not part of this build", flush=True)
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(lambda path: passes(build, path, commands[path.resolve()]), built))
+    print(f"clang-tidy checked {len(results)} files; {results.count(False)} had findings")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
