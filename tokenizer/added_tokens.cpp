@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include "tokenizer/unicode.h"
@@ -31,7 +32,9 @@ size_t skip_space(std::string_view text, size_t offset) {
 }  // namespace
 
 AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
-  std::ranges::stable_sort(tokens_, {}, &AddedToken::content);
+  // Two tokens can be the same once normalized; the lower id wins.
+  std::ranges::sort(tokens_, {},
+                    [](const AddedToken& token) { return std::tie(token.content, token.id); });
   for (const AddedToken& token : tokens_) first_bytes_.set(byte_at(token.content, 0));
 }
 

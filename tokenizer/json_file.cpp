@@ -84,9 +84,7 @@ JsonValue JsonValue::at(std::string_view key) const {
 
 bool JsonValue::flag(std::string_view key, bool when_absent) const {
   const auto member = find(key);
-  if (!member) return when_absent;
-  if (!member->value_->is_boolean()) member->reject("must be true or false");
-  return member->value_->get<bool>();
+  return member ? member->boolean() : when_absent;
 }
 
 bool JsonValue::is_string() const { return value_->is_string(); }
@@ -94,6 +92,11 @@ bool JsonValue::is_string() const { return value_->is_string(); }
 std::string_view JsonValue::string() const {
   if (!is_string()) reject("must be a string");
   return value_->get_ref<const std::string&>();
+}
+
+bool JsonValue::boolean() const {
+  if (!value_->is_boolean()) reject("must be true or false");
+  return value_->get<bool>();
 }
 
 double JsonValue::number() const {

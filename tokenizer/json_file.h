@@ -27,6 +27,7 @@ class JsonValue {
 
   [[nodiscard]] bool is_string() const;
   [[nodiscard]] std::string_view string() const;
+  [[nodiscard]] bool boolean() const;
   [[nodiscard]] double number() const;
   /// An integer in [0, limit).
   [[nodiscard]] int32_t id(int32_t limit) const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <vector>
 
 #include "tokenizer/unicode.h"
@@ -33,13 +34,19 @@ void append_decomposed(char32_t character, Characters& run) {
   run.insert(run.end(), parts.begin(), parts.begin() + std::min(count, std::ssize(parts)));
 }
 
-// utf8proc_map would do this too, but in quadratic time on a long run of marks.
+// A stable sort of each run of marks by class. utf8proc_map would do this too, but in quadratic
+// time on a long run of marks.
 void order_marks(Characters& run) {
   const auto is_mark = [](utf8proc_int32_t character) { return combining_class(character) != 0; };
   for (auto end = run.begin(); end != run.end();) {
     const auto begin = std::find_if(end, run.end(), is_mark);
     end = std::find_if_not(begin, run.end(), is_mark);
-    if (end - begin > 1) std::ranges::stable_sort(begin, end, {}, combining_class);
+    if (std::ranges::is_sorted(begin, end, {}, combining_class)) continue;
+
+    std::map<int, Characters> by_class;
+    for (auto mark = begin; mark != end; ++mark) by_class[combining_class(*mark)].push_back(*mark);
+    auto out = begin;
+    for (const auto& [mark_class, marks] : by_class) out = std::ranges::copy(marks, out).out;
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "tokenizer/loading.h"
 #include "tokenizer/unicode.h"
@@ -14,6 +15,8 @@ namespace {
 constexpr std::string_view kDigits = "0123456789";
 constexpr auto kSharedGroupOpenings =
     std::to_array<std::string_view>({"(?:", "(?i:", "(?=", "(?!", "(?<=", "(?<!", "(?>"});
+// Ignoring case, Oniguruma alone matches these to "ß" and to ligatures.
+constexpr auto kFoldedPairs = std::to_array<std::string_view>({"ss", "st", "ff", "fi", "fl"});
 
 bool is_one_of(char c, std::string_view set) { return set.find(c) != std::string_view::npos; }
 
@@ -28,16 +31,22 @@ class Translator {
   std::string run() && {
     // In Oniguruma an option that stands alone swallows the alternatives after it, which only
     // makes no difference at the very start.
-    if (rest_.starts_with("(?i)")) copy(4);
+    if (rest_.starts_with("(?i)")) {
+      caseless_.back() = true;
+      copy(4);
+    }
     while (!rest_.empty()) {
+      if (caseless_.back()) require_simple_case();
       if (rest_[0] == '\\') {
         escape();
       } else if (in_class_) {
         class_member();
       } else if (rest_[0] == '[') {
         open_class();
-      } else if (rest_.starts_with("(?") || rest_.starts_with("(*")) {
+      } else if (rest_[0] == '(') {
         open_group();
+      } else if (rest_[0] == ')') {
+        close_group();
       } else if (rest_[0] == '{') {
         interval();
       } else {
@@ -55,9 +64,9 @@ class Translator {
 
   void copy(size_t size) { replace(size, rest_.substr(0, size)); }
 
-  [[noreturn]] void refuse(size_t size) const {
+  [[noreturn]] void refuse(size_t size, const std::string& where = "") const {
     while (size < rest_.size() && is_continuation(rest_[size])) ++size;
-    throw_unsupported(quote(rest_.substr(0, size)) + " in a Split pattern");
+    throw_unsupported(quote(rest_.substr(0, size)) + where + " in a Split pattern");
   }
 
   void escape() {
@@ -119,10 +128,29 @@ class Translator {
   }
 
   void open_group() {
+    caseless_.push_back(caseless_.back() || rest_.starts_with("(?i:"));
+    if (!rest_.starts_with("(?") && !rest_.starts_with("(*")) return copy(1);
     for (const std::string_view opening : kSharedGroupOpenings) {
       if (rest_.starts_with(opening)) return copy(opening.size());
     }
     refuse(4);
+  }
+
+  void close_group() {
+    if (caseless_.size() > 1) caseless_.pop_back();
+    copy(1);
+  }
+
+  // The engines fold case alike only for single ASCII letters.
+  void require_simple_case() const {
+    const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+    const std::string_view two = rest_.substr(0, 2);
+    const bool folded_pair = std::ranges::any_of(kFoldedPairs, [&](std::string_view pair) {
+      return std::ranges::equal(two, pair, {}, lower);
+    });
+    const bool beyond_ascii = static_cast<unsigned char>(two[0]) >= 0x80 ||
+                              (two[0] == '\\' && is_one_of(two.back(), "pPux"));
+    if (beyond_ascii || (folded_pair && !in_class_)) refuse(2, " under (?i)");
   }
 
   void interval() {
@@ -141,6 +169,7 @@ class Translator {
   std::string_view rest_;
   std::string out_;
   bool in_class_ = false;
+  std::vector<bool> caseless_{false};  // for the whole pattern, then each open group
 };
 
 }  // namespace

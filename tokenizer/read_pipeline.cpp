@@ -89,10 +89,10 @@ std::vector<PreTokenizer> read_pre_tokenizers(JsonValue root) {
                                read_behavior(component.at("behavior")),
                                component.flag("invert", false)));
     } else if (type == "Digits") {
-      const bool singly = component.flag("individual_digits", false);
+      const bool singly = component.at("individual_digits").boolean();
       steps.push_back(split_on(Regex(singly ? R"(\p{N})" : R"(\p{N}+)"), SplitBehavior::isolated));
     } else if (type == "ByteLevel") {
-      if (component.flag("add_prefix_space", true)) steps.emplace_back(prefix_space);
+      if (component.at("add_prefix_space").boolean()) steps.emplace_back(prefix_space);
       if (component.flag("use_regex", true)) {
         steps.push_back(split_on(Regex(kGpt2Pattern), SplitBehavior::isolated));
       }

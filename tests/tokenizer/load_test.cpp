@@ -1,0 +1,171 @@
+#include <gmock/gmock.h>
+
+#include "tests/support/temp_folder.h"
+#include "tests/tokenizer/fixtures.h"
+#include "tokenizer/stream_decoder.h"
+
+namespace cria::tokenizer {
+namespace {
+
+using cria::testing::TempFolder;
+using ::testing::HasSubstr;
+using enum LoadError::Kind;
+
+constexpr const char* kMetaspace = R"({"pre_tokenizer":{"type":"Metaspace"}})";
+constexpr const char* kByteFallback = R"({"model":{"byte_fallback":true}})";
+
+void expect_one_line(const LoadError& error) {
+  const std::string message = error.what();
+  EXPECT_EQ(message.find('\n'), std::string::npos) << message;
+  EXPECT_LT(message.size(), 400) << message;
+}
+
+void expect_refused(const TempFolder& folder, LoadError::Kind kind, const std::string& cause) {
+  try {
+    load(folder.path());
+    ADD_FAILURE() << "loaded; expected an error with: " << cause;
+  } catch (const LoadError& error) {
+    EXPECT_EQ(error.kind(), kind) << error.what();
+    EXPECT_THAT(error.what(), HasSubstr(folder.path().string()));
+    EXPECT_THAT(error.what(), HasSubstr(cause));
+    expect_one_line(error);
+  }
+}
+
+void expect_file_refused(const std::string& name, const std::string& contents, LoadError::Kind kind,
+                         const std::string& cause) {
+  const TempFolder folder;
+  folder.write(name, contents);
+  expect_refused(folder, kind, cause);
+}
+
+void expect_patch_refused(const std::string& patch, LoadError::Kind kind,
+                          const std::string& cause) {
+  expect_file_refused("tokenizer.json", patched_json(patch), kind, cause);
+}
+
+TEST(TokenizerLoad, ReportsMissingFiles) {
+  const TempFolder folder;
+  expect_refused(folder, missing, "neither tokenizer.json nor tokenizer.model");
+  std::filesystem::create_symlink("gone", folder.path() / "tokenizer.json");
+  expect_refused(folder, missing, "tokenizer.json: cannot read");
+}
+
+TEST(TokenizerLoad, UsesTheModelOnlyInPlaceOfAFileConvertedFromIt) {
+  const TempFolder folder;
+  folder.write("tokenizer.model", read_fixture("llama.model"));
+  folder.write("tokenizer.json", patched_json("{}"));
+  EXPECT_FALSE(load(folder.path())->adds_leading_space());
+  for (const char* patch : {kMetaspace, kByteFallback}) {
+    folder.write("tokenizer.json", patched_json(patch));
+    EXPECT_TRUE(load(folder.path())->adds_leading_space());
+  }
+  folder.write("tokenizer.json", patched_json(R"({"normalizer":{"type":"NFKC"}})"));
+  expect_refused(folder, unsupported, "NFKC");
+}
+
+TEST(TokenizerLoad, TakesBosAndEosFromTheConfig) {
+  const TempFolder folder;
+  folder.write("tokenizer.model", read_fixture("llama.model"));
+  const auto markers_with = [&](const char* config) {
+    folder.write("tokenizer_config.json", config);
+    return load(folder.path())->encode("", true);
+  };
+  EXPECT_EQ(markers_with(R"({"add_bos_token":null})"), Ids({1}));
+  EXPECT_EQ(markers_with(R"({"add_bos_token":false})"), Ids());
+  EXPECT_EQ(markers_with(R"({"add_eos_token":true})"), Ids({1, 2}));
+  EXPECT_EQ(load(folder.path())->encode("", false), Ids());
+
+  folder.write("tokenizer_config.json", R"({"add_bos_token":"yes"})");
+  expect_refused(folder, damaged, "tokenizer_config.json: add_bos_token must be true or false");
+}
+
+TEST(TokenizerLoad, NamesAComponentThatItLacks) {
+  const std::pair<const char*, const char*> patches[] = {
+      {kMetaspace, "Metaspace"},
+      {kByteFallback, "byte_fallback"},
+      {R"({"model":{"type":"WordPiece"}})", "WordPiece"},
+      {R"({"model":{"dropout":0.1}})", "dropout"},
+      {R"({"model":{"end_of_word_suffix":"</w>"}})", "end_of_word_suffix"},
+      {R"({"model":{"continuing_subword_prefix":"##"}})", "continuing_subword_prefix"},
+      {R"({"normalizer":{"type":"Sequence","normalizers":[{"type":"Strip"}]}})", "Strip"},
+      {R"({"pre_tokenizer":{"type":"Punctuation"}})", "Punctuation"},
+      {R"({"pre_tokenizer":{"type":"Digits","individual_digits":true}})",
+       "pre_tokenizer without ByteLevel"},
+      {R"({"post_processor":{"type":"RobertaProcessing"}})", "RobertaProcessing"},
+      {R"({"post_processor":{"type":"TemplateProcessing","single":[]}})", "exactly once"},
+      {R"({"decoder":{"type":"CTC"}})", "CTC"},
+      {R"({"decoder":null})", "decoder without ByteLevel"}};
+  for (const auto& [patch, cause] : patches) expect_patch_refused(patch, unsupported, cause);
+  expect_patch_refused(R"({"decoder":{"type":"\n)" + std::string(999, 'x') + R"("}})", unsupported,
+                       R"("\nxxx)");
+}
+
+TEST(TokenizerLoad, NamesThePlaceOfADamagedValue) {
+  const std::pair<const char*, const char*> patches[] = {
+      {"[]", "tokenizer.json: the top level must be an object"},
+      {R"({"model":{"vocab":null}})", R"(model lacks "vocab")"},
+      {R"({"model":{"vocab":{"A":2000000000}}})", R"(model.vocab["A"] must be an id)"},
+      {R"({"model":{"vocab":{"A":4294967330}}})", "must be an id"},
+      {R"({"model":{"vocab":{"A":-1}}})", "must be an id"},
+      {R"({"model":{"vocab":{"A":0}}})", "repeats the id 0"},
+      {R"({"model":{"merges":["h e","a b c"]}})", "model.merges[1] must be two tokens"},
+      {R"({"model":{"merges":[["a"]]}})", "model.merges[0] must be two tokens"},
+      {R"({"model":{"merges":["Q Z"]}})", R"(needs "QZ")"},
+      {R"({"model":{"vocab":{"Q":null},"unk_token":"<none>"}})", "unk_token is not in the"},
+      {R"({"added_tokens":[{"id":2000000000,"content":"x"}]})", "added_tokens[0].id must be"},
+      {R"({"post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"x"}}],
+           "special_tokens":{"x":{"ids":[5000]}}}})",
+       "special_tokens.x.ids[0] must be an id"}};
+  for (const auto& [patch, cause] : patches) expect_patch_refused(patch, damaged, cause);
+}
+
+TEST(TokenizerLoad, RefusesFilesThatAreNotWhatTheirNameSays) {
+  for (const char* name : {"tokenizer.json", "tokenizer.model"}) {
+    expect_file_refused(name, "", damaged, std::string(name) + ": the file is empty");
+    expect_file_refused(name, "version https://git-lfs.github.com/spec/v1\n", damaged, "Git LFS");
+
+    const TempFolder folder;
+    folder.write(name, "");
+    std::filesystem::resize_file(folder.path() / name, 1 << 30);
+    expect_refused(folder, damaged, "too many for a tokenizer");
+  }
+  expect_file_refused("tokenizer.json", "<html>", damaged, "not valid JSON at byte 0");
+  expect_file_refused("tokenizer.json", "[1e999]", damaged, "out of range");
+  expect_file_refused("tokenizer.json", std::string(1 << 20, '['), damaged, "nested");
+  expect_file_refused("tokenizer.model", "<html>", damaged, "not a sentencepiece model");
+  expect_file_refused("tokenizer.model", "IQ== 0\nIg== 1\n", unsupported, "tiktoken");
+}
+
+TEST(TokenizerLoad, RefusesTruncatedFilesInSilence) {
+  ::testing::internal::CaptureStderr();
+  const std::string json = patched_json("{}");
+  for (size_t size = 1; size < json.size(); size += 97) {
+    expect_file_refused("tokenizer.json", json.substr(0, size), damaged, "truncated");
+  }
+  // Every length, since a protobuf that is cut between two fields is still well formed.
+  const std::string model = read_fixture("plain.model");
+  for (size_t size = 1; size < model.size(); ++size) {
+    expect_file_refused("tokenizer.model", model.substr(0, size), damaged, "truncated");
+  }
+  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
+}
+
+TEST(TokenizerLoad, AnyValueOfAnotherTypeIsRefusedOrHarmless) {
+  int refused = 0;
+  for (const char* value : {"null", "1e30", R"("")", "[[]]", "{}"}) {
+    for (const std::string& file : with_each_value_replaced("Llama3", value)) {
+      try {
+        const auto tokenizer = load_file("tokenizer.json", file);
+        EXPECT_EQ(decode(*tokenizer, tokenizer->encode("the herd 123", false)), "the herd 123");
+      } catch (const LoadError& error) {
+        expect_one_line(error);
+        ++refused;
+      }
+    }
+  }
+  EXPECT_GT(refused, 200);
+}
+
+}  // namespace
+}  // namespace cria::tokenizer
