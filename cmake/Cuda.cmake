@@ -54,10 +54,13 @@ find_package(CUDAToolkit 12.4 REQUIRED)
 set(CRIA_HAS_CUDA ON)
 message(STATUS "CUDA ${nvcc_version} for architectures ${CMAKE_CUDA_ARCHITECTURES}")
 
-# CMake 3.25.1 does not know CUDA's C++20, so the flag is passed by hand.
+# CMake 3.25.1 does not know the flag for CUDA's C++20.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA_STANDARD 20)
+
 list(JOIN cria_warnings "," host_warnings)
-set(cuda_flags -std=c++20 -lineinfo --expt-relaxed-constexpr -Xcompiler=${host_warnings}
-               -Xptxas=--warn-on-spills)
+set(cuda_flags -lineinfo --expt-relaxed-constexpr -Xcompiler=${host_warnings})
 if(CRIA_WERROR)
   list(APPEND cuda_flags --Werror=all-warnings)
 endif()

@@ -10,7 +10,7 @@ pkg_check_modules(SentencePiece REQUIRED IMPORTED_TARGET sentencepiece)
 pkg_check_modules(Pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
-if(CRIA_BUILD_TOOLS)
+if(CRIA_BUILD_TOOLS OR CRIA_BUILD_TESTS)
   find_package(CLI11 2.1 REQUIRED)
 endif()
 if(CRIA_BUILD_TESTS)

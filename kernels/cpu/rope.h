@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+namespace cria::cpu {
+
+/// Fills `rotation`, [head_dim], with the cosines and then the sines for one position.
+void rope_rotation(std::span<const float> frequencies, int position, float* rotation);
+
+/// Turns dimension i with i + head_dim / 2 in each of `heads`, [head_count][head_dim].
+void rope(const float* rotation, int head_count, int head_dim, float* heads);
+
+}  // namespace cria::cpu

@@ -1,0 +1,56 @@
+#include <numbers>
+
+#include "kernels/cuda/embed.h"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/warp.cuh"
+#include "kernels/shapes.h"
+
+namespace cria::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+
+/// The angle is rounded to fp32, as it was in training. Reducing it in double keeps far positions
+/// exact without `sincosf`'s slow path, which needs local memory.
+__device__ float2 rotation_at(int position, float frequency) {
+  const double half_turns =
+      static_cast<double>(static_cast<float>(position) * frequency) * std::numbers::inv_pi;
+  float2 rotation;
+  sincospif(static_cast<float>(half_turns - 2 * rint(half_turns / 2)), &rotation.y, &rotation.x);
+  return rotation;
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads) embed_token(EmbedArguments arguments) {
+  wait_for_previous_kernel();
+  const size_t row = blockIdx.x;
+  const StepToken token = arguments.tokens[row];
+  const int32_t id = resolve_token(token.input, arguments.slot_tokens);
+  if (thread_id() == 0 && token.cache_slot >= 0) arguments.history[token.cache_slot] = id;
+
+  const auto* from =
+      reinterpret_cast<const uint2*>(arguments.table + static_cast<size_t>(id) * arguments.width);
+  auto* to = reinterpret_cast<float4*>(arguments.residual + row * arguments.width);
+  for (int i = thread_id(); i < arguments.width / 4; i += kThreads) {
+    const uint2 bits = from[i];
+    const float2 low = unpack<T>(bits.x);
+    const float2 high = unpack<T>(bits.y);
+    to[i] = {low.x, low.y, high.x, high.y};
+  }
+  if (thread_id() < arguments.frequency_count) {
+    arguments.rotations[row * arguments.frequency_count + thread_id()] =
+        rotation_at(token.position, arguments.frequencies[thread_id()]);
+  }
+}
+
+}  // namespace
+
+void embed(const Queue& queue, const EmbedArguments& arguments) {
+  with_type(arguments.dtype, [&]<class T>(T) {
+    launch(queue, "embed tokens", embed_token<T>, {dim3(arguments.token_count), kThreads},
+           arguments);
+  });
+}
+
+}  // namespace cria::cuda

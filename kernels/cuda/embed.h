@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector_types.h>
+
+#include <cstdint>
+
+#include "kernels/cuda/queue.h"
+#include "kernels/dtype.h"
+
+namespace cria::cuda {
+
+struct StepToken {
+  int32_t input = 0;  ///< An id, or `token_in_slot`.
+  int32_t position = 0;
+  int32_t cache_slot = -1;  ///< Negative for a row that only pads a graph's batch.
+};
+
+struct EmbedArguments {
+  const Bits16* table = nullptr;  ///< [vocabulary][width]
+  Dtype dtype = Dtype::bf16;
+  int width = 0;
+  const StepToken* tokens = nullptr;  ///< [token_count]
+  int token_count = 0;
+  const int32_t* slot_tokens = nullptr;
+  const float* frequencies = nullptr;  ///< [frequency_count]
+  int frequency_count = 0;
+
+  float* residual = nullptr;    ///< [token_count][width]
+  float2* rotations = nullptr;  ///< [token_count][frequency_count] cosine and sine
+  int32_t* history = nullptr;   ///< [cache slots]
+};
+
+/// Starts a step: looks up each token, records it in the history, and works out its rotation for
+/// all layers to share.
+void embed(const Queue& queue, const EmbedArguments& arguments);
+
+}  // namespace cria::cuda

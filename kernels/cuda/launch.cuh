@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+
+#include <type_traits>
+
+#include "kernels/cuda/queue.h"
+#include "kernels/dtype.h"
+
+namespace cria::cuda {
+
+struct Grid {
+  dim3 blocks;
+  int threads = 0;
+  size_t shared_bytes = 0;
+};
+
+template <class... Parameters>
+void launch(const Queue& queue, const char* action, void (*kernel)(Parameters...), const Grid& grid,
+            const std::type_identity_t<Parameters>&... arguments) {
+  constexpr size_t kSharedBytesWithoutOptIn = 48 << 10;
+  if (grid.shared_bytes > kSharedBytesWithoutOptIn) {
+    // The limit is the kernel's, not the launch's, so every caller must ask for the same one.
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               static_cast<int>(queue.max_shared_bytes)),
+          action);
+  }
+  cudaLaunchAttribute chain{};
+  chain.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  chain.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{
+      grid.blocks, dim3(grid.threads),     grid.shared_bytes, queue.stream,
+      &chain,      queue.chained ? 1U : 0U};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), action);
+}
+
+/// Calls `call` with a value of the device type for a 16-bit `dtype`.
+template <class Call>
+void with_type(Dtype dtype, const Call& call) {
+  if (dtype == Dtype::f16) {
+    call(__half{});
+  } else {
+    call(__nv_bfloat16{});
+  }
+}
+
+/// Every thread of every kernel calls this before it writes to global memory, returns, or reads
+/// what another kernel wrote. Only then may the next kernel start, so at most two are resident.
+__device__ inline void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+/// The block's dynamic shared memory. A kernel that opts in to more than 48 KiB has no other.
+template <class T>
+__device__ T* dynamic_shared() {
+  extern __shared__ __align__(128) uint4 shared_memory[];
+  return reinterpret_cast<T*>(shared_memory);
+}
+
+}  // namespace cria::cuda

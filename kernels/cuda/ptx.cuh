@@ -1,0 +1,109 @@
+#pragma once
+
+// The sm_80 instructions that the matmul and attention kernels are made of.
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include "kernels/dtype.h"
+
+namespace cria::cuda {
+
+/// 16-bit elements in the 16 bytes that one load moves.
+inline constexpr int kPieceElements = 8;
+
+__device__ inline uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// Starts copying 16 bytes past the L1 cache, or writing zeros if not `valid`.
+__device__ inline void copy_async(uint4* to, const void* from, bool valid) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(valid ? 16 : 0)
+               : "memory");
+}
+
+__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits until at most `Pending` of this thread's committed groups are unfinished.
+template <int Pending>
+__device__ void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+/// Four 8 by 8 matrices; lane i gives the address of row i % 8 of matrix i / 8.
+__device__ inline uint4 load_matrices(const uint4* row) {
+  uint4 out;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(out.x), "=r"(out.y), "=r"(out.z), "=r"(out.w)
+               : "r"(shared_address(row))
+               : "memory");
+  return out;
+}
+
+__device__ inline uint4 load_matrices_transposed(const uint4* row) {
+  uint4 out;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(out.x), "=r"(out.y), "=r"(out.z), "=r"(out.w)
+               : "r"(shared_address(row))
+               : "memory");
+  return out;
+}
+
+/// sums (16 by 8) += a (16 by 16) * b (16 by 8). With g = lane / 4 and t = lane % 4, a lane's sums
+/// are x, y: row g, columns 2t and 2t + 1; z, w: the same columns of row g + 8.
+template <class T>
+__device__ void mma(float4& sums, const uint4& a, uint32_t b_low, uint32_t b_high) {
+  if constexpr (std::is_same_v<T, __half>) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
+  } else {
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
+  }
+}
+
+/// Rounds two values to T; `low` comes first in memory.
+template <class T>
+__device__ uint32_t pack(float low, float high) {
+  uint32_t bits = 0;
+  if constexpr (std::is_same_v<T, __half>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  }
+  return bits;
+}
+
+template <class T>
+__device__ Bits16 narrow_to(float value) {
+  return static_cast<Bits16>(pack<T>(value, 0));
+}
+
+template <class T>
+__device__ float2 unpack(uint32_t bits) {
+  if constexpr (std::is_same_v<T, __half>) {
+    return {__half2float(__ushort_as_half(static_cast<Bits16>(bits))),
+            __half2float(__ushort_as_half(static_cast<Bits16>(bits >> 16)))};
+  } else {
+    return {__uint_as_float(bits << 16), __uint_as_float(bits & 0xFFFF0000)};
+  }
+}
+
+/// 2^x to 2 ulp, with subnormal results flushed to 0.
+__device__ inline float fast_exp2(float x) {
+  float power = 0;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
+
+}  // namespace cria::cuda

@@ -1,0 +1,28 @@
+#include "kernels/cuda/queue.h"
+
+namespace cria::cuda {
+namespace {
+
+__global__ void probe() {}
+
+int device_attribute(cudaDeviceAttr attribute) {
+  int device = 0;
+  int value = 0;
+  check(cudaGetDevice(&device), "find the current device");
+  check(cudaDeviceGetAttribute(&value, attribute, device), "describe the device");
+  return value;
+}
+
+}  // namespace
+
+Queue make_queue(cudaStream_t stream) {
+  // What counts is the code that will run: sm_80 PTX on an sm_90 card has no waits in it.
+  cudaFuncAttributes code{};
+  check(cudaFuncGetAttributes(&code, probe),
+        "load kernels for this GPU (is it in CMAKE_CUDA_ARCHITECTURES?)");
+  return {stream, device_attribute(cudaDevAttrMultiProcessorCount),
+          static_cast<size_t>(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
+          code.ptxVersion >= 90};
+}
+
+}  // namespace cria::cuda

@@ -1,0 +1,69 @@
+#pragma once
+
+// The sampler, in at most five launches, whatever the mix of rows:
+//   scan       applies bias, penalties and bans; finds each slice's best token and raw softmax sum
+//   histogram  the temperature-softmax, summed into buckets by distance from the best logit
+//   cut        sorts only the bucket in which k or p is crossed, to find the last token kept
+//   draw       runs the race among the kept tokens
+//   finish     combines the slices into a token and its logprobs
+// A batch with no row that draws runs only the first and last.
+
+#include <cstdint>
+#include <span>
+
+#include "kernels/cuda/queue.h"
+#include "kernels/sampling.h"
+
+namespace cria::cuda {
+
+/// A block takes a slice of a row, and each of its warps a strip.
+inline constexpr int kSliceTokens = 4096;
+inline constexpr int kStripTokens = 512;
+inline constexpr int kBuckets = 1024;
+
+/// Which stages a batch needs; the host decides.
+struct SamplePlan {
+  bool draws = false;
+  bool truncates = false;
+
+  SamplePlan() = default;
+  explicit SamplePlan(std::span<const SampleRow> rows) {
+    for (const SampleRow& row : rows) {
+      draws |= row.mode == SampleMode::draw;
+      truncates |= row.truncates();
+    }
+  }
+};
+
+struct SliceSummary {
+  RankKey best;
+  RankKey winner;  ///< Of the race.
+  float raw_peak;
+  float raw_sum;  ///< Of e^(logit - raw_peak).
+  float strip_peaks[kSliceTokens / kStripTokens];
+  RankKey raw_top[kMaxTopLogprobs];
+};
+
+struct RowHistogram {
+  unsigned long long masses[kBuckets];
+  uint32_t counts[kBuckets];
+};
+
+struct SampleWorkspace {
+  SliceSummary* slices = nullptr;      ///< [rows][slices_in(vocabulary)]
+  RowHistogram* histograms = nullptr;  ///< [rows]
+};
+
+CRIA_HOST_DEVICE inline int slices_in(int vocab_size) { return ceil_div(vocab_size, kSliceTokens); }
+
+/// Turns each row of logits into a token, by the rules in docs/decoding.md.
+void sample(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace,
+            SamplePlan plan);
+
+// The stages, for a sampler that finds the cuts another way.
+void scan_logits(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace);
+void select_cuts(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace);
+void race_kept(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace);
+void finish_rows(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace);
+
+}  // namespace cria::cuda

@@ -1,0 +1,183 @@
+#pragma once
+
+// What the samplers of both back ends take and give, and the arithmetic on which they must agree.
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#include "kernels/shapes.h"
+
+namespace cria {
+
+inline constexpr int kTokenIdBits = 20;
+inline constexpr int kMaxVocabulary = 1 << kTokenIdBits;
+inline constexpr int kMaxTopLogprobs = 20;
+
+/// The branch that the host picked for a row.
+enum class SampleMode : int32_t {
+  skip,   ///< Padding.
+  score,  ///< Only report the logprob of `target`.
+  greedy,
+  draw,
+};
+
+struct TokenBias {
+  int32_t token = 0;
+  float bias = 0;
+};
+
+/// How to turn one row of logits into a token.
+struct SampleRow {
+  SampleMode mode = SampleMode::skip;
+  int32_t slot = 0;       ///< Where the chosen token stays on the device, for the next step.
+  int32_t target = 0;     ///< For `score`.
+  int32_t logprobs = -1;  ///< Negative: none. Else the token's, and this many likeliest.
+
+  // The sequence's tokens so far, which live in its cache pages.
+  int32_t first_page = 0;
+  int32_t length = 0;  ///< Also the position of the token being chosen.
+  int32_t prompt_length = 0;
+
+  int32_t first_bias = 0;
+  int32_t bias_count = 0;  ///< No token appears twice.
+  float repetition_penalty = 1;
+  float frequency_penalty = 0;
+  float presence_penalty = 0;
+  int32_t no_repeat_ngram = 0;
+  bool ban_eos = false;
+
+  float filter_scale = 1;  ///< 1 / temperature for the filters; finite.
+  float draw_scale = 1;    ///< 1 / temperature for the draw; finite.
+  int32_t top_k = 0;
+  float log_min_p = -INFINITY;
+  double top_p = 1;
+  uint64_t seed = 0;
+  int32_t choice = 0;
+
+  [[nodiscard]] CRIA_HOST_DEVICE bool chooses() const { return mode >= SampleMode::greedy; }
+  [[nodiscard]] CRIA_HOST_DEVICE bool penalises() const {
+    return repetition_penalty != 1 || frequency_penalty != 0 || presence_penalty != 0;
+  }
+  [[nodiscard]] CRIA_HOST_DEVICE bool reads_history() const {
+    return penalises() || no_repeat_ngram > 0;
+  }
+  [[nodiscard]] CRIA_HOST_DEVICE bool truncates() const {
+    return mode == SampleMode::draw && (top_k > 0 || top_p < 1);
+  }
+};
+
+/// The ids that may be generated.
+struct Vocabulary {
+  int32_t size = 0;                  ///< Logits in a row.
+  int32_t limit = 0;                 ///< The tokenizer has no id from here up.
+  const int32_t* missing = nullptr;  ///< Ids below the limit that it lacks as well.
+  int32_t missing_count = 0;
+  const int32_t* eos = nullptr;
+  int32_t eos_count = 0;
+
+  /// Whether the row chooses from other logits than the model's.
+  [[nodiscard]] CRIA_HOST_DEVICE bool adjusts(const SampleRow& row) const {
+    return row.chooses() &&
+           (missing_count > 0 || row.bias_count > 0 || row.ban_eos || row.reads_history());
+  }
+};
+
+// In place of a token, for a row that failed.
+inline constexpr int32_t kNotANumber = -1;
+inline constexpr int32_t kNothingAllowed = -2;
+
+struct Sampled {
+  int32_t token = 0;
+  float logprob = 0;
+};
+
+/// Orders tokens: a higher key is a higher logit or, on a tie, a lower id. No token has key 0.
+using RankKey = uint64_t;
+
+CRIA_HOST_DEVICE inline RankKey rank_key(float logit, int token) {
+  const float unsigned_zero = logit + 0.0F;  // -0 and +0 must tie
+  uint32_t bits = 0;
+  memcpy(&bits, &unsigned_zero, sizeof bits);
+  bits = (bits >> 31) != 0 ? ~bits : bits | 0x80000000U;
+  return RankKey{bits} << kTokenIdBits | static_cast<uint32_t>(kMaxVocabulary - 1 - token);
+}
+
+CRIA_HOST_DEVICE inline int token_of(RankKey key) {
+  return kMaxVocabulary - 1 - static_cast<int>(key % kMaxVocabulary);
+}
+
+CRIA_HOST_DEVICE inline float logit_of(RankKey key) {
+  auto bits = static_cast<uint32_t>(key >> kTokenIdBits);
+  bits = (bits >> 31) != 0 ? bits & 0x7FFFFFFFU : ~bits;
+  float logit = 0;
+  memcpy(&logit, &bits, sizeof logit);
+  return logit;
+}
+
+/// The lowest keys that top-k, and top-k and top-p together, keep. 0 keeps everything.
+struct Cuts {
+  RankKey top_k = 0;
+  RankKey top_p = 0;
+};
+
+CRIA_HOST_DEVICE inline bool passes_min_p(const SampleRow& row, float logit, float best_logit) {
+  return (logit - best_logit) * row.filter_scale >= row.log_min_p;
+}
+
+/// For a token that the sequence holds, `output_count` times of them after the prompt.
+CRIA_HOST_DEVICE inline float penalise(const SampleRow& row, float logit, int output_count) {
+  logit = logit > 0 ? logit / row.repetition_penalty : logit * row.repetition_penalty;
+  if (output_count == 0) return logit;
+  return logit -
+         fmaf(row.frequency_penalty, static_cast<float>(output_count), row.presence_penalty);
+}
+
+/// A sequence's tokens, read through its page table.
+struct History {
+  const int32_t* tokens;  ///< [cache slots]
+  const int32_t* pages;
+  int length;
+
+  CRIA_HOST_DEVICE int operator[](int position) const {
+    return tokens[cache_slot(pages, position)];
+  }
+
+  /// Whether choosing the token at `position` again would repeat the n-gram that ends there.
+  [[nodiscard]] CRIA_HOST_DEVICE bool would_repeat(int position, int n) const {
+    if (position < n - 1) return false;
+    for (int back = 1; back < n; ++back) {
+      if ((*this)[position - back] != (*this)[length - back]) return false;
+    }
+    return true;
+  }
+};
+
+/// The arguments of a sampler. All pointers are to the device's memory.
+struct SampleBatch {
+  Vocabulary vocabulary;
+  const SampleRow* rows = nullptr;  ///< [row_count]
+  int row_count = 0;
+  const float* logits = nullptr;  ///< [row_count][stride]
+  size_t stride = 0;              ///< A multiple of 4.
+  const TokenBias* biases = nullptr;
+  const int32_t* pages = nullptr;
+  const int32_t* history = nullptr;  ///< [cache slots]
+
+  float* adjusted = nullptr;        ///< [row_count][stride]; written where `vocabulary.adjusts`.
+  Cuts* cuts = nullptr;             ///< [row_count]
+  Sampled* sampled = nullptr;       ///< [row_count]
+  Sampled* top_logprobs = nullptr;  ///< [row_count][kMaxTopLogprobs]
+  int32_t* slot_tokens = nullptr;   ///< [slots]; a row that fails leaves token 0.
+
+  [[nodiscard]] CRIA_HOST_DEVICE History history_of(const SampleRow& row) const {
+    return {history, pages + row.first_page, row.length};
+  }
+
+  /// The logits from which row `index` chooses.
+  [[nodiscard]] CRIA_HOST_DEVICE const float* choice_logits(int index) const {
+    return (vocabulary.adjusts(rows[index]) ? adjusted : logits) + index * stride;
+  }
+};
+
+}  // namespace cria
