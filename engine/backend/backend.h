@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/backend/step.h"
+#include "engine/checkpoint/checkpoint.h"
+
+namespace cria {
+
+/// The most entries in one request's logit_bias.
+inline constexpr int kMaxBiases = 16384;
+
+struct BackendOptions {
+  Dtype dtype = Dtype::bf16;
+  // As in EngineOptions.
+  int max_batch = 1;
+  int max_context = 0;
+  int kv_tokens = 0;
+  int max_step_tokens = 0;
+  int threads = 0;
+  bool reproducible = false;
+  // As in Vocabulary.
+  int token_limit = 0;
+  std::vector<int32_t> missing_tokens;
+};
+
+/// What a back end has room for. Every step must stay within it.
+struct Capacity {
+  int sequences = 0;  ///< Also the number of slots.
+  int step_tokens = 0;
+  int logit_rows = 0;
+  int pages = 0;
+  int context = 0;
+};
+
+struct BackendInfo {
+  std::string device;
+  std::string device_name;
+  Capacity capacity;
+  bool asynchronous = false;  ///< Whether `launch` returns before the step has run.
+};
+
+struct DeviceCounts {
+  int64_t graph_launches = 0;
+  int64_t bytes_to_host = 0;
+  int64_t allocations = 0;
+};
+
+/// What the sampler saw and did in one row.
+struct RowInspection {
+  std::vector<float> logits;
+  std::vector<float> adjusted;  ///< After bias, penalties and bans; ends at the token limit.
+  Cuts cuts;
+};
+
+/// A model on a device. It is made, used and destroyed by one thread.
+///
+/// Steps take effect in the order launched, so a page or slot that the host frees can go to the
+/// very next step, even while an earlier step that uses it is still running.
+class Backend {
+ public:
+  static constexpr int kMaxStepsInFlight = 2;
+
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual const BackendInfo& info() const = 0;
+  [[nodiscard]] virtual DeviceCounts counts() const = 0;
+
+  /// Starts a step, and is done with `step` when it returns. Only an asynchronous back end takes
+  /// a second step before the first is collected.
+  virtual void launch(const Step& step) = 0;
+
+  /// Waits for the oldest step in flight.
+  virtual void collect(StepResult& result) = 0;
+
+  /// Copies a row of the last step to the host, for diagnostics. That step must not overlap, and
+  /// must have been collected.
+  [[nodiscard]] virtual RowInspection inspect(int row) = 0;
+};
+
+/// The N of "cuda:N", or 0 for "cuda". Throws `Error` for any other name.
+int cuda_ordinal(std::string_view device);
+
+/// Opens the back end that `EngineOptions::device` names. If "auto" passes over a GPU back end that
+/// this build has, `why_not_cuda` says why.
+std::unique_ptr<Backend> open_backend(std::string_view device, const Checkpoint& checkpoint,
+                                      const BackendOptions& options, std::string& why_not_cuda);
+
+}  // namespace cria

@@ -1,0 +1,69 @@
+#include "engine/backend/capacity.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cria/error.h"
+
+namespace cria {
+namespace {
+
+constexpr int kDefaultKvTokens = 65536;
+// A default cache smaller than this would be of no use.
+constexpr int kLeastDefaultKvTokens = 256;
+// Scoring a prompt takes this many rows of logits a step, however small the batch.
+constexpr int kLeastLogitRows = 64;
+
+double mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+}  // namespace
+
+Capacity wanted_capacity(const ModelConfig& config, const BackendOptions& options,
+                         int default_step_tokens) {
+  const int context = options.max_context > 0 ? options.max_context : config.max_context;
+  Capacity capacity{.sequences = options.max_batch};
+  if (options.kv_tokens > 0) {
+    capacity.pages = ceil_div(options.kv_tokens, kPageTokens);
+  } else {
+    const int most = ceil_div(std::max(kDefaultKvTokens, options.max_context), kPageTokens);
+    const int64_t usable = int64_t{options.max_batch} * ceil_div(context, kPageTokens);
+    capacity.pages = static_cast<int>(std::min<int64_t>(most, usable));
+  }
+  capacity.context = std::min(context, capacity.pages * kPageTokens);
+
+  const int step_tokens =
+      options.max_step_tokens > 0 ? options.max_step_tokens : default_step_tokens;
+  capacity.step_tokens =
+      std::max(options.max_batch, std::min(step_tokens, capacity.pages * kPageTokens));
+  capacity.logit_rows =
+      std::min(std::max(options.max_batch, kLeastLogitRows), capacity.step_tokens);
+  return capacity;
+}
+
+Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendOptions& options,
+                      const MemoryBudget& budget) {
+  // Keys and values of every layer, and the token ids that the penalties read.
+  const size_t page_bytes = 2 * sizeof(Bits16) * config.layers * config.attention.page_size() +
+                            kPageTokens * sizeof(int32_t);
+  const bool fixed = options.kv_tokens > 0;
+  const int least_pages =
+      fixed ? wanted.pages : std::min(wanted.pages, kLeastDefaultKvTokens / kPageTokens);
+  const size_t model_bytes = budget.weight_bytes + budget.working_bytes;
+  const size_t least_bytes = model_bytes + least_pages * page_bytes;
+  if (least_bytes > budget.free_bytes) {
+    throw Error(
+        ErrorCode::out_of_memory,
+        fmt::format("not enough {}: {:.0f} MiB is free and {:.0f} MiB is needed ({:.0f} for "
+                    "weights, {:.0f} for a cache of {} tokens, {:.0f} for working space)",
+                    budget.memory, mebibytes(budget.free_bytes), mebibytes(least_bytes),
+                    mebibytes(budget.weight_bytes), mebibytes(least_pages * page_bytes),
+                    least_pages * kPageTokens, mebibytes(budget.working_bytes)));
+  }
+  const size_t affordable = (budget.free_bytes - model_bytes) / 2 / page_bytes;
+  wanted.pages = static_cast<int>(std::clamp<size_t>(affordable, least_pages, wanted.pages));
+  wanted.context = std::min(wanted.context, wanted.pages * kPageTokens);
+  return wanted;
+}
+
+}  // namespace cria

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cublas_v2.h>
+
+#include <cstddef>
+
+#include "engine/backend/cuda/resources.h"
+#include "kernels/cuda/matmul.h"
+
+namespace cria::cuda {
+
+/// cuBLAS, for matmuls large enough to be bound by arithmetic. It promises no order of summation.
+class Blas {
+ public:
+  /// What NVIDIA recommends for sm_90. With a workspace of ours, a call allocates nothing.
+  static constexpr size_t kWorkspaceBytes = size_t{32} << 20;
+
+  Blas(cudaStream_t stream, std::byte* workspace);
+
+  /// out[token][row] = or += x[token] . weights[row], with `out` as [tokens][stride].
+  void multiply(const Matrix& weights, const Bits16* x, int tokens, float* out, size_t stride,
+                bool accumulate) const;
+
+ private:
+  Owned<cublasHandle_t, cublasDestroy_v2> handle_;
+};
+
+}  // namespace cria::cuda

@@ -1,0 +1,174 @@
+#include "engine/backend/cuda/cuda_backend.h"
+
+#include <fmt/core.h>
+#include <nvtx3/nvToolsExt.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+#include "engine/backend/capacity.h"
+#include "engine/backend/cuda/operations.h"
+
+namespace cria::cuda {
+namespace {
+
+constexpr int kDefaultStepTokens = 2048;
+// For what the driver allocates itself: kernels as they load, graphs, cuBLAS's handle.
+constexpr size_t kDriverReserveBytes = size_t{128} << 20;
+
+/// Names a stretch of host time in NVIDIA's profilers.
+class ProfilerRange {
+ public:
+  explicit ProfilerRange(const char* name) { nvtxRangePushA(name); }
+  ProfilerRange(const ProfilerRange&) = delete;
+  ProfilerRange& operator=(const ProfilerRange&) = delete;
+  ~ProfilerRange() { nvtxRangePop(); }
+};
+
+Queue open_queue(cudaStream_t stream) {
+  const char* setting = std::getenv("CRIA_CUDA_PDL");
+  const Queue queue = make_queue(stream);
+  return setting != nullptr && std::string_view(setting) == "0" ? queue.unchained() : queue;
+}
+
+/// Names the device and checks that the model fits, before anything is allocated.
+BackendInfo plan_device(const Checkpoint& checkpoint, const BackendOptions& options) {
+  int ordinal = 0;
+  cudaDeviceProp properties{};
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  check(cudaGetDevice(&ordinal), "find the current device");
+  check(cudaGetDeviceProperties(&properties, ordinal), "describe the device");
+  check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure free GPU memory");
+
+  const std::string device = fmt::format("cuda:{}", ordinal);
+  const Capacity wanted = wanted_capacity(checkpoint.config, options, kDefaultStepTokens);
+  DeviceMemory working = DeviceMemory::measuring();
+  const Workspace measured(working, checkpoint, options, wanted);
+  return {.device = device,
+          .device_name = properties.name,
+          .capacity = fit_capacity(wanted, checkpoint.config, options,
+                                   {.memory = "GPU memory on " + device,
+                                    .free_bytes = free_bytes,
+                                    .weight_bytes = checkpoint.parameters() * sizeof(Bits16),
+                                    .working_bytes = working.bytes() + kDriverReserveBytes}),
+          .asynchronous = true};
+}
+
+KvCache allocate_cache(DeviceMemory& memory, const ModelConfig& config, int pages) {
+  KvCache cache{config.attention, config.layers, pages};
+  cache.data = memory.allocate<Bits16>(2 * cache.half_size() * config.layers);
+  cache.history = memory.allocate<int32_t>(static_cast<size_t>(pages) * kPageTokens);
+  return cache;
+}
+
+}  // namespace
+
+CudaBackend::CudaBackend(const Checkpoint& checkpoint, const BackendOptions& options)
+    : config_(checkpoint.config),
+      dtype_(options.dtype),
+      stream_(make_stream()),
+      queue_(open_queue(stream_.get())),
+      info_(plan_device(checkpoint, options)),
+      memory_(stream_.get()),
+      weights_(memory_, dtype_),
+      model_(checkpoint, weights_),
+      workspace_(memory_, checkpoint, options, info_.capacity),
+      cache_(allocate_cache(memory_, config_, info_.capacity.pages)),
+      packer_(info_.capacity, config_.attention) {
+  if (workspace_.blas != nullptr) blas_.emplace(stream_.get(), workspace_.blas);
+  const size_t rows = info_.capacity.logit_rows;
+  for (Flight& flight : flights_) {
+    flight = {allocate_pinned<std::byte>(packer_.max_bytes()), allocate_pinned<Sampled>(rows),
+              allocate_pinned<Sampled>(rows * kMaxTopLogprobs), make_event()};
+  }
+}
+
+CudaBackend::~CudaBackend() {
+  // A step may still be writing to the buffers. If this fails, the device has stopped anyway.
+  static_cast<void>(cudaStreamSynchronize(stream_.get()));
+}
+
+DeviceCounts CudaBackend::counts() const {
+  DeviceCounts counts = counts_;
+  counts.allocations = memory_.allocations();
+  return counts;
+}
+
+void CudaBackend::launch(const Step& step) {
+  const ProfilerRange range("cria: launch step");
+  reporting_failures([&] {
+    Flight& flight = flights_[launched_++ % flights_.size()];
+    const DeviceStep packed = packer_.pack(step, flight.step.get(), workspace_.step);
+    check(cudaMemcpyAsync(workspace_.step, flight.step.get(), packed.bytes, cudaMemcpyHostToDevice,
+                          queue_.stream),
+          "send a step");
+    if (packed.copy_count > 0) {
+      copy_pages(queue_.unchained(), cache_, packed.copies, packed.copy_count);
+    }
+    if (packed.replayable) {
+      replay(packed);
+    } else {
+      enqueue(packed);
+    }
+    fetch_results(step, flight);
+    if (!step.overlaps) inspectable_rows_ = step.rows;
+  });
+}
+
+void CudaBackend::enqueue(const DeviceStep& step) const {
+  const Operations operations(queue_, config_, dtype_, workspace_, cache_,
+                              blas_ ? &*blas_ : nullptr, step);
+  model_.forward(operations);
+  operations.sample();
+}
+
+void CudaBackend::replay(const DeviceStep& step) {
+  OwnedGraph& graph = graphs_[{step.token_count, step.plan.draws, step.plan.truncates}];
+  if (!graph) graph = capture_graph(queue_.stream, [&] { enqueue(step); });
+  check(cudaGraphLaunch(graph.get(), queue_.stream), "launch a decode step");
+  ++counts_.graph_launches;
+}
+
+void CudaBackend::fetch_results(const Step& step, Flight& flight) {
+  const SampleBatch& batch = workspace_.sampler.batch;
+  flight.rows = step.rows.size();
+  copy_to_host(flight.sampled.get(), batch.sampled, flight.rows);
+  const auto last_asking = std::find_if(step.rows.rbegin(), step.rows.rend(),
+                                        [](const SampleRow& row) { return row.logprobs > 0; });
+  copy_to_host(flight.top_logprobs.get(), batch.top_logprobs,
+               (step.rows.rend() - last_asking) * kMaxTopLogprobs);
+  check(cudaEventRecord(flight.done.get(), queue_.stream), "mark the end of a step");
+}
+
+void CudaBackend::copy_to_host(Sampled* to, const Sampled* from, size_t count) {
+  if (count == 0) return;
+  check(cudaMemcpyAsync(to, from, count * sizeof(Sampled), cudaMemcpyDeviceToHost, queue_.stream),
+        "fetch tokens");
+  counts_.bytes_to_host += static_cast<int64_t>(count * sizeof(Sampled));
+}
+
+void CudaBackend::collect(StepResult& result) {
+  const ProfilerRange range("cria: wait for step");
+  const Flight& flight = flights_[collected_++ % flights_.size()];
+  reporting_failures([&] { check(cudaEventSynchronize(flight.done.get()), "run a step"); });
+  result.sampled.assign(flight.sampled.get(), flight.sampled.get() + flight.rows);
+  result.top_logprobs.assign(flight.top_logprobs.get(),
+                             flight.top_logprobs.get() + flight.rows * kMaxTopLogprobs);
+}
+
+RowInspection CudaBackend::inspect(int row) {
+  SampleBatch batch = workspace_.sampler.batch;
+  batch.rows = inspectable_rows_.data();
+  const Vocabulary& vocabulary = batch.vocabulary;
+  counts_.bytes_to_host +=
+      static_cast<int64_t>(sizeof(float) * (vocabulary.size + vocabulary.limit) + sizeof(Cuts));
+  return reporting_failures([&] {
+    return RowInspection{memory_.download(batch.logits + row * batch.stride, vocabulary.size),
+                         memory_.download(batch.choice_logits(row), vocabulary.limit),
+                         memory_.download(batch.cuts + row, 1).front()};
+  });
+}
+
+}  // namespace cria::cuda

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "cria/error.h"
+#include "engine/backend/backend.h"
+#include "engine/backend/cuda/blas.h"
+#include "engine/backend/cuda/resources.h"
+#include "engine/backend/cuda/step_packer.h"
+#include "engine/backend/cuda/weights.h"
+#include "engine/backend/cuda/workspace.h"
+#include "engine/model/model.h"
+
+namespace cria::cuda {
+
+/// Runs on the calling thread's current device, on one stream. A step is one copy to the device,
+/// one graph (or, with a prompt in it, plain launches) and one copy of the chosen tokens back.
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(const Checkpoint& checkpoint, const BackendOptions& options);
+  CudaBackend(const CudaBackend&) = delete;
+  CudaBackend& operator=(const CudaBackend&) = delete;
+  ~CudaBackend() override;
+
+  [[nodiscard]] const BackendInfo& info() const override { return info_; }
+  [[nodiscard]] DeviceCounts counts() const override;
+  void launch(const Step& step) override;
+  void collect(StepResult& result) override;
+  [[nodiscard]] RowInspection inspect(int row) override;
+
+ private:
+  /// The host's side of one step in flight.
+  struct Flight {
+    Pinned<std::byte> step;
+    Pinned<Sampled> sampled;
+    Pinned<Sampled> top_logprobs;
+    OwnedEvent done;
+    size_t rows = 0;
+  };
+  /// The bucket, and the sampler's plan.
+  using GraphKey = std::tuple<int, bool, bool>;
+
+  void enqueue(const DeviceStep& step) const;
+  void replay(const DeviceStep& step);
+  void fetch_results(const Step& step, Flight& flight);
+  void copy_to_host(Sampled* to, const Sampled* from, size_t count);
+
+  ModelConfig config_;
+  Dtype dtype_;
+  OwnedStream stream_;
+  Queue queue_;
+  BackendInfo info_;
+  DeviceMemory memory_;
+  Weights weights_;
+  Model<Weights> model_;
+  Workspace workspace_;
+  KvCache cache_;
+  std::optional<Blas> blas_;
+  StepPacker packer_;
+  std::map<GraphKey, OwnedGraph> graphs_;
+
+  std::array<Flight, kMaxStepsInFlight> flights_;
+  size_t launched_ = 0;
+  size_t collected_ = 0;
+  std::vector<SampleRow> inspectable_rows_;
+  DeviceCounts counts_;
+};
+
+/// Runs `call`, turning a failed CUDA call into an `Error`.
+template <class Call>
+auto reporting_failures(const Call& call) {
+  try {
+    return call();
+  } catch (const Failure& failure) {
+    throw Error(failure.out_of_memory() ? ErrorCode::out_of_memory : ErrorCode::device,
+                failure.what());
+  }
+}
+
+}  // namespace cria::cuda

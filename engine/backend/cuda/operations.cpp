@@ -1,0 +1,122 @@
+#include "engine/backend/cuda/operations.h"
+
+namespace cria::cuda {
+namespace {
+
+// Up to here a matmul is bound by reading the weights, which our kernel does with more fused.
+constexpr int kMostOwnTokens = 64;
+
+}  // namespace
+
+Operations::Operations(const Queue& queue, const ModelConfig& config, Dtype dtype,
+                       const Workspace& workspace, const KvCache& cache, const Blas* blas,
+                       const DeviceStep& step)
+    : queue_(queue),
+      config_(config),
+      dtype_(dtype),
+      workspace_(workspace),
+      cache_(cache),
+      blas_(blas),
+      step_(step) {
+  // A chain needs every kernel in it to wait, which cuBLAS does not promise.
+  if (uses_blas(step.token_count)) queue_.chained = false;
+}
+
+bool Operations::uses_blas(int tokens) const { return blas_ != nullptr && tokens > kMostOwnTokens; }
+
+void Operations::project(const Matrix& matrix, const Bits16* x, int tokens,
+                         const Epilogue& epilogue) const {
+  if (!uses_blas(tokens)) return matmul(queue_, matrix, x, tokens, epilogue, workspace_.matmul);
+  if (epilogue.floats != nullptr) {
+    return blas_->multiply(matrix, x, tokens, epilogue.floats, epilogue.stride,
+                           epilogue.kind == Epilogue::Kind::add);
+  }
+  blas_->multiply(matrix, x, tokens, workspace_.products, matrix.rows, /*accumulate=*/false);
+  apply_epilogue(queue_, workspace_.products, tokens, matrix.rows, dtype_, epilogue);
+}
+
+void Operations::project_normalised(const Matrix& matrix, const float* gain, const int32_t* rows,
+                                    int tokens, const Epilogue& epilogue) const {
+  const NormInput input{workspace_.residual, rows, gain, config_.norm_epsilon};
+  if (!uses_blas(tokens)) {
+    return norm_matmul(queue_, matrix, input, tokens, epilogue, workspace_.matmul,
+                       workspace_.normalised);
+  }
+  rms_norm(queue_, input, tokens, matrix.columns, dtype_, workspace_.normalised);
+  project(matrix, workspace_.normalised, tokens, epilogue);
+}
+
+void Operations::embed(const Matrix& embedding) const {
+  // Starts the chain, so that every later kernel may read the step before its own wait.
+  cuda::embed(queue_.unchained(), {.table = embedding.data,
+                                   .dtype = dtype_,
+                                   .width = embedding.columns,
+                                   .tokens = step_.tokens,
+                                   .token_count = step_.token_count,
+                                   .slot_tokens = workspace_.sampler.batch.slot_tokens,
+                                   .frequencies = workspace_.frequencies,
+                                   .frequency_count = config_.attention.head_dim / 2,
+                                   .residual = workspace_.residual,
+                                   .rotations = workspace_.rotations,
+                                   .history = cache_.history});
+}
+
+void Operations::project_qkv(int layer, const float* gain, const Matrix& qkv) const {
+  project_normalised(qkv, gain, nullptr, step_.token_count,
+                     {.kind = Epilogue::Kind::qkv,
+                      .halves = workspace_.queries,
+                      .stride = static_cast<size_t>(config_.attention.q_width()),
+                      .cache = cache_.layer(layer),
+                      .tokens = step_.tokens,
+                      .rotations = workspace_.rotations});
+}
+
+void Operations::attend(int layer) const {
+  const AttentionArguments arguments{cache_.layer(layer), dtype_, workspace_.queries,
+                                     workspace_.hidden};
+  if (step_.most_chunks > 0) {
+    DecodeWork work = workspace_.decode;
+    work.chunks = step_.chunks;
+    work.count = step_.chunk_count;
+    work.most = step_.most_chunks;
+    decode_attention(queue_, arguments, work);
+  }
+  if (step_.tile_count > 0) {
+    prefill_attention(queue_, arguments, step_.tiles, step_.tile_count, step_.pages);
+  }
+}
+
+void Operations::add_projection(const Matrix& matrix) const {
+  project(matrix, workspace_.hidden, step_.token_count,
+          {.kind = Epilogue::Kind::add,
+           .floats = workspace_.residual,
+           .stride = static_cast<size_t>(config_.hidden_size)});
+}
+
+void Operations::project_gated(const float* gain, const Matrix& gate_up) const {
+  project_normalised(gate_up, gain, nullptr, step_.token_count,
+                     {.kind = Epilogue::Kind::swiglu,
+                      .halves = workspace_.hidden,
+                      .stride = static_cast<size_t>(config_.intermediate_size)});
+}
+
+void Operations::project_logits(const float* gain, const Matrix& lm_head) const {
+  if (step_.row_count == 0) return;
+  project_normalised(lm_head, gain, step_.logit_tokens, step_.row_count,
+                     {.kind = Epilogue::Kind::store,
+                      .floats = workspace_.sampler.logits,
+                      .stride = workspace_.sampler.batch.stride});
+}
+
+void Operations::sample() const {
+  if (step_.row_count == 0) return;
+  SampleBatch batch = workspace_.sampler.batch;
+  batch.rows = step_.rows;
+  batch.row_count = step_.row_count;
+  batch.biases = step_.biases;
+  batch.pages = step_.pages;
+  batch.history = cache_.history;
+  cuda::sample(queue_, batch, workspace_.sampler.workspace, step_.plan);
+}
+
+}  // namespace cria::cuda

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "engine/backend/cuda/blas.h"
+#include "engine/backend/cuda/step_packer.h"
+#include "engine/backend/cuda/workspace.h"
+#include "kernels/cuda/kv_cache.h"
+
+namespace cria::cuda {
+
+/// The operations of `Model::forward` for one step, each as kernel launches on the queue.
+class Operations {
+ public:
+  /// Without `blas`, every matmul is our own.
+  Operations(const Queue& queue, const ModelConfig& config, Dtype dtype, const Workspace& workspace,
+             const KvCache& cache, const Blas* blas, const DeviceStep& step);
+
+  void embed(const Matrix& embedding) const;
+  void project_qkv(int layer, const float* gain, const Matrix& qkv) const;
+  void attend(int layer) const;
+  void add_projection(const Matrix& matrix) const;
+  void project_gated(const float* gain, const Matrix& gate_up) const;
+  void project_logits(const float* gain, const Matrix& lm_head) const;
+
+  void sample() const;
+
+ private:
+  [[nodiscard]] bool uses_blas(int tokens) const;
+  void project(const Matrix& matrix, const Bits16* x, int tokens, const Epilogue& epilogue) const;
+  void project_normalised(const Matrix& matrix, const float* gain, const int32_t* rows, int tokens,
+                          const Epilogue& epilogue) const;
+
+  Queue queue_;
+  const ModelConfig& config_;
+  Dtype dtype_;
+  const Workspace& workspace_;
+  const KvCache& cache_;
+  const Blas* blas_;
+  const DeviceStep& step_;
+};
+
+}  // namespace cria::cuda

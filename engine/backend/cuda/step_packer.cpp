@@ -1,0 +1,131 @@
+#include "engine/backend/cuda/step_packer.h"
+
+#include <algorithm>
+#include <bit>
+#include <span>
+#include <vector>
+
+namespace cria::cuda {
+namespace {
+
+constexpr size_t kAlignment = 16;
+
+/// Padding is nearly free up to the next width of the matmul, so few graphs are needed.
+int bucket_for(int tokens) {
+  return tokens <= 64 ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(tokens)))
+                      : round_up(tokens, 32);
+}
+
+/// Lays arrays one after another in the host's copy of the block.
+class BlockWriter {
+ public:
+  BlockWriter(std::byte* host, const std::byte* device) : host_(host), device_(device) {}
+
+  [[nodiscard]] size_t size() const { return size_; }
+
+  /// `values`, padded with defaults to at least `count`.
+  template <class T>
+  std::span<T> add(const std::vector<T>& values, size_t count = 0) {
+    const std::span<T> array(reinterpret_cast<T*>(host_ + size_), std::max(count, values.size()));
+    std::fill(std::ranges::copy(values, array.begin()).out, array.end(), T{});
+    size_ += (array.size_bytes() + kAlignment - 1) / kAlignment * kAlignment;
+    return array;
+  }
+
+  template <class T>
+  [[nodiscard]] int32_t index_of(std::span<T> array) const {
+    return static_cast<int32_t>(array.data() - reinterpret_cast<T*>(host_));
+  }
+
+  template <class T>
+  [[nodiscard]] const T* on_device(std::span<T> array) const {
+    return reinterpret_cast<const T*>(device_ +
+                                      (reinterpret_cast<std::byte*>(array.data()) - host_));
+  }
+
+ private:
+  std::byte* host_;
+  const std::byte* device_;
+  size_t size_ = 0;
+};
+
+void locate_tokens(const Step& step, std::span<StepToken> tokens) {
+  for (const SequenceSpan& sequence : step.sequences) {
+    for (int i = 0; i < sequence.token_count; ++i) {
+      const int position = sequence.position + i;
+      tokens[sequence.first_token + i] = {step.tokens[sequence.first_token + i], position,
+                                          cache_slot(&step.pages[sequence.first_page], position)};
+    }
+  }
+}
+
+}  // namespace
+
+StepPacker::StepPacker(const Capacity& capacity, const HeadShape& shape)
+    : capacity_(capacity), group_(shape.group()) {
+  // Sequences that share pages can see more keys in all than the cache holds.
+  constexpr int64_t kSharing = 4;
+  max_chunks_ = static_cast<int>(
+      std::min(int64_t{capacity.sequences} * ceil_div(capacity.context, kChunkKeys),
+               kSharing * ceil_div(capacity.pages, kChunkPages) + capacity.sequences));
+}
+
+size_t StepPacker::max_bytes() const {
+  constexpr size_t kArrays = 9;
+  const size_t per_sequence = sizeof(PrefillTile) + sizeof(PageCopy) +
+                              sizeof(int32_t) * ceil_div(capacity_.context, kPageTokens) +
+                              sizeof(TokenBias) * kMaxBiases;
+  return kArrays * kAlignment + sizeof(StepToken) * capacity_.step_tokens +
+         (sizeof(SampleRow) + sizeof(int32_t)) * capacity_.logit_rows +
+         sizeof(DecodeChunk) * max_chunks_ +
+         sizeof(PrefillTile) * ceil_div(capacity_.step_tokens * group_, kPrefillRows) +
+         per_sequence * capacity_.sequences;
+}
+
+DeviceStep StepPacker::pack(const Step& step, std::byte* host, const std::byte* device) {
+  attention_.build(step.sequences, step.pages, group_, max_chunks_);
+  DeviceStep out{.replayable = attention_.tiles.empty(),
+                 .plan = SamplePlan(step.rows),
+                 .token_count = static_cast<int>(step.tokens.size()),
+                 .row_count = static_cast<int>(step.rows.size()),
+                 .most_chunks = static_cast<int>(attention_.chunks.size()),
+                 .tile_count = static_cast<int>(attention_.tiles.size()),
+                 .copy_count = static_cast<int>(step.copies.size()),
+                 .pages = reinterpret_cast<const int32_t*>(device),
+                 .biases = reinterpret_cast<const TokenBias*>(device)};
+  if (out.replayable) {
+    out.token_count = out.row_count = std::min(bucket_for(out.token_count), capacity_.sequences);
+    out.most_chunks = static_cast<int>(std::min<int64_t>(
+        max_chunks_, int64_t{out.token_count} * ceil_div(capacity_.context, kChunkKeys)));
+  }
+
+  // Up to the start of the chunks, the layout depends only on the two counts.
+  BlockWriter block(host, device);
+  const std::span chunk_count = block.add<int32_t>({}, 1);
+  const std::span tokens = block.add<StepToken>({}, out.token_count);
+  const std::span rows = block.add(step.rows, out.row_count);
+  out.chunk_count = block.on_device(chunk_count);
+  out.tokens = block.on_device(tokens);
+  out.rows = block.on_device(rows);
+  out.logit_tokens = block.on_device(block.add(step.logit_tokens, out.row_count));
+  out.chunks = block.on_device(block.add(attention_.chunks));
+  out.copies = block.on_device(block.add(step.copies));
+  chunk_count.front() = static_cast<int32_t>(attention_.chunks.size());
+  locate_tokens(step, tokens);
+
+  const std::span tiles = block.add(attention_.tiles);
+  out.tiles = block.on_device(tiles);
+  const int32_t first_bias = block.index_of(block.add(step.biases));
+  // Decode chunks carry their own pages, so a plain decode step sends no page tables.
+  const bool needs_pages = !tiles.empty() || std::ranges::any_of(rows, &SampleRow::reads_history);
+  const int32_t first_page = needs_pages ? block.index_of(block.add(step.pages)) : 0;
+  for (PrefillTile& tile : tiles) tile.sequence.first_page += first_page;
+  for (SampleRow& row : rows) {
+    row.first_bias += first_bias;
+    row.first_page += first_page;
+  }
+  out.bytes = block.size();
+  return out;
+}
+
+}  // namespace cria::cuda

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "engine/backend/backend.h"
+#include "kernels/cuda/attention.h"
+#include "kernels/cuda/embed.h"
+#include "kernels/cuda/sampler.h"
+
+namespace cria::cuda {
+
+/// A step as the kernels read it: one block of memory, sent in one copy. Pointers are the device's.
+struct DeviceStep {
+  /// Every sequence has one token. The batch is then padded to a bucket, and all that the forward
+  /// pass and the sampler are launched with depends only on `token_count` and `plan`.
+  bool replayable = false;
+  SamplePlan plan;
+  size_t bytes = 0;
+
+  const StepToken* tokens = nullptr;
+  int token_count = 0;
+  const SampleRow* rows = nullptr;
+  const int32_t* logit_tokens = nullptr;
+  int row_count = 0;
+  const DecodeChunk* chunks = nullptr;
+  const int32_t* chunk_count = nullptr;
+  int most_chunks = 0;
+  const PrefillTile* tiles = nullptr;
+  int tile_count = 0;
+  const PageCopy* copies = nullptr;
+  int copy_count = 0;
+  // These move from step to step, so they point at the block's start and the indices are shifted.
+  const int32_t* pages = nullptr;
+  const TokenBias* biases = nullptr;
+};
+
+class StepPacker {
+ public:
+  StepPacker(const Capacity& capacity, const HeadShape& shape);
+
+  /// The decode kernel's workspace is for this many chunks.
+  [[nodiscard]] int max_chunks() const { return max_chunks_; }
+  [[nodiscard]] size_t max_bytes() const;
+
+  /// Writes the step to `host`, to be copied to `device`.
+  DeviceStep pack(const Step& step, std::byte* host, const std::byte* device);
+
+ private:
+  Capacity capacity_;
+  int group_;
+  int max_chunks_;
+  AttentionPlan attention_;
+};
+
+}  // namespace cria::cuda

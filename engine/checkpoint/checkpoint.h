@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/checkpoint/generation_config.h"
+#include "engine/checkpoint/model_config.h"
+#include "engine/checkpoint/tensor.h"
+
+namespace cria {
+
+/// Matrices are [outputs][inputs].
+struct LayerTensors {
+  Tensor attention_norm, query, key, value, output;
+  Tensor mlp_norm, gate, up, down;
+};
+
+struct Checkpoint {
+  ModelConfig config;
+  GenerationConfig generation;
+  Tensor embedding;
+  std::vector<LayerTensors> layers;
+  Tensor final_norm;
+  Tensor lm_head;  ///< The embedding again, if they are tied.
+
+  [[nodiscard]] bool tied() const { return lm_head.data == embedding.data; }
+  /// Every matrix, once.
+  [[nodiscard]] std::vector<const Tensor*> matrices() const;
+  [[nodiscard]] int64_t matrix_parameters() const;
+  [[nodiscard]] int64_t parameters() const;
+};
+
+/// Gives the tensor of this name and shape. `rows` is 0 for a vector.
+using TensorSource = std::function<Tensor(const std::string& name, int rows, int columns)>;
+
+/// Asks `source` for each tensor that `config` implies, by its name in transformers.
+Checkpoint assemble_checkpoint(const ModelConfig& config, const TensorSource& source);
+
+/// Checks the folder's files and maps its weights, without reading them.
+Checkpoint open_checkpoint(const std::filesystem::path& folder);
+
+/// The 16-bit type to hold the matrices in, given `EngineOptions::dtype`.
+Dtype choose_dtype(const Checkpoint& checkpoint, std::string_view requested);
+
+}  // namespace cria

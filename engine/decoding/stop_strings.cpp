@@ -1,0 +1,45 @@
+#include "engine/decoding/stop_strings.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace cria {
+
+StopString::StopString(std::string text) : text_(std::move(text)), border_(text_.size() + 1) {
+  for (int length = 2; length <= size(); ++length) {
+    border_[length] = advance(border_[length - 1], text_[length - 1]);
+  }
+}
+
+int StopString::advance(int matched, char byte) const {
+  while (matched > 0 && (matched == size() || text_[matched] != byte)) matched = border_[matched];
+  return text_[matched] == byte ? matched + 1 : 0;
+}
+
+bool StopFilter::push(std::string_view text, bool armed, std::string& out) {
+  for (const char byte : text) {
+    held_ += byte;
+    // Of stops that end together, the longest is cut, so that no part of any is left.
+    int found = 0;
+    for (size_t i = 0; i < stops_.size(); ++i) {
+      matched_[i] = stops_[i].advance(matched_[i], byte);
+      if (armed && matched_[i] == stops_[i].size()) found = std::max(found, matched_[i]);
+    }
+    if (found > 0) {
+      held_.resize(held_.size() - found);
+      finish(out);
+      return true;
+    }
+  }
+  const size_t safe = held_.size() - (matched_.empty() ? 0 : std::ranges::max(matched_));
+  out.append(held_, 0, safe);
+  held_.erase(0, safe);
+  return false;
+}
+
+void StopFilter::finish(std::string& out) {
+  out += held_;
+  held_.clear();
+}
+
+}  // namespace cria

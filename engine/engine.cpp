@@ -1,0 +1,105 @@
+#include "cria/engine.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "engine/decoding/explain.h"
+#include "engine/errors.h"
+#include "engine/runtime.h"
+#include "engine/text.h"
+
+namespace cria {
+namespace {
+
+std::unique_ptr<Runtime> load(const std::filesystem::path& folder, const EngineOptions& options) {
+  const Checkpoint checkpoint = open_checkpoint(folder);
+  return std::make_unique<Runtime>(checkpoint, load_tokenizer(folder), options);
+}
+
+/// Says which of several requests a failure belongs to.
+template <class Call>
+auto for_request(size_t index, const Call& call) {
+  try {
+    return call();
+  } catch (const Error& error) {
+    throw Error(error.code(), fmt::format("request {}: {}", index, error.what()));
+  }
+}
+
+}  // namespace
+
+Engine::Engine(const std::filesystem::path& folder, const EngineOptions& options)
+    : runtime_(throwing_only_errors([&] { return load(folder, options); })) {}
+
+Engine::Engine(Engine&& other) noexcept = default;
+Engine& Engine::operator=(Engine&& other) noexcept = default;
+Engine::~Engine() = default;
+
+Result Engine::generate(const Request& request) {
+  return throwing_only_errors([&] {
+    return Stream(runtime_->submit(runtime_->prepare(request), Runtime::WhenFull::wait)).result();
+  });
+}
+
+std::vector<Result> Engine::generate(std::span<const Request> requests) {
+  return throwing_only_errors([&] {
+    std::vector<Job> jobs;
+    for (const Request& request : requests) {
+      jobs.push_back(for_request(jobs.size(), [&] { return runtime_->prepare(request); }));
+    }
+    std::vector<Stream> streams;
+    streams.reserve(jobs.size());
+    for (Job& job : jobs) {
+      job.streamed = false;
+      streams.emplace_back(runtime_->submit(std::move(job), Runtime::WhenFull::wait));
+    }
+    std::vector<Result> results;
+    results.reserve(streams.size());
+    for (Stream& stream : streams) {
+      results.push_back(for_request(results.size(), [&] { return stream.result(); }));
+    }
+    return results;
+  });
+}
+
+Stream Engine::submit(const Request& request) {
+  return throwing_only_errors([&] {
+    return Stream(runtime_->submit(runtime_->prepare(request), Runtime::WhenFull::refuse));
+  });
+}
+
+Explanation Engine::explain(const Request& request, int count) {
+  return throwing_only_errors([&] {
+    if (count < 1) {
+      throw Error(ErrorCode::invalid_request,
+                  fmt::format("count must be 1 or more, got {}", count));
+    }
+    Job job = runtime_->prepare(request);
+    if (job.max_tokens == 0) {
+      throw Error(ErrorCode::invalid_request,
+                  "there is no next token to explain: max_tokens is 0 or the context is full");
+    }
+    job.max_tokens = job.choices = 1;
+    job.inspect = true;
+    const std::shared_ptr<Channel> channel =
+        runtime_->submit(std::move(job), Runtime::WhenFull::wait);
+    const Token chosen = channel->result().choices.front().tokens.at(0);
+    return explain_row(channel->job(), channel->inspection, chosen, count);
+  });
+}
+
+const Tokenizer& Engine::tokenizer() const { return runtime_->tokenizer(); }
+
+std::vector<Token> Engine::tokenize(std::string_view text) const {
+  return tokenizer().tokenize(text);
+}
+
+std::string Engine::detokenize(std::span<const Token> tokens) const {
+  return tokenizer().detokenize(tokens);
+}
+
+const ModelInfo& Engine::info() const { return runtime_->info(); }
+Statistics Engine::statistics() const { return runtime_->statistics(); }
+
+}  // namespace cria

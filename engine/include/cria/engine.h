@@ -1,0 +1,60 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cria/error.h"
+#include "cria/explanation.h"
+#include "cria/export.h"
+#include "cria/info.h"
+#include "cria/options.h"
+#include "cria/request.h"
+#include "cria/result.h"
+#include "cria/stream.h"
+#include "cria/tokenizer.h"
+
+namespace cria {
+
+class Runtime;
+
+/// One model on one device. Any thread may call any method; concurrent requests are batched.
+/// Every failure is an `Error`.
+class CRIA_API Engine {
+ public:
+  /// Loads the Hugging Face checkpoint in `folder`.
+  explicit Engine(const std::filesystem::path& folder, const EngineOptions& options = {});
+  Engine(Engine&& other) noexcept;
+  Engine& operator=(Engine&& other) noexcept;
+  /// Cancels the requests that are still running.
+  ~Engine();
+
+  /// Runs a request to its end, first waiting for room if the queue is full.
+  Result generate(const Request& request);
+
+  /// Runs requests together. All are checked before any starts, and a failure of one is thrown;
+  /// use `submit` to learn each one's outcome.
+  std::vector<Result> generate(std::span<const Request> requests);
+
+  /// Starts a request and returns at once. Throws if it is invalid or the queue is full.
+  [[nodiscard]] Stream submit(const Request& request);
+
+  /// Shows what the request's options do to its first token, listing the `count` likeliest.
+  /// A diagnostic: it is the one call that copies logits to the host.
+  Explanation explain(const Request& request, int count = 20);
+
+  [[nodiscard]] const Tokenizer& tokenizer() const;
+  [[nodiscard]] std::vector<Token> tokenize(std::string_view text) const;
+  [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
+
+  [[nodiscard]] const ModelInfo& info() const;
+  [[nodiscard]] Statistics statistics() const;
+
+ private:
+  std::unique_ptr<Runtime> runtime_;
+};
+
+}  // namespace cria

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cria/request.h"
+
+namespace cria {
+
+/// What can remove a token, in the order applied. `ban` is a bias of minus infinity, the n-gram
+/// ban, `min_tokens`, or an id that the tokenizer lacks; `greedy` removes all but the leader.
+enum class Filter { ban, greedy, top_k, top_p, min_p };
+
+/// What a request's options do to the distribution of its first token.
+struct Explanation {
+  struct Candidate {
+    Token token = 0;
+    double model_probability = 0;  ///< Before any option.
+    double probability = 0;        ///< As the filters see it: after bias, penalties, temperature.
+    double draw_probability = 0;   ///< The chance of being chosen.
+    std::optional<Filter> cut_by;
+  };
+  struct Stage {
+    Filter filter = Filter::ban;
+    double setting = 0;  ///< k or p, as given or by default.
+    int tokens_cut = 0;
+    double mass_cut = 0;  ///< The sum of their `probability`.
+  };
+
+  std::vector<Candidate> candidates;  ///< The likeliest, by `probability`.
+  std::vector<Stage> stages;          ///< The filters that are on.
+  double temperature = 0;
+  int tokens_kept = 0;
+  Token chosen = 0;
+};
+
+}  // namespace cria

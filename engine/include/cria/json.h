@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "cria/error.h"
+#include "cria/export.h"
+#include "cria/request.h"
+#include "cria/result.h"
+
+/// Requests and results as JSON text. docs/api.md lists the keys.
+namespace cria::json {
+
+inline constexpr std::size_t kMaxRequestBytes = std::size_t{64} << 20;
+
+/// Throws `Error`, naming the key, if one is unknown or has the wrong type. `id`, if given,
+/// receives the JSON text of the request's "id" (or nothing), even when another key is at fault.
+CRIA_API Request parse_request(std::string_view text, std::string* id = nullptr);
+
+/// One line. `id` is JSON text as `parse_request` gives it, or empty.
+CRIA_API std::string format(const Result& result, std::string_view id = {});
+CRIA_API std::string format(const Error& error, std::string_view id = {});
+
+}  // namespace cria::json

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace cria {
+
+using Token = std::int32_t;
+
+/// How the next token is chosen. An unset field takes its value from the checkpoint's
+/// generation_config.json, or else the default given here. docs/decoding.md has the exact rules.
+struct SamplingOptions {
+  /// 0 or less is greedy. Default 0.6.
+  std::optional<double> temperature;
+  /// Keeps the k likeliest tokens. 0, the default, is off.
+  std::optional<int> top_k;
+  /// Keeps the likeliest tokens that make up this share of the mass. 1 is off. Default 0.9.
+  std::optional<double> top_p;
+  /// Keeps tokens at least this share as likely as the likeliest. 0, the default, is off.
+  std::optional<double> min_p;
+  /// Filters at temperature 1 and applies the temperature only to the draw. Default false.
+  std::optional<bool> temperature_last;
+
+  /// Above 1, discourages every token of the prompt and the output. 1, the default, is off.
+  std::optional<double> repetition_penalty;
+  /// Subtracted from a logit for each time its token is in the output. 0, the default, is off.
+  std::optional<double> frequency_penalty;
+  /// Subtracted from a logit if its token is in the output. 0, the default, is off.
+  std::optional<double> presence_penalty;
+  /// Bans a token that would repeat a run of this many tokens. 0, the default, is off.
+  std::optional<int> no_repeat_ngram_size;
+  /// Added to the logits of these tokens. Minus infinity bans one.
+  std::map<Token, double> logit_bias;
+
+  /// Makes the draws repeatable. Unset, a fresh seed is chosen and reported in the result.
+  std::optional<std::uint64_t> seed;
+};
+
+struct Request {
+  /// UTF-8 text, which gets the tokenizer's special tokens such as BOS, or ids, used as given.
+  std::variant<std::string, std::vector<Token>> prompt;
+  /// Unset runs until an end-of-sequence token or a full context.
+  std::optional<int> max_tokens;
+  /// Neither an end-of-sequence token nor a stop string ends the output before this many tokens.
+  int min_tokens = 0;
+  /// The output ends before the first of these.
+  std::vector<std::string> stop;
+  /// Carries on past end-of-sequence tokens.
+  bool ignore_eos = false;
+  SamplingOptions sampling;
+  /// The number of independent choices.
+  int n = 1;
+  /// 0 reports each token's logprob; up to 20 also reports that many likeliest alternatives.
+  std::optional<int> logprobs;
+  /// Reports the logprobs of the prompt's tokens. With `max_tokens` 0, nothing else is done.
+  bool echo = false;
+};
+
+}  // namespace cria

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cria/request.h"
+
+namespace cria {
+
+enum class FinishReason {
+  stop,    ///< An end-of-sequence token or a stop string.
+  length,  ///< `max_tokens`, or a full context.
+  cancelled,
+};
+
+/// Logprobs are natural logarithms, of the model's distribution before any sampling option.
+struct TokenLogprob {
+  Token token = 0;
+  float logprob = 0;
+};
+
+struct Choice {
+  std::string text;           ///< Valid UTF-8, without special tokens.
+  std::vector<Token> tokens;  ///< Includes a final end-of-sequence token.
+  FinishReason finish_reason = FinishReason::length;
+  std::vector<float> logprobs;                          ///< One for each token, if asked for.
+  std::vector<std::vector<TokenLogprob>> top_logprobs;  ///< Likewise; likeliest first.
+};
+
+struct Result {
+  std::vector<Choice> choices;
+  std::uint64_t seed = 0;
+  int prompt_tokens = 0;
+  int cached_tokens = 0;  ///< Prompt tokens whose keys and values an earlier request computed.
+  /// With `echo`, one for each prompt token. The first is empty: nothing predicts it.
+  std::vector<std::optional<float>> prompt_logprobs;
+};
+
+/// The next part of one choice. The parts of a choice join up to exactly that `Choice`.
+struct Delta {
+  int index = 0;     ///< Which choice.
+  std::string text;  ///< Valid UTF-8; empty while a character or a possible stop is incomplete.
+  std::vector<Token> tokens;
+  std::vector<float> logprobs;
+  std::vector<std::vector<TokenLogprob>> top_logprobs;
+  std::optional<FinishReason> finish_reason;  ///< Set in the choice's last part.
+};
+
+}  // namespace cria

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <iterator>
+#include <memory>
+#include <optional>
+
+#include "cria/export.h"
+#include "cria/result.h"
+
+namespace cria {
+
+class Channel;
+
+/// The output of one submitted request, as a range of `Delta`. Dropping it cancels the request.
+/// One thread reads it at a time; any thread may cancel it. It may outlive its engine.
+class CRIA_API Stream {
+ public:
+  class Iterator {
+   public:
+    using value_type = Delta;
+    using difference_type = std::ptrdiff_t;
+
+    explicit Iterator(Stream& stream) : stream_(&stream), delta_(stream.next()) {}
+    const Delta& operator*() const { return *delta_; }
+    const Delta* operator->() const { return &*delta_; }
+    Iterator& operator++() {
+      delta_ = stream_->next();
+      return *this;
+    }
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t) const { return !delta_; }
+
+   private:
+    Stream* stream_;
+    std::optional<Delta> delta_;
+  };
+
+  /// Streams come from `Engine::submit`.
+  explicit Stream(std::shared_ptr<Channel> channel);
+  Stream(Stream&& other) noexcept;
+  Stream& operator=(Stream&& other) noexcept;
+  ~Stream();
+
+  /// Waits for the next part; empty once every choice has finished. If the request failed, throws
+  /// its `Error` after the parts that came before the failure.
+  std::optional<Delta> next();
+
+  /// Waits for the end and returns the whole result, including the parts already read.
+  Result result();
+
+  /// Returns at once. Choices still running finish with `FinishReason::cancelled`.
+  void cancel() noexcept;
+
+  Iterator begin() { return Iterator(*this); }
+  static std::default_sentinel_t end() { return {}; }
+
+ private:
+  std::shared_ptr<Channel> channel_;
+};
+
+}  // namespace cria

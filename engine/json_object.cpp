@@ -1,0 +1,178 @@
+#include "engine/json_object.h"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <type_traits>
+#include <utility>
+
+#include "engine/checkpoint/mapped_file.h"
+
+namespace cria {
+namespace {
+
+using Json = nlohmann::json;
+
+// Printing and copying JSON recurse, so depth is bounded where it comes in.
+constexpr int kMaxDepth = 64;
+constexpr size_t kMaxFileBytes = size_t{64} << 20;
+
+std::string excerpt(const Json& value) {
+  constexpr size_t kLongest = 80;
+  std::string text = value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+  if (text.size() > kLongest) text = text.substr(0, kLongest) + "...";
+  return text;
+}
+
+std::string prefixed(const std::string& source, std::string_view problem) {
+  return source.empty() ? std::string(problem) : fmt::format("{}: {}", source, problem);
+}
+
+/// The library's parser callback would do this too, but takes quadratic time on wide objects.
+bool nests_too_deeply(const Json& value, int depth) {
+  if (!value.is_structured()) return false;
+  if (depth == kMaxDepth) return true;
+  return std::ranges::any_of(value,
+                             [&](const Json& child) { return nests_too_deeply(child, depth + 1); });
+}
+
+template <class T>
+struct Reader {
+  static constexpr const char* kExpected =
+      std::is_signed_v<T> ? "a 32-bit whole number" : "a whole number from 0 to 2^64 - 1";
+  static std::optional<T> read(const Json& value) {
+    const auto narrowed = [](auto wide) {
+      return std::in_range<T>(wide) ? std::optional(static_cast<T>(wide)) : std::nullopt;
+    };
+    if (value.is_number_unsigned()) return narrowed(value.get<uint64_t>());
+    if (value.is_number_integer()) return narrowed(value.get<int64_t>());
+    if (!value.is_number_float()) return std::nullopt;
+    // Programs that have only one type of number write 64.0.
+    const auto real = value.get<double>();
+    if (real != std::trunc(real) || std::fabs(real) > 0x1p53) return std::nullopt;
+    return narrowed(static_cast<int64_t>(real));
+  }
+};
+
+template <>
+struct Reader<bool> {
+  static constexpr const char* kExpected = "true or false";
+  static std::optional<bool> read(const Json& value) {
+    return value.is_boolean() ? std::optional(value.get<bool>()) : std::nullopt;
+  }
+};
+
+template <>
+struct Reader<double> {
+  static constexpr const char* kExpected = "a number";
+  static std::optional<double> read(const Json& value) {
+    return value.is_number() ? std::optional(value.get<double>()) : std::nullopt;
+  }
+};
+
+template <>
+struct Reader<std::string> {
+  static constexpr const char* kExpected = "a string";
+  static std::optional<std::string> read(const Json& value) {
+    return value.is_string() ? std::optional(value.get<std::string>()) : std::nullopt;
+  }
+};
+
+template <class T>
+void read_into(const JsonObject& object, const std::string& name, const Json& value, T& out) {
+  std::optional<T> read = Reader<T>::read(value);
+  if (!read) {
+    object.fail(fmt::format("{} must be {}, got {}", name, Reader<T>::kExpected, excerpt(value)));
+  }
+  out = *std::move(read);
+}
+
+template <class T>
+void read_into(const JsonObject& object, const std::string& name, const Json& value,
+               std::vector<T>& out) {
+  if (!value.is_array()) return read_into(object, name, value, out.emplace_back());
+  const std::string item_name = "each item of " + name;
+  for (const Json& item : value) read_into(object, item_name, item, out.emplace_back());
+}
+
+}  // namespace
+
+JsonObject::JsonObject(std::shared_ptr<const Json> value, std::string source, ErrorCode code)
+    : value_(std::move(value)), source_(std::move(source)), code_(code) {
+  if (!value_->is_object()) fail("expected a JSON object, got " + excerpt(*value_));
+}
+
+JsonObject JsonObject::parse(std::string_view text, std::string source, ErrorCode code) {
+  std::shared_ptr<const Json> value;
+  try {
+    value = std::make_shared<const Json>(Json::parse(text));
+  } catch (const Json::exception& error) {
+    // The library's text starts with its own tag and ends by quoting input of any length.
+    std::string_view cause = error.what();
+    cause.remove_prefix(cause.find(' ') + 1);
+    cause = cause.substr(0, std::min<size_t>(cause.find("; last read"), 200));
+    throw Error(code, prefixed(source, fmt::format("invalid JSON: {}", cause)));
+  }
+  if (nests_too_deeply(*value, 0)) {
+    throw Error(code, prefixed(source, fmt::format("JSON nests deeper than {}", kMaxDepth)));
+  }
+  return {std::move(value), std::move(source), code};
+}
+
+JsonObject JsonObject::read(const std::filesystem::path& path) {
+  const MappedFile file = map_file(path);
+  if (file.size > kMaxFileBytes) {
+    throw Error(ErrorCode::invalid_checkpoint,
+                fmt::format("{} is larger than {} MiB", path.string(), kMaxFileBytes >> 20));
+  }
+  return parse(file.text(), path.string(), ErrorCode::invalid_checkpoint);
+}
+
+const Json* JsonObject::find_raw(const std::string& key) const {
+  const auto found = value_->find(key);
+  return found == value_->end() || found->is_null() ? nullptr : &*found;
+}
+
+template <class T>
+std::optional<T> JsonObject::find(const std::string& key) const {
+  const Json* value = find_raw(key);
+  if (value == nullptr) return std::nullopt;
+  T out{};
+  read_into(*this, key, *value, out);
+  return out;
+}
+
+template std::optional<bool> JsonObject::find(const std::string&) const;
+template std::optional<int> JsonObject::find(const std::string&) const;
+template std::optional<uint64_t> JsonObject::find(const std::string&) const;
+template std::optional<double> JsonObject::find(const std::string&) const;
+template std::optional<std::string> JsonObject::find(const std::string&) const;
+template std::optional<std::vector<int>> JsonObject::find(const std::string&) const;
+template std::optional<std::vector<uint64_t>> JsonObject::find(const std::string&) const;
+template std::optional<std::vector<std::string>> JsonObject::find(const std::string&) const;
+
+std::optional<JsonObject> JsonObject::find_object(const std::string& key) const {
+  const Json* value = find_raw(key);
+  if (value == nullptr) return std::nullopt;
+  return JsonObject({value_, value}, prefixed(source_, quote(key)), code_);
+}
+
+std::vector<std::string> JsonObject::keys() const {
+  std::vector<std::string> names;
+  for (const auto& item : value_->items()) names.push_back(item.key());
+  return names;
+}
+
+void JsonObject::fail(std::string_view problem) const {
+  throw Error(code_, prefixed(source_, problem));
+}
+
+void JsonObject::fail_unsupported(std::string_view problem) const {
+  throw Error(ErrorCode::unsupported, prefixed(source_, problem));
+}
+
+std::string quote(std::string_view text) { return excerpt(Json(text)); }
+
+}  // namespace cria

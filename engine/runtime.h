@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "cria/info.h"
+#include "cria/options.h"
+#include "cria/tokenizer.h"
+#include "engine/backend/backend.h"
+#include "engine/channel.h"
+#include "engine/decoding/job.h"
+
+namespace cria {
+
+class Scheduler;
+
+/// What is behind `Engine`: a thread that owns the device and repeats schedule, run, update.
+/// All device calls happen on it, so the caller's own CUDA state is never touched.
+class Runtime {
+ public:
+  enum class WhenFull { wait, refuse };
+
+  Runtime(const Checkpoint& checkpoint, std::shared_ptr<const tokenizer::Tokenizer> tokenizer,
+          const EngineOptions& options);
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  ~Runtime() { stop(); }
+
+  [[nodiscard]] Job prepare(const Request& request) const { return make_job(request, context()); }
+  std::shared_ptr<Channel> submit(Job job, WhenFull when_full);
+
+  [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
+  [[nodiscard]] const ModelInfo& info() const { return info_; }
+  [[nodiscard]] Statistics statistics() const;
+
+ private:
+  [[nodiscard]] JobContext context() const;
+  void describe(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo& backend);
+  void serve(Backend& backend, Scheduler& scheduler);
+  bool read_mail(Scheduler& scheduler, bool wait);
+  void record_statistics(const Backend& backend, const Scheduler& scheduler, int64_t steps);
+  void fail_everything(Scheduler& scheduler, const Error& error);
+  void stop();
+
+  Tokenizer tokenizer_;
+  GenerationConfig generation_;
+  int max_queue_;
+  ModelInfo info_;
+  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+  std::vector<std::shared_ptr<Channel>> arrivals_;  // the engine's thread's own
+
+  mutable std::mutex statistics_mutex_;
+  Statistics statistics_;
+  std::thread thread_;
+};
+
+}  // namespace cria

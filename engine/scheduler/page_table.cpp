@@ -1,0 +1,46 @@
+#include "engine/scheduler/page_table.h"
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+namespace cria {
+
+PagePool::PagePool(int pages) : free_(pages), holders_(pages) {
+  std::iota(free_.rbegin(), free_.rend(), 0);
+}
+
+int32_t PagePool::take() {
+  const int32_t page = free_.back();
+  free_.pop_back();
+  share(page);
+  return page;
+}
+
+void PagePool::release(int32_t page) {
+  if (--holders_[page] == 0) free_.push_back(page);
+}
+
+int PageTable::shortfall(int tokens) const {
+  return std::max(0, ceil_div(tokens, kPageTokens) - static_cast<int>(pages_.size()));
+}
+
+void PageTable::grow(int tokens) {
+  for (int missing = shortfall(tokens); missing > 0; --missing) pages_.push_back(pool_.take());
+}
+
+std::optional<PageCopy> PageTable::fork(const PageTable& parent, int tokens) {
+  const int full = tokens / kPageTokens;
+  pages_.assign(parent.pages_.begin(), parent.pages_.begin() + full);
+  for (const int32_t page : pages_) pool_.share(page);
+  if (tokens % kPageTokens == 0) return std::nullopt;
+  grow(tokens);
+  return PageCopy{parent.pages_[full], pages_.back()};
+}
+
+void PageTable::clear() {
+  for (const int32_t page : std::views::reverse(pages_)) pool_.release(page);
+  pages_.clear();
+}
+
+}  // namespace cria

@@ -1,0 +1,28 @@
+#include "cria/stream.h"
+
+#include <utility>
+
+#include "engine/channel.h"
+
+namespace cria {
+
+Stream::Stream(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
+Stream::Stream(Stream&& other) noexcept = default;
+Stream::~Stream() { cancel(); }
+
+Stream& Stream::operator=(Stream&& other) noexcept {
+  if (this != &other) {
+    cancel();
+    channel_ = std::move(other.channel_);
+  }
+  return *this;
+}
+
+std::optional<Delta> Stream::next() { return channel_->next(); }
+Result Stream::result() { return channel_->result(); }
+
+void Stream::cancel() noexcept {
+  if (channel_) channel_->cancel();
+}
+
+}  // namespace cria

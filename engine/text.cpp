@@ -1,0 +1,74 @@
+#include "engine/text.h"
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <utility>
+
+#include "cria/tokenizer.h"
+#include "engine/errors.h"
+#include "tokenizer/stream_decoder.h"
+#include "tokenizer/unicode.h"
+
+namespace cria {
+namespace {
+
+// Some millions of tokens: beyond any context, and refused without the seconds that it would take.
+constexpr size_t kMaxTextBytes = size_t{16} << 20;
+
+ErrorCode code_of(tokenizer::LoadError::Kind kind) {
+  using Kind = tokenizer::LoadError::Kind;
+  if (kind == Kind::missing) return ErrorCode::not_found;
+  return kind == Kind::unsupported ? ErrorCode::unsupported : ErrorCode::invalid_checkpoint;
+}
+
+template <class Call>
+auto naming_bad_text(std::string_view what, const Call& call) {
+  try {
+    return call();
+  } catch (const std::invalid_argument& error) {
+    throw Error(ErrorCode::invalid_request, fmt::format("{}: {}", what, error.what()));
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const tokenizer::Tokenizer> load_tokenizer(const std::filesystem::path& folder) {
+  try {
+    return tokenizer::load(folder);
+  } catch (const tokenizer::LoadError& error) {
+    throw Error(code_of(error.kind()), error.what());
+  }
+}
+
+void require_utf8(std::string_view text, std::string_view what) {
+  naming_bad_text(what, [&] { tokenizer::require_utf8(text); });
+}
+
+std::vector<Token> encode(const tokenizer::Tokenizer& tokenizer, std::string_view text,
+                          bool add_special_tokens, std::string_view what) {
+  if (text.size() > kMaxTextBytes) {
+    throw Error(ErrorCode::invalid_request,
+                fmt::format("{} is longer than {} MiB", what, kMaxTextBytes >> 20));
+  }
+  return naming_bad_text(what, [&] { return tokenizer.encode(text, add_special_tokens); });
+}
+
+Tokenizer::Tokenizer(const std::filesystem::path& folder)
+    : Tokenizer(throwing_only_errors([&] { return load_tokenizer(folder); })) {}
+
+Tokenizer::Tokenizer(std::shared_ptr<const tokenizer::Tokenizer> implementation)
+    : implementation_(std::move(implementation)) {}
+
+std::vector<Token> Tokenizer::tokenize(std::string_view text, bool add_special_tokens) const {
+  return throwing_only_errors(
+      [&] { return encode(*implementation_, text, add_special_tokens, "the text"); });
+}
+
+std::string Tokenizer::detokenize(std::span<const Token> tokens) const {
+  return throwing_only_errors([&] { return tokenizer::decode(*implementation_, tokens); });
+}
+
+std::string_view Tokenizer::token_bytes(Token token) const { return implementation_->bytes(token); }
+
+}  // namespace cria

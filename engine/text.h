@@ -1,0 +1,23 @@
+#pragma once
+
+// The tokenizer's calls, with its failures as `Error`.
+
+#include <filesystem>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "cria/request.h"
+#include "tokenizer/tokenizer.h"
+
+namespace cria {
+
+std::shared_ptr<const tokenizer::Tokenizer> load_tokenizer(const std::filesystem::path& folder);
+
+/// `what` names the text in a message, such as "the prompt".
+void require_utf8(std::string_view text, std::string_view what);
+
+std::vector<Token> encode(const tokenizer::Tokenizer& tokenizer, std::string_view text,
+                          bool add_special_tokens, std::string_view what);
+
+}  // namespace cria
