@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+
+#include "kernels/cpu/thread_pool.h"
+#include "tools/bench/sampler_rig.h"
+
+namespace cria::bench {
+
+class CpuSamplerRig final : public SamplerRig {
+ public:
+  CpuSamplerRig(const SamplerInput& input, int threads);
+
+  [[nodiscard]] std::string device_name() const override;
+  void set_rows(const std::vector<SampleRow>& rows) override { input_.rows = rows; }
+  SamplerOutput run(SamplerMethod method) override;
+  double time(SamplerMethod method, int iterations) override;
+
+  /// [rows][vocab_size]
+  [[nodiscard]] std::vector<float>& logits() { return input_.logits; }
+
+ private:
+  void sample(SamplerMethod method);
+  void sample_by_full_sort();
+
+  cpu::ThreadPool pool_;
+  SamplerInput input_;
+  std::vector<float> adjusted_;
+  SamplerOutput output_;
+};
+
+template <class Call>
+double seconds_each(int iterations, const Call& call) {
+  const auto start = std::chrono::steady_clock::now();
+  for (int i = 0; i < iterations; ++i) call();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
+         iterations;
+}
+
+}  // namespace cria::bench

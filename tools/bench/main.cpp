@@ -1,0 +1,77 @@
+#include <algorithm>
+#include <exception>
+
+#include "tools/bench/settings.h"
+#include "tools/cli/console.h"
+#include "tools/cli/engine_flags.h"
+
+namespace cria::bench {
+namespace {
+
+void add_flags(CLI::App& app, Settings& settings) {
+  cli::add_model_flags(app, settings.model, settings.engine);
+  const auto add_count = [&](const char* name, auto& value, const char* help, int least, int most) {
+    return app.add_option(name, value, help)->capture_default_str()->check(CLI::Range(least, most));
+  };
+  CLI::Option* shape =
+      app.add_option("--shape", settings.shape, "Random weights in place of a model")
+          ->check(CLI::IsMember({"llama-3.2-1b", "llama-3.1-8b"}))
+          ->excludes("--model");
+  add_count("--layers", settings.layers, "Layers of the shape; 0 is all", 0, 1024)->needs(shape);
+  add_count("--batch", settings.batches, "Batch sizes", 1, 4096)->delimiter(',');
+  add_count("--tokens", settings.tokens, "Tokens that each sequence generates", 2, 1 << 20);
+  add_count("--prompt-tokens", settings.prompt_tokens, "Tokens in each prompt", 1, 1 << 20);
+  add_count("--repeats", settings.repeats, "Interleaved repeats of each measurement", 1, 1000);
+  app.add_option("--temperature", settings.temperature, "Of nucleus sampling")
+      ->capture_default_str()
+      ->check(CLI::Range(1e-6, 1e6));
+  app.add_option("--top-p", settings.top_p, "Of nucleus sampling")
+      ->capture_default_str()
+      ->check(CLI::Range(1e-6, 1.0));
+  app.add_flag("--json", settings.json, "Print one JSON object");
+  cli::add_engine_flags(app, settings.engine);
+
+  CLI::Option* sampler = app.add_flag("--sampler", settings.sampler, "Time the sampler alone")
+                             ->excludes("--model", "--shape")
+                             ->group("Sampler");
+  const auto add_subset = [&](const char* name, std::vector<std::string>& values,
+                              const char* help) {
+    return app.add_option(name, values, help)->delimiter(',')->check(CLI::IsMember(values));
+  };
+  for (CLI::Option* option :
+       {add_count("--vocab-size", settings.vocab_size, "Logits in a row", 2, 1 << 20),
+        add_count("--iterations", settings.iterations, "Runs in one timing", 1, 1000),
+        add_subset("--logits", settings.logits, "Kinds of logits; all by default"),
+        add_subset("--methods", settings.methods, "Samplers; all by default")}) {
+    option->needs(sampler)->group("Sampler");
+  }
+}
+
+void run(int argc, const char* const* argv) {
+  Settings settings;
+  CLI::App app("Compares greedy with nucleus throughput, or times the sampler alone.",
+               "cria-bench");
+  add_flags(app, settings);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& asked) {
+    app.exit(asked);
+    return;
+  }
+  if (settings.sampler) return measure_sampler(settings);
+  if (app.count("--max-batch") == 0) settings.engine.max_batch = std::ranges::max(settings.batches);
+  measure_throughput(settings);
+}
+
+}  // namespace
+}  // namespace cria::bench
+
+int main(int argc, char** argv) {
+  try {
+    cria::bench::run(argc, argv);
+    return 0;
+  } catch (const std::exception& error) {
+    cria::cli::report(error.what());
+    return 1;
+  }
+}

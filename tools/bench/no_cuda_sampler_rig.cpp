@@ -1,0 +1,7 @@
+#include "tools/bench/sampler_rig.h"
+
+namespace cria::bench {
+
+std::unique_ptr<SamplerRig> make_cuda_sampler_rig(const SamplerInput&, int) { return nullptr; }
+
+}  // namespace cria::bench

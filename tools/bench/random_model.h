@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "engine/checkpoint/checkpoint.h"
+#include "tokenizer/tokenizer.h"
+
+namespace cria::bench {
+
+/// "llama-3.2-1b" or "llama-3.1-8b".
+ModelConfig named_shape(std::string_view name);
+
+/// Random bf16 weights, which cost a device exactly what real ones do.
+Checkpoint random_checkpoint(const ModelConfig& config);
+
+/// Has every id below `size`, and no text.
+std::shared_ptr<const tokenizer::Tokenizer> textless_tokenizer(int size);
+
+}  // namespace cria::bench

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "cria/hub.h"
+#include "cria/options.h"
+
+namespace cria::bench {
+
+struct Settings {
+  std::string model{hub::kDefaultModel};
+  std::string shape;
+  int layers = 0;  ///< Of the shape; 0 is all.
+  EngineOptions engine;
+  std::vector<int> batches = {1, 8, 64};
+  int tokens = 128;
+  int prompt_tokens = 32;
+  int repeats = 5;
+  double temperature = 0.6;
+  double top_p = 0.9;
+  bool json = false;
+
+  bool sampler = false;
+  int vocab_size = 128256;
+  int iterations = 20;
+  std::vector<std::string> logits = {"peaked", "flat"};
+  std::vector<std::string> methods = {"greedy", "select", "full_sort", "on_host"};
+};
+
+inline double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
+}
+
+/// Greedy against nucleus decoding, through the whole engine.
+void measure_throughput(const Settings& settings);
+
+/// The sampler alone, beside the other ways to do its work.
+void measure_sampler(const Settings& settings);
+
+}  // namespace cria::bench

@@ -1,0 +1,179 @@
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <chrono>
+#include <stdexcept>
+
+#include "cria/stream.h"
+#include "engine/runtime.h"
+#include "engine/text.h"
+#include "tools/bench/random_model.h"
+#include "tools/bench/settings.h"
+#include "tools/cli/console.h"
+
+namespace cria::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Clock = std::chrono::steady_clock;
+
+// Prose, so that a real model's logits are as peaked as they are in use.
+constexpr std::string_view kPromptText =
+    "The ferry left the harbour an hour before dawn, and by the time the sun was up the islands "
+    "had "
+    "come into view. Most of the passengers slept, but an old woman at the rail was telling anyone "
+    "who would listen about the winter when the whole bay froze and people walked to market. ";
+
+double seconds_between(Clock::time_point start, Clock::time_point end) {
+  return std::chrono::duration<double>(end - start).count();
+}
+
+std::unique_ptr<Runtime> open_runtime(const Settings& settings) {
+  EngineOptions options = settings.engine;
+  options.on_log = cli::report;
+  if (options.kv_tokens == 0) {
+    // Exactly enough, so that nothing waits or is preempted.
+    const int64_t needed = int64_t{std::ranges::max(settings.batches)} *
+                           round_up(settings.prompt_tokens + settings.tokens, kPageTokens);
+    options.kv_tokens = static_cast<int>(std::min<int64_t>(needed, INT32_MAX));
+  }
+  if (options.max_context == 0) options.max_context = settings.prompt_tokens + settings.tokens;
+  if (settings.shape.empty()) {
+    const std::filesystem::path folder = cli::fetch_model(settings.model);
+    const Checkpoint checkpoint = open_checkpoint(folder);
+    return std::make_unique<Runtime>(checkpoint, load_tokenizer(folder), options);
+  }
+  ModelConfig config = named_shape(settings.shape);
+  if (settings.layers > 0) config.layers = settings.layers;
+  return std::make_unique<Runtime>(random_checkpoint(config), textless_tokenizer(config.vocab_size),
+                                   options);
+}
+
+std::vector<Job> make_jobs(const Runtime& runtime, const Settings& settings, int batch,
+                           double temperature) {
+  const std::vector<Token> text = runtime.tokenizer().tokenize(kPromptText, false);
+  std::vector<Job> jobs;
+  for (int index = 0; index < batch; ++index) {
+    std::vector<Token> prompt(settings.prompt_tokens);
+    for (size_t i = 0; i < prompt.size(); ++i) prompt[i] = text[(index + i) % text.size()];
+    jobs.push_back(runtime.prepare({.prompt = prompt,
+                                    .max_tokens = settings.tokens,
+                                    .ignore_eos = true,
+                                    .sampling = {.temperature = temperature,
+                                                 .top_k = 0,
+                                                 .top_p = settings.top_p,
+                                                 .min_p = 0,
+                                                 .repetition_penalty = 1,
+                                                 .seed = index}}));
+  }
+  return jobs;
+}
+
+/// The measurements of one way of decoding, one for each repeat.
+struct Series {
+  std::vector<double> tokens_per_second;
+  std::vector<double> first_token_seconds;
+  std::vector<double> bytes_per_token;
+
+  [[nodiscard]] Json summary() const {
+    return {{"tokens_per_second", median(tokens_per_second)},
+            {"first_token_ms", 1e3 * median(first_token_seconds)},
+            {"bytes_to_host_per_token", median(bytes_per_token)}};
+  }
+};
+
+/// Decoding is timed from when every sequence has its first token.
+void run_once(Runtime& runtime, std::vector<Job> jobs, Series& series) {
+  const Statistics before = runtime.statistics();
+  const Clock::time_point start = Clock::now();
+  std::vector<Stream> streams;
+  streams.reserve(jobs.size());
+  for (Job& job : jobs)
+    streams.emplace_back(runtime.submit(std::move(job), Runtime::WhenFull::wait));
+  streams.front().next();
+  series.first_token_seconds.push_back(seconds_between(start, Clock::now()));
+  if (streams.size() > 1) streams.back().next();
+
+  const int64_t prefilled = runtime.statistics().generated_tokens;
+  const Clock::time_point decode_start = Clock::now();
+  for (auto stream = streams.rbegin(); stream != streams.rend(); ++stream) stream->result();
+  const double seconds = seconds_between(decode_start, Clock::now());
+
+  const Statistics after = runtime.statistics();
+  if (after.generated_tokens == prefilled) {
+    throw std::invalid_argument("the run was too short to time; raise --tokens");
+  }
+  series.tokens_per_second.push_back(static_cast<double>(after.generated_tokens - prefilled) /
+                                     seconds);
+  series.bytes_per_token.push_back(
+      static_cast<double>(after.bytes_to_host - before.bytes_to_host) /
+      static_cast<double>(after.generated_tokens - before.generated_tokens));
+}
+
+Json compare(Runtime& runtime, const Settings& settings, int batch) {
+  const std::vector<Job> greedy_jobs = make_jobs(runtime, settings, batch, 0);
+  const std::vector<Job> nucleus_jobs = make_jobs(runtime, settings, batch, settings.temperature);
+  // Reads the weights in and captures the graphs.
+  Series warm_up;
+  run_once(runtime, greedy_jobs, warm_up);
+  run_once(runtime, nucleus_jobs, warm_up);
+
+  Series greedy;
+  Series nucleus;
+  std::vector<double> ratios;
+  for (int repeat = 0; repeat < settings.repeats; ++repeat) {
+    // Each goes first in turn, so that a drift in the machine's speed favours neither.
+    if (repeat % 2 == 0) run_once(runtime, greedy_jobs, greedy);
+    run_once(runtime, nucleus_jobs, nucleus);
+    if (repeat % 2 == 1) run_once(runtime, greedy_jobs, greedy);
+    ratios.push_back(nucleus.tokens_per_second.back() / greedy.tokens_per_second.back());
+  }
+  return {{"batch", batch},
+          {"greedy", greedy.summary()},
+          {"nucleus", nucleus.summary()},
+          {"ratio", median(ratios)},
+          {"ratio_min", std::ranges::min(ratios)},
+          {"ratio_max", std::ranges::max(ratios)}};
+}
+
+std::string table_row(const Json& result) {
+  const Json& nucleus = result["nucleus"];
+  return fmt::format(
+      "{:>5} {:>13.1f} {:>14.1f} {:>6.3f} {:>7.3f}-{:.3f} {:>15.1f} {:>14.1f}\n",
+      result["batch"].get<int>(), result["greedy"]["tokens_per_second"].get<double>(),
+      nucleus["tokens_per_second"].get<double>(), result["ratio"].get<double>(),
+      result["ratio_min"].get<double>(), result["ratio_max"].get<double>(),
+      nucleus["first_token_ms"].get<double>(), nucleus["bytes_to_host_per_token"].get<double>());
+}
+
+}  // namespace
+
+void measure_throughput(const Settings& settings) {
+  const std::unique_ptr<Runtime> runtime = open_runtime(settings);
+  const ModelInfo& info = runtime->info();
+  const std::string& model = settings.shape.empty() ? settings.model : settings.shape;
+  Json report = {{"model", model},
+                 {"layers", info.layers},
+                 {"device", info.device},
+                 {"device_name", info.device_name},
+                 {"dtype", info.dtype},
+                 {"prompt_tokens", settings.prompt_tokens},
+                 {"tokens", settings.tokens},
+                 {"repeats", settings.repeats},
+                 {"temperature", settings.temperature},
+                 {"top_p", settings.top_p}};
+  if (!settings.json) {
+    cli::print(fmt::format(
+        "{} ({}) on {} ({}): {} + {} tokens, median of {}\n"
+        "batch  greedy tok/s  nucleus tok/s  ratio        spread  first token ms  host B/token\n",
+        model, info.dtype, info.device, info.device_name, settings.prompt_tokens, settings.tokens,
+        settings.repeats));
+  }
+  for (const int batch : settings.batches) {
+    report["results"].push_back(compare(*runtime, settings, batch));
+    if (!settings.json) cli::print(table_row(report["results"].back()));
+  }
+  if (settings.json) cli::print(report.dump() + "\n");
+}
+
+}  // namespace cria::bench

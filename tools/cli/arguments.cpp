@@ -1,0 +1,132 @@
+#include "tools/cli/arguments.h"
+
+#include <nlohmann/json.hpp>
+
+#include <charconv>
+
+#include "cria/json.h"
+#include "tools/cli/engine_flags.h"
+
+namespace cria::cli {
+namespace {
+
+/// The same JSON as in a request, through the same parser.
+std::map<Token, double> parse_logit_bias(const std::string& text) {
+  const auto entries = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!entries.is_object()) {
+    throw CLI::ValidationError("--logit-bias", R"(expected a JSON object, such as {"42": -5})");
+  }
+  const nlohmann::json request = {{"prompt", ""}, {"logit_bias", entries}};
+  return json::parse_request(request.dump()).sampling.logit_bias;
+}
+
+/// CLI11 would wrap a negative or oversized seed around.
+uint64_t parse_seed(const std::string& text) {
+  uint64_t seed = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    throw CLI::ValidationError("--seed", "expected a whole number from 0 to 2^64 - 1");
+  }
+  return seed;
+}
+
+void add_sampling_flags(CLI::App& command, Request& request) {
+  SamplingOptions& sampling = request.sampling;
+  const std::string group = "Sampling (unset: the checkpoint's default, else the one in brackets)";
+  const auto add = [&](const char* name, auto& value, const char* help) {
+    command.add_option(name, value, help)->group(group);
+  };
+  add("--temperature", sampling.temperature, "0 or less is greedy [0.6]");
+  add("--top-k", sampling.top_k, "Keep the k likeliest tokens [0: off]");
+  add("--top-p", sampling.top_p, "Keep the likeliest tokens that make up this mass [0.9]");
+  add("--min-p", sampling.min_p, "Keep tokens this likely beside the likeliest [0: off]");
+  command
+      .add_flag_callback(
+          "--temperature-last", [&] { sampling.temperature_last = true; },
+          "Apply the temperature after the filters")
+      ->group(group);
+  add("--repetition-penalty", sampling.repetition_penalty, "Over prompt and output [1: off]");
+  add("--frequency-penalty", sampling.frequency_penalty, "For each use in the output [0: off]");
+  add("--presence-penalty", sampling.presence_penalty, "For any use in the output [0: off]");
+  add("--no-repeat-ngram-size", sampling.no_repeat_ngram_size, "Repeat no run this long [0: off]");
+  add("--min-tokens", request.min_tokens, "Do not end before this many tokens [0]");
+  command
+      .add_option_function<std::string>(
+          "--logit-bias",
+          [&](const std::string& text) { sampling.logit_bias = parse_logit_bias(text); },
+          R"(Added to logits, by token id: '{"42": -5}')")
+      ->type_name("JSON")
+      ->group(group);
+  command
+      .add_option_function<std::string>(
+          "--seed", [&](const std::string& text) { sampling.seed = parse_seed(text); },
+          "Makes the draws repeatable [a fresh one]")
+      ->type_name("UINT")
+      ->group(group);
+}
+
+void add_output_flags(CLI::App& command, Arguments& arguments) {
+  Request& request = arguments.request;
+  command.add_option("--max-tokens", request.max_tokens, "Unset runs to the end of the text");
+  command.add_option("--stop", request.stop, "End before this text; may be repeated")
+      ->allow_extra_args(false);
+  command.add_flag("--ignore-eos", request.ignore_eos, "Carry on past the end of the text");
+  command.add_option("--n", request.n, "The number of independent continuations");
+  command.add_flag("--json", arguments.json, "Print the result object");
+  command.add_option("--logprobs", request.logprobs,
+                     "Report each token's logprob and this many alternatives; implies --json");
+  command.add_flag("--echo", request.echo, "Report the prompt's logprobs; implies --json");
+  command.add_option_function<std::string>(
+      "--id", [&](const std::string& text) { arguments.id = nlohmann::json(text).dump(); },
+      "Copied to the result; implies --json");
+}
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
+  Arguments arguments;
+  CLI::App app("Generates text from Hugging Face LLaMA-style checkpoints.", "cria");
+  app.set_version_flag("--version", "cria " CRIA_VERSION);
+  app.require_subcommand(0, 1);
+
+  const auto add_command = [&](Command command, const char* name, const char* help,
+                               const char* operand, const char* operand_help) -> CLI::App& {
+    CLI::App& added = *app.add_subcommand(name, help);
+    added.callback([&arguments, command] { arguments.command = command; });
+    added.add_option(operand, arguments.operand, operand_help)->required();
+    add_model_flags(added, arguments.model, arguments.engine);
+    if (command != Command::tokenize) add_engine_flags(added, arguments.engine);
+    return added;
+  };
+  CLI::App& generate = add_command(Command::generate, "generate", "Stream a prompt's continuation",
+                                   "PROMPT", "The text to continue");
+  add_output_flags(generate, arguments);
+  add_sampling_flags(generate, arguments.request);
+
+  add_command(Command::batch, "batch", "Run a file of JSON requests, printing a result a line",
+              "FILE", "One request a line; - is standard input");
+  add_command(Command::tokenize, "tokenize", "Print the ids of a text, as a prompt would have them",
+              "TEXT", "The text to encode");
+
+  CLI::App& explain = add_command(Command::explain, "explain",
+                                  "Show the next token's odds and what each filter cuts", "PROMPT",
+                                  "The text before the token");
+  explain.add_option("--rows", arguments.rows, "How many tokens to show")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 1000));
+  add_sampling_flags(explain, arguments.request);
+
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) throw CLI::CallForHelp();
+  } catch (const CLI::Success& asked) {
+    app.exit(asked);
+    return std::nullopt;
+  }
+  Request& request = arguments.request;
+  request.prompt = arguments.operand;
+  arguments.json |= request.logprobs || request.echo || !arguments.id.empty();
+  return arguments;
+}
+
+}  // namespace cria::cli

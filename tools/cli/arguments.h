@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cria/hub.h"
+#include "cria/options.h"
+#include "cria/request.h"
+
+namespace cria::cli {
+
+enum class Command { generate, batch, tokenize, explain };
+
+struct Arguments {
+  Command command = Command::generate;
+  std::string model{hub::kDefaultModel};
+  EngineOptions engine;
+  std::string operand;  ///< The prompt, the text or the file.
+  Request request;
+  std::string id;  ///< JSON text, or empty.
+  bool json = false;
+  int rows = 15;
+};
+
+/// Empty if the help or the version was printed instead. Throws on a mistake.
+std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
+
+}  // namespace cria::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tools/cli/arguments.h"
+
+/// Each returns the exit status, or throws.
+namespace cria::cli {
+
+int run_generate(const Arguments& arguments);
+int run_batch(const Arguments& arguments);
+int run_explain(const Arguments& arguments);
+
+}  // namespace cria::cli

@@ -1,0 +1,67 @@
+#include "tools/cli/console.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "cria/hub.h"
+
+namespace cria::cli {
+namespace {
+
+/// Redraws one line on a terminal. In a log it writes a line every quarter of the way.
+class ProgressBar {
+ public:
+  ProgressBar() = default;
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() {
+    if (terminal_ && shown_ != kNothing) std::fputc('\n', stderr);
+  }
+
+  void update(const hub::Progress& progress) {
+    constexpr int kWidth = 25;
+    const bool done = progress.received_bytes == progress.total_bytes;
+    const auto received = static_cast<double>(progress.received_bytes);
+    const auto total = static_cast<double>(progress.total_bytes);
+    const int percent = done ? 100 : total > 0 ? static_cast<int>(100 * received / total) : 0;
+    const int step = terminal_ ? percent : percent / 25;
+    if (!done && (step == shown_ || (!terminal_ && step == 0))) return;
+    shown_ = done ? kNothing : step;
+    fmt::print(stderr, "{}{:<28.28} [{:<{}}] {:3}% of {:.1f} MB{}", terminal_ ? "\r" : "",
+               progress.file, std::string(std::min(percent, 100) * kWidth / 100, '#'), kWidth,
+               percent, total / 1e6, done || !terminal_ ? "\n" : "");
+  }
+
+ private:
+  static constexpr int kNothing = -1;
+  bool terminal_ = isatty(STDERR_FILENO) != 0;
+  int shown_ = kNothing;
+};
+
+}  // namespace
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write the output");
+  }
+}
+
+void report(std::string_view message) {
+  const std::string line = fmt::format("cria: {}\n", message);
+  std::fputs(line.c_str(), stderr);
+}
+
+std::filesystem::path fetch_model(const std::string& model, bool weights) {
+  ProgressBar bar;
+  hub::Options options;
+  options.weights = weights;
+  options.on_progress = [&](const hub::Progress& progress) { bar.update(progress); };
+  return hub::resolve(model, options);
+}
+
+}  // namespace cria::cli

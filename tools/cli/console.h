@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cria/options.h"
+
+namespace cria::cli {
+
+/// Writes to standard output at once, and throws if that fails.
+void print(std::string_view text);
+
+/// Writes one line to standard error.
+void report(std::string_view message);
+
+/// The checkpoint folder for a folder or a Hub name, with a progress bar while it downloads.
+std::filesystem::path fetch_model(const std::string& model, bool weights = true);
+
+/// Holds the engine's notices back until the work has been accepted, so that a failure to start is
+/// the only line on standard error.
+class Notices {
+ public:
+  /// The options may be used for as long as this object lives.
+  EngineOptions attach(EngineOptions options) {
+    options.on_log = [this](std::string_view line) { lines_.emplace_back(line); };
+    return options;
+  }
+
+  void show() const {
+    for (const std::string& line : lines_) report(line);
+  }
+
+ private:
+  std::vector<std::string> lines_;
+};
+
+}  // namespace cria::cli

@@ -1,0 +1,44 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <exception>
+
+#include "cria/tokenizer.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/console.h"
+
+namespace cria::cli {
+namespace {
+
+int run_tokenize(const Arguments& arguments) {
+  const Tokenizer tokenizer(fetch_model(arguments.model, /*weights=*/false));
+  print(fmt::format("[{}]\n", fmt::join(tokenizer.tokenize(arguments.operand), ", ")));
+  return 0;
+}
+
+int run(const Arguments& arguments) {
+  switch (arguments.command) {
+    case Command::batch:
+      return run_batch(arguments);
+    case Command::tokenize:
+      return run_tokenize(arguments);
+    case Command::explain:
+      return run_explain(arguments);
+    case Command::generate:
+      break;
+  }
+  return run_generate(arguments);
+}
+
+}  // namespace
+}  // namespace cria::cli
+
+int main(int argc, char** argv) {
+  try {
+    const auto arguments = cria::cli::parse_arguments(argc, argv);
+    return arguments ? cria::cli::run(*arguments) : 0;
+  } catch (const std::exception& error) {
+    cria::cli::report(error.what());
+    return 1;
+  }
+}
