@@ -25,6 +25,7 @@ add_library(cria_core STATIC
   decoding/choice_writer.cpp
   decoding/explain.cpp
   decoding/job.cpp
+  decoding/sampling_options.cpp
   decoding/stop_strings.cpp
   engine.cpp
   json.cpp
@@ -55,8 +56,11 @@ if(CRIA_HAS_CUDA)
   target_link_libraries(cria_cuda PRIVATE
     cria_common cria_cuda_resources CUDA::cublas ${CMAKE_DL_LIBS})
   target_link_options(cria_cuda PRIVATE LINKER:--no-undefined)
-  # Whatever links the library gets the module built too.
-  add_dependencies(cria_core cria_cuda)
+
+  add_library(cria_cuda_probe MODULE backend/cuda/probe_module.cpp)
+  target_link_libraries(cria_cuda_probe PRIVATE cria_common CUDA::cudart)
+  # Whatever links the library gets the modules built too.
+  add_dependencies(cria_core cria_cuda cria_cuda_probe)
 endif()
 
 add_subdirectory(hub)

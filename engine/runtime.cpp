@@ -7,6 +7,7 @@
 #include <future>
 #include <utility>
 
+#include "engine/decoding/sampling_options.h"
 #include "engine/errors.h"
 #include "engine/scheduler/scheduler.h"
 
@@ -75,7 +76,7 @@ Runtime::Runtime(const Checkpoint& checkpoint,
       generation_(checkpoint.generation),
       max_queue_(options.max_queue) {
   check_options(options, checkpoint.config);
-  check_defaults(generation_);
+  check_defaults(generation_.sampling);
   const BackendOptions settings = backend_options(options, checkpoint, *tokenizer_.implementation_);
 
   std::string why_not_cuda;

@@ -13,3 +13,12 @@ endfunction()
 
 add_subdirectory(tokenizer)
 add_subdirectory(hub)
+
+add_library(cria_test_support STATIC
+  support/reference_model.cpp support/reference_sampler.cpp support/tiny_model.cpp)
+target_link_libraries(cria_test_support PUBLIC cria_core cria_sampler_rig)
+target_compile_options(cria_test_support PRIVATE -O1)
+
+add_subdirectory(kernels)
+add_subdirectory(engine)
+add_subdirectory(tools)

@@ -1,5 +1,8 @@
 #pragma once
 
+// The CUDA back end is two modules beside the library. The probe links only the CUDA runtime, so a
+// machine with no usable GPU never pays the 150 MB that loading cuBLAS costs.
+
 #include <memory>
 #include <string>
 
@@ -7,15 +10,18 @@
 
 namespace cria {
 
-/// What the CUDA module exports, under the name `kCudaModuleSymbol`.
-struct CudaModule {
-  /// The module shares C++ types with the library, so they must be of one release.
+/// What a module exports, under the name `kModuleSymbol`.
+template <class Function>
+struct Module {
+  /// Modules share C++ types with the library, so they must be of one release.
   const char* version;
-  /// Why this GPU cannot be used; empty if it can.
-  std::string (*why_unusable)(int ordinal);
-  std::unique_ptr<Backend> (*open)(int ordinal, const Checkpoint&, const BackendOptions&);
+  Function* call;
 };
 
-inline constexpr const char* kCudaModuleSymbol = "cria_cuda_module";
+inline constexpr const char* kModuleSymbol = "cria_module";
+
+/// Why this GPU cannot be used; empty if it can.
+using CudaProbe = std::string(int ordinal);
+using CudaOpen = std::unique_ptr<Backend>(int ordinal, const Checkpoint&, const BackendOptions&);
 
 }  // namespace cria

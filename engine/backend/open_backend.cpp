@@ -26,23 +26,31 @@ const fs::path kOwnFile = []() noexcept {
   return fs::canonical(has_folder ? own.dli_fname : "/proc/self/exe", ignored);
 }();
 
-fs::path module_path() { return kOwnFile.parent_path() / "libcria_cuda.so"; }
+constexpr const char* kCudaModule = "libcria_cuda.so";
+constexpr const char* kProbeModule = "libcria_cuda_probe.so";
 
-/// Returns the module if it can use this GPU; otherwise says why not.
-const CudaModule* load_cuda(int ordinal, std::string& why_not) {
+fs::path beside_library(const char* name) { return kOwnFile.parent_path() / name; }
+
+template <class Function>
+Function* load_module(const char* name, std::string& why_not) {
+  const fs::path path = beside_library(name);
   // Never closed: the CUDA runtime cannot be unloaded safely.
-  void* library = dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     why_not = dlerror();
     return nullptr;
   }
-  const auto* module = static_cast<const CudaModule*>(dlsym(library, kCudaModuleSymbol));
-  if (module == nullptr || std::string_view(module->version) != CRIA_VERSION) {
-    why_not = fmt::format("{} is not from cria {}", module_path().string(), CRIA_VERSION);
-    return nullptr;
-  }
-  why_not = module->why_unusable(ordinal);
-  return why_not.empty() ? module : nullptr;
+  const auto* module = static_cast<const Module<Function>*>(dlsym(library, kModuleSymbol));
+  if (module != nullptr && std::string_view(module->version) == CRIA_VERSION) return module->call;
+  why_not = fmt::format("{} is not from cria {}", path.string(), CRIA_VERSION);
+  return nullptr;
+}
+
+/// Null, with the reason, if this GPU cannot be used.
+CudaOpen* load_cuda(int ordinal, std::string& why_not) {
+  CudaProbe* probe = load_module<CudaProbe>(kProbeModule, why_not);
+  if (probe != nullptr) why_not = probe(ordinal);
+  return why_not.empty() ? load_module<CudaOpen>(kCudaModule, why_not) : nullptr;
 }
 
 }  // namespace
@@ -65,21 +73,21 @@ std::unique_ptr<Backend> open_backend(std::string_view device, const Checkpoint&
   if (device == "cpu") return open_cpu_backend(checkpoint, options);
 
   std::error_code ignored;
-  const bool has_module = fs::exists(module_path(), ignored);
+  const bool has_module = fs::exists(beside_library(kCudaModule), ignored);
   if (device == "auto") {
-    const CudaModule* cuda = has_module ? load_cuda(0, why_not_cuda) : nullptr;
-    return cuda != nullptr ? cuda->open(0, checkpoint, options)
-                           : open_cpu_backend(checkpoint, options);
+    CudaOpen* open_cuda = has_module ? load_cuda(0, why_not_cuda) : nullptr;
+    return open_cuda != nullptr ? open_cuda(0, checkpoint, options)
+                                : open_cpu_backend(checkpoint, options);
   }
 
   const int ordinal = cuda_ordinal(device);
-  std::string why_not =
-      fmt::format("cria was built without a CUDA compiler (no {})", module_path().string());
-  const CudaModule* cuda = has_module ? load_cuda(ordinal, why_not) : nullptr;
-  if (cuda == nullptr) {
+  std::string why_not = fmt::format("there is no {}; build cria with a CUDA compiler",
+                                    beside_library(kCudaModule).string());
+  CudaOpen* open_cuda = has_module ? load_cuda(ordinal, why_not) : nullptr;
+  if (open_cuda == nullptr) {
     throw Error(ErrorCode::device, fmt::format("cannot use {}: {}", device, why_not));
   }
-  return cuda->open(ordinal, checkpoint, options);
+  return open_cuda(ordinal, checkpoint, options);
 }
 
 }  // namespace cria

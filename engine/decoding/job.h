@@ -39,7 +39,4 @@ struct JobContext {
 /// Throws `Error`, naming the option, if the request is out of range or does not fit the context.
 Job make_job(const Request& request, const JobContext& context);
 
-/// Throws `Error` if the checkpoint's own sampling defaults are out of range.
-void check_defaults(const GenerationConfig& generation);
-
 }  // namespace cria

@@ -123,8 +123,13 @@ class CudaSamplerRig final : public SamplerRig {
 
 }  // namespace
 
+bool has_cuda_device(int ordinal) {
+  int count = 0;
+  return cudaGetDeviceCount(&count) == cudaSuccess && ordinal < count;
+}
+
 std::unique_ptr<SamplerRig> make_cuda_sampler_rig(const SamplerInput& input, int ordinal) {
-  if (cudaSetDevice(ordinal) != cudaSuccess) return nullptr;
+  check(cudaSetDevice(ordinal), "select the device");
   return std::make_unique<CudaSamplerRig>(input);
 }
 

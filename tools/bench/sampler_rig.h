@@ -53,7 +53,10 @@ class SamplerRig {
 
 std::unique_ptr<SamplerRig> make_cpu_sampler_rig(const SamplerInput& input, int threads = 0);
 
-/// Null if there is no such GPU, or no CUDA in this build.
+/// False in a build without CUDA.
+bool has_cuda_device(int ordinal);
+
+/// The device must exist.
 std::unique_ptr<SamplerRig> make_cuda_sampler_rig(const SamplerInput& input, int ordinal = 0);
 
 enum class LogitShape {

@@ -31,7 +31,7 @@ OpenRig open_rig(const Settings& settings, const SamplerInput& input) {
   const std::string& device = settings.engine.device;
   if (device != "cpu") {
     const int ordinal = device == "auto" ? 0 : cuda_ordinal(device);
-    if (auto rig = make_cuda_sampler_rig(input, ordinal)) return {std::move(rig), true};
+    if (has_cuda_device(ordinal)) return {make_cuda_sampler_rig(input, ordinal), true};
     if (device != "auto") throw std::runtime_error("cannot use " + device + ": no such GPU");
   }
   return {make_cpu_sampler_rig(input, settings.engine.threads), false};

@@ -30,11 +30,14 @@ uint64_t parse_seed(const std::string& text) {
   return seed;
 }
 
+/// CLI11 would take an empty value, such as an unset shell variable, as no option at all.
+std::string not_empty(const std::string& text) { return text.empty() ? "the value is empty" : ""; }
+
 void add_sampling_flags(CLI::App& command, Request& request) {
   SamplingOptions& sampling = request.sampling;
   const std::string group = "Sampling (unset: the checkpoint's default, else the one in brackets)";
   const auto add = [&](const char* name, auto& value, const char* help) {
-    command.add_option(name, value, help)->group(group);
+    command.add_option(name, value, help)->check(not_empty)->group(group);
   };
   add("--temperature", sampling.temperature, "0 or less is greedy [0.6]");
   add("--top-k", sampling.top_k, "Keep the k likeliest tokens [0: off]");
@@ -67,7 +70,8 @@ void add_sampling_flags(CLI::App& command, Request& request) {
 
 void add_output_flags(CLI::App& command, Arguments& arguments) {
   Request& request = arguments.request;
-  command.add_option("--max-tokens", request.max_tokens, "Unset runs to the end of the text");
+  command.add_option("--max-tokens", request.max_tokens, "Unset runs to the end of the text")
+      ->check(not_empty);
   command.add_option("--stop", request.stop, "End before this text; may be repeated")
       ->allow_extra_args(false);
   command.add_flag("--ignore-eos", request.ignore_eos, "Carry on past the end of the text");

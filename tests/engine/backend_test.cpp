@@ -1,0 +1,211 @@
+// Steps made by hand, and the logits that they give.
+
+#include "engine/backend/backend.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "tests/support/devices.h"
+#include "tests/support/random.h"
+#include "tests/support/reference_model.h"
+
+namespace cria::testing {
+namespace {
+
+using Logits = std::vector<std::vector<float>>;
+
+/// Positions [first, end) of a sequence.
+struct Piece {
+  const std::vector<Token>& tokens;
+  std::vector<int32_t> pages;
+  int first;
+  int end;
+};
+
+std::vector<int32_t> page_run(int first, int count) {
+  std::vector<int32_t> pages(count);
+  std::iota(pages.rbegin(), pages.rend(), first);
+  return pages;
+}
+
+/// Asks for logits after every token.
+Step make_step(const std::vector<Piece>& pieces) {
+  Step step{.overlaps = false};
+  for (const Piece& piece : pieces) {
+    step.sequences.push_back({static_cast<int>(step.tokens.size()), piece.end - piece.first,
+                              piece.first, static_cast<int>(step.pages.size())});
+    step.pages.insert(step.pages.end(), piece.pages.begin(), piece.pages.end());
+    for (int position = piece.first; position < piece.end; ++position) {
+      step.logit_tokens.push_back(static_cast<int>(step.tokens.size()));
+      step.tokens.push_back(piece.tokens[position]);
+      step.rows.push_back({.mode = SampleMode::score});
+    }
+  }
+  return step;
+}
+
+Logits run(Backend& backend, const Step& step) {
+  StepResult result;
+  backend.launch(step);
+  backend.collect(result);
+  Logits logits;
+  for (int row = 0; row < std::ssize(step.rows); ++row)
+    logits.push_back(backend.inspect(row).logits);
+  return logits;
+}
+
+/// Runs a sequence in steps of these sizes, the last repeated.
+Logits run_in_steps(Backend& backend, const std::vector<Token>& tokens,
+                    const std::vector<int>& sizes) {
+  const auto length = static_cast<int>(tokens.size());
+  const std::vector<int32_t> pages = page_run(1, ceil_div(length, kPageTokens));
+  Logits all;
+  for (size_t index = 0; std::ssize(all) < length; ++index) {
+    const auto first = static_cast<int>(all.size());
+    const int end = std::min(length, first + sizes[std::min(index, sizes.size() - 1)]);
+    std::ranges::move(run(backend, make_step({{tokens, pages, first, end}})),
+                      std::back_inserter(all));
+  }
+  return all;
+}
+
+/// The root-mean-square error of each row.
+template <class Rows>
+Doubles row_errors(const Rows& logits, const std::vector<Doubles>& expected) {
+  Doubles errors;
+  for (size_t row = 0; row < expected.size(); ++row) {
+    double squares = 0;
+    for (size_t i = 0; i < expected[row].size(); ++i) {
+      squares += std::pow(logits[row][i] - expected[row][i], 2);
+    }
+    errors.push_back(std::sqrt(squares / static_cast<double>(expected[row].size())));
+  }
+  return errors;
+}
+
+double sum(const Doubles& values) { return std::reduce(values.begin(), values.end()); }
+
+ModelConfig wide_heads_config() {
+  ModelConfig config = tiny_config();
+  config.attention = {4, 2, 128};
+  config.hidden_size = 136;
+  config.tied_embeddings = true;
+  config.rope.theta = 500;
+  return config;
+}
+
+class Backends : public DeviceTest {
+ protected:
+  static std::unique_ptr<Backend> open(const TinyModel& model, Dtype dtype, bool reproducible,
+                                       int kv_tokens = 1024) {
+    std::string ignored;
+    return open_backend(GetParam(), model.checkpoint(),
+                        {.dtype = dtype,
+                         .max_batch = 160,
+                         .kv_tokens = kv_tokens,
+                         .reproducible = reproducible,
+                         .token_limit = model.config.vocab_size},
+                        ignored);
+  }
+};
+
+TEST_P(Backends, LogitsEqualFloat64OnEveryMatmulPath) {
+  for (const ModelConfig& config : {tiny_config(), wide_heads_config()}) {
+    const TinyModel model(config);
+    const std::vector<Token> tokens = Random(1).tokens(140, config.vocab_size);
+    const std::vector<Doubles> expected = reference_logits(model, tokens);
+    for (const Dtype dtype : {Dtype::f16, Dtype::bf16}) {
+      SCOPED_TRACE(::testing::Message() << name_of(dtype) << ", " << config.attention.head_dim);
+      const Doubles errors = row_errors(
+          run_in_steps(*open(model, dtype, false), tokens, {70, 35, 17, 9, 5, 3, 1}), expected);
+      // The yardstick is float64 itself with 16-bit operands. The CPU rounds only its f16 cache.
+      const Doubles unavoidable =
+          row_errors(reference_logits(model, tokens, on_cuda() ? dtype : Dtype::f16), expected);
+      EXPECT_LT(sum(errors), 1.1 * sum(unavoidable));
+      EXPECT_LT(std::ranges::max(errors), 1.5 * std::ranges::max(unavoidable));
+    }
+  }
+}
+
+TEST_P(Backends, PrefilledWholeOrDecodedTokenByTokenGivesTheSameBits) {
+  for (const auto& [config, dtype] :
+       {std::pair{tiny_config(), Dtype::bf16}, {wide_heads_config(), Dtype::f16}}) {
+    const TinyModel model(config);
+    const std::vector<Token> tokens = Random(2).tokens(135, config.vocab_size);
+    const Logits whole = run_in_steps(*open(model, dtype, true), tokens, {135});
+    EXPECT_TRUE(run_in_steps(*open(model, dtype, true), tokens, {1}) == whole);
+    EXPECT_TRUE(run_in_steps(*open(model, dtype, true), tokens, {2, 4, 7, 13, 29, 50}) == whole);
+  }
+}
+
+// Sequences that share one prompt's pages decode together, each at another position.
+TEST_P(Backends, NeighboursChangeNoBits) {
+  const TinyModel model;
+  const std::vector<Token> tokens = Random(3).tokens(140, model.config.vocab_size);
+  const std::vector<int32_t> pages = page_run(1, 9);
+  const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true);
+  const Logits whole = run(*backend, make_step({{tokens, pages, 0, 140}}));
+  for (const int count : {3, 6, 20, 70}) {
+    std::vector<Piece> pieces;
+    for (int position = 140 - count; position < 140; ++position) {
+      pieces.push_back({tokens, pages, position, position + 1});
+    }
+    EXPECT_TRUE(std::ranges::equal(run(*backend, make_step(pieces)), std::span(whole).last(count)))
+        << count;
+  }
+}
+
+TEST_P(Backends, MoreSharedKeysThanTheDecodeWorkspaceHoldsChangeNoBits) {
+  ModelConfig config = tiny_config();
+  config.layers = 1;
+  const TinyModel model(config);
+  const std::vector<Token> tokens = Random(4).tokens(250, config.vocab_size);
+  const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true, 272);
+  const Logits whole = run_in_steps(*backend, tokens, {125});
+  std::vector<Piece> pieces;
+  for (int position = 150; position < 250; ++position) {
+    pieces.push_back({tokens, page_run(1, 16), position, position + 1});
+  }
+  EXPECT_TRUE(std::ranges::equal(run(*backend, make_step(pieces)), std::span(whole).last(100)));
+  EXPECT_EQ(backend->counts().graph_launches, 0);
+}
+
+TEST_P(Backends, AForkedAndCutBackSequenceKeepsItsCacheAndItsHistory) {
+  const TinyModel model;
+  std::vector<Token> parent(30);
+  std::iota(parent.begin(), parent.end(), 0);
+  std::vector<Token> child(parent.begin(), parent.begin() + 21);
+  child.push_back(200);
+  const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true);
+  const Logits alone = run(*backend, make_step({{child, {8, 9}, 0, 22}}));
+
+  run(*backend, make_step({{parent, {3, 1}, 0, 30}}));
+  Step step = make_step({{child, {3, 5}, 21, 22}});
+  step.copies = {{1, 5}};
+  step.rows = {{.mode = SampleMode::greedy, .length = 22, .no_repeat_ngram = 1}};
+  EXPECT_TRUE(run(*backend, step).front() == alone.back());
+  const std::vector<float> adjusted = backend->inspect(0).adjusted;
+  for (int token = 0; token < std::ssize(adjusted); ++token) {
+    EXPECT_EQ(adjusted[token] == -INFINITY, token <= 20 || token == 200) << token;
+  }
+}
+
+TEST_P(Backends, AChosenTokenFeedsTheNextStepWithoutTheHost) {
+  const TinyModel model;
+  std::vector<Token> tokens = {5, 6, 7};
+  const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true);
+  Step first = make_step({{tokens, {0}, 0, 3}});
+  first.rows.back() = {.mode = SampleMode::greedy, .slot = 9};
+  const std::vector<float> logits = run(*backend, first).back();
+
+  tokens.push_back(token_in_slot(9));
+  const Logits fed = run(*backend, make_step({{tokens, {0}, 3, 4}}));
+  tokens.back() = static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+  EXPECT_TRUE(fed == run(*backend, make_step({{tokens, {0}, 3, 4}})));
+}
+
+CRIA_ON_BOTH_DEVICES(Backends);
+
+}  // namespace
+}  // namespace cria::testing

@@ -1,0 +1,129 @@
+// Every option that is out of range, NaN or unknown is an error that names it.
+
+#include <cmath>
+
+#include "cria/json.h"
+#include "tests/engine/engine_test.h"
+
+namespace cria::testing {
+namespace {
+
+TEST(Options, ABadRequestIsRefusedByName) {
+  TinyModel model;
+  Engine engine(model.save(), {.device = "cpu"});
+  const std::pair<std::string, std::string> cases[] = {
+      {R"("top_p": 1.5)", "top_p must be in (0, 1], got 1.5"},
+      {R"("top_p": 0)", "top_p"},
+      {R"("top_k": -1)", "top_k"},
+      {R"("top_k": 2.5)", "top_k"},
+      {R"("top_k": 4294967297)", "top_k"},
+      {R"("min_p": 1.01)", "min_p"},
+      {R"("temperature": "hot")", "temperature must be a number"},
+      {R"("temperature_last": 1)", "temperature_last"},
+      {R"("repetition_penalty": 0)", "repetition_penalty"},
+      {R"("frequency_penalty": 1e30)", "frequency_penalty"},
+      {R"("presence_penalty": -1e30)", "presence_penalty"},
+      {R"("no_repeat_ngram_size": -2)", "no_repeat_ngram_size"},
+      {R"("logit_bias": {"301": 1})", "logit_bias"},
+      {R"("logit_bias": {"a": 1})", "logit_bias"},
+      {R"("logit_bias": {"1": 1, "01": 2})", "twice"},
+      {R"("logit_bias": {"1": 1e300})", "logit_bias"},
+      {R"("logit_bias": [1])", "logit_bias"},
+      {R"("max_tokens": -1)", "max_tokens"},
+      {R"("min_tokens": 5, "max_tokens": 4)", "min_tokens"},
+      {R"("stop": [""])", "stop"},
+      {R"("stop": [1])", "stop"},
+      {R"("seed": -1)", "seed"},
+      {R"("n": 0)", "n must"},
+      {R"("logprobs": 21)", "logprobs"},
+      {R"("logprobs": -1)", "logprobs"},
+      {R"("topp": 0.5)", R"(unknown key "topp")"},
+      {R"("prompt": "")", "prompt is empty"},
+      {R"("prompt": [1, 301])", "token id in the prompt"},
+      {R"("prompt": [-1])", "token id in the prompt"},
+      {R"("prompt": null)", "prompt is missing"},
+      {R"("id": )" + std::string(100'000, '[') + std::string(100'000, ']'), "nests deeper"},
+      {"oops", "invalid JSON"}};
+  for (const auto& [keys, message] : cases) {
+    const std::string text = R"({"prompt": "Hi", )" + keys + "}";
+    EXPECT_THAT([&] { engine.generate(json::parse_request(text)); },
+                fails_with(ErrorCode::invalid_request, message));
+  }
+}
+
+TEST(Options, NanAndBadTextAreRefusedByName) {
+  TinyModel model;
+  Engine engine(model.save(), {.device = "cpu"});
+  const std::pair<Request, std::string> cases[] = {
+      {{.prompt = "Hi", .sampling = {.temperature = NAN}}, "temperature"},
+      {{.prompt = "Hi", .sampling = {.temperature = INFINITY}}, "temperature"},
+      {{.prompt = "Hi", .sampling = {.top_p = NAN}}, "top_p"},
+      {{.prompt = "Hi", .sampling = {.min_p = NAN}}, "min_p"},
+      {{.prompt = "Hi", .sampling = {.repetition_penalty = NAN}}, "repetition_penalty"},
+      {{.prompt = "Hi", .sampling = {.frequency_penalty = NAN}}, "frequency_penalty"},
+      {{.prompt = "Hi", .sampling = {.presence_penalty = NAN}}, "presence_penalty"},
+      {{.prompt = "Hi", .sampling = {.logit_bias = {{1, NAN}}}}, "logit_bias"},
+      {{.prompt = "Hi", .stop = {"\xC3"}}, "a stop string"},
+      {{.prompt = "caf\xE9"}, "UTF-8"},
+      {{.prompt = std::string(17 << 20, 'a')}, "longer than 16 MiB"}};
+  for (const auto& bad : cases) {
+    EXPECT_THAT([&] { engine.generate(bad.first); },
+                fails_with(ErrorCode::invalid_request, bad.second));
+  }
+  const std::vector<Request> several = {greedy("Hi", 1), cases[2].first};
+  EXPECT_THAT([&] { engine.generate(several); },
+              fails_with(ErrorCode::invalid_request, "request 1: top_p"));
+  EXPECT_EQ(engine.statistics().steps, 0);
+}
+
+TEST(Options, ABadEngineOptionIsRefusedByName) {
+  TinyModel model;
+  model.save();
+  const std::pair<EngineOptions, std::string> cases[] = {
+      {{.device = "gpu"}, "device"},         {{.device = "cuda:x"}, "device"},
+      {{.dtype = "int8"}, "dtype"},          {{.max_batch = 0}, "max_batch"},
+      {{.max_context = 513}, "max_context"}, {{.kv_tokens = -1}, "kv_tokens"},
+      {{.max_queue = 0}, "max_queue"},       {{.threads = -1}, "threads"}};
+  for (const auto& bad : cases) {
+    EXPECT_THAT([&] { return Engine(model.folder.path(), bad.first); },
+                fails_with(ErrorCode::invalid_option, bad.second));
+  }
+  EXPECT_THAT([&] { return Engine(model.folder.path(), {.device = "cuda:99"}); },
+              fails_with(ErrorCode::device, "cannot use cuda:99"));
+}
+
+TEST(Json, ReadsEveryKey) {
+  std::string id;
+  const Request request = json::parse_request(
+      R"({"id": {"a": 1}, "prompt": [4, 5], "max_tokens": 9.0, "min_tokens": 2, "stop": "x",
+          "ignore_eos": true, "temperature": 0.1, "top_k": 3, "top_p": 0.2, "min_p": 0.3,
+          "temperature_last": true, "repetition_penalty": 1.4, "frequency_penalty": 0.5,
+          "presence_penalty": 0.6, "no_repeat_ngram_size": 7, "logit_bias": {"8": -1},
+          "seed": 18446744073709551615, "n": 4, "logprobs": 0, "echo": true})",
+      &id);
+  using ::testing::ElementsAre;
+  using ::testing::FieldsAre;
+  EXPECT_EQ(id, R"({"a":1})");
+  EXPECT_THAT(request,
+              FieldsAre(::testing::VariantWith<std::vector<Token>>(ElementsAre(4, 5)), 9, 2,
+                        ElementsAre("x"), true,
+                        FieldsAre(0.1, 3, 0.2, 0.3, true, 1.4, 0.5, 0.6, 7,
+                                  ElementsAre(std::pair<const Token, double>(8, -1)), UINT64_MAX),
+                        4, 0, true));
+}
+
+TEST(Json, WritesResultsAndErrors) {
+  const Result result{.choices = {{" é\n", {6016}, FinishReason::length, {-2.1F}, {{{7, -0.5F}}}}},
+                      .seed = 7,
+                      .prompt_tokens = 2,
+                      .prompt_logprobs = {std::nullopt, -7.3F}};
+  EXPECT_EQ(json::format(result, "5"),
+            R"({"id":5,"choices":[{"text":" é\n","tokens":[6016],"finish_reason":"length",)"
+            R"("logprobs":[-2.1],"top_logprobs":[[{"token":7,"logprob":-0.5}]]}],"seed":7,)"
+            R"("prompt_tokens":2,"cached_tokens":0,"prompt_logprobs":[null,-7.3]})");
+  EXPECT_EQ(json::format(Error(ErrorCode::invalid_request, "no \xFF")),
+            "{\"error\":{\"code\":\"invalid_request\",\"message\":\"no \uFFFD\"}}");
+}
+
+}  // namespace
+}  // namespace cria::testing

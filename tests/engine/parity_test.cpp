@@ -1,0 +1,108 @@
+// The whole engine against values that transformers gave; tests/data/parity has the script.
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <iostream>
+
+#include "cria/engine.h"
+#include "cria/hub.h"
+#include "tests/support/devices.h"
+#include "tests/support/temp_folder.h"
+
+namespace cria::testing {
+namespace {
+
+using Json = nlohmann::json;
+
+/// The bundle for GPU hosts moves the data.
+std::filesystem::path parity_data() {
+  const char* moved = std::getenv("CRIA_TEST_DATA");
+  return std::filesystem::path(moved != nullptr ? moved : CRIA_TEST_DATA) / "parity";
+}
+
+struct Tolerance {
+  double mean_logprob;
+  double near_tie;  ///< A lead this small may be lost to rounding.
+};
+
+void expect_prompt_logprobs(const Json& expected, const Result& result, double tolerance) {
+  ASSERT_EQ(result.prompt_logprobs.size(), expected["prompt_ids"].size());
+  EXPECT_FALSE(result.prompt_logprobs.front().has_value());
+  double error = 0;
+  for (size_t i = 1; i < result.prompt_logprobs.size(); ++i) {
+    error +=
+        std::fabs(*result.prompt_logprobs[i] - expected["prompt_logprobs"][i - 1].get<double>());
+  }
+  error /= static_cast<double>(result.prompt_logprobs.size() - 1);
+  std::cout << result.prompt_tokens << " prompt tokens: mean logprob error " << error << '\n';
+  EXPECT_LT(error, tolerance);
+}
+
+void expect_greedy_tokens(const Json& expected, const Choice& choice, const Tolerance& tolerance) {
+  ASSERT_EQ(choice.tokens.size(), expected["tokens"].size());
+  double error = 0;
+  for (size_t i = 0; i < choice.tokens.size(); ++i) {
+    if (choice.tokens[i] != expected["tokens"][i]) {
+      std::cout << "token " << i << " is " << choice.tokens[i] << ", not " << expected["tokens"][i]
+                << ", which led by " << expected["margins"][i] << '\n';
+      EXPECT_EQ(choice.tokens[i], expected["runners_up"][i].get<Token>());
+      EXPECT_LT(expected["margins"][i].get<double>(), tolerance.near_tie);
+      return;
+    }
+    error += std::fabs(choice.logprobs[i] - expected["logprobs"][i].get<double>());
+  }
+  EXPECT_LT(error / static_cast<double>(choice.tokens.size()), tolerance.mean_logprob);
+  if (expected.contains("text")) {
+    EXPECT_EQ(choice.text, expected["text"].get<std::string>());
+  }
+}
+
+void expect_parity(Engine& engine, const std::string& file, const Tolerance& tolerance) {
+  const Json cases = Json::parse(read_file(parity_data() / file))["cases"];
+  std::vector<Request> requests;
+  for (const Json& expected : cases) {
+    const std::string prompt = expected["prompt"];
+    EXPECT_EQ(engine.tokenize(prompt), expected["prompt_ids"].get<std::vector<Token>>());
+    requests.push_back({.prompt = prompt,
+                        .max_tokens = expected["tokens"].size(),
+                        .ignore_eos = true,
+                        .sampling = {.temperature = 0},
+                        .logprobs = 0,
+                        .echo = true});
+  }
+  ASSERT_GE(requests.size(), 2U);
+  const std::vector<Result> results = engine.generate(requests);
+  for (size_t i = 0; i < results.size(); ++i) {
+    SCOPED_TRACE(cases[i]["prompt"].get<std::string>());
+    expect_prompt_logprobs(cases[i], results[i], tolerance.mean_logprob);
+    expect_greedy_tokens(cases[i], results[i].choices.front(), tolerance);
+  }
+}
+
+using Parity = DeviceTest;
+
+TEST_P(Parity, TinyLlamaMatchesTransformers) {
+  Engine engine(parity_data() / "tiny_llama", {.device = GetParam(), .kv_tokens = 512});
+  EXPECT_EQ(engine.info().dtype, "f16");
+  expect_parity(engine, "tiny_llama.json", {.mean_logprob = 0.005, .near_tie = 0.01});
+}
+
+TEST_P(Parity, DefaultModelMatchesTransformers) {
+  if (simulated() && !is_set("CRIA_SLOW_TESTS")) GTEST_SKIP() << "simulated, it takes minutes";
+  std::filesystem::path folder;
+  try {
+    folder = hub::resolve(hub::kDefaultModel);
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  Engine engine(folder, {.device = GetParam(), .kv_tokens = 1024});
+  // The GPU rounds each matmul's input to bf16; the CPU rounds only its cache, to f16.
+  expect_parity(engine, "default_model.json",
+                {.mean_logprob = 0.03, .near_tie = on_cuda() ? 0.1 : 0.01});
+}
+
+CRIA_ON_BOTH_DEVICES(Parity);
+
+}  // namespace
+}  // namespace cria::testing

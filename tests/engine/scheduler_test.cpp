@@ -1,0 +1,166 @@
+// The scheduler against a stand-in device whose next token is a hash of the sequence's pages. Any
+// page that is lost, shared wrongly or read too early changes the output.
+
+#include "engine/scheduler/scheduler.h"
+
+#include <gtest/gtest.h>
+
+#include <optional>
+#include <set>
+
+#include "engine/text.h"
+#include "tests/support/random.h"
+#include "tests/support/tiny_model.h"
+
+namespace cria::testing {
+namespace {
+
+uint32_t hash_of(std::span<const Token> tokens, int choice) {
+  uint32_t hash = choice;
+  for (const Token token : tokens) hash = (hash ^ (hash >> 13) ^ token) * 0x9E3779B1;
+  return hash >> 8;
+}
+
+Token next_token(std::span<const Token> tokens, int choice) {
+  const uint32_t hash = hash_of(tokens, choice);
+  return hash % 23 == 0 ? TinyModel::kEos : static_cast<Token>('a' + hash % 26);
+}
+
+class HashDevice {
+ public:
+  explicit HashDevice(const Capacity& capacity)
+      : capacity_(capacity), cache_(capacity.pages * kPageTokens), slots_(capacity.sequences) {}
+
+  StepResult run(const Step& step) {
+    EXPECT_LE(std::ssize(step.tokens), capacity_.step_tokens);
+    EXPECT_LE(std::ssize(step.rows), capacity_.logit_rows);
+    EXPECT_LE(std::ssize(step.sequences), capacity_.sequences);
+    for (const PageCopy& copy : step.copies) {
+      std::copy_n(&cache_.at(copy.from * kPageTokens), kPageTokens,
+                  &cache_.at(copy.to * kPageTokens));
+    }
+    std::vector<std::vector<Token>> seen;
+    std::set<int> written;
+    for (const SequenceSpan& sequence : step.sequences) {
+      std::vector<Token> tokens;
+      for (int i = -sequence.position; i < sequence.token_count; ++i) {
+        const int slot = cache_slot(&step.pages.at(sequence.first_page), sequence.position + i);
+        if (i >= 0)
+          cache_.at(slot) = resolve_token(step.tokens[sequence.first_token + i], slots_.data());
+        tokens.push_back(cache_.at(slot));
+        if (i < 0) continue;
+        EXPECT_TRUE(written.insert(slot).second);
+        seen.push_back(tokens);
+      }
+    }
+
+    StepResult result{.top_logprobs = std::vector<Sampled>(step.rows.size() * kMaxTopLogprobs)};
+    for (size_t index = 0; index < step.rows.size(); ++index) {
+      const SampleRow& row = step.rows[index];
+      const std::vector<Token>& tokens = seen.at(step.logit_tokens[index]);
+      EXPECT_EQ(row.length, std::ssize(tokens));
+      if (row.chooses()) {
+        result.sampled.push_back({slots_.at(row.slot) = next_token(tokens, row.choice)});
+      } else {
+        result.sampled.push_back({row.target, static_cast<float>(hash_of(tokens, row.target))});
+      }
+    }
+    return result;
+  }
+
+ private:
+  Capacity capacity_;
+  std::vector<Token> cache_;
+  std::vector<Token> slots_;
+};
+
+void expect_right_result(Channel& channel) {
+  const Job& job = channel.job();
+  const Result result = channel.result();
+  for (int index = 0; index < job.choices; ++index) {
+    const Choice& choice = result.choices[index];
+    std::vector<Token> tokens = job.prompt;
+    for (const Token token : choice.tokens) {
+      ASSERT_NE(tokens.back(), TinyModel::kEos);
+      ASSERT_EQ(token, next_token(tokens, index));
+      tokens.push_back(token);
+    }
+    if (choice.finish_reason == FinishReason::cancelled) {
+      ASSERT_TRUE(channel.abandoned());
+    } else if (choice.finish_reason == FinishReason::stop) {
+      ASSERT_EQ(tokens.back(), TinyModel::kEos);
+    } else {
+      ASSERT_EQ(std::ssize(choice.tokens), job.max_tokens);
+    }
+  }
+  if (!job.echo || channel.abandoned()) return;
+  ASSERT_EQ(result.prompt_logprobs.size(), job.prompt.size());
+  for (size_t i = 1; i < job.prompt.size(); ++i) {
+    ASSERT_EQ(result.prompt_logprobs[i], hash_of(std::span(job.prompt).first(i), job.prompt[i]));
+  }
+}
+
+/// Returns the number of preemptions.
+int64_t run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer) {
+  Random random(seed);
+  Capacity capacity{.sequences = random.between(1, 6), .pages = random.between(1, 10)};
+  capacity.step_tokens = capacity.sequences + random.between(0, 40);
+  capacity.logit_rows = random.between(capacity.sequences, capacity.step_tokens);
+  capacity.context = capacity.pages * kPageTokens;
+  const GenerationConfig generation{.eos_tokens = {TinyModel::kEos}};
+  const JobContext context{tokenizer, generation, 300, capacity.context};
+  Scheduler scheduler(capacity, context);
+  HashDevice device(capacity);
+  const auto mailbox = std::make_shared<Mailbox>();
+  std::vector<std::shared_ptr<Channel>> channels;
+
+  Batch batches[2];
+  std::optional<StepResult> unread;
+  constexpr size_t kRequests = 12;
+  for (int turn = 0; channels.size() < kRequests || mailbox->unfinished > 0; ++turn) {
+    if (channels.size() < kRequests && random.chance(0.3)) {
+      const Request request{
+          .prompt = random.tokens(random.between(1, std::min(60, capacity.context)), 200),
+          .max_tokens = random.chance(0.1) ? 0 : random.between(1, 60),
+          .n = random.chance(0.4) ? random.between(2, 4) : 1,
+          .echo = random.chance(0.4)};
+      ++mailbox->unfinished;
+      scheduler.add(
+          channels.emplace_back(std::make_shared<Channel>(make_job(request, context), mailbox)));
+    }
+    if (!channels.empty() && random.chance(0.02)) {
+      channels[random.between(0, static_cast<int>(channels.size()) - 1)]->cancel();
+      scheduler.drop_abandoned();
+    }
+
+    Batch& batch = batches[turn % 2];
+    std::optional<StepResult> result;
+    if (scheduler.schedule(batch)) result = device.run(batch.step);
+    // The engine would go to sleep here.
+    if (!result && !unread && mailbox->unfinished > 0) {
+      ADD_FAILURE() << "requests are waiting and nothing runs";
+      return 0;
+    }
+    if (unread) scheduler.update(batches[1 - turn % 2], *unread);
+    unread = result;
+    if (unread && random.chance(0.2)) scheduler.update(batch, *std::exchange(unread, std::nullopt));
+  }
+  EXPECT_EQ(mailbox->unfinished, 0);
+  EXPECT_EQ(scheduler.used_pages(), 0);
+  for (const std::shared_ptr<Channel>& channel : channels) expect_right_result(*channel);
+  return scheduler.preemptions();
+}
+
+TEST(Scheduler, EveryRequestEndsOnceWithTheRightTokensAndNoPageLeaks) {
+  TinyModel model;
+  const auto tokenizer = load_tokenizer(model.save());
+  int64_t preemptions = 0;
+  for (uint32_t seed = 0; seed < 1000 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    preemptions += run_random_load(seed, *tokenizer);
+  }
+  EXPECT_GT(preemptions, 1000);
+}
+
+}  // namespace
+}  // namespace cria::testing

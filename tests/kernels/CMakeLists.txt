@@ -1,0 +1,10 @@
+cria_add_tests(cria-kernel-tests
+  SOURCES attention_test.cpp cpu_rig.cpp dtype_test.cpp matmul_test.cpp race_test.cpp
+          sampler_adjust_test.cpp sampler_cut_test.cpp sampler_draw_test.cpp thread_pool_test.cpp
+  LIBRARIES cria_test_support)
+if(CRIA_HAS_CUDA)
+  target_sources(cria-kernel-tests PRIVATE cuda_rig.cpp)
+  target_link_libraries(cria-kernel-tests PRIVATE cria_cuda_resources)
+else()
+  target_sources(cria-kernel-tests PRIVATE no_cuda_rig.cpp)
+endif()

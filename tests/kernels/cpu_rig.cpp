@@ -1,0 +1,48 @@
+#include "kernels/cpu/attention.h"
+#include "kernels/cpu/matmul.h"
+#include "tests/kernels/kernel_rig.h"
+#include "tests/support/random.h"
+
+namespace cria::testing {
+namespace {
+
+class CpuRig final : public KernelRig {
+ public:
+  void matmul(const MatmulCase& problem, std::vector<float>& out, size_t stride) override {
+    const std::vector<Bits16> weights = narrow_all(problem.weights, problem.dtype);
+    // In two parts, as the engine's fused matrices are.
+    const int split = problem.rows / 3;
+    const cpu::Matrix parts[] = {
+        {weights.data(), problem.dtype, split, problem.columns},
+        {&weights[split * problem.columns], problem.dtype, problem.rows - split, problem.columns}};
+    cpu::matmul(pool_, parts, problem.x.data(), problem.tokens(),
+                {out.data(), stride, problem.accumulate});
+  }
+
+  std::vector<float> attention(const AttentionCase& problem) override {
+    const HeadShape& shape = problem.shape;
+    std::vector<Bits16> keys(problem.keys.size());
+    std::vector<Bits16> values(keys.size());
+    const cpu::LayerCache cache{shape, keys.data(), values.data()};
+    for (int slot = 0; slot < std::ssize(keys) / shape.kv_width(); ++slot) {
+      cache.write(slot, &problem.keys[slot * shape.kv_width()],
+                  &problem.values[slot * shape.kv_width()]);
+    }
+    std::vector<cpu::AttentionTask> tasks;
+    cpu::plan_attention(problem.sequences, shape, pool_.size(), tasks);
+    std::vector<float> out(problem.queries.size());
+    cpu::attention(pool_, tasks,
+                   {cache, problem.pages.data(), problem.queries.data(),
+                    static_cast<size_t>(shape.q_width()), out.data()});
+    return out;
+  }
+
+ private:
+  cpu::ThreadPool pool_{3};
+};
+
+}  // namespace
+
+std::unique_ptr<KernelRig> make_cpu_rig() { return std::make_unique<CpuRig>(); }
+
+}  // namespace cria::testing

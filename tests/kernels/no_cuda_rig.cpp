@@ -1,0 +1,7 @@
+#include "tests/kernels/kernel_rig.h"
+
+namespace cria::testing {
+
+std::unique_ptr<KernelRig> make_cuda_rig() { return nullptr; }
+
+}  // namespace cria::testing

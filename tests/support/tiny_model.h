@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "engine/checkpoint/checkpoint.h"
+#include "tests/support/temp_folder.h"
+
+namespace cria::testing {
+
+/// No size is a multiple of any tile.
+ModelConfig tiny_config();
+
+/// A model with random weights that every dtype holds exactly. Ids 0 to 255 are the bytes, the
+/// next is EOS, and the rest read "<257>" and so on.
+class TinyModel {
+ public:
+  static constexpr Token kEos = 256;
+
+  struct Stored {
+    int rows;  ///< 0 for a vector.
+    int columns;
+    std::vector<float> values;
+  };
+
+  explicit TinyModel(const ModelConfig& shape = tiny_config());
+
+  [[nodiscard]] Checkpoint checkpoint() const;
+
+  /// Saves it as transformers would, and returns the folder.
+  const std::filesystem::path& save(Dtype dtype = Dtype::bf16);
+
+  /// `header_padding` spaces follow the header, which moves the data off its alignment.
+  [[nodiscard]] std::string safetensors(Dtype dtype, int header_padding = 0) const;
+
+  /// Applies a JSON merge patch to a saved file.
+  void patch(const std::string& file, const std::string& json) const;
+
+  ModelConfig config;
+  std::map<std::string, Stored> tensors;
+  int tokenizer_size;
+  TempFolder folder;
+};
+
+}  // namespace cria::testing

@@ -1,0 +1,178 @@
+"""The commands as a user runs them, on the CPU."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from commands import BIN, EXPECTED, MODEL, failure_line, run
+
+GREEDY = {"prompt": EXPECTED["prompt"], "temperature": 0, "max_tokens": 8}
+
+
+def cria(command, *arguments, model=MODEL, **options):
+    return run("cria", command, "-m", model, "--device", "cpu", *arguments, **options)
+
+
+def results(done):
+    return [json.loads(line) for line in done.stdout.split("\n")[:-1]]
+
+
+class Generate(unittest.TestCase):
+    def test_streams_the_text_that_json_gives(self):
+        flags = ["--temperature", 0, "--max-tokens", 8, EXPECTED["prompt"]]
+        [result] = results(cria("generate", "--logprobs", 2, "--echo", "--id", 'a"b', *flags))
+        choice = result["choices"][0]
+        self.assertEqual(choice["tokens"], EXPECTED["tokens"][:8])
+        self.assertEqual(choice["top_logprobs"][0][1]["token"], EXPECTED["runners_up"][0])
+        self.assertEqual(len(result["prompt_logprobs"]), len(EXPECTED["prompt_ids"]))
+        self.assertEqual(result["id"], 'a"b')
+        self.assertEqual(cria("generate", *flags).stdout, choice["text"] + "\n")
+
+    def test_flags_are_the_json_keys_with_dashes(self):
+        request = {
+            "max_tokens": 30,
+            "min_tokens": 3,
+            "temperature": 1.4,
+            "top_k": 30,
+            "top_p": 0.8,
+            "min_p": 0.1,
+            "repetition_penalty": 1.2,
+            "frequency_penalty": 0.3,
+            "presence_penalty": -0.4,
+            "no_repeat_ngram_size": 2,
+            "logit_bias": {"70": 2.5},
+            "seed": 2**64 - 1,
+            "n": 2,
+        }
+        flags = [f"--{k.replace('_', '-')}={json.dumps(v)}" for k, v in request.items()]
+        flags += ["--temperature-last", "--ignore-eos", "--stop", "g", "--stop", "zz", "Hi"]
+        request |= {"temperature_last": True, "ignore_eos": True, "stop": ["g", "zz"]}
+        batch = cria("batch", "-", stdin=json.dumps({"prompt": "Hi", **request}).encode())
+        self.assertEqual(batch.returncode, 0, batch.stderr)
+        self.assertEqual(cria("generate", "--json", *flags).stdout, batch.stdout)
+
+    def test_auto_says_which_device_it_chose(self):
+        done = run("cria", "generate", "-m", MODEL, "--max-tokens", 1, "Hi")
+        self.assertRegex(done.stderr, r"^cria: using (cpu|cuda:0) \(")
+
+    def test_a_mistake_is_one_line_and_status_1(self):
+        for arguments, cause in [
+            (["--top-p", 1.5, "Hi"], "top_p must be in (0, 1], got 1.5"),
+            (["--temperature", "nan", "Hi"], "temperature"),
+            (["--temperature", "", "Hi"], "--temperature"),
+            (["--top-k", "many", "Hi"], "--top-k"),
+            (["--seed", -1, "Hi"], "--seed"),
+            (["--logit-bias", "5", "Hi"], "--logit-bias"),
+            (["--topp", 1, "Hi"], "--topp"),
+            (["--kv-tokens", 16, "x" * 17], "the prompt has 17 tokens, but the context holds 16"),
+            ([b"caf\xe9"], "UTF-8"),
+            ([], "PROMPT"),
+        ]:
+            with self.subTest(cause):
+                self.assertIn(cause, failure_line(self, cria("generate", *arguments)))
+
+    def test_a_bad_checkpoint_is_one_line_and_status_1(self):
+        with tempfile.TemporaryDirectory() as scratch:
+            model = Path(scratch) / "model"
+
+            def failure():
+                return failure_line(self, run("cria", "generate", "-m", model, "Hi"))
+
+            self.assertIn(str(model), failure())
+            shutil.copytree(MODEL, model)
+            shard = next(model.glob("*.safetensors"))
+            shard.write_bytes(shard.read_bytes()[:-10])
+            self.assertIn(f"{shard}: the file is truncated", failure())
+            (model / "config.json").write_text('{"model_type": "bert"}')
+            self.assertIn('"bert" is not supported', failure())
+
+
+class Batch(unittest.TestCase):
+    def test_a_bad_line_gets_an_error_in_its_place_and_the_rest_run(self):
+        lines = [
+            json.dumps({**GREEDY, "id": 1, "max_tokens": 24}).encode(),
+            json.dumps({**GREEDY, "id": 2, "top_p": 2}).encode(),
+            b'{"prompt": "caf\xe9"}',
+            json.dumps({**GREEDY, "id": 4, "prompt": EXPECTED["prompt_ids"]}).encode(),
+        ]
+        done = cria("batch", "-", stdin=b"\n".join(lines))
+        first, second, third, fourth = results(done)
+        self.assertEqual(done.returncode, 1)
+        self.assertEqual([first["id"], second["id"], fourth["id"]], [1, 2, 4])
+        self.assertEqual(first["choices"][0]["tokens"], EXPECTED["tokens"])
+        self.assertEqual(second["error"]["code"], "invalid_request")
+        self.assertIn("UTF-8", third["error"]["message"])
+        self.assertEqual(fourth["choices"][0]["tokens"], EXPECTED["tokens"][:8])
+        self.assertIn("line 3: ", done.stderr)
+
+    def test_a_file_as_windows_saves_it_gives_the_same_results(self):
+        line = json.dumps({**GREEDY, "seed": 1})
+        clean = cria("batch", "-", stdin=f"{line}\n{line}\n".encode())
+        saved = cria("batch", "-", stdin=f"\ufeff\r\n{line}\r\n \r\n{line}".encode())
+        self.assertEqual(len(results(clean)), 2)
+        self.assertEqual((saved.returncode, saved.stdout), (0, clean.stdout))
+
+    def test_more_lines_than_the_queue_holds_all_finish_in_order(self):
+        lines = [json.dumps({"id": i, "prompt": [1], "max_tokens": 1}) for i in range(5000)]
+        done = cria("batch", "-", stdin="\n".join(lines).encode())
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual([result["id"] for result in results(done)], list(range(5000)))
+
+    def test_answers_a_line_while_the_input_is_still_open(self):
+        command = [BIN / "cria", "batch", "-m", MODEL, "--device", "cpu", "-"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            process.stdin.write(json.dumps(GREEDY).encode() + b"\n")
+            process.stdin.flush()
+            result = json.loads(process.stdout.readline())
+        self.assertEqual(result["choices"][0]["tokens"], EXPECTED["tokens"][:8])
+
+    def test_an_unreadable_file_is_named(self):
+        for path in [MODEL / "absent.jsonl", MODEL]:
+            self.assertIn(f"cannot read {path}", failure_line(self, cria("batch", path)))
+
+
+class OtherCommands(unittest.TestCase):
+    def test_tokenize_prints_the_ids_of_a_prompt(self):
+        self.assertEqual(results(cria("tokenize", EXPECTED["prompt"])), [EXPECTED["prompt_ids"]])
+
+    def test_explain_marks_what_each_filter_cut(self):
+        flags = ["--top-k", 3, "--top-p", 0.01, "--rows", 256, EXPECTED["prompt"]]
+        output = cria("explain", *flags).stdout
+        rows = output.split("\n")[1:]
+        self.assertRegex(rows[0], rf"^ *{EXPECTED['tokens'][0]} .*█.*100.0%  <-$")
+        self.assertRegex(rows[1], rf"^ *{EXPECTED['runners_up'][0]} .*░.*cut by top-p$")
+        self.assertRegex(rows[3], "cut by top-k$")
+        self.assertIn("top-k 3 cuts 253 tokens", output)
+        self.assertNotRegex(output, "[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+    def test_the_readme_shows_the_example_that_is_built(self):
+        root = Path(__file__).parent.parent.parent
+        self.assertIn(
+            (root / "tools/examples/hello.cpp").read_text(), (root / "README.md").read_text()
+        )
+        text = results(
+            cria("generate", "--json", "--temperature=0", "--max-tokens=32", "The future of AI is")
+        )
+        self.assertTrue(run("cria-hello", MODEL).stdout.startswith(text[0]["choices"][0]["text"]))
+
+
+class Bench(unittest.TestCase):
+    def report(self, *arguments):
+        done = run("cria-bench", "--device=cpu", "--json", "--repeats=2", "--batch=1,3", *arguments)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return json.loads(done.stdout)["results"]
+
+    def test_compares_greedy_with_nucleus(self):
+        rows = self.report("-m", MODEL, "--tokens", 450)
+        self.assertEqual([row["batch"] for row in rows], [1, 3])
+        for row in rows:
+            self.assertTrue(0 < row["ratio_min"] <= row["ratio"] <= row["ratio_max"])
+            self.assertEqual(row["nucleus"]["bytes_to_host_per_token"], 0)
+
+    def test_times_the_sampler_alone(self):
+        rows = self.report("--sampler", "--vocab-size", 1000)
+        self.assertEqual([row["logits"] for row in rows], ["peaked", "peaked", "flat", "flat"])
+        self.assertEqual(list(rows[0]["microseconds"]), ["greedy", "select", "full_sort"])

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# Packs a build for a GPU host with no network or package manager: pack.sh BUILD BUNDLE
+set -euo pipefail
+build=$1 bundle=$2
+root=$(dirname "$0")/../..
+readonly most_mib=50
+
+if [[ ! -f $build/bin/libcria_cuda.so ]]; then
+  echo "$build has no CUDA module; the bundle needs a build with nvcc." >&2
+  exit 1
+fi
+
+rm -rf "${bundle:?}"/{bin,lib,data}
+mkdir -p "$bundle"/{bin,lib,data}
+cp -P "$build"/bin/{cria,cria-bench,cria-engine-tests,cria-kernel-tests,libcria*.so*} "$bundle/bin"
+find "$bundle/bin" -type f -exec strip --strip-unneeded {} +
+cp -r "$root/tests/data/parity" "$bundle/data"
+cp "$root"/tools/gpu_bundle/{run.py,compare_logits.py} "$bundle"
+
+# The host has its own CUDA, and its own C and C++ runtimes, which must match its driver's.
+readonly from_host='^lib(cria|cuda|cublas|nv|c\.|m\.|dl\.|rt\.|pthread|resolv|stdc\+\+|gcc_s)'
+find "$bundle/bin" -type f -exec ldd {} + |
+  awk '$2 == "=>" && $3 ~ /^\// { print $1, $3 }' | grep -Ev "$from_host" | sort -u |
+  while read -r name path; do cp "$path" "$bundle/lib/$name"; done
+
+mib=$(du -sm "$bundle" | cut -f1)
+if ((mib >= most_mib)); then
+  echo "$bundle takes $mib MiB, and the limit is $most_mib; build for fewer architectures." >&2
+  exit 1
+fi
+echo "Packed $mib MiB. On the GPU host: python3 $bundle/run.py [--out FOLDER] [PART...]"
