@@ -7,11 +7,11 @@ override PROMPT := $(value PROMPT)
 override MODEL := $(value MODEL)
 export PROMPT MODEL
 
-.PHONY: help run test lint format bench gpu-bundle build configure clean
+.PHONY: help run test test-package test-threads package lint format bench gpu-bundle build configure clean
 .NOTPARALLEL:
 
 help: ## Show this list
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
 
 run: configure ## Continue a prompt; PROMPT='text' MODEL=folder-or-hub-name
 	@cmake --build build --target cria-cli
@@ -19,6 +19,18 @@ run: configure ## Continue a prompt; PROMPT='text' MODEL=folder-or-hub-name
 
 test: build ## Run the tests; GPU_LAUNCHER='command' wraps those that need a GPU
 	@tools/dev/test.sh $(GPU_LAUNCHER)
+
+test-package: build ## Build and run a program against the packages, and through FetchContent
+	@tools/dev/check_package.sh build
+
+test-threads: configure ## Run the engine's tests under ThreadSanitizer
+	@cmake --preset threads
+	@cmake --build build-threads --target cria-engine-tests
+	@build-threads/bin/cria-engine-tests --gtest_brief=1 --gtest_filter='Running.*/cpu:CApi.*'
+
+package: configure ## Build .deb and .tar.gz packages for every supported GPU into build-package/
+	@cmake --preset package $(CMAKE_ARGS)
+	@cmake --build build-package --target package
 
 lint: configure ## Check formatting and run the linters; FILES='paths' narrows it
 	@tools/dev/lint.sh check $(FILES)
@@ -42,4 +54,4 @@ configure:
 	@cmake --preset default $(CMAKE_ARGS)
 
 clean: ## Remove what was built; downloaded models stay
-	rm -rf build build-cpu build-sanitize gpu-bundle
+	rm -rf build build-cpu build-package build-sanitize build-threads gpu-bundle

@@ -1,5 +1,8 @@
 add_library(cria_headers INTERFACE)
-target_include_directories(cria_headers INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/include)
+target_include_directories(cria_headers INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(cria_headers PROPERTIES EXPORT_NAME headers)
 target_compile_features(cria_headers INTERFACE cxx_std_20)
 
 # What the library and the CUDA module both need.
@@ -21,6 +24,7 @@ add_library(cria_core STATIC
   backend/cpu/cpu_backend.cpp
   backend/cpu/operations.cpp
   backend/open_backend.cpp
+  c_api.cpp
   channel.cpp
   decoding/choice_writer.cpp
   decoding/explain.cpp
@@ -28,8 +32,11 @@ add_library(cria_core STATIC
   decoding/sampling_options.cpp
   decoding/stop_strings.cpp
   engine.cpp
-  json.cpp
+  json_read.cpp
+  json_write.cpp
+  names.cpp
   runtime.cpp
+  scheduler/page_pool.cpp
   scheduler/page_table.cpp
   scheduler/scheduler.cpp
   stream.cpp
@@ -39,18 +46,18 @@ target_link_libraries(cria_core PUBLIC cria_common cria_cpu_kernels cria_tokeniz
 add_library(cria SHARED $<TARGET_OBJECTS:cria_core>)
 add_library(cria::cria ALIAS cria)
 target_link_libraries(cria PUBLIC cria_headers PRIVATE cria_core)
-set_target_properties(cria PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
 
 if(CRIA_HAS_CUDA)
-  add_library(cria_cuda_resources STATIC backend/cuda/resources.cpp)
-  target_link_libraries(cria_cuda_resources PUBLIC cria_cuda_kernels)
+  # The parts that the tests and the benchmark use directly.
+  add_library(cria_cuda_resources STATIC backend/cuda/resources.cpp backend/cuda/step_packer.cpp)
+  target_link_libraries(cria_cuda_resources PUBLIC cria_cuda_kernels cria_headers)
 
   add_library(cria_cuda MODULE
     backend/cuda/blas.cpp
     backend/cuda/cuda_backend.cpp
     backend/cuda/module.cpp
     backend/cuda/operations.cpp
-    backend/cuda/step_packer.cpp
     backend/cuda/weights.cpp
     backend/cuda/workspace.cpp)
   target_link_libraries(cria_cuda PRIVATE
@@ -64,3 +71,15 @@ if(CRIA_HAS_CUDA)
 endif()
 
 add_subdirectory(hub)
+
+# Hidden visibility alone leaves the standard library's templates exported.
+set(shared_targets cria cria_hub)
+set_target_properties(${shared_targets} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+if(CRIA_HAS_CUDA)
+  list(APPEND shared_targets cria_cuda cria_cuda_probe)
+endif()
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+foreach(target IN LISTS shared_targets)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
+endforeach()

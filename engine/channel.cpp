@@ -7,23 +7,21 @@ namespace {
 
 template <class T>
 void extend(std::vector<T>& whole, const std::vector<T>& part) {
-  whole.insert(whole.end(), part.begin(), part.end());
+  for (const T& item : part) whole.push_back(item);
 }
 
-void join(const Delta& delta, Result& result) {
-  Choice& choice = result.choices[delta.index];
-  choice.text += delta.text;
-  extend(choice.tokens, delta.tokens);
-  extend(choice.logprobs, delta.logprobs);
-  extend(choice.top_logprobs, delta.top_logprobs);
-  if (delta.finish_reason) choice.finish_reason = *delta.finish_reason;
+/// Empty if the request did not ask for this list.
+template <class T>
+std::vector<T> slice(const std::vector<T>& whole, size_t first, size_t count) {
+  if (whole.empty()) return {};
+  return {whole.begin() + first, whole.begin() + first + count};
 }
 
 }  // namespace
 
 Channel::Channel(Job job, std::shared_ptr<Mailbox> mailbox)
     : job_(std::move(job)), mailbox_(std::move(mailbox)), open_choices_(job_.choices) {
-  result_.choices.resize(job_.choices);
+  result_.choices.resize(job_.choices, {.finish_reason = FinishReason::cancelled});
   result_.seed = job_.row.seed;
   result_.prompt_tokens = static_cast<int>(job_.prompt.size());
   if (job_.echo) result_.prompt_logprobs.emplace_back();
@@ -32,20 +30,30 @@ Channel::Channel(Job job, std::shared_ptr<Mailbox> mailbox)
 /// Gives up the place in the queue before the reader can see the end and submit again.
 void Channel::end() {
   open_choices_ = 0;
-  changed_.notify_all();
+  has_part_.notify_all();
+  has_ended_.notify_all();
   const std::scoped_lock lock(mailbox_->mutex);
   --mailbox_->unfinished;
   mailbox_->has_room.notify_one();
 }
 
-void Channel::push(Delta delta) {
+void Channel::push(const Delta& delta) {
   const std::scoped_lock lock(mutex_);
   if (open_choices_ == 0) return;
-  join(delta, result_);
-  if (delta.finish_reason && --open_choices_ == 0) end();
-  if (!reader_wants_parts_) return;
-  unread_.push_back(std::move(delta));
-  changed_.notify_all();
+  Choice& choice = result_.choices[delta.index];
+  const auto size_of = [](const auto& items) { return static_cast<uint32_t>(items.size()); };
+  const Part part{delta.index,           size_of(choice.text),
+                  size_of(delta.text),   size_of(choice.tokens),
+                  size_of(delta.tokens), delta.finish_reason.has_value()};
+  choice.text += delta.text;
+  extend(choice.tokens, delta.tokens);
+  extend(choice.logprobs, delta.logprobs);
+  extend(choice.top_logprobs, delta.top_logprobs);
+  parts_.push_back(part);
+  has_part_.notify_all();
+  if (!part.last) return;
+  choice.finish_reason = *delta.finish_reason;
+  if (--open_choices_ == 0) end();
 }
 
 void Channel::add_prompt_logprob(float logprob) {
@@ -53,32 +61,39 @@ void Channel::add_prompt_logprob(float logprob) {
   if (open_choices_ > 0) result_.prompt_logprobs.emplace_back(logprob);
 }
 
+void Channel::set_cached_tokens(int tokens) {
+  const std::scoped_lock lock(mutex_);
+  if (open_choices_ > 0) result_.cached_tokens = tokens;
+}
+
 void Channel::fail(const Error& error) {
   const std::scoped_lock lock(mutex_);
   if (open_choices_ == 0) return;
-  error_ = error;
+  result_.error = error;
   abandoned_ = true;
   end();
 }
 
 std::optional<Delta> Channel::next() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return !unread_.empty() || open_choices_ == 0; });
-  if (unread_.empty()) {
-    if (error_) throw Error(*error_);
+  has_part_.wait(lock, [&] { return parts_read_ < parts_.size() || open_choices_ == 0; });
+  if (parts_read_ == parts_.size()) {
+    if (result_.error) throw Error(*result_.error);
     return std::nullopt;
   }
-  Delta delta = std::move(unread_.front());
-  unread_.pop_front();
-  return delta;
+  const Part& part = parts_[parts_read_++];
+  const Choice& choice = result_.choices[part.choice];
+  return Delta{.index = part.choice,
+               .text = choice.text.substr(part.first_byte, part.bytes),
+               .tokens = slice(choice.tokens, part.first_token, part.tokens),
+               .logprobs = slice(choice.logprobs, part.first_token, part.tokens),
+               .top_logprobs = slice(choice.top_logprobs, part.first_token, part.tokens),
+               .finish_reason = part.last ? std::optional(choice.finish_reason) : std::nullopt};
 }
 
-Result Channel::result() {
+Result Channel::outcome() {
   std::unique_lock lock(mutex_);
-  reader_wants_parts_ = false;
-  unread_.clear();
-  changed_.wait(lock, [&] { return open_choices_ == 0; });
-  if (error_) throw Error(*error_);
+  has_ended_.wait(lock, [&] { return open_choices_ == 0; });
   return result_;
 }
 

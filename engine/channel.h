@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -29,7 +28,8 @@ struct Mailbox {
   std::optional<Error> failure;  ///< Once the device has failed, every request gets this.
 };
 
-/// Carries one request's output from the engine's thread to its reader.
+/// Carries one request's output from the engine's thread to its reader. The output is held once, as
+/// the growing result, and the reader cuts its own parts from that.
 class Channel {
  public:
   /// When the request ends, it takes itself out of `mailbox->unfinished`.
@@ -38,20 +38,30 @@ class Channel {
   [[nodiscard]] const Job& job() const { return job_; }
 
   // For the engine's thread. Once the request has ended, these do nothing.
-  void push(Delta delta);
+  void push(const Delta& delta);
   void add_prompt_logprob(float logprob);
+  void set_cached_tokens(int tokens);
   void fail(const Error& error);
   [[nodiscard]] bool abandoned() const { return abandoned_; }
 
   // For the reader.
   std::optional<Delta> next();
-  Result result();
+  /// Waits for the end. A failure is in the result's `error`.
+  Result outcome();
   void cancel();
 
   /// Written before the first token is pushed, if the job asks.
   RowInspection inspection;
 
  private:
+  /// Where one delta lies in the result.
+  struct Part {
+    int choice;
+    uint32_t first_byte, bytes;
+    uint32_t first_token, tokens;
+    bool last;
+  };
+
   void end();
 
   const Job job_;
@@ -59,12 +69,12 @@ class Channel {
   std::atomic<bool> abandoned_ = false;
 
   std::mutex mutex_;  // taken before the mailbox's
-  std::condition_variable changed_;
+  std::condition_variable has_part_;
+  std::condition_variable has_ended_;
   int open_choices_;
-  std::deque<Delta> unread_;
   Result result_;
-  std::optional<Error> error_;
-  bool reader_wants_parts_ = job_.streamed;
+  std::vector<Part> parts_;
+  size_t parts_read_ = 0;
 };
 
 }  // namespace cria

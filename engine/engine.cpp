@@ -17,16 +17,6 @@ std::unique_ptr<Runtime> load(const std::filesystem::path& folder, const EngineO
   return std::make_unique<Runtime>(checkpoint, load_tokenizer(folder), options);
 }
 
-/// Says which of several requests a failure belongs to.
-template <class Call>
-auto for_request(size_t index, const Call& call) {
-  try {
-    return call();
-  } catch (const Error& error) {
-    throw Error(error.code(), fmt::format("request {}: {}", index, error.what()));
-  }
-}
-
 }  // namespace
 
 Engine::Engine(const std::filesystem::path& folder, const EngineOptions& options)
@@ -36,29 +26,39 @@ Engine::Engine(Engine&& other) noexcept = default;
 Engine& Engine::operator=(Engine&& other) noexcept = default;
 Engine::~Engine() = default;
 
-Result Engine::generate(const Request& request) {
-  return throwing_only_errors([&] {
-    return Stream(runtime_->submit(runtime_->prepare(request), Runtime::WhenFull::wait)).result();
+Result Engine::generate(const Request& request, const DeltaCallback& on_delta) {
+  Stream stream = throwing_only_errors([&] {
+    return Stream(runtime_->submit(runtime_->prepare(request), Runtime::WhenFull::wait));
   });
+  if (on_delta) {
+    for (const Delta& delta : stream) {
+      if (!on_delta(delta)) break;
+    }
+    stream.cancel();
+  }
+  return stream.result();
 }
 
 std::vector<Result> Engine::generate(std::span<const Request> requests) {
   return throwing_only_errors([&] {
     std::vector<Job> jobs;
     for (const Request& request : requests) {
-      jobs.push_back(for_request(jobs.size(), [&] { return runtime_->prepare(request); }));
+      try {
+        jobs.push_back(runtime_->prepare(request));
+      } catch (const Error& error) {
+        throw Error(error.code(), fmt::format("request {}: {}", jobs.size(), error.what()));
+      }
     }
-    std::vector<Stream> streams;
-    streams.reserve(jobs.size());
+    // The streams are there to cancel their requests if this throws.
+    std::vector<std::pair<std::shared_ptr<Channel>, Stream>> running;
+    running.reserve(jobs.size());
     for (Job& job : jobs) {
-      job.streamed = false;
-      streams.emplace_back(runtime_->submit(std::move(job), Runtime::WhenFull::wait));
+      const auto channel = runtime_->submit(std::move(job), Runtime::WhenFull::wait);
+      running.emplace_back(channel, Stream(channel));
     }
     std::vector<Result> results;
-    results.reserve(streams.size());
-    for (Stream& stream : streams) {
-      results.push_back(for_request(results.size(), [&] { return stream.result(); }));
-    }
+    results.reserve(running.size());
+    for (const auto& [channel, stream] : running) results.push_back(channel->outcome());
     return results;
   });
 }
@@ -84,7 +84,7 @@ Explanation Engine::explain(const Request& request, int count) {
     job.inspect = true;
     const std::shared_ptr<Channel> channel =
         runtime_->submit(std::move(job), Runtime::WhenFull::wait);
-    const Token chosen = channel->result().choices.front().tokens.at(0);
+    const Token chosen = Stream(channel).result().choices.front().tokens.at(0);
     return explain_row(channel->job(), channel->inspection, chosen, count);
   });
 }

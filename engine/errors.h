@@ -17,6 +17,8 @@ inline Error current_error() {
     return {ErrorCode::out_of_memory, "out of host memory"};
   } catch (const std::exception& error) {
     return {ErrorCode::internal, error.what()};
+  } catch (...) {
+    return {ErrorCode::internal, "an exception of unknown type"};
   }
 }
 

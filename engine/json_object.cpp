@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include <cmath>
+#include <set>
 #include <type_traits>
 #include <utility>
 
@@ -16,7 +16,7 @@ namespace {
 using Json = nlohmann::json;
 
 // Printing and copying JSON recurse, so depth is bounded where it comes in.
-constexpr int kMaxDepth = 64;
+constexpr size_t kMaxDepth = 64;
 constexpr size_t kMaxFileBytes = size_t{64} << 20;
 
 std::string excerpt(const Json& value) {
@@ -30,13 +30,56 @@ std::string prefixed(const std::string& source, std::string_view problem) {
   return source.empty() ? std::string(problem) : fmt::format("{}: {}", source, problem);
 }
 
-/// The library's parser callback would do this too, but takes quadratic time on wide objects.
-bool nests_too_deeply(const Json& value, int depth) {
-  if (!value.is_structured()) return false;
-  if (depth == kMaxDepth) return true;
-  return std::ranges::any_of(value,
-                             [&](const Json& child) { return nests_too_deeply(child, depth + 1); });
-}
+/// Goes through the text before anything is built, to find what the parser would let through or
+/// describe badly. Its callback interface could, but takes quadratic time on wide objects.
+class Screen final : public nlohmann::json_sax<Json> {
+ public:
+  explicit Screen(bool unique_keys) : unique_keys_(unique_keys) {}
+
+  std::string problem;
+
+  bool start_object(size_t) override { return enter(); }
+  bool start_array(size_t) override { return enter(); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+
+  bool key(std::string& name) override {
+    if (unique_keys_ && !keys_.back().insert(name).second)
+      problem = quote(name) + " is given twice";
+    return problem.empty();
+  }
+
+  bool parse_error(size_t, const std::string&, const Json::exception& error) override {
+    // The library's text starts with its own tag and ends by quoting input of any length.
+    std::string_view cause = error.what();
+    cause.remove_prefix(cause.find(' ') + 1);
+    problem = fmt::format("invalid JSON: {:.200}", cause.substr(0, cause.find("; last read")));
+    return false;
+  }
+
+  bool null() override { return true; }
+  bool boolean(bool) override { return true; }
+  bool number_integer(int64_t) override { return true; }
+  bool number_unsigned(uint64_t) override { return true; }
+  bool number_float(double, const std::string&) override { return true; }
+  bool string(std::string&) override { return true; }
+  bool binary(Json::binary_t&) override { return true; }
+
+ private:
+  bool enter() {
+    keys_.emplace_back();
+    if (keys_.size() > kMaxDepth) problem = fmt::format("JSON nests deeper than {}", kMaxDepth);
+    return problem.empty();
+  }
+
+  bool leave() {
+    keys_.pop_back();
+    return true;
+  }
+
+  bool unique_keys_;
+  std::vector<std::set<std::string>> keys_;  // of each value that is open
+};
 
 template <class T>
 struct Reader {
@@ -104,21 +147,16 @@ JsonObject::JsonObject(std::shared_ptr<const Json> value, std::string source, Er
   if (!value_->is_object()) fail("expected a JSON object, got " + excerpt(*value_));
 }
 
-JsonObject JsonObject::parse(std::string_view text, std::string source, ErrorCode code) {
-  std::shared_ptr<const Json> value;
-  try {
-    value = std::make_shared<const Json>(Json::parse(text));
-  } catch (const Json::exception& error) {
-    // The library's text starts with its own tag and ends by quoting input of any length.
-    std::string_view cause = error.what();
-    cause.remove_prefix(cause.find(' ') + 1);
-    cause = cause.substr(0, std::min<size_t>(cause.find("; last read"), 200));
-    throw Error(code, prefixed(source, fmt::format("invalid JSON: {}", cause)));
+JsonObject JsonObject::parse(std::string_view text, std::string source, ErrorCode code,
+                             bool unique_keys) {
+  Screen screen(unique_keys);
+  // The parser would take a NUL for the end of the text.
+  if (text.find('\0') != std::string_view::npos) {
+    screen.problem = "invalid JSON: it holds a NUL byte (is it UTF-16 rather than UTF-8?)";
+  } else if (Json::sax_parse(text, &screen)) {
+    return {std::make_shared<const Json>(Json::parse(text)), std::move(source), code};
   }
-  if (nests_too_deeply(*value, 0)) {
-    throw Error(code, prefixed(source, fmt::format("JSON nests deeper than {}", kMaxDepth)));
-  }
-  return {std::move(value), std::move(source), code};
+  throw Error(code, prefixed(source, screen.problem));
 }
 
 JsonObject JsonObject::read(const std::filesystem::path& path) {
@@ -127,7 +165,8 @@ JsonObject JsonObject::read(const std::filesystem::path& path) {
     throw Error(ErrorCode::invalid_checkpoint,
                 fmt::format("{} is larger than {} MiB", path.string(), kMaxFileBytes >> 20));
   }
-  return parse(file.text(), path.string(), ErrorCode::invalid_checkpoint);
+  // Of a key given twice, transformers takes the last.
+  return parse(file.text(), path.string(), ErrorCode::invalid_checkpoint, /*unique_keys=*/false);
 }
 
 const Json* JsonObject::find_raw(const std::string& key) const {

@@ -19,7 +19,8 @@ namespace cria {
 class JsonObject {
  public:
   /// `source` starts every message, and may be empty.
-  static JsonObject parse(std::string_view text, std::string source, ErrorCode code);
+  static JsonObject parse(std::string_view text, std::string source, ErrorCode code,
+                          bool unique_keys = true);
   /// Reads one of a checkpoint's files.
   static JsonObject read(const std::filesystem::path& path);
 

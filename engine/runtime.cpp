@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <future>
 #include <utility>
 
@@ -13,6 +14,8 @@
 
 namespace cria {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 void require_option(std::string_view name, int value, int least, int most) {
   if (value >= least && value <= most) return;
@@ -29,16 +32,27 @@ void check_options(const EngineOptions& options, const ModelConfig& config) {
   require_option("threads", options.threads, 0, 1024);
 }
 
+LoadProgress watch_load(const EngineOptions& options, const Checkpoint& checkpoint) {
+  return [&options, total = checkpoint.parameters()](int64_t loaded) {
+    if (options.on_progress) options.on_progress(loaded * sizeof(Bits16), total * sizeof(Bits16));
+    if (options.stop_token.stop_requested())
+      throw Error(ErrorCode::cancelled, "the load was cancelled");
+  };
+}
+
 BackendOptions backend_options(const EngineOptions& options, const Checkpoint& checkpoint,
                                const tokenizer::Tokenizer& tokenizer) {
-  BackendOptions backend{.dtype = choose_dtype(checkpoint, options.dtype),
+  const LoadProgress progress = watch_load(options, checkpoint);
+  BackendOptions backend{.dtype = choose_dtype(checkpoint, options.dtype, progress),
                          .max_batch = options.max_batch,
                          .max_context = options.max_context,
                          .kv_tokens = options.kv_tokens,
+                         .memory_budget = options.memory_budget,
                          .max_step_tokens = options.max_step_tokens,
                          .threads = options.threads,
                          .reproducible = options.reproducible,
-                         .token_limit = std::min(tokenizer.size(), checkpoint.config.vocab_size)};
+                         .token_limit = std::min(tokenizer.size(), checkpoint.config.vocab_size),
+                         .progress = progress};
   for (int token = 0; token < backend.token_limit; ++token) {
     if (!tokenizer.contains(token)) backend.missing_tokens.push_back(token);
   }
@@ -56,6 +70,15 @@ void log_choices(const EngineOptions& options, const ModelConfig& config, const 
     options.on_log(fmt::format("the context is {} tokens, not {}, to fit the cache; see kv_tokens",
                                info.max_context, wanted));
   }
+}
+
+void count_step(const Step& step, double seconds, Statistics& statistics) {
+  ++statistics.steps;
+  statistics.step_seconds += seconds;
+  if (step.tokens.size() != step.sequences.size()) return;
+  ++statistics.decode_steps;
+  statistics.decode_tokens += std::ssize(step.tokens);
+  statistics.decode_seconds += seconds;
 }
 
 void keep_inspections(Backend& backend, const Batch& batch) {
@@ -89,9 +112,10 @@ Runtime::Runtime(const Checkpoint& checkpoint,
     try {
       backend = open_backend(options.device, checkpoint, settings, why_not_cuda);
       describe(checkpoint, settings.dtype, backend->info());
-      scheduler = std::make_unique<Scheduler>(backend->info().capacity, context());
-      record_statistics(*backend, *scheduler, 0);
-    } catch (const std::exception&) {
+      scheduler =
+          std::make_unique<Scheduler>(backend->info().capacity, context(), options.prefix_cache);
+      record_statistics(*backend, *scheduler);
+    } catch (...) {
       return ready.set_exception(std::current_exception());
     }
     ready.set_value();
@@ -117,8 +141,10 @@ void Runtime::serve(Backend& backend, Scheduler& scheduler) {
   int64_t launched = 0;
   int64_t collected = 0;
   bool idle = true;
+  Clock::time_point step_start;
   while (read_mail(scheduler, idle)) {
     Batch& next = batches[launched % batches.size()];
+    if (launched == collected) step_start = Clock::now();
     const bool scheduled = scheduler.schedule(next);
     if (scheduled) {
       backend.launch(next.step);
@@ -129,7 +155,7 @@ void Runtime::serve(Backend& backend, Scheduler& scheduler) {
     idle = launched == collected;
     if (idle) {
       const std::scoped_lock lock(statistics_mutex_);
-      record_statistics(backend, scheduler, launched);
+      record_statistics(backend, scheduler);
     }
     while (launched - collected > left_running) {
       Batch& batch = batches[collected++ % batches.size()];
@@ -138,7 +164,10 @@ void Runtime::serve(Backend& backend, Scheduler& scheduler) {
       // Under the lock, so that a caller who has seen a result finds it in the statistics.
       const std::scoped_lock lock(statistics_mutex_);
       scheduler.update(batch, result);
-      record_statistics(backend, scheduler, launched);
+      const Clock::time_point start = std::exchange(step_start, Clock::now());
+      count_step(batch.step, std::chrono::duration<double>(step_start - start).count(),
+                 statistics_);
+      record_statistics(backend, scheduler);
     }
   }
   scheduler.cancel_all();
@@ -158,7 +187,11 @@ bool Runtime::read_mail(Scheduler& scheduler, bool wait) {
 
   for (const std::shared_ptr<Channel>& channel : arrivals_) scheduler.add(channel);
   arrivals_.clear();
-  if (has_cancellation) scheduler.drop_abandoned();
+  if (has_cancellation) {
+    const std::scoped_lock statistics_lock(statistics_mutex_);
+    scheduler.drop_abandoned();
+    scheduler.report(statistics_);
+  }
   return !stopping;
 }
 
@@ -215,18 +248,18 @@ void Runtime::describe(const Checkpoint& checkpoint, Dtype dtype, const BackendI
            .device_name = backend.device_name,
            .dtype = name_of(dtype),
            .max_context = backend.capacity.context,
-           .kv_tokens = backend.capacity.pages * kPageTokens};
+           .kv_tokens = backend.capacity.pages * kPageTokens,
+           .weight_bytes = backend.capacity.weight_bytes,
+           .cache_bytes = backend.capacity.cache_bytes,
+           .working_bytes = backend.capacity.working_bytes};
 }
 
-void Runtime::record_statistics(const Backend& backend, const Scheduler& scheduler, int64_t steps) {
+void Runtime::record_statistics(const Backend& backend, const Scheduler& scheduler) {
   const DeviceCounts counts = backend.counts();
-  statistics_ = {.steps = steps,
-                 .generated_tokens = scheduler.generated_tokens(),
-                 .preemptions = scheduler.preemptions(),
-                 .graph_launches = counts.graph_launches,
-                 .bytes_to_host = counts.bytes_to_host,
-                 .device_allocations = counts.allocations,
-                 .kv_tokens_in_use = int64_t{scheduler.used_pages()} * kPageTokens};
+  statistics_.graph_launches = counts.graph_launches;
+  statistics_.bytes_to_host = counts.bytes_to_host;
+  statistics_.device_allocations = counts.allocations;
+  scheduler.report(statistics_);
 }
 
 Statistics Runtime::statistics() const {

@@ -40,7 +40,7 @@ class Runtime {
   void describe(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo& backend);
   void serve(Backend& backend, Scheduler& scheduler);
   bool read_mail(Scheduler& scheduler, bool wait);
-  void record_statistics(const Backend& backend, const Scheduler& scheduler, int64_t steps);
+  void record_statistics(const Backend& backend, const Scheduler& scheduler);
   void fail_everything(Scheduler& scheduler, const Error& error);
   void stop();
 

@@ -19,7 +19,13 @@ Stream& Stream::operator=(Stream&& other) noexcept {
 }
 
 std::optional<Delta> Stream::next() { return channel_->next(); }
-Result Stream::result() { return channel_->result(); }
+std::uint64_t Stream::seed() const { return channel_->job().row.seed; }
+
+Result Stream::result() {
+  Result result = channel_->outcome();
+  if (result.error) throw Error(*result.error);
+  return result;
+}
 
 void Stream::cancel() noexcept {
   if (channel_) channel_->cancel();

@@ -66,6 +66,10 @@ std::vector<Token> Tokenizer::tokenize(std::string_view text, bool add_special_t
 }
 
 std::string Tokenizer::detokenize(std::span<const Token> tokens) const {
+  for (const Token token : tokens) {
+    if (implementation_->contains(token)) continue;
+    throw Error(ErrorCode::invalid_request, fmt::format("the tokenizer has no id {}", token));
+  }
   return throwing_only_errors([&] { return tokenizer::decode(*implementation_, tokens); });
 }
 

@@ -16,7 +16,7 @@ add_subdirectory(hub)
 
 add_library(cria_test_support STATIC
   support/reference_model.cpp support/reference_sampler.cpp support/tiny_model.cpp)
-target_link_libraries(cria_test_support PUBLIC cria_core cria_sampler_rig)
+target_link_libraries(cria_test_support PUBLIC cria_core cria_rigs)
 target_compile_options(cria_test_support PRIVATE -O1)
 
 add_subdirectory(kernels)

@@ -17,6 +17,11 @@ void StreamDecoder::push(int32_t id, std::string& text) {
   if (at_start_ && bytes[0] == ' ' && tokenizer_->adds_leading_space()) bytes.remove_prefix(1);
   at_start_ = false;
 
+  const auto is_ascii = [](unsigned char byte) { return byte < 0x80; };
+  if (held_.empty() && std::ranges::all_of(bytes, is_ascii)) {
+    text += bytes;
+    return;
+  }
   held_ += bytes;
   std::string_view rest = held_;
   while (!rest.empty()) {

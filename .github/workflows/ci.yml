@@ -36,6 +36,18 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: make test CMAKE_ARGS=-DCRIA_WERROR=ON
+        env:
+          CRIA_REQUIRE_MODEL: 1
+          CRIA_SLOW_TESTS: 1
+      - run: make test-package
+
+  threads:
+    name: ThreadSanitizer
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: make test-threads
 
   cuda:
     name: Build for sm_80 to sm_120, test on the CPU

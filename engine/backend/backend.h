@@ -20,12 +20,15 @@ struct BackendOptions {
   int max_batch = 1;
   int max_context = 0;
   int kv_tokens = 0;
+  size_t memory_budget = 0;
   int max_step_tokens = 0;
   int threads = 0;
   bool reproducible = false;
   // As in Vocabulary.
   int token_limit = 0;
   std::vector<int32_t> missing_tokens;
+
+  LoadProgress progress = [](int64_t) {};
 };
 
 /// What a back end has room for. Every step must stay within it.
@@ -35,6 +38,11 @@ struct Capacity {
   int logit_rows = 0;
   int pages = 0;
   int context = 0;
+  int spare_pages = 0;  ///< As in `PagePool`.
+
+  size_t weight_bytes = 0;
+  size_t cache_bytes = 0;
+  size_t working_bytes = 0;
 };
 
 struct BackendInfo {

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
+#include <string>
 
 #include "cria/error.h"
 
@@ -14,6 +16,9 @@ constexpr int kDefaultKvTokens = 65536;
 constexpr int kLeastDefaultKvTokens = 256;
 // Scoring a prompt takes this many rows of logits a step, however small the batch.
 constexpr int kLeastLogitRows = 64;
+
+// Where pages take memory on demand, what a default cache may add just to remember prefixes.
+constexpr size_t kSpareBytes = size_t{32} << 20;
 
 double mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
@@ -51,18 +56,29 @@ Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendO
       fixed ? wanted.pages : std::min(wanted.pages, kLeastDefaultKvTokens / kPageTokens);
   const size_t model_bytes = budget.weight_bytes + budget.working_bytes;
   const size_t least_bytes = model_bytes + least_pages * page_bytes;
-  if (least_bytes > budget.free_bytes) {
+  const size_t allowed = options.memory_budget > 0 ? options.memory_budget : SIZE_MAX;
+  if (least_bytes > std::min(budget.free_bytes, allowed)) {
+    const std::string available =
+        allowed < budget.free_bytes
+            ? fmt::format("memory_budget is {:.0f} MiB", mebibytes(allowed))
+            : fmt::format("{:.0f} MiB is free", mebibytes(budget.free_bytes));
     throw Error(
         ErrorCode::out_of_memory,
-        fmt::format("not enough {}: {:.0f} MiB is free and {:.0f} MiB is needed ({:.0f} for "
-                    "weights, {:.0f} for a cache of {} tokens, {:.0f} for working space)",
-                    budget.memory, mebibytes(budget.free_bytes), mebibytes(least_bytes),
+        fmt::format("not enough {}: {} and {:.0f} MiB is needed ({:.0f} for weights, {:.0f} "
+                    "for a cache of {} tokens, {:.0f} for working space)",
+                    budget.memory, available, std::ceil(mebibytes(least_bytes)),
                     mebibytes(budget.weight_bytes), mebibytes(least_pages * page_bytes),
                     least_pages * kPageTokens, mebibytes(budget.working_bytes)));
   }
-  const size_t affordable = (budget.free_bytes - model_bytes) / 2 / page_bytes;
+  const size_t affordable =
+      std::min((budget.free_bytes - model_bytes) / 2, allowed - model_bytes) / page_bytes;
   wanted.pages = static_cast<int>(std::clamp<size_t>(affordable, least_pages, wanted.pages));
   wanted.context = std::min(wanted.context, wanted.pages * kPageTokens);
+  wanted.spare_pages =
+      budget.on_demand && !fixed ? static_cast<int>(kSpareBytes / page_bytes) : wanted.pages;
+  wanted.weight_bytes = budget.weight_bytes;
+  wanted.cache_bytes = wanted.pages * page_bytes;
+  wanted.working_bytes = budget.working_bytes;
   return wanted;
 }
 

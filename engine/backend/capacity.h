@@ -16,6 +16,7 @@ struct MemoryBudget {
   size_t free_bytes = 0;
   size_t weight_bytes = 0;
   size_t working_bytes = 0;
+  bool on_demand = false;  ///< Whether a page takes memory only once it has been used.
 };
 
 /// Shrinks a cache of default size, and the context with it, to fit the budget. Throws, with the

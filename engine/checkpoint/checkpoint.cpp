@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "cria/error.h"
 #include "engine/checkpoint/safetensors.h"
@@ -20,6 +21,18 @@ bool same_contents(const Tensor& a, const Tensor& b) {
          std::memcmp(a.data.get(), b.data.get(), a.size() * size_of(a.dtype)) == 0;
 }
 
+/// A layer's tensor that the forward pass leaves out would silently change the model.
+void refuse_unused(const std::filesystem::path& folder, const TensorFiles& files,
+                   const std::set<std::string>& used) {
+  for (const std::string& name : files.names()) {
+    if (name.starts_with("model.layers.") && !used.contains(name) && !name.ends_with(".inv_freq")) {
+      throw Error(ErrorCode::unsupported,
+                  fmt::format("{}: the weights hold {}, for which config.json has no place",
+                              folder.string(), quote(name)));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<const Tensor*> Checkpoint::matrices() const {
@@ -32,14 +45,10 @@ std::vector<const Tensor*> Checkpoint::matrices() const {
   return all;
 }
 
-int64_t Checkpoint::matrix_parameters() const {
-  size_t count = 0;
+int64_t Checkpoint::parameters() const {
+  size_t count = (2 * layers.size() + 1) * config.hidden_size;  // the norms
   for (const Tensor* matrix : matrices()) count += matrix->size();
   return static_cast<int64_t>(count);
-}
-
-int64_t Checkpoint::parameters() const {
-  return matrix_parameters() + int64_t{2 * config.layers + 1} * config.hidden_size;
 }
 
 Checkpoint assemble_checkpoint(const ModelConfig& config, const TensorSource& source) {
@@ -81,11 +90,14 @@ Checkpoint open_checkpoint(const std::filesystem::path& folder) {
   // Of a tied pair, either may be the only one stored.
   const bool head_only =
       config.tied_embeddings && !files.contains(kEmbedding) && files.contains(kLmHead);
+  std::set<std::string> used;
   Checkpoint checkpoint =
       assemble_checkpoint(config, [&](const std::string& name, int rows, int columns) {
+        used.insert(name);
         if (rows == 0) return files.vector(name, columns);
         return files.matrix(head_only && name == kEmbedding ? kLmHead : name, rows, columns);
       });
+  refuse_unused(folder, files, used);
   // If both are stored and differ, transformers unties them.
   if (config.tied_embeddings && !head_only && files.contains(kLmHead)) {
     const Tensor head = files.matrix(kLmHead, config.vocab_size, config.hidden_size);
@@ -95,10 +107,13 @@ Checkpoint open_checkpoint(const std::filesystem::path& folder) {
   return checkpoint;
 }
 
-Dtype choose_dtype(const Checkpoint& checkpoint, std::string_view requested) {
+Dtype choose_dtype(const Checkpoint& checkpoint, std::string_view requested,
+                   const LoadProgress& progress) {
   const auto all_fit_f16 = [&] {
-    return std::ranges::all_of(checkpoint.matrices(),
-                               [](const Tensor* matrix) { return fits_f16(*matrix); });
+    return std::ranges::all_of(checkpoint.matrices(), [&](const Tensor* matrix) {
+      progress(0);
+      return fits_f16(*matrix);
+    });
   };
   if (requested == "bf16") return Dtype::bf16;
   if (requested == "f16") {

@@ -30,7 +30,7 @@ struct Checkpoint {
   [[nodiscard]] bool tied() const { return lm_head.data == embedding.data; }
   /// Every matrix, once.
   [[nodiscard]] std::vector<const Tensor*> matrices() const;
-  [[nodiscard]] int64_t matrix_parameters() const;
+
   [[nodiscard]] int64_t parameters() const;
 };
 
@@ -43,7 +43,12 @@ Checkpoint assemble_checkpoint(const ModelConfig& config, const TensorSource& so
 /// Checks the folder's files and maps its weights, without reading them.
 Checkpoint open_checkpoint(const std::filesystem::path& folder);
 
+/// Called often during a load, with the number of weights on the device so far. It may throw.
+using LoadProgress = std::function<void(int64_t loaded)>;
+
 /// The 16-bit type to hold the matrices in, given `EngineOptions::dtype`.
-Dtype choose_dtype(const Checkpoint& checkpoint, std::string_view requested);
+Dtype choose_dtype(
+    const Checkpoint& checkpoint, std::string_view requested,
+    const LoadProgress& progress = [](int64_t) {});
 
 }  // namespace cria

@@ -1,5 +1,7 @@
 #include "engine/checkpoint/generation_config.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "engine/json_object.h"
@@ -17,7 +19,12 @@ GenerationConfig read_generation_config(const std::filesystem::path& folder, int
   config.eos_tokens =
       eos_source.find<std::vector<int>>("eos_token_id").value_or(std::vector<int>());
   // Some checkpoints write -1 for "none".
-  std::erase_if(config.eos_tokens, [&](Token token) { return token < 0 || token >= vocab_size; });
+  std::erase_if(config.eos_tokens, [&](Token token) { return token < 0; });
+  for (const Token token : config.eos_tokens) {
+    if (token < vocab_size) continue;
+    eos_source.fail(
+        fmt::format("eos_token_id {} is outside the vocabulary of {}", token, vocab_size));
+  }
   std::ranges::sort(config.eos_tokens);
   const auto repeats = std::ranges::unique(config.eos_tokens);
   config.eos_tokens.erase(repeats.begin(), repeats.end());

@@ -52,6 +52,9 @@ void refuse_other_architectures(const JsonObject& json) {
     json.fail_unsupported(
         fmt::format("hidden_act {} is not supported, only \"silu\"", quote(activation)));
   }
+  if (json.find<double>("partial_rotary_factor").value_or(1) != 1) {
+    json.fail_unsupported("partial_rotary_factor is not supported");
+  }
   for (const char* key : {"attention_bias", "mlp_bias"}) {
     if (json.find<bool>(key).value_or(false)) {
       json.fail_unsupported(fmt::format("{} is not supported", key));

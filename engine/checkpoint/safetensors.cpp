@@ -126,6 +126,13 @@ void TensorFiles::read_shards(const fs::path& index_path) {
   }
 }
 
+std::vector<std::string> TensorFiles::names() const {
+  std::vector<std::string> all;
+  all.reserve(entries_.size());
+  for (const auto& entry : entries_) all.push_back(entry.first);
+  return all;
+}
+
 Tensor TensorFiles::matrix(const std::string& name, int rows, int columns) const {
   return get(name, {static_cast<uint64_t>(rows), static_cast<uint64_t>(columns)});
 }

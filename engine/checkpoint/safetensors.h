@@ -18,6 +18,8 @@ class TensorFiles {
 
   [[nodiscard]] bool contains(const std::string& name) const { return entries_.contains(name); }
 
+  [[nodiscard]] std::vector<std::string> names() const;
+
   /// Both throw unless the tensor exists with this shape and a floating-point type.
   [[nodiscard]] Tensor matrix(const std::string& name, int rows, int columns) const;
   [[nodiscard]] Tensor vector(const std::string& name, int size) const;

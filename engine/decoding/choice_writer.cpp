@@ -12,10 +12,20 @@ ChoiceWriter::ChoiceWriter(const Job& job, int index, const JobContext& context)
       decoder_(context.tokenizer, job.prompt),
       stop_filter_(job.stops) {}
 
-Delta ChoiceWriter::push(const Sampled& sampled, std::span<const Sampled> top) {
+void ChoiceWriter::reset(Delta& delta) const {
+  delta.index = index_;
+  delta.text.clear();
+  delta.tokens.clear();
+  delta.logprobs.clear();
+  delta.top_logprobs.clear();
+  delta.finish_reason.reset();
+}
+
+void ChoiceWriter::push(const Sampled& sampled, std::span<const Sampled> top, Delta& delta) {
   ++generated_;
-  Delta delta{.index = index_, .tokens = {sampled.token}};
-  if (job_.row.logprobs >= 0) delta.logprobs = {sampled.logprob};
+  reset(delta);
+  delta.tokens.push_back(sampled.token);
+  if (job_.row.logprobs >= 0) delta.logprobs.push_back(sampled.logprob);
   if (job_.row.logprobs > 0) {
     std::vector<TokenLogprob>& likeliest = delta.top_logprobs.emplace_back();
     for (const Sampled& entry : top.first(job_.row.logprobs)) {
@@ -23,30 +33,30 @@ Delta ChoiceWriter::push(const Sampled& sampled, std::span<const Sampled> top) {
     }
   }
 
-  if (!job_.ignore_eos && std::ranges::binary_search(eos_tokens_, sampled.token)) {
-    end(FinishReason::stop, delta);
-    return delta;
+  if ((!job_.ignore_eos && std::ranges::binary_search(eos_tokens_, sampled.token)) ||
+      (may_stop() && std::ranges::count(job_.stop_tokens, sampled.token) > 0)) {
+    return end(FinishReason::stop, delta);
   }
-  std::string text;
-  decoder_.push(sampled.token, text);
-  if (stop_filter_.push(text, generated_ > job_.min_tokens, delta.text)) {
+  piece_.clear();
+  decoder_.push(sampled.token, piece_);
+  if (stop_filter_.push(piece_, may_stop(), delta.text)) {
     delta.finish_reason = FinishReason::stop;
   } else if (generated_ == job_.max_tokens) {
     end(FinishReason::length, delta);
   }
-  return delta;
 }
 
-Delta ChoiceWriter::finish(FinishReason reason) {
-  Delta delta{.index = index_};
+void ChoiceWriter::finish(FinishReason reason, Delta& delta) {
+  reset(delta);
   end(reason, delta);
-  return delta;
 }
 
 void ChoiceWriter::end(FinishReason reason, Delta& delta) {
+  piece_.clear();
+  decoder_.finish(piece_);
+  const bool stopped = stop_filter_.push(piece_, may_stop(), delta.text);
   stop_filter_.finish(delta.text);
-  decoder_.finish(delta.text);
-  delta.finish_reason = reason;
+  delta.finish_reason = stopped && reason == FinishReason::length ? FinishReason::stop : reason;
 }
 
 }  // namespace cria

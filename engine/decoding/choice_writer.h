@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 
 #include "cria/result.h"
 #include "engine/decoding/job.h"
@@ -15,19 +16,22 @@ class ChoiceWriter {
   /// `job` and what `context` refers to must outlive the writer.
   ChoiceWriter(const Job& job, int index, const JobContext& context);
 
-  /// `top` is the row's share of `StepResult::top_logprobs`.
-  Delta push(const Sampled& sampled, std::span<const Sampled> top);
+  /// Overwrites `delta`. `top` is the row's share of `StepResult::top_logprobs`.
+  void push(const Sampled& sampled, std::span<const Sampled> top, Delta& delta);
 
   /// Ends the choice without a further token.
-  Delta finish(FinishReason reason);
+  void finish(FinishReason reason, Delta& delta);
 
  private:
+  [[nodiscard]] bool may_stop() const { return generated_ > job_.min_tokens; }
+  void reset(Delta& delta) const;
   void end(FinishReason reason, Delta& delta);
 
   const Job& job_;
   int index_;
   std::span<const Token> eos_tokens_;
   tokenizer::StreamDecoder decoder_;
+  std::string piece_;  // on its way from the decoder to the filter
   StopFilter stop_filter_;
   int generated_ = 0;
 };

@@ -41,6 +41,22 @@ std::optional<Filter> first_to_cut(const SampleRow& row, const Cuts& cuts, RankK
   return std::nullopt;
 }
 
+/// Likely before the options or after, so that a leader which was banned or penalised still shows.
+/// They stay in order of rank.
+void keep_likeliest(std::vector<Explanation::Candidate>& candidates, size_t count) {
+  if (candidates.size() <= count) return;
+  const auto interest = [](const Explanation::Candidate& candidate) {
+    return std::pair(std::max(candidate.model_probability, candidate.probability),
+                     -candidate.token);
+  };
+  std::vector<Explanation::Candidate> by_interest = candidates;
+  const auto last = by_interest.begin() + static_cast<ptrdiff_t>(count) - 1;
+  std::ranges::nth_element(by_interest, last, std::greater<>(), interest);
+  std::erase_if(candidates,
+                [&](const auto& candidate) { return interest(candidate) < interest(*last); });
+  candidates.shrink_to_fit();
+}
+
 }  // namespace
 
 Explanation explain_row(const Job& job, const RowInspection& inspection, Token chosen, int count) {
@@ -61,22 +77,21 @@ Explanation explain_row(const Job& job, const RowInspection& inspection, Token c
   for (const RankKey key : ranked) {
     const Token token = token_of(key);
     const std::optional<Filter> cut = first_to_cut(job.row, inspection.cuts, key, ranked.front());
-    if (std::ssize(explanation.candidates) < count) {
-      explanation.candidates.push_back({token, model[token], filtered[token], 0, cut});
-    }
+    explanation.candidates.push_back({token, model[token], filtered[token], 0, cut});
     if (!cut) {
       ++explanation.tokens_kept;
       continue;
     }
     const auto stage = std::ranges::find(explanation.stages, *cut, &Explanation::Stage::filter);
     ++stage->tokens_cut;
-    stage->mass_cut += filtered[token];
+    stage->mass_cut += cut == Filter::ban ? model[token] : filtered[token];
     logits[token] = -INFINITY;
   }
   if (explanation.stages.front().tokens_cut == 0) {
     explanation.stages.erase(explanation.stages.begin());
   }
 
+  keep_likeliest(explanation.candidates, count);
   const std::vector<double> drawn = softmax(logits, job.row.draw_scale);
   for (Explanation::Candidate& candidate : explanation.candidates) {
     candidate.draw_probability = drawn[candidate.token];

@@ -34,6 +34,16 @@ std::vector<StopString> make_stops(const std::vector<std::string>& texts) {
   return stops;
 }
 
+std::vector<Token> special_stops(const std::vector<std::string>& texts,
+                                 const tokenizer::Tokenizer& tokenizer) {
+  std::vector<Token> tokens;
+  for (const std::string& text : texts) {
+    const std::vector<Token> ids = encode(tokenizer, text, false, "a stop string");
+    if (ids.size() == 1 && tokenizer.bytes(ids.front()).empty()) tokens.push_back(ids.front());
+  }
+  return tokens;
+}
+
 std::vector<Token> make_prompt(const Request& request, const JobContext& context) {
   const auto* text = std::get_if<std::string>(&request.prompt);
   std::vector<Token> prompt = text != nullptr ? encode(context.tokenizer, *text, true, "the prompt")
@@ -64,6 +74,7 @@ Job make_job(const Request& request, const JobContext& context) {
           .ignore_eos = request.ignore_eos,
           .echo = request.echo,
           .stops = make_stops(request.stop),
+          .stop_tokens = special_stops(request.stop, context.tokenizer),
           .options = with_defaults(request.sampling, context.generation.sampling),
           .biases = make_biases(request.sampling.logit_bias, context.vocab_size)};
   check_sampling(job.options);

@@ -18,8 +18,8 @@ struct Job {
   int min_tokens = 0;
   bool ignore_eos = false;
   bool echo = false;
-  bool streamed = true;  ///< False if only the whole result will be read.
   std::vector<StopString> stops;
+  std::vector<Token> stop_tokens;  ///< Stop strings that spell a special token, which has no text.
 
   SamplingOptions options;  ///< Every field is set; the biases have moved out.
   SampleRow row;            ///< What all of its sampled rows have in common.

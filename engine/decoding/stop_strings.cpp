@@ -17,6 +17,11 @@ int StopString::advance(int matched, char byte) const {
 }
 
 bool StopFilter::push(std::string_view text, bool armed, std::string& out) {
+  const auto starts_a_stop = [&](unsigned char byte) { return first_bytes_[byte]; };
+  if (held_.empty() && std::ranges::none_of(text, starts_a_stop)) {
+    out += text;
+    return false;
+  }
   for (const char byte : text) {
     held_ += byte;
     // Of stops that end together, the longest is cut, so that no part of any is left.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,8 @@ class StopString {
 
   [[nodiscard]] int size() const { return static_cast<int>(text_.size()); }
 
+  [[nodiscard]] char front() const { return text_.front(); }
+
   /// The longest prefix that the text ends with, given that it was `matched` before `byte`.
   [[nodiscard]] int advance(int matched, char byte) const;
 
@@ -27,7 +30,9 @@ class StopString {
 class StopFilter {
  public:
   /// `stops` must outlive the filter.
-  explicit StopFilter(std::span<const StopString> stops) : stops_(stops), matched_(stops.size()) {}
+  explicit StopFilter(std::span<const StopString> stops) : stops_(stops), matched_(stops.size()) {
+    for (const StopString& stop : stops) first_bytes_.set(static_cast<unsigned char>(stop.front()));
+  }
 
   /// Appends what is now safe to `out`, and returns whether a stop was found. Unless `armed`, a
   /// stop that ends within `text` is ordinary text.
@@ -39,6 +44,7 @@ class StopFilter {
  private:
   std::span<const StopString> stops_;
   std::vector<int> matched_;
+  std::bitset<256> first_bytes_;
   std::string held_;
 };
 

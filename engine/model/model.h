@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <vector>
 
 #include "engine/checkpoint/checkpoint.h"
@@ -17,20 +18,27 @@ namespace cria {
 template <class Weights>
 class Model {
  public:
-  Model(const Checkpoint& checkpoint, Weights& weights)
-      : embedding_(weights.load_matrix({&checkpoint.embedding})),
-        final_norm_(weights.load_vector(checkpoint.final_norm)),
-        lm_head_(checkpoint.tied() ? embedding_ : weights.load_matrix({&checkpoint.lm_head})) {
+  Model(const Checkpoint& checkpoint, Weights& weights, const LoadProgress& progress) {
+    int64_t loaded = 0;
+    const auto load_matrix = [&](std::initializer_list<const Tensor*> parts) {
+      progress(loaded);
+      for (const Tensor* part : parts) loaded += static_cast<int64_t>(part->size());
+      return weights.load_matrix(parts);
+    };
+    embedding_ = load_matrix({&checkpoint.embedding});
     for (const LayerTensors& layer : checkpoint.layers) {
       layers_.push_back({
           .attention_norm = weights.load_vector(layer.attention_norm),
-          .qkv = weights.load_matrix({&layer.query, &layer.key, &layer.value}),
-          .output = weights.load_matrix({&layer.output}),
+          .qkv = load_matrix({&layer.query, &layer.key, &layer.value}),
+          .output = load_matrix({&layer.output}),
           .mlp_norm = weights.load_vector(layer.mlp_norm),
-          .gate_up = weights.load_matrix({&layer.gate, &layer.up}),
-          .down = weights.load_matrix({&layer.down}),
+          .gate_up = load_matrix({&layer.gate, &layer.up}),
+          .down = load_matrix({&layer.down}),
       });
     }
+    final_norm_ = weights.load_vector(checkpoint.final_norm);
+    lm_head_ = checkpoint.tied() ? embedding_ : load_matrix({&checkpoint.lm_head});
+    progress(checkpoint.parameters());
   }
 
   template <class Operations>

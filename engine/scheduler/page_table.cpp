@@ -1,25 +1,9 @@
 #include "engine/scheduler/page_table.h"
 
 #include <algorithm>
-#include <numeric>
 #include <ranges>
 
 namespace cria {
-
-PagePool::PagePool(int pages) : free_(pages), holders_(pages) {
-  std::iota(free_.rbegin(), free_.rend(), 0);
-}
-
-int32_t PagePool::take() {
-  const int32_t page = free_.back();
-  free_.pop_back();
-  share(page);
-  return page;
-}
-
-void PagePool::release(int32_t page) {
-  if (--holders_[page] == 0) free_.push_back(page);
-}
 
 int PageTable::shortfall(int tokens) const {
   return std::max(0, ceil_div(tokens, kPageTokens) - static_cast<int>(pages_.size()));
@@ -38,9 +22,16 @@ std::optional<PageCopy> PageTable::fork(const PageTable& parent, int tokens) {
   return PageCopy{parent.pages_[full], pages_.back()};
 }
 
+void PageTable::unlist() {
+  for (const int32_t page : pages_) pool_.unlist(page);
+}
+
 void PageTable::clear() {
+  // Last first, so that a prefix is evicted from its end.
   for (const int32_t page : std::views::reverse(pages_)) pool_.release(page);
   pages_.clear();
+  listed_ = 0;
+  prefix_ = PageKey::kEmptyPrefix;
 }
 
 }  // namespace cria

@@ -5,30 +5,13 @@
 #include <span>
 #include <vector>
 
-#include "kernels/shapes.h"
+#include "engine/scheduler/page_pool.h"
 
 namespace cria {
 
-/// The cache's pages, and how many sequences hold each.
-class PagePool {
- public:
-  explicit PagePool(int pages);
-
-  [[nodiscard]] int free_pages() const { return static_cast<int>(free_.size()); }
-  [[nodiscard]] int used_pages() const { return static_cast<int>(holders_.size() - free_.size()); }
-
-  /// There must be a free page. The last one freed comes first, so few are ever touched.
-  int32_t take();
-  void share(int32_t page) { ++holders_[page]; }
-  void release(int32_t page);
-
- private:
-  std::vector<int32_t> free_;
-  std::vector<int32_t> holders_;
-};
-
 /// The pages of one sequence. A page holds its tokens' ids as well as their keys and values, so the
-/// history that the sampler reads is forked and cut back with them. Only full pages are shared.
+/// history that the sampler reads is shared, forked and cut back with them. Only full pages are
+/// shared. `token_at` gives the sequence's token at a position.
 class PageTable {
  public:
   explicit PageTable(PagePool& pool) : pool_(pool) {}
@@ -48,11 +31,45 @@ class PageTable {
   /// copied; that takes a free page, and the copy is returned for the next step to make.
   std::optional<PageCopy> fork(const PageTable& parent, int tokens);
 
+  /// Starts this empty table with listed pages for up to `most` tokens; returns how many they hold.
+  template <class TokenAt>
+  int adopt_listed(int most, const TokenAt& token_at) {
+    while ((listed_ + 1) * kPageTokens <= most) {
+      const int32_t page = pool_.find(next_key(token_at));
+      if (page == PagePool::kNone) break;
+      pages_.push_back(page);
+      pool_.share(page);
+      prefix_ = pool_.prefix_through(page);
+      ++listed_;
+    }
+    return listed_ * kPageTokens;
+  }
+
+  /// Offers the full pages among the first `tokens` to other sequences.
+  template <class TokenAt>
+  void list(int tokens, const TokenAt& token_at) {
+    for (; (listed_ + 1) * kPageTokens <= tokens; ++listed_) {
+      prefix_ = pool_.list(pages_[listed_], next_key(token_at));
+    }
+  }
+
+  /// Withdraws every page from the offer.
+  void unlist();
+
   void clear();
 
  private:
+  template <class TokenAt>
+  [[nodiscard]] PageKey next_key(const TokenAt& token_at) const {
+    PageKey key{prefix_};
+    for (int i = 0; i < kPageTokens; ++i) key.tokens[i] = token_at(listed_ * kPageTokens + i);
+    return key;
+  }
+
   PagePool& pool_;
   std::vector<int32_t> pages_;
+  int listed_ = 0;                           // pages that have been adopted or offered
+  uint64_t prefix_ = PageKey::kEmptyPrefix;  // that they make up
 };
 
 }  // namespace cria

@@ -4,26 +4,46 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
+#include <utility>
 
 namespace cria {
 namespace {
 
 bool is_finished(const std::shared_ptr<Sequence>& sequence) { return sequence->finished; }
 
+template <class T>
+void prefetch(const T& object) {
+  for (size_t line = 0; line < sizeof object; line += 64) {
+    __builtin_prefetch(reinterpret_cast<const char*>(&object) + line);
+  }
+}
+
+/// A large batch's sequences do not fit in the cache, and a walk over them would wait for each.
+void prefetch_ahead(const std::vector<std::shared_ptr<Sequence>>& sequences, size_t index) {
+  if (index + 6 >= sequences.size()) return;
+  prefetch(*sequences[index + 6]);
+  const Sequence& sooner = *sequences[index + 3];
+  prefetch(*sooner.channel);
+  __builtin_prefetch(sooner.output.data() + sooner.output.size());
+  __builtin_prefetch(sooner.pages.pages().data());
+}
+
 Error failure_of(const SampleRow& row, int32_t token) {
   const char* cause =
       token == kNothingAllowed
           ? "the request's options allow no token"
-          : "the model's logits are NaN or infinite (if its dtype is f16, try bf16)";
+          : "the model's logits are NaN or infinite (an f16 activation or key may have overflowed)";
   return {ErrorCode::numerical, fmt::format("at position {}, {}", row.length, cause)};
 }
 
 }  // namespace
 
-Scheduler::Scheduler(const Capacity& capacity, const JobContext& context)
+Scheduler::Scheduler(const Capacity& capacity, const JobContext& context, bool prefix_cache)
     : capacity_(capacity),
       context_(context),
-      pool_(capacity.pages),
+      prefix_cache_(prefix_cache),
+      pool_(capacity.pages, capacity.spare_pages),
       free_slots_(capacity.sequences) {
   std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
 }
@@ -31,7 +51,7 @@ Scheduler::Scheduler(const Capacity& capacity, const JobContext& context)
 void Scheduler::add(const std::shared_ptr<Channel>& channel) {
   for (int choice = 0; choice < channel->job().choices; ++choice) {
     auto sequence = std::make_shared<Sequence>(channel, choice, context_, pool_);
-    if (sequence->job.max_tokens == 0 && !sequence->scores(0)) {
+    if (sequence->job.max_tokens == 0 && !sequence->is_scoring()) {
       finish(*sequence, FinishReason::length);
     } else {
       waiting_.push_back(std::move(sequence));
@@ -42,16 +62,16 @@ void Scheduler::add(const std::shared_ptr<Channel>& channel) {
 bool Scheduler::schedule(Batch& batch) {
   batch.step.clear();
   batch.owners.clear();
-  const int64_t earlier_preemptions = preemptions_;
+  const int64_t earlier_preemptions = totals_.preemptions;
   for (size_t index = 0; index < running_.size(); ++index) {
+    prefetch_ahead(running_, index);
     running_[index]->cached_before_step = running_[index]->cached;
     const auto younger = static_cast<int>(running_.size() - index - 1);
     const int tokens = tokens_that_fit(*running_[index], batch.step, younger);
     if (tokens > 0 && make_room(index, tokens)) append(running_[index], tokens, batch);
   }
   // A sequence preempted just now may have a token in flight, which it must know to start again.
-  while (preemptions_ == earlier_preemptions && admit_next(batch)) {
-  }
+  if (totals_.preemptions == earlier_preemptions && !waiting_.empty()) admit(batch);
   return !batch.step.tokens.empty();
 }
 
@@ -61,7 +81,7 @@ int Scheduler::tokens_that_fit(const Sequence& sequence, const Step& step, int k
   const int free_rows = capacity_.logit_rows - static_cast<int>(step.rows.size()) - kept;
   int end = std::min(sequence.inputs(), sequence.cached + free_tokens);
   // From the first position still to be scored, every token takes a row.
-  if (sequence.scores(sequence.next_scored)) end = std::min(end, sequence.next_scored + free_rows);
+  if (sequence.is_scoring()) end = std::min(end, sequence.next_scored + free_rows);
   return free_rows > 0 ? end - sequence.cached : 0;
 }
 
@@ -72,55 +92,74 @@ bool Scheduler::make_room(size_t index, int tokens) {
     release(*running_.back());
     waiting_.push_front(std::move(running_.back()));
     running_.pop_back();
-    ++preemptions_;
+    ++totals_.preemptions;
     if (index == running_.size()) return false;
   }
   return true;
 }
 
-/// Another choice of the same request, whose prompt `sequence` can share.
-const Sequence* Scheduler::running_sibling(const Sequence& sequence) const {
-  if (sequence.job.choices == 1 || sequence.scores(sequence.next_scored)) return nullptr;
-  const auto found = std::ranges::find_if(
-      running_, [&](const SequencePtr& other) { return other->channel == sequence.channel; });
-  return found == running_.end() ? nullptr : found->get();
+void Scheduler::admit(Batch& batch) {
+  // What the running sequences have ready but could not fit into this step.
+  int reserved_pages = 0;
+  for (const SequencePtr& sequence : running_) {
+    reserved_pages += sequence->pages.shortfall(sequence->inputs());
+  }
+  for (; !waiting_.empty(); waiting_.pop_front()) {
+    const SequencePtr& sequence = waiting_.front();
+    // The token that it had in flight when it was preempted may have been its last.
+    if (sequence->finished) continue;
+    if (free_slots_.empty() || tokens_that_fit(*sequence, batch.step, 0) <= 0) return;
+    if (!start(*sequence, reserved_pages, batch.step)) return;
+    running_.push_back(sequence);
+    append(sequence, tokens_that_fit(*sequence, batch.step, 0), batch);
+    reserved_pages += sequence->pages.shortfall(sequence->inputs());
+  }
 }
 
-bool Scheduler::admit_next(Batch& batch) {
-  // The token that a sequence had in flight when it was preempted may have been its last.
-  while (!waiting_.empty() && waiting_.front()->finished) waiting_.pop_front();
-  if (waiting_.empty() || free_slots_.empty()) return false;
-  const SequencePtr sequence = waiting_.front();
-  if (tokens_that_fit(*sequence, batch.step, 0) <= 0) return false;
-
-  // Each choice runs the prompt's last token itself, to get logits of its own.
-  const Sequence* sibling = running_sibling(*sequence);
-  const int shared = sibling != nullptr ? sequence->prompt_length() - 1 : 0;
-  // Pages are copied before a step runs, so they must have been filled by an earlier one.
-  if (sibling != nullptr && sibling->cached_before_step < shared) return false;
-
-  // Without room for the whole prompt, and for what the others have ready, it would soon be
-  // preempted.
-  int needed = sequence->pages.shortfall(sequence->inputs()) - shared / kPageTokens;
-  for (const SequencePtr& other : running_) {
-    needed += other->pages.shortfall(other->inputs());
+/// Gives a sequence a slot and what is already computed of it. False if the rest has no room, for
+/// then it would soon be preempted.
+bool Scheduler::start(Sequence& sequence, int reserved_pages, Step& step) {
+  // It runs its last token itself, to get logits, and all of a prompt that it has to score.
+  const int reusable = sequence.is_scoring() ? sequence.next_scored : sequence.inputs() - 1;
+  const Sequence* sibling = sibling_to_fork(sequence);
+  int cached = 0;
+  if (sibling == nullptr && prefix_cache_) {
+    cached = sequence.pages.adopt_listed(reusable, sequence.token_reader());
   }
-  if (needed > pool_.free_pages()) return false;
-
+  const int forked_pages = sibling != nullptr ? reusable / kPageTokens : 0;
+  if (sequence.pages.shortfall(sequence.inputs()) - forked_pages + reserved_pages >
+      pool_.free_pages()) {
+    sequence.pages.clear();
+    return false;
+  }
   if (sibling != nullptr) {
-    const std::optional<PageCopy> copy = sequence->pages.fork(sibling->pages, shared);
-    if (copy) batch.step.copies.push_back(*copy);
-    sequence->cached = shared;
+    cached = reusable;
+    if (const auto copy = sequence.pages.fork(sibling->pages, cached)) step.copies.push_back(*copy);
   }
-  sequence->slot = free_slots_.back();
+
+  sequence.cached = cached;
+  sequence.slot = free_slots_.back();
   free_slots_.pop_back();
-  running_.push_back(sequence);
-  waiting_.pop_front();
-  append(sequence, tokens_that_fit(*sequence, batch.step, 0), batch);
+  if (!std::exchange(sequence.started, true) && sequence.choice == 0) {
+    sequence.channel->set_cached_tokens(cached);
+    totals_.prompt_tokens += sequence.prompt_length();
+    totals_.cached_tokens += cached;
+  }
   return true;
 }
 
-void Scheduler::append(const SequencePtr& owner, int tokens, Batch& batch) {
+/// Another choice of the same request, whose prompt a new sequence can take over. Pages are copied
+/// before a step runs, so an earlier step must have filled them.
+const Sequence* Scheduler::sibling_to_fork(const Sequence& sequence) const {
+  if (sequence.started || sequence.is_scoring()) return nullptr;
+  for (const SequencePtr& other : std::views::reverse(running_)) {
+    if (other->channel != sequence.channel) break;
+    if (other->cached_before_step >= sequence.prompt_length() - 1) return other.get();
+  }
+  return nullptr;
+}
+
+void Scheduler::append(const SequencePtr& owner, int tokens, Batch& batch) const {
   Sequence& sequence = *owner;
   const Job& job = sequence.job;
   Step& step = batch.step;
@@ -131,10 +170,10 @@ void Scheduler::append(const SequencePtr& owner, int tokens, Batch& batch) {
       {static_cast<int32_t>(step.tokens.size()), tokens, sequence.cached, first_page});
   step.pages.insert(step.pages.end(), sequence.pages.pages().begin(), sequence.pages.pages().end());
 
-  const auto add_row = [&](const SampleRow& row) {
+  const auto add_row = [&](const SampleRow& row) -> SampleRow& {
     step.logit_tokens.push_back(static_cast<int32_t>(step.tokens.size()) - 1);
-    step.rows.push_back(row);
     batch.owners.push_back(owner);
+    return step.rows.emplace_back(row);
   };
   for (int position = sequence.cached; position < end; ++position) {
     step.tokens.push_back(sequence.input_at(position));
@@ -146,9 +185,10 @@ void Scheduler::append(const SequencePtr& owner, int tokens, Batch& batch) {
              .length = position + 1});
   }
   sequence.cached = end;
+  if (prefix_cache_) sequence.list_pages();
   if (end < sequence.prompt_length() + sequence.generated()) return;
 
-  SampleRow row = job.row;
+  SampleRow& row = add_row(job.row);
   row.slot = sequence.slot;
   row.choice = sequence.choice;
   row.first_page = first_page;
@@ -156,13 +196,13 @@ void Scheduler::append(const SequencePtr& owner, int tokens, Batch& batch) {
   row.first_bias = static_cast<int32_t>(step.biases.size());
   row.ban_eos = sequence.generated() < job.min_tokens;
   step.biases.insert(step.biases.end(), job.biases.begin(), job.biases.end());
-  add_row(row);
   ++sequence.unread;
   if (job.inspect) step.overlaps = false;
 }
 
 void Scheduler::update(Batch& batch, const StepResult& result) {
   for (size_t index = 0; index < batch.owners.size(); ++index) {
+    prefetch_ahead(batch.owners, index);
     // A sequence that ended in the previous step was already in this one; its row is dropped.
     if (batch.owners[index]->finished) continue;
     accept(*batch.owners[index], batch.step.rows[index], result.sampled[index],
@@ -175,6 +215,8 @@ void Scheduler::update(Batch& batch, const StepResult& result) {
 void Scheduler::accept(Sequence& sequence, const SampleRow& row, const Sampled& sampled,
                        std::span<const Sampled> top) {
   if (sampled.token < 0) {
+    // NaN in a later token spoils the earlier ones that were computed with it.
+    if (sampled.token == kNotANumber) sequence.pages.unlist();
     sequence.channel->fail(failure_of(row, sampled.token));
     return drop_abandoned();
   }
@@ -185,11 +227,11 @@ void Scheduler::accept(Sequence& sequence, const SampleRow& row, const Sampled& 
     return;
   }
   --sequence.unread;
-  ++generated_tokens_;
+  ++totals_.generated_tokens;
   sequence.output.push_back(sampled.token);
-  Delta delta = sequence.writer.push(sampled, top);
-  if (delta.finish_reason) retire(sequence);
-  sequence.channel->push(std::move(delta));
+  sequence.writer.push(sampled, top, delta_);
+  if (delta_.finish_reason) retire(sequence);
+  sequence.channel->push(delta_);
 }
 
 void Scheduler::release(Sequence& sequence) {
@@ -206,7 +248,8 @@ void Scheduler::retire(Sequence& sequence) {
 
 void Scheduler::finish(Sequence& sequence, FinishReason reason) {
   retire(sequence);
-  sequence.channel->push(sequence.writer.finish(reason));
+  sequence.writer.finish(reason, delta_);
+  sequence.channel->push(delta_);
 }
 
 template <class Visit>
@@ -225,6 +268,16 @@ void Scheduler::drop_abandoned() {
   for_each_sequence([&](Sequence& sequence) {
     if (sequence.channel->abandoned()) finish(sequence, FinishReason::cancelled);
   });
+}
+
+void Scheduler::report(Statistics& statistics) const {
+  statistics.prompt_tokens = totals_.prompt_tokens;
+  statistics.cached_tokens = totals_.cached_tokens;
+  statistics.generated_tokens = totals_.generated_tokens;
+  statistics.preemptions = totals_.preemptions;
+  statistics.running_sequences = std::ssize(running_);
+  statistics.waiting_sequences = std::ssize(waiting_);
+  statistics.kv_tokens_in_use = int64_t{pool_.used_pages()} * kPageTokens;
 }
 
 void Scheduler::cancel_all() {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cria/error.h"
+#include "cria/info.h"
 #include "engine/backend/backend.h"
 #include "engine/scheduler/sequence.h"
 
@@ -24,7 +25,7 @@ struct Batch {
 /// A step may be scheduled before the previous one's result is known, but not two ahead.
 class Scheduler {
  public:
-  Scheduler(const Capacity& capacity, const JobContext& context);
+  Scheduler(const Capacity& capacity, const JobContext& context, bool prefix_cache);
 
   void add(const std::shared_ptr<Channel>& channel);
 
@@ -40,18 +41,18 @@ class Scheduler {
   void cancel_all();
   void fail_all(const Error& error);
 
-  [[nodiscard]] int used_pages() const { return pool_.used_pages(); }
-  [[nodiscard]] int64_t generated_tokens() const { return generated_tokens_; }
-  [[nodiscard]] int64_t preemptions() const { return preemptions_; }
+  /// Fills in the fields that the scheduler knows.
+  void report(Statistics& statistics) const;
 
  private:
   using SequencePtr = std::shared_ptr<Sequence>;
 
   [[nodiscard]] int tokens_that_fit(const Sequence& sequence, const Step& step, int kept) const;
   bool make_room(size_t index, int tokens);
-  bool admit_next(Batch& batch);
-  [[nodiscard]] const Sequence* running_sibling(const Sequence& sequence) const;
-  static void append(const SequencePtr& owner, int tokens, Batch& batch);
+  void admit(Batch& batch);
+  bool start(Sequence& sequence, int reserved_pages, Step& step);
+  [[nodiscard]] const Sequence* sibling_to_fork(const Sequence& sequence) const;
+  void append(const SequencePtr& owner, int tokens, Batch& batch) const;
 
   void accept(Sequence& sequence, const SampleRow& row, const Sampled& sampled,
               std::span<const Sampled> top);
@@ -63,12 +64,13 @@ class Scheduler {
 
   Capacity capacity_;
   JobContext context_;
+  bool prefix_cache_;
   PagePool pool_;
   std::vector<int> free_slots_;
   std::vector<SequencePtr> running_;  // oldest first
   std::deque<SequencePtr> waiting_;
-  int64_t generated_tokens_ = 0;
-  int64_t preemptions_ = 0;
+  Delta delta_;  // reused, so that a token allocates nothing
+  Statistics totals_;
 };
 
 }  // namespace cria

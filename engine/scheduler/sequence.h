@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -37,6 +38,18 @@ struct Sequence {
     return index < output.size() ? output[index] : token_in_slot(slot);
   }
 
+  [[nodiscard]] auto token_reader() const {
+    return [this](int position) { return input_at(position); };
+  }
+
+  /// Offers the pages whose tokens the host knows. They may not be computed yet, but will be before
+  /// any sequence that is scheduled later reads them, even in the same step.
+  void list_pages() {
+    pages.list(std::min(cached, prompt_length() + static_cast<int>(output.size())), token_reader());
+  }
+
+  [[nodiscard]] bool is_scoring() const { return scores(next_scored); }
+
   /// Whether the logits after this position are still owed to `echo`.
   [[nodiscard]] bool scores(int position) const {
     return position >= next_scored && position < prompt_length() - 1;
@@ -54,6 +67,7 @@ struct Sequence {
   int cached_before_step = 0;  ///< Not counting the step being planned.
   int unread = 0;              ///< Tokens chosen by steps in flight.
   int next_scored;             ///< Survives preemption, so that no position is scored twice.
+  bool started = false;
   bool finished = false;
 };
 

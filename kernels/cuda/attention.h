@@ -55,7 +55,7 @@ struct AttentionArguments {
 
 struct DecodeWork {
   const DecodeChunk* chunks = nullptr;
-  const int32_t* count = nullptr;  ///< On the device, so that one graph serves every length.
+  const int32_t* count = nullptr;  ///< 1 or more. On the device, so one graph serves any length.
   int most = 0;                    ///< An upper bound on the count.
 
   float* partial_sums = nullptr;     ///< [chunks][heads][head_dim]

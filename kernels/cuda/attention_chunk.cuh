@@ -16,6 +16,26 @@ namespace cria::cuda {
 
 inline constexpr int kKeyTiles = kChunkKeys / 16;
 
+/// The pages of a chunk that one warp of the block copies.
+template <int Threads>
+struct WarpPages {
+  static constexpr int kCount = kChunkPages * kWarpSize / Threads;
+
+  int keys;  ///< In the whole chunk.
+  int ids[kCount];
+
+  __device__ WarpPages(const int32_t* pages, int key_count) : keys(key_count) {
+#pragma unroll
+    for (int turn = 0; turn < kCount; ++turn) {
+      ids[turn] = first_key(turn) < keys ? pages[first_key(turn) / kPageTokens] : 0;
+    }
+  }
+
+  __device__ static int first_key(int turn) {
+    return (turn * Threads / kWarpSize + warp_id()) * kPageTokens;
+  }
+};
+
 /// A chunk of keys or values in shared memory.
 template <int HeadDim>
 struct ChunkBuffer {
@@ -26,22 +46,20 @@ struct ChunkBuffer {
   /// Swizzled, so that one piece of 8 neighbouring rows covers all banks.
   __device__ static int index(int key, int piece) { return key * kRowPieces + (piece ^ (key % 8)); }
 
-  /// The block starts copying, a page to a warp. Past `keys` it writes zeros: the cache holds
+  /// The block starts copying. Past the last key it writes zeros: the cache holds
   /// anything there, and 0 times NaN is NaN.
   template <int Threads>
   __device__ void fetch(const Bits16* cache, const HeadShape& shape, int kv_head,
-                        const int32_t* pages, int keys) {
+                        const WarpPages<Threads>& pages) {
 #pragma unroll
-    for (int turn = 0; turn < kChunkPages * kWarpSize / Threads; ++turn) {
-      const int page = turn * Threads / kWarpSize + warp_id();
-      const int page_keys = keys - page * kPageTokens;
-      const auto* from = reinterpret_cast<const uint4*>(
-          cache + shape.page_offset(page_keys > 0 ? pages[page] : 0, kv_head));
+    for (int turn = 0; turn < pages.kCount; ++turn) {
+      const auto* from =
+          reinterpret_cast<const uint4*>(cache + shape.page_offset(pages.ids[turn], kv_head));
 #pragma unroll
       for (int first = 0; first < kPageTokens * kRowPieces; first += kWarpSize) {
         const int i = first + lane_id();
-        copy_async(&pieces[index(page * kPageTokens + i / kRowPieces, i % kRowPieces)], from + i,
-                   i / kRowPieces < page_keys);
+        const int key = pages.first_key(turn) + i / kRowPieces;
+        copy_async(&pieces[index(key, i % kRowPieces)], from + i, key < pages.keys);
       }
     }
     commit_copies();

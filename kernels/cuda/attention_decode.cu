@@ -29,28 +29,40 @@ struct Task {
   int chunk_index;
   int kv_head;
   int token;
-  int keys;
+  int first_chunk;
+  int chunk_count;
+  WarpPages<kThreads> pages;
+
+  __device__ static Task at(const DecodeWork& work, int index, int kv_heads) {
+    const DecodeChunk& chunk = work.chunks[index / kv_heads];
+    return {index / kv_heads,  index % kv_heads,  chunk.token,
+            chunk.first_chunk, chunk.chunk_count, {chunk.pages, chunk.keys}};
+  }
 };
 
-/// Attends with up to 16 heads of the group, from `first_member` on.
-template <class T, int HeadDim>
-__device__ void attend_members(const AttentionArguments& arguments, const DecodeWork& work,
-                               const Task& task, int first_member, Shared<HeadDim>& shared) {
+/// The queries of up to 16 heads of the group, from `first_member` on.
+template <int HeadDim>
+__device__ void load_members(const AttentionArguments& arguments, const Task& task,
+                             int first_member, uint4* queries) {
   const HeadShape& shape = arguments.cache.shape;
-  const int group = shape.group();
-  const int upper = first_member + lane_id() / 4;
   const auto query_of = [&](int member) {
-    const size_t head = task.kv_head * group + min(member, group - 1);
+    const size_t head = task.kv_head * shape.group() + min(member, shape.group() - 1);
     return arguments.queries + (static_cast<size_t>(task.token) * shape.heads + head) * HeadDim;
   };
-  uint4 queries[HeadDim / 16];
+  const int upper = first_member + lane_id() / 4;
   load_queries<HeadDim, 1>(query_of(upper), query_of(upper + 8), queries);
+}
 
+template <class T, int HeadDim>
+__device__ void attend_members(const HeadShape& shape, const DecodeWork& work, const Task& task,
+                               int first_member, const uint4* queries, Shared<HeadDim>& shared) {
+  const int group = shape.group();
+  const int upper = first_member + lane_id() / 4;
   wait_for_copies<1>();
   __syncthreads();
   Tile scores[kWarpKeyTiles];
   score<T, 1>(queries, shared.keys, warp_id() * kWarpKeyTiles, scores);
-  mask(scores, warp_id() * kWarpKeyTiles, {task.keys, task.keys});
+  mask(scores, warp_id() * kWarpKeyTiles, {task.pages.keys, task.pages.keys});
   float2 peaks = row_peaks(scores);
   if (lane_id() % 4 == 0) shared.peaks[warp_id()][lane_id() / 4] = peaks;
   __syncthreads();
@@ -98,7 +110,9 @@ __device__ void attend_members(const AttentionArguments& arguments, const Decode
 /// Each thread merges four dimensions of one head, with several chunks' loads in flight.
 template <class T, int HeadDim>
 __device__ void merge_chunks(const AttentionArguments& arguments, const DecodeWork& work,
-                             const Task& task, int first_chunk, int chunk_count) {
+                             const Task& task) {
+  const int first_chunk = task.first_chunk;
+  const int chunk_count = task.chunk_count;
   constexpr int kAtOnce = 8;
   constexpr int kQuads = HeadDim / 4;
   const HeadShape& shape = arguments.cache.shape;
@@ -119,7 +133,8 @@ __device__ void merge_chunks(const AttentionArguments& arguments, const DecodeWo
       }
 #pragma unroll
       for (int j = 0; j < kAtOnce; ++j) {
-        if (done + j >= chunk_count) break;
+        // Hidden rather than skipped: a branch would let the compiler move each load to its use.
+        if (done + j >= chunk_count) scales[j].x = -INFINITY;
         softmax.add_chunk(scales[j].x, scales[j].y);
         softmax.merge(sums.x, terms[j].x);
         softmax.merge(sums.y, terms[j].y);
@@ -139,25 +154,29 @@ __global__ void __launch_bounds__(kThreads, resident_blocks(HeadDim))
   Shared<HeadDim>& shared = *dynamic_shared<Shared<HeadDim>>();
   const LayerCache& cache = arguments.cache;
   const int kv_heads = cache.shape.kv_heads;
-  const int tasks = *work.count * kv_heads;  // from the host, so safe to read early
+  // The list comes from the host, so it is safe to read early. A block with no task reads the last.
+  const int tasks = *work.count * kv_heads;
+  auto index = static_cast<int>(blockIdx.x);
+  Task task = Task::at(work, min(index, tasks - 1), kv_heads);
   wait_for_previous_kernel();
 
-  for (auto index = static_cast<int>(blockIdx.x); index < tasks;
-       index += static_cast<int>(gridDim.x)) {
-    const DecodeChunk& chunk = work.chunks[index / kv_heads];
-    const Task task{index / kv_heads, index % kv_heads, chunk.token, chunk.keys};
-    const int first_chunk = chunk.first_chunk;
-    const int chunk_count = chunk.chunk_count;
-    shared.keys.template fetch<kThreads>(cache.keys, cache.shape, task.kv_head, chunk.pages,
-                                         task.keys);
-    shared.values.template fetch<kThreads>(cache.values, cache.shape, task.kv_head, chunk.pages,
-                                           task.keys);
+  while (index < tasks) {
+    uint4 queries[HeadDim / 16];
+    load_members<HeadDim>(arguments, task, 0, queries);
+    shared.keys.fetch(cache.keys, cache.shape, task.kv_head, task.pages);
+    shared.values.fetch(cache.values, cache.shape, task.kv_head, task.pages);
+    index += static_cast<int>(gridDim.x);
+    const Task next = Task::at(work, min(index, tasks - 1), kv_heads);
+
     for (int member = 0; member < cache.shape.group(); member += 16) {
-      attend_members<T>(arguments, work, task, member, shared);
+      if (member > 0) load_members<HeadDim>(arguments, task, member, queries);
+      attend_members<T>(cache.shape, work, task, member, queries, shared);
     }
-    if (arrives_last(work.counters + first_chunk * kv_heads + task.kv_head, chunk_count)) {
-      merge_chunks<T, HeadDim>(arguments, work, task, first_chunk, chunk_count);
+    if (arrives_last(work.counters + task.first_chunk * kv_heads + task.kv_head,
+                     task.chunk_count)) {
+      merge_chunks<T, HeadDim>(arguments, work, task);
     }
+    task = next;
   }
 }
 

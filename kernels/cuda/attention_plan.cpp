@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/cuda/attention.h"
 
@@ -19,12 +20,20 @@ void AttentionPlan::build(std::span<const SequenceSpan> sequences, std::span<con
       }
       continue;
     }
-    for (int index = 0; index < chunk_count; ++index) {
-      DecodeChunk chunk{sequence.first_token, std::min(kChunkKeys, length - index * kChunkKeys),
-                        first_chunk, chunk_count};
-      std::copy_n(&pages[sequence.first_page + index * kChunkPages],
-                  ceil_div(chunk.keys, kPageTokens), chunk.pages);
-      chunks.push_back(chunk);
+    chunks.resize(first_chunk + chunk_count);
+    const int32_t* table = &pages[sequence.first_page];
+    for (int index = 0; index < chunk_count; ++index, table += kChunkPages) {
+      DecodeChunk& chunk = chunks[first_chunk + index];
+      chunk.token = sequence.first_token;
+      chunk.keys = std::min(kChunkKeys, length - index * kChunkKeys);
+      chunk.first_chunk = first_chunk;
+      chunk.chunk_count = chunk_count;
+      // This runs for every chunk of every step, and a copy of constant size is two moves.
+      if (chunk.keys == kChunkKeys) {
+        std::memcpy(chunk.pages, table, sizeof chunk.pages);
+      } else {
+        std::copy_n(table, ceil_div(chunk.keys, kPageTokens), chunk.pages);
+      }
     }
   }
 }

@@ -91,9 +91,9 @@ __global__ void __launch_bounds__(kThreads, 1)
   const Rows rows{tile.sequence, cache.shape, static_cast<int>(blockIdx.x) % cache.shape.kv_heads};
   const int block_keys = rows.visible_keys(tile.first_row + kPrefillRows - 1);
   const auto fetch = [&](ChunkBuffer<HeadDim>& buffer, const Bits16* from, int first_key) {
-    buffer.template fetch<kThreads>(from, cache.shape, rows.kv_head,
-                                    pages + tile.sequence.first_page + first_key / kPageTokens,
-                                    block_keys - first_key);
+    const int32_t* chunk_pages = pages + tile.sequence.first_page + first_key / kPageTokens;
+    buffer.fetch(from, cache.shape, rows.kv_head,
+                 WarpPages<kThreads>(chunk_pages, block_keys - first_key));
   };
   fetch(shared.keys, cache.keys, 0);
 

@@ -74,24 +74,34 @@ class WeightRing {
   int step_ = 0;
 };
 
-template <class T>
-__device__ float4 sum_part(const MatmulPlan& plan, WeightRing& ring, const Bits16* x, int stride) {
-  const int token = lane_id() / 4;
-  float4 sums = {};
-  for (int step = ring.begin(); step < ring.end(); ++step) {
-    uint4 inputs[2] = {};
+/// The lane's pieces of the tokens for one step.
+struct Inputs {
+  uint4 sides[2] = {};
+
+  __device__ Inputs(const MatmulPlan& plan, const Bits16* x, int stride, int step) {
+    const int token = lane_id() / 4;
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       const int column = step * kStepColumns + (4 * side + lane_id() % 4) * kPieceElements;
       if (token < plan.tokens && column < plan.weights.columns) {
-        inputs[side] = *reinterpret_cast<const uint4*>(x + token * stride + column);
+        sides[side] = *reinterpret_cast<const uint4*>(x + token * stride + column);
       }
     }
+  }
+};
+
+/// `inputs` are those of the part's first step, before and after: they are loaded a step ahead.
+template <class T>
+__device__ float4 sum_part(const MatmulPlan& plan, WeightRing& ring, const Bits16* x, int stride,
+                           Inputs& inputs) {
+  float4 sums = {};
+  for (int step = ring.begin(); step < ring.end(); ++step) {
     const uint4* tile = ring.wait_for_oldest();
-    const WeightFragment halves[2] = {{tile, 0}, {tile, 1}};
+    const WeightFragment sides[2] = {{tile, 0}, {tile, 1}};
     ring.refill(plan);
-    halves[0].multiply<T>(sums, inputs[0]);
-    halves[1].multiply<T>(sums, inputs[1]);
+    sides[0].multiply<T>(sums, inputs.sides[0]);
+    sides[1].multiply<T>(sums, inputs.sides[1]);
+    inputs = Inputs(plan, x, stride, step + 1 < ring.end() ? step + 1 : ring.begin());
   }
   return sums;
 }
@@ -128,6 +138,7 @@ __global__ void __launch_bounds__(kMatmulThreads, 2)
     x = staged;
   }
 
+  Inputs inputs(plan, x, stride, ring.begin());
   int turn = 0;
   for (auto tile = static_cast<int>(blockIdx.x); tile < plan.pairs.tiles();
        tile += static_cast<int>(gridDim.x), ++turn) {
@@ -139,7 +150,7 @@ __global__ void __launch_bounds__(kMatmulThreads, 2)
       writers[0] = PairWriter(plan.epilogue, plan.pairs, lane_id() % 4 * 2, plan.tokens, row);
       writers[1] = PairWriter(plan.epilogue, plan.pairs, lane_id() % 4 * 2 + 1, plan.tokens, row);
     }
-    shared.part_sums[turn % 2][warp_id()][lane_id()] = sum_part<T>(plan, ring, x, stride);
+    shared.part_sums[turn % 2][warp_id()][lane_id()] = sum_part<T>(plan, ring, x, stride, inputs);
     __syncthreads();
     if (finishes) {
       const float4 total = add_parts(shared.part_sums[turn % 2], plan.groups);

@@ -41,6 +41,7 @@ template <int Tokens>
 struct WarpSums {
   static constexpr int kTokenTiles = Tokens / 16;
   static constexpr int kCount = 2 * kTokenTiles;
+  static constexpr int kSidesAtOnce = Tokens < 64 ? 2 : 1;  // more fragments would spill
 
   float4 values[kCount] = {};
 
@@ -58,8 +59,8 @@ struct WarpSums {
   __device__ void multiply(const Stage<Tokens>& stage) {
     const uint4* weights = stage.weights[row_tile(0)];
     const uint4* inputs = stage.inputs + first_token(0) * kRowPieces;
-    // At 64 tokens, both sides' fragments at once would spill.
-#pragma unroll(Tokens < 64 ? 2 : 1)
+
+#pragma unroll kSidesAtOnce
     for (int side = 0; side < 2; ++side) {
       const WeightFragment upper(weights, side);
       const WeightFragment lower(weights + kTilePieces, side);

@@ -57,6 +57,7 @@ __device__ inline uint4 load_matrices_transposed(const uint4* row) {
 /// are x, y: row g, columns 2t and 2t + 1; z, w: the same columns of row g + 8.
 template <class T>
 __device__ void mma(float4& sums, const uint4& a, uint32_t b_low, uint32_t b_high) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): the check does not read assembly
   if constexpr (std::is_same_v<T, __half>) {
     asm volatile(
         "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
@@ -76,6 +77,7 @@ __device__ void mma(float4& sums, const uint4& a, uint32_t b_low, uint32_t b_hig
 template <class T>
 __device__ uint32_t pack(float low, float high) {
   uint32_t bits = 0;
+  // NOLINTNEXTLINE(bugprone-branch-clone): the check does not read assembly
   if constexpr (std::is_same_v<T, __half>) {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
   } else {

@@ -1,3 +1,6 @@
+#include <cstdlib>
+#include <string_view>
+
 #include "kernels/cuda/queue.h"
 
 namespace cria::cuda {
@@ -13,6 +16,11 @@ int device_attribute(cudaDeviceAttr attribute) {
   return value;
 }
 
+bool chaining_switched_off() {
+  const char* setting = std::getenv("CRIA_CUDA_PDL");
+  return setting != nullptr && std::string_view(setting) == "0";
+}
+
 }  // namespace
 
 Queue make_queue(cudaStream_t stream) {
@@ -22,7 +30,7 @@ Queue make_queue(cudaStream_t stream) {
         "load kernels for this GPU (is it in CMAKE_CUDA_ARCHITECTURES?)");
   return {stream, device_attribute(cudaDevAttrMultiProcessorCount),
           static_cast<size_t>(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
-          code.ptxVersion >= 90};
+          code.ptxVersion >= 90 && !chaining_switched_off()};
 }
 
 }  // namespace cria::cuda

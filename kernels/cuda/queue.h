@@ -40,7 +40,8 @@ struct Queue {
   }
 };
 
-/// Describes the current device. Chained where both the device and the build allow it.
+/// Describes the current device. Chained if the device and the build allow it, unless
+/// CRIA_CUDA_PDL=0.
 Queue make_queue(cudaStream_t stream);
 
 }  // namespace cria::cuda

@@ -22,9 +22,9 @@ void expect_refusal(const TinyModel& model, ErrorCode code, const std::string& m
               fails_with(code, message));
 }
 
-using Loading = DeviceTest;
+using Files = DeviceTest;
 
-TEST_P(Loading, EveryFileTypeAndAlignmentGivesTheSameBits) {
+TEST_P(Files, EveryFileTypeAndAlignmentGivesTheSameBits) {
   TinyModel model;
   for (const char* dtype : {"bf16", "f16"}) {
     const EngineOptions options{.device = GetParam(), .dtype = dtype, .kv_tokens = 16};
@@ -37,7 +37,7 @@ TEST_P(Loading, EveryFileTypeAndAlignmentGivesTheSameBits) {
   }
 }
 
-CRIA_ON_BOTH_DEVICES(Loading);
+CRIA_ON_BOTH_DEVICES(Files);
 
 TEST(Checkpoint, AutoKeepsSixteenBitFilesAndNarrowsF32ToF16IfItFits) {
   TinyModel model;
@@ -139,6 +139,9 @@ TEST(Checkpoint, WhatIsUnsupportedOrContradictoryIsNamed) {
       {R"({"head_dim": 96})", ErrorCode::unsupported, "head size 96"},
       {R"({"hidden_size": 73})", ErrorCode::unsupported, "multiple of 8"},
       {R"({"rope_scaling": {"rope_type": "dynamic"}})", ErrorCode::unsupported, "dynamic"},
+      {R"({"partial_rotary_factor": 0.5})", ErrorCode::unsupported, "partial_rotary_factor"},
+      {R"({"num_hidden_layers": 1})", ErrorCode::unsupported, "model.layers.1."},
+      {R"({"eos_token_id": [2, 301]})", ErrorCode::invalid_checkpoint, "eos_token_id 301"},
       {R"({"num_key_value_heads": 2})", ErrorCode::invalid_checkpoint, "not a multiple"},
       {R"({"num_hidden_layers": 2000000000})", ErrorCode::invalid_checkpoint, "num_hidden_layers"},
       {R"({"vocab_size": null})", ErrorCode::invalid_checkpoint, "vocab_size is missing"},
@@ -163,6 +166,8 @@ TEST(Capacity, ADefaultCacheTakesAtMost64kTokensAndHalfTheFreeMemory) {
   EXPECT_EQ(fit({.max_batch = 8, .max_context = 100}, size_t{1} << 40).pages, 8 * 7);
   EXPECT_EQ(fit({.max_batch = 8}, 100 * kPageBytes).context, 50 * 16);
   EXPECT_EQ(fit({.max_batch = 8, .kv_tokens = 1600}, 100 * kPageBytes).pages, 100);
+  EXPECT_EQ(fit({.max_batch = 8, .memory_budget = 5000 + 30 * kPageBytes}, 100 * kPageBytes).pages,
+            30);
   EXPECT_THAT([&] { fit({.max_batch = 8, .kv_tokens = 1601}, 100 * kPageBytes); },
               fails_with(ErrorCode::out_of_memory, "not enough memory"));
 }

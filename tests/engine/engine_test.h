@@ -22,6 +22,12 @@ inline Request nucleus(const std::string& prompt, int max_tokens, uint64_t seed)
   return request;
 }
 
+inline void expect_same_bits(const Result& a, const Result& b) {
+  EXPECT_EQ(a.choices[0].tokens, b.choices[0].tokens);
+  EXPECT_EQ(a.choices[0].logprobs, b.choices[0].logprobs);
+  EXPECT_EQ(a.prompt_logprobs, b.prompt_logprobs);
+}
+
 class EngineTest : public DeviceTest {
  protected:
   Engine open(EngineOptions options = {}) {

@@ -106,7 +106,17 @@ TEST_P(Generation, StopsBeforeAStopStringAndDeliversWhatWasHeldBack) {
   EXPECT_THAT(run("yz!", 20), ElementsAre("a", "b", "", "é", "", "", "yz"));
   EXPECT_THAT(run("béy", 4), ElementsAre("a", "", "", "bé"));
   EXPECT_THAT(run("!", 3), ElementsAre("a", "b", "\uFFFD"));
+  EXPECT_THAT(run("\uFFFD", 3), ElementsAre("a", "b", ""));
   EXPECT_THAT(run("b", 4, 2), ElementsAre("a", "", "", "bé"));
+}
+
+TEST_P(Generation, AStopStringMaySpellASpecialToken) {
+  Request request = spelling("ab", 10);
+  request.ignore_eos = true;
+  request.stop = {"<eos>"};
+  const Choice choice = open().generate(request).choices[0];
+  EXPECT_THAT(choice.tokens, ElementsAre('a', 'b', TinyModel::kEos));
+  EXPECT_EQ(choice.finish_reason, FinishReason::stop);
 }
 
 TEST_P(Generation, EndsWithLengthWhenTheContextIsFullAndRefusesALongerPrompt) {
@@ -230,6 +240,17 @@ TEST_P(Generation, ExplainsWhatEachFilterCuts) {
     EXPECT_NEAR(std::log(candidate.model_probability), log_softmax(logits)[candidate.token], 0.02);
   }
   EXPECT_EQ(explanation.chosen, engine.generate(request).choices[0].tokens[0]);
+}
+
+TEST_P(Generation, ExplainsThatTheLeaderWasBanned) {
+  Engine engine = open();
+  Request request = greedy("Hello", 1);
+  const Explanation::Candidate leader = engine.explain(request).candidates.front();
+  request.sampling.logit_bias[leader.token] = -HUGE_VAL;
+  const Explanation explanation = engine.explain(request, 5);
+  EXPECT_EQ(explanation.candidates.back().token, leader.token);
+  EXPECT_EQ(explanation.candidates.back().cut_by, Filter::ban);
+  EXPECT_DOUBLE_EQ(explanation.stages.front().mass_cut, leader.model_probability);
 }
 
 CRIA_ON_BOTH_DEVICES(Generation);

@@ -43,9 +43,12 @@ TEST(Options, ABadRequestIsRefusedByName) {
       {R"("prompt": [-1])", "token id in the prompt"},
       {R"("prompt": null)", "prompt is missing"},
       {R"("id": )" + std::string(100'000, '[') + std::string(100'000, ']'), "nests deeper"},
+      {R"("top_p": 7, "top_p": 0.5)", R"("top_p" is given twice)"},
+      {std::string("\"n\": 1}\0{", 9), "NUL"},
       {"oops", "invalid JSON"}};
   for (const auto& [keys, message] : cases) {
-    const std::string text = R"({"prompt": "Hi", )" + keys + "}";
+    const std::string text =
+        (keys.starts_with("\"prompt") ? "{" : R"({"prompt": "Hi", )") + keys + "}";
     EXPECT_THAT([&] { engine.generate(json::parse_request(text)); },
                 fails_with(ErrorCode::invalid_request, message));
   }
@@ -70,6 +73,8 @@ TEST(Options, NanAndBadTextAreRefusedByName) {
     EXPECT_THAT([&] { engine.generate(bad.first); },
                 fails_with(ErrorCode::invalid_request, bad.second));
   }
+  EXPECT_THAT([&] { return engine.detokenize(std::vector{-5}); },
+              fails_with(ErrorCode::invalid_request, "no id -5"));
   const std::vector<Request> several = {greedy("Hi", 1), cases[2].first};
   EXPECT_THAT([&] { engine.generate(several); },
               fails_with(ErrorCode::invalid_request, "request 1: top_p"));
@@ -110,6 +115,17 @@ TEST(Json, ReadsEveryKey) {
                         FieldsAre(0.1, 3, 0.2, 0.3, true, 1.4, 0.5, 0.6, 7,
                                   ElementsAre(std::pair<const Token, double>(8, -1)), UINT64_MAX),
                         4, 0, true));
+}
+
+TEST(Json, ReadsEveryEngineOption) {
+  using ::testing::_;
+  EXPECT_THAT(
+      json::parse_options(R"({"device": "cpu", "dtype": "f16", "max_batch": 1, "max_context": 2,
+      "kv_tokens": 3, "memory_budget": 5000000000, "prefix_cache": false, "max_step_tokens": 4,
+      "max_queue": 5, "threads": 6, "reproducible": true})"),
+      ::testing::FieldsAre("cpu", "f16", 1, 2, 3, 5'000'000'000U, false, 4, 5, 6, true, _, _, _));
+  EXPECT_THAT([] { json::parse_options(R"({"thread": 1})"); },
+              fails_with(ErrorCode::invalid_option, R"(unknown key "thread")"));
 }
 
 TEST(Json, WritesResultsAndErrors) {

@@ -26,17 +26,14 @@ struct Tolerance {
   double near_tie;  ///< A lead this small may be lost to rounding.
 };
 
-void expect_prompt_logprobs(const Json& expected, const Result& result, double tolerance) {
-  ASSERT_EQ(result.prompt_logprobs.size(), expected["prompt_ids"].size());
-  EXPECT_FALSE(result.prompt_logprobs.front().has_value());
-  double error = 0;
-  for (size_t i = 1; i < result.prompt_logprobs.size(); ++i) {
-    error +=
-        std::fabs(*result.prompt_logprobs[i] - expected["prompt_logprobs"][i - 1].get<double>());
+double summed_prompt_error(const Json& expected, const Result& result) {
+  EXPECT_EQ(result.prompt_logprobs.size(), expected["prompt_ids"].size());
+  EXPECT_FALSE(result.prompt_logprobs.at(0).has_value());
+  double sum = 0;
+  for (size_t i = 1; const double logprob : expected["prompt_logprobs"]) {
+    sum += std::fabs(result.prompt_logprobs.at(i++).value() - logprob);
   }
-  error /= static_cast<double>(result.prompt_logprobs.size() - 1);
-  std::cout << result.prompt_tokens << " prompt tokens: mean logprob error " << error << '\n';
-  EXPECT_LT(error, tolerance);
+  return sum;
 }
 
 void expect_greedy_tokens(const Json& expected, const Choice& choice, const Tolerance& tolerance) {
@@ -73,11 +70,24 @@ void expect_parity(Engine& engine, const std::string& file, const Tolerance& tol
   }
   ASSERT_GE(requests.size(), 2U);
   const std::vector<Result> results = engine.generate(requests);
+  // With bf16 matmul inputs, one short prompt's error is mostly chance. It is then held to what
+  // transformers' own bf16 gives on that prompt, and the tolerance to the mean over all.
+  const bool bf16_inputs = engine.info().device != "cpu" && engine.info().dtype == "bf16";
+  double total = 0;
+  int scored = 0;
   for (size_t i = 0; i < results.size(); ++i) {
     SCOPED_TRACE(cases[i]["prompt"].get<std::string>());
-    expect_prompt_logprobs(cases[i], results[i], tolerance.mean_logprob);
+    const double sum = summed_prompt_error(cases[i], results[i]);
+    const int count = results[i].prompt_tokens - 1;
+    std::cout << "prompt " << i << ": mean logprob error " << sum / count << '\n';
+    EXPECT_LT(sum / count,
+              bf16_inputs ? cases[i]["bf16_error"].get<double>() : tolerance.mean_logprob);
+    total += sum;
+    scored += count;
     expect_greedy_tokens(cases[i], results[i].choices.front(), tolerance);
   }
+  std::cout << "all " << scored << " tokens: mean logprob error " << total / scored << '\n';
+  EXPECT_LT(total / scored, tolerance.mean_logprob);
 }
 
 using Parity = DeviceTest;
@@ -94,6 +104,7 @@ TEST_P(Parity, DefaultModelMatchesTransformers) {
   try {
     folder = hub::resolve(hub::kDefaultModel);
   } catch (const Error& error) {
+    if (error.code() != ErrorCode::download || is_set("CRIA_REQUIRE_MODEL")) throw;
     GTEST_SKIP() << error.what();
   }
   Engine engine(folder, {.device = GetParam(), .kv_tokens = 1024});

@@ -1,21 +1,16 @@
 // Batching, streams and the engine's own life, through the public API.
 
+#include <cmath>
 #include <optional>
 #include <thread>
 
 #include "tests/engine/engine_test.h"
+#include "tests/support/random.h"
 
 namespace cria::testing {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::HasSubstr;
-
-void expect_same_bits(const Result& a, const Result& b) {
-  EXPECT_EQ(a.choices[0].tokens, b.choices[0].tokens);
-  EXPECT_EQ(a.choices[0].logprobs, b.choices[0].logprobs);
-  EXPECT_EQ(a.prompt_logprobs, b.prompt_logprobs);
-}
 
 /// Runs for far longer than any test waits.
 Request endless() {
@@ -25,28 +20,6 @@ Request endless() {
 }
 
 using Running = EngineTest;
-
-TEST_P(Running, ReproducibleResultsSurviveBatchingChunkingAndPreemption) {
-  std::vector<Request> requests;
-  for (int index = 0; index < 6; ++index) {
-    const std::string prompt(3 + 9 * index, static_cast<char>('a' + index));
-    Request& request = requests.emplace_back(nucleus(prompt, 18, index));
-    request.logprobs = 0;
-    request.echo = index % 2 == 1;
-    if (index % 3 == 0) request.sampling = {.temperature = 0, .frequency_penalty = 0.5};
-  }
-  const std::vector<Result> alone = open({.max_batch = 1, .reproducible = true}).generate(requests);
-  const std::vector<Result> together = open({.reproducible = true}).generate(requests);
-  Engine cramped =
-      open({.max_batch = 4, .kv_tokens = 80, .max_step_tokens = 11, .reproducible = true});
-  const std::vector<Result> preempted = cramped.generate(requests);
-  EXPECT_GT(cramped.statistics().preemptions, 0);
-  EXPECT_EQ(cramped.statistics().kv_tokens_in_use, 0);
-  for (size_t index = 0; index < requests.size(); ++index) {
-    expect_same_bits(together[index], alone[index]);
-    expect_same_bits(preempted[index], alone[index]);
-  }
-}
 
 TEST_P(Running, ALargeDecodeBatchAgreesWithASingleRequest) {
   // On the GPU, this many rows put cuBLAS inside the graph.
@@ -68,10 +41,13 @@ TEST_P(Running, ADecodeStepIsOneGraphAndEightBytesASequence) {
   const Statistics before = engine.statistics();
   engine.generate(request);
   const Statistics after = engine.statistics();
-  // One step for the prompt; the other choices start from it, a step behind.
-  EXPECT_EQ(after.steps, 11);
+  EXPECT_EQ(after.steps, 10);
+  EXPECT_EQ(after.decode_steps, 9);
+  EXPECT_EQ(after.decode_tokens, 45);
+  EXPECT_GT(after.step_seconds, after.decode_seconds);
+  EXPECT_EQ(after.prompt_tokens, 5);
   EXPECT_EQ(after.generated_tokens, 50);
-  EXPECT_EQ(after.graph_launches, on_cuda() ? 10 : 0);
+  EXPECT_EQ(after.graph_launches, on_cuda() ? 9 : 0);
   EXPECT_EQ(after.bytes_to_host, on_cuda() ? 8 * 50 : 0);
   EXPECT_EQ(after.device_allocations, before.device_allocations);
 }
@@ -124,38 +100,101 @@ TEST_P(Running, AStreamOutlivesItsEngine) {
   EXPECT_EQ(waiting.result().choices.front().finish_reason, FinishReason::cancelled);
 }
 
-TEST_P(Running, ThreadsAndEnginesDoNotDisturbEachOther) {
-  Engine first = open({.max_queue = 2, .reproducible = true});
-  Engine second = open({.reproducible = true});
-  const Request request = nucleus("Hello", 6, 9);
-  std::vector<Result> results(6);
-  {
-    std::vector<std::jthread> threads;
-    for (size_t index = 0; index < results.size(); ++index) {
-      threads.emplace_back(
-          [&, index] { results[index] = (index < 4 ? first : second).generate(request); });
-    }
+TEST_P(Running, CancellingInterruptsAPrompt) {
+  Engine engine = open({.max_batch = 1, .max_step_tokens = 1});
+  Request request = greedy(std::string(500, 'a'), 0);
+  request.echo = true;
+  // The prompt may outrun this thread, but not every time.
+  size_t scored = 500;
+  for (int attempt = 0; attempt < 50 && scored == 500; ++attempt) {
+    const int64_t steps = engine.statistics().steps;
+    Stream stream = engine.submit(request);
+    while (engine.statistics().steps == steps) std::this_thread::yield();
+    stream.cancel();
+    scored = stream.result().prompt_logprobs.size();
   }
-  const Result expected = first.generate(request);
+  EXPECT_LT(scored, 500U);
+  EXPECT_EQ(engine.statistics().kv_tokens_in_use, 0);
+}
+
+TEST_P(Running, ACallbackThatStopsOrThrowsEndsOnlyItsOwnRequest) {
+  Engine engine = open({.max_batch = 3, .reproducible = true});
+  const Request request = nucleus("Hello", 12, 2);
+  std::string text;
+  const Result whole = engine.generate(request, [&](const Delta& delta) {
+    text += delta.text;
+    return true;
+  });
+  EXPECT_EQ(text, whole.choices[0].text);
+  EXPECT_EQ(whole.choices[0].finish_reason, FinishReason::length);
+
+  Stream neighbour = engine.submit(request);
+  EXPECT_EQ(neighbour.seed(), 2U);
+  EXPECT_THROW(
+      engine.generate(endless(), [](const Delta&) -> bool { throw std::range_error("mine"); }),
+      std::range_error);
+  int calls = 0;
+  const Result stopped = engine.generate(endless(), [&](const Delta&) { return ++calls < 2; });
+  EXPECT_EQ(calls, 2);
+  EXPECT_EQ(stopped.choices.back().finish_reason, FinishReason::cancelled);
+  expect_same_bits(neighbour.result(), whole);
+}
+
+TEST_P(Running, OneFailureAmongSeveralRequestsLosesNoOther) {
+  std::vector<Request> requests(2, greedy("Hi", 3));
+  for (int token = 0; token < model.config.vocab_size; ++token) {
+    requests[0].sampling.logit_bias[token] = -HUGE_VAL;
+  }
+  const std::vector<Result> results = open().generate(requests);
+  EXPECT_EQ(results[0].error.value().code(), ErrorCode::numerical);
+  EXPECT_FALSE(results[1].error.has_value());
+  EXPECT_EQ(results[1].choices[0].tokens.size(), 3U);
+}
+
+TEST_P(Running, TwoEnginesDoNotDisturbEachOther) {
+  Engine first = open({.max_queue = 2, .reproducible = true});
+  const Request request = nucleus("Hello", 6, 9);
+  std::vector<Result> results(4);
+  {
+    const std::jthread other([&] {
+      for (int i = 0; i < 2; ++i) open({.dtype = "f16"}).generate(greedy("Something else", 4));
+    });
+    std::vector<std::jthread> threads;
+    threads.reserve(results.size());
+    for (Result& result : results) threads.emplace_back([&] { result = first.generate(request); });
+  }
+  const Result expected = open({.reproducible = true}).generate(request);
   for (const Result& result : results) expect_same_bits(result, expected);
 }
 
-TEST_P(Running, TheContextShrinksToTheCacheAndSaysSo) {
-  std::vector<std::string> notices;
-  const Engine engine = open(
-      {.kv_tokens = 100, .on_log = [&](std::string_view line) { notices.emplace_back(line); }});
-  EXPECT_EQ(engine.info().kv_tokens, 112);
-  EXPECT_EQ(engine.info().max_context, 112);
-  EXPECT_THAT(notices, ElementsAre(HasSubstr("112 tokens, not 512")));
-}
-
-TEST_P(Running, TooLittleMemoryIsRefusedWithTheFigures) {
-  ModelConfig config = tiny_config();
-  config.attention = {64, 64, 128};
-  config.hidden_size = 8;
-  TinyModel wide(config);
-  EXPECT_THAT([&] { return Engine(wide.save(), {.device = GetParam(), .kv_tokens = 1 << 28}); },
-              fails_with(ErrorCode::out_of_memory, "for a cache of 268435456 tokens"));
+// `make test-threads` runs this under ThreadSanitizer.
+TEST_P(Running, SixteenThreadsSubmitAndCancel) {
+  Engine engine = open({.max_batch = 8, .kv_tokens = 96, .reproducible = true});
+  const Request request = nucleus("a prompt that fills a page", 10, 4);
+  const std::vector<Token> expected = engine.generate(request).choices[0].tokens;
+  const auto work = [&](int seed, int rounds) {
+    Random random(seed);
+    for (int round = 0; round < rounds; ++round) {
+      Stream stream = engine.submit(request);
+      for (int parts = random.between(0, 3); parts > 0; --parts) stream.next();
+      if (random.chance(0.25)) continue;
+      std::jthread canceller;
+      if (random.chance(0.5)) canceller = std::jthread([&] { stream.cancel(); });
+      const Choice choice = stream.result().choices[0];
+      EXPECT_TRUE(
+          std::ranges::equal(choice.tokens, std::span(expected).first(choice.tokens.size())));
+      EXPECT_EQ(choice.tokens.size() == expected.size(),
+                choice.finish_reason == FinishReason::length);
+      EXPECT_LE(engine.statistics().running_sequences, 8);
+    }
+  };
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(16);
+    for (int seed = 0; seed < 16; ++seed) threads.emplace_back(work, seed, simulated() ? 1 : 40);
+  }
+  EXPECT_EQ(engine.generate(request).choices[0].tokens, expected);
+  EXPECT_EQ(engine.statistics().kv_tokens_in_use, 0);
 }
 
 CRIA_ON_BOTH_DEVICES(Running);

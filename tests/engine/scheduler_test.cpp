@@ -3,7 +3,7 @@
 
 #include "engine/scheduler/scheduler.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <optional>
 #include <set>
@@ -14,6 +14,8 @@
 
 namespace cria::testing {
 namespace {
+
+using ::testing::ElementsAre;
 
 uint32_t hash_of(std::span<const Token> tokens, int choice) {
   uint32_t hash = choice;
@@ -76,7 +78,7 @@ class HashDevice {
 
 void expect_right_result(Channel& channel) {
   const Job& job = channel.job();
-  const Result result = channel.result();
+  const Result result = channel.outcome();
   for (int index = 0; index < job.choices; ++index) {
     const Choice& choice = result.choices[index];
     std::vector<Token> tokens = job.prompt;
@@ -100,16 +102,31 @@ void expect_right_result(Channel& channel) {
   }
 }
 
-/// Returns the number of preemptions.
-int64_t run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer) {
+/// Half of them start as an earlier request's prompt and output did.
+std::vector<Token> random_prompt(Random& random, int context,
+                                 const std::vector<std::shared_ptr<Channel>>& earlier) {
+  std::vector<Token> prompt = random.tokens(random.between(1, std::min(60, context)), 200);
+  if (earlier.empty() || random.chance(0.5)) return prompt;
+  std::vector<Token> known =
+      earlier[random.between(0, static_cast<int>(earlier.size()) - 1)]->job().prompt;
+  while (known.size() < prompt.size() && next_token(known, 0) != TinyModel::kEos) {
+    known.push_back(next_token(known, 0));
+  }
+  std::copy_n(known.begin(), std::min(known.size(), prompt.size()), prompt.begin());
+  if (random.chance(0.3)) prompt[random.between(0, static_cast<int>(prompt.size()) - 1)] = 201;
+  return prompt;
+}
+
+Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer) {
   Random random(seed);
   Capacity capacity{.sequences = random.between(1, 6), .pages = random.between(1, 10)};
   capacity.step_tokens = capacity.sequences + random.between(0, 40);
   capacity.logit_rows = random.between(capacity.sequences, capacity.step_tokens);
   capacity.context = capacity.pages * kPageTokens;
+  capacity.spare_pages = random.between(0, capacity.pages);
   const GenerationConfig generation{.eos_tokens = {TinyModel::kEos}};
   const JobContext context{tokenizer, generation, 300, capacity.context};
-  Scheduler scheduler(capacity, context);
+  Scheduler scheduler(capacity, context, /*prefix_cache=*/random.chance(0.8));
   HashDevice device(capacity);
   const auto mailbox = std::make_shared<Mailbox>();
   std::vector<std::shared_ptr<Channel>> channels;
@@ -119,11 +136,10 @@ int64_t run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer) {
   constexpr size_t kRequests = 12;
   for (int turn = 0; channels.size() < kRequests || mailbox->unfinished > 0; ++turn) {
     if (channels.size() < kRequests && random.chance(0.3)) {
-      const Request request{
-          .prompt = random.tokens(random.between(1, std::min(60, capacity.context)), 200),
-          .max_tokens = random.chance(0.1) ? 0 : random.between(1, 60),
-          .n = random.chance(0.4) ? random.between(2, 4) : 1,
-          .echo = random.chance(0.4)};
+      const Request request{.prompt = random_prompt(random, capacity.context, channels),
+                            .max_tokens = random.chance(0.1) ? 0 : random.between(1, 60),
+                            .n = random.chance(0.4) ? random.between(2, 4) : 1,
+                            .echo = random.chance(0.4)};
       ++mailbox->unfinished;
       scheduler.add(
           channels.emplace_back(std::make_shared<Channel>(make_job(request, context), mailbox)));
@@ -139,27 +155,111 @@ int64_t run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer) {
     // The engine would go to sleep here.
     if (!result && !unread && mailbox->unfinished > 0) {
       ADD_FAILURE() << "requests are waiting and nothing runs";
-      return 0;
+      return {};
     }
     if (unread) scheduler.update(batches[1 - turn % 2], *unread);
     unread = result;
     if (unread && random.chance(0.2)) scheduler.update(batch, *std::exchange(unread, std::nullopt));
   }
   EXPECT_EQ(mailbox->unfinished, 0);
-  EXPECT_EQ(scheduler.used_pages(), 0);
+  Statistics statistics;
+  scheduler.report(statistics);
+  EXPECT_EQ(statistics.kv_tokens_in_use, 0);
   for (const std::shared_ptr<Channel>& channel : channels) expect_right_result(*channel);
-  return scheduler.preemptions();
+  return statistics;
 }
 
 TEST(Scheduler, EveryRequestEndsOnceWithTheRightTokensAndNoPageLeaks) {
   TinyModel model;
   const auto tokenizer = load_tokenizer(model.save());
   int64_t preemptions = 0;
-  for (uint32_t seed = 0; seed < 1000 && !HasFailure(); ++seed) {
+  int64_t cached_tokens = 0;
+  for (uint32_t seed = 0; seed < 3000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    preemptions += run_random_load(seed, *tokenizer);
+    const Statistics statistics = run_random_load(seed, *tokenizer);
+    preemptions += statistics.preemptions;
+    cached_tokens += statistics.cached_tokens;
   }
   EXPECT_GT(preemptions, 1000);
+  EXPECT_GT(cached_tokens, 10'000);
+}
+
+/// Plans steps for requests that all arrive before the first.
+class Planning : public ::testing::Test {
+ protected:
+  void add(int prompt_tokens, Request request) {
+    request.prompt = random_.tokens(prompt_tokens, 200);
+    request.ignore_eos = true;
+    scheduler_.add(
+        std::make_shared<Channel>(make_job(request, context_), std::make_shared<Mailbox>()));
+  }
+
+  /// The number of tokens of each sequence in the next step.
+  std::vector<int> step() {
+    Batch batch;
+    std::vector<int> counts;
+    if (!scheduler_.schedule(batch)) return counts;
+    for (const SequenceSpan& sequence : batch.step.sequences)
+      counts.push_back(sequence.token_count);
+    scheduler_.update(batch, device_.run(batch.step));
+    return counts;
+  }
+
+ private:
+  Random random_{1};
+  TinyModel model_;
+  std::shared_ptr<const tokenizer::Tokenizer> tokenizer_ = load_tokenizer(model_.save());
+  GenerationConfig generation_;
+  JobContext context_{*tokenizer_, generation_, 300, 512};
+  Capacity capacity_{
+      .sequences = 4, .step_tokens = 100, .logit_rows = 4, .pages = 64, .context = 512};
+  Scheduler scheduler_{capacity_, context_, /*prefix_cache=*/true};
+  HashDevice device_{capacity_};
+};
+
+TEST_F(Planning, ALongPromptIsChunkedBetweenOtherStreamsTokens) {
+  add(5, {.max_tokens = 9});
+  add(250, {.max_tokens = 9});
+  add(5, {.max_tokens = 9});
+  EXPECT_THAT(step(), ElementsAre(5, 95));
+  EXPECT_THAT(step(), ElementsAre(1, 99));
+  EXPECT_THAT(step(), ElementsAre(1, 56, 5));
+  EXPECT_THAT(step(), ElementsAre(1, 1, 1));
+}
+
+TEST_F(Planning, ChoicesShareThePromptAndHoldNobodyUp) {
+  add(50, {.max_tokens = 1, .n = 6});
+  add(7, {.max_tokens = 1});
+  // Three pages are shared, even when the choice that computed them has ended.
+  EXPECT_THAT(step(), ElementsAre(50, 2, 2, 2));
+  EXPECT_THAT(step(), ElementsAre(2, 2, 7));
+}
+
+TEST_F(Planning, ALateChoiceForksARunningOne) {
+  for (int i = 0; i < 3; ++i) add(1, {.max_tokens = 1});
+  add(30, {.max_tokens = 5, .n = 2});
+  EXPECT_THAT(step(), ElementsAre(1, 1, 1, 30));
+  EXPECT_THAT(step(), ElementsAre(1, 1));
+}
+
+TEST(PagePool, EvictsTheLeastRecentlyUsedAndTouchesFewPages) {
+  PagePool pool(100, /*spare_pages=*/2);
+  const auto key = [](int token) { return PageKey{.tokens = {token}}; };
+  const auto compute = [&](int token) {
+    const int32_t page = pool.take();
+    pool.list(page, key(token));
+    pool.release(page);
+    return page;
+  };
+  for (const int token : {1, 2, 3}) compute(token);
+  const int32_t first = pool.find(key(1));
+  const int32_t second = pool.find(key(2));
+  pool.share(first);
+  pool.release(first);
+  EXPECT_EQ(compute(4), second);
+  EXPECT_EQ(pool.find(key(2)), PagePool::kNone);
+  EXPECT_EQ(pool.find(key(1)), first);
+  EXPECT_EQ(pool.free_pages(), 100);
 }
 
 }  // namespace

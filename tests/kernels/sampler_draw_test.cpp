@@ -17,7 +17,7 @@ void expect_frequencies(const std::vector<int>& counts, const Doubles& probabili
   const int draws = std::reduce(counts.begin(), counts.end());
   std::vector<int> order(counts.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int token) { return probabilities[token]; });
+  std::ranges::sort(order, {}, [&](int token) { return std::pair(probabilities[token], token); });
 
   std::vector<std::pair<double, double>> bins(1);  // expected, seen
   for (const int token : order) {
@@ -70,6 +70,13 @@ TEST_P(SamplerDraw, FrequenciesPassChiSquareAcrossSlices) {
   const SamplingOptions options{.temperature = 1.2, .top_p = 0.9};
   expect_frequencies(count_draws(logits, options, simulated() ? 100 : 5000),
                      reference_distribution(widened(logits), options));
+}
+
+TEST_P(SamplerDraw, ReachesATailOfTinyProbabilities) {
+  // 262,143 e^-12.5 is 0.98 of the leader's mass. The slow tier goes much further out.
+  const int draws = simulated() ? 16 : 400;
+  const int tail = draws - count_draws(leader_and_tail(12.5F), {}, draws)[100'000];
+  EXPECT_NEAR(tail, 0.494 * draws, 3.5 * std::sqrt(draws / 4));
 }
 
 TEST_P(SamplerDraw, NeverDrawsMinusInfinity) {

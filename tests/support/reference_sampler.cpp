@@ -33,7 +33,7 @@ std::vector<Token> reference_kept(const Doubles& logits, const SamplingOptions& 
   std::vector<Token> ranked(logits.size());
   std::iota(ranked.begin(), ranked.end(), 0);
   std::erase_if(ranked, [&](Token token) { return logits[token] == -HUGE_VAL; });
-  std::ranges::stable_sort(ranked, [&](Token a, Token b) { return logits[a] > logits[b]; });
+  std::ranges::sort(ranked, {}, [&](Token token) { return std::pair(-logits[token], token); });
 
   const size_t k = options.top_k.value_or(0);
   if (k > 0 && k < ranked.size()) ranked.resize(k);

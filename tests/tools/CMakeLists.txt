@@ -7,7 +7,7 @@ function(cria_add_command_test name)
     ENVIRONMENT CRIA_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} SKIP_RETURN_CODE 77)
 endfunction()
 
-foreach(group Generate Batch OtherCommands Bench)
+foreach(group Generate Batch OtherCommands Examples Bench)
   cria_add_command_test(Commands.${group} -m unittest test_cli.${group})
 endforeach()
 if(CRIA_HAS_CUDA)

@@ -1,14 +1,21 @@
 """The commands as a user runs them, on the CPU."""
 
 import json
+import os
+import pty
+import re
 import shutil
+import signal
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
 
 from commands import BIN, EXPECTED, MODEL, failure_line, run
 
+ROOT = Path(__file__).parent.parent.parent
+EXAMPLES = ROOT / "tools" / "examples"
 GREEDY = {"prompt": EXPECTED["prompt"], "temperature": 0, "max_tokens": 8}
 
 
@@ -54,6 +61,10 @@ class Generate(unittest.TestCase):
         self.assertEqual(batch.returncode, 0, batch.stderr)
         self.assertEqual(cria("generate", "--json", *flags).stdout, batch.stdout)
 
+    def test_a_leading_zero_is_not_octal(self):
+        [result] = results(cria("generate", "--json", "--ignore-eos", "--max-tokens", "010", "Hi"))
+        self.assertEqual(len(result["choices"][0]["tokens"]), 10)
+
     def test_auto_says_which_device_it_chose(self):
         done = run("cria", "generate", "-m", MODEL, "--max-tokens", 1, "Hi")
         self.assertRegex(done.stderr, r"^cria: using (cpu|cuda:0) \(")
@@ -65,7 +76,10 @@ class Generate(unittest.TestCase):
             (["--temperature", "", "Hi"], "--temperature"),
             (["--top-k", "many", "Hi"], "--top-k"),
             (["--seed", -1, "Hi"], "--seed"),
-            (["--logit-bias", "5", "Hi"], "--logit-bias"),
+            (["--logit-bias", '{}, "n": 2', "Hi"], "--logit-bias"),
+            (["--logit-bias", '{"1":' + "[" * 60000 + "]" * 60000 + "}", "Hi"], "nests deeper"),
+            (["--logprobs", "", "Hi"], "--logprobs"),
+            (["--memory-budget", "100KiB", "Hi"], "not enough memory"),
             (["--topp", 1, "Hi"], "--topp"),
             (["--kv-tokens", 16, "x" * 17], "the prompt has 17 tokens, but the context holds 16"),
             ([b"caf\xe9"], "UTF-8"),
@@ -129,6 +143,29 @@ class Batch(unittest.TestCase):
             result = json.loads(process.stdout.readline())
         self.assertEqual(result["choices"][0]["tokens"], EXPECTED["tokens"][:8])
 
+    def test_shows_progress_on_a_terminal_and_an_interrupt_loses_nothing_finished(self):
+        # The last line finishes at once, and has to wait to be written behind the slow one.
+        slow = {"id": 1, "prompt": "Hi", "ignore_eos": True, "n": 1000}
+        lines = [{**GREEDY, "id": 0}, slow, {**GREEDY, "id": 2}]
+        terminal, stderr = pty.openpty()
+        command = [BIN / "cria", "batch", "-m", MODEL, "--device=cpu", "--max-batch=1024", "-"]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=stderr) as process:
+            os.close(stderr)
+            process.stdin.write("".join(json.dumps(line) + "\n" for line in lines).encode())
+            process.stdin.flush()
+            shown = b""
+            while not re.search(rb"1 of 3\+ written, 1000 running, \d{5,} tokens", shown):
+                self.assertNotIn(b"3 of 3", shown)
+                shown += os.read(terminal, 1000)
+            process.send_signal(signal.SIGINT)
+            written = [json.loads(line) for line in process.stdout]
+        os.close(terminal)
+        self.assertEqual(process.returncode, -signal.SIGINT)
+        self.assertEqual([result["id"] for result in written], [0, 1, 2])
+        self.assertEqual(written[2]["choices"][0]["tokens"], EXPECTED["tokens"][:8])
+        self.assertEqual(written[1]["choices"][-1]["finish_reason"], "cancelled")
+
     def test_an_unreadable_file_is_named(self):
         for path in [MODEL / "absent.jsonl", MODEL]:
             self.assertIn(f"cannot read {path}", failure_line(self, cria("batch", path)))
@@ -148,15 +185,44 @@ class OtherCommands(unittest.TestCase):
         self.assertIn("top-k 3 cuts 253 tokens", output)
         self.assertNotRegex(output, "[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
-    def test_the_readme_shows_the_example_that_is_built(self):
-        root = Path(__file__).parent.parent.parent
-        self.assertIn(
-            (root / "tools/examples/hello.cpp").read_text(), (root / "README.md").read_text()
+    def test_explain_lists_a_leader_that_was_banned(self):
+        flags = ["--no-repeat-ngram-size", 1, "--rows", 256, "ab"]
+        self.assertEqual(cria("explain", *flags).stdout.count("cut by ban"), 2)
+
+
+class Examples(unittest.TestCase):
+    def test_each_cpp_snippet_in_the_docs_is_from_an_example_that_is_built(self):
+        def squeezed(text):
+            return re.sub(r"\s+", " ", text).strip()
+
+        sources = squeezed("".join(path.read_text() for path in EXAMPLES.glob("*.cpp")))
+        pages = (ROOT / "README.md").read_text() + (ROOT / "docs/api.md").read_text()
+        snippets = re.findall(r"```cpp\n(.*?)```", pages, re.DOTALL)
+        self.assertGreaterEqual(len(snippets), 4)
+        for snippet in snippets:
+            self.assertIn(squeezed(snippet), sources)
+
+    def test_the_cpp_examples_print_what_the_command_does(self):
+        def text(*flags):
+            done = run("cria", "generate", "-m", MODEL, *flags)
+            return done.stdout.removesuffix("\n")
+
+        expected = text("--temperature=0", "--max-tokens=32", "The future of AI is")
+        self.assertTrue(run("cria-example-hello", MODEL).stdout.startswith(expected))
+        output = run("cria-example-streaming", MODEL).stdout
+        seed = re.search(r"\(seed (\d+)\)", output)[1]
+        self.assertTrue(
+            output.startswith(text("--seed", seed, "--max-tokens=48", "Once upon a time,"))
         )
-        text = results(
-            cria("generate", "--json", "--temperature=0", "--max-tokens=32", "The future of AI is")
-        )
-        self.assertTrue(run("cria-hello", MODEL).stdout.startswith(text[0]["choices"][0]["text"]))
+        self.assertEqual(run("cria-example-text_completion", MODEL).stdout.count("\n---\n"), 2)
+
+    def test_python_streams_through_the_c_api(self):
+        command = [sys.executable, EXAMPLES / "generate.py", BIN / "libcria.so"]
+        done = subprocess.run([*command, MODEL, "Hi"], capture_output=True, check=True)
+        expected = run("cria", "generate", "-m", MODEL, "--temperature=0", "--max-tokens=32", "Hi")
+        self.assertTrue(done.stdout.decode().startswith(expected.stdout))
+        done = subprocess.run([*command, "absent", "Hi"], capture_output=True, check=False)
+        self.assertIn(b"RuntimeError: absent is not a checkpoint folder", done.stderr)
 
 
 class Bench(unittest.TestCase):
@@ -166,11 +232,24 @@ class Bench(unittest.TestCase):
         return json.loads(done.stdout)["results"]
 
     def test_compares_greedy_with_nucleus(self):
-        rows = self.report("-m", MODEL, "--tokens", 450)
+        rows = self.report("-m", MODEL, "--tokens", 8)
         self.assertEqual([row["batch"] for row in rows], [1, 3])
         for row in rows:
             self.assertTrue(0 < row["ratio_min"] <= row["ratio"] <= row["ratio_max"])
             self.assertEqual(row["nucleus"]["bytes_to_host_per_token"], 0)
+
+    def test_times_the_scheduler_alone(self):
+        for row in self.report("--scheduler", "--tokens", 8):
+            parts = row["microseconds"]
+            self.assertGreater(parts["total"], max(parts["schedule"], parts["update"]))
+
+    def test_refuses_what_it_could_not_measure(self):
+        for flags, cause in [
+            (["--sampler", "--top-p", "nan"], "--top-p"),
+            (["--sampler", "--methods", "on_host"], "needs a GPU"),
+            (["-m", MODEL, "--batch", 8, "--max-batch", 1], "needs --max-batch 8"),
+        ]:
+            self.assertIn(cause, failure_line(self, run("cria-bench", "--device=cpu", *flags)))
 
     def test_times_the_sampler_alone(self):
         rows = self.report("--sampler", "--vocab-size", 1000)

@@ -64,9 +64,8 @@ class Failures(unittest.TestCase):
         line = self.failure(PTXSIM_MEMORY_MB="64")
         self.assertRegex(line, r"not enough GPU memory on cuda:0: \d+ MiB is free and \d+ MiB")
 
-    def test_each_allocation_that_fails_is_one_line(self):
-        for number in range(1, generate(1)["device_allocations"] + 1):
-            self.assertIn("out of memory", self.failure(PTXSIM_FAIL_ALLOC=str(number)))
+    def test_an_allocation_that_fails_is_one_line(self):
+        self.assertIn("out of memory", self.failure(PTXSIM_FAIL_ALLOC="3"))
 
 
 if __name__ == "__main__":

@@ -29,10 +29,13 @@ void add_flags(CLI::App& app, Settings& settings) {
       ->capture_default_str()
       ->check(CLI::Range(1e-6, 1.0));
   app.add_flag("--json", settings.json, "Print one JSON object");
+  settings.engine.max_batch = 0;  // as the run needs
   cli::add_engine_flags(app, settings.engine);
 
+  app.add_flag("--scheduler", settings.scheduler, "Time the host's share of a decode step")
+      ->excludes("--model", "--shape");
   CLI::Option* sampler = app.add_flag("--sampler", settings.sampler, "Time the sampler alone")
-                             ->excludes("--model", "--shape")
+                             ->excludes("--model", "--shape", "--scheduler", "--dtype")
                              ->group("Sampler");
   const auto add_subset = [&](const char* name, std::vector<std::string>& values,
                               const char* help) {
@@ -49,9 +52,11 @@ void add_flags(CLI::App& app, Settings& settings) {
 
 void run(int argc, const char* const* argv) {
   Settings settings;
-  CLI::App app("Compares greedy with nucleus throughput, or times the sampler alone.",
-               "cria-bench");
+  CLI::App app(
+      "Compares greedy with nucleus throughput, or times the sampler or the scheduler alone.",
+      "cria-bench");
   add_flags(app, settings);
+  cli::check_numbers(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& asked) {
@@ -59,7 +64,7 @@ void run(int argc, const char* const* argv) {
     return;
   }
   if (settings.sampler) return measure_sampler(settings);
-  if (app.count("--max-batch") == 0) settings.engine.max_batch = std::ranges::max(settings.batches);
+  if (settings.scheduler) return measure_scheduler(settings);
   measure_throughput(settings);
 }
 

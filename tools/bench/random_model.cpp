@@ -9,9 +9,9 @@
 namespace cria::bench {
 namespace {
 
-class TextlessTokenizer final : public tokenizer::Tokenizer {
+class PlaceholderTokenizer final : public tokenizer::Tokenizer {
  public:
-  explicit TextlessTokenizer(int size) : size_(size) {}
+  explicit PlaceholderTokenizer(int size) : size_(size) {}
 
   [[nodiscard]] std::vector<int32_t> encode(std::string_view text, bool) const override {
     std::vector<int32_t> ids;
@@ -20,7 +20,9 @@ class TextlessTokenizer final : public tokenizer::Tokenizer {
   }
   [[nodiscard]] int32_t size() const override { return size_; }
   [[nodiscard]] bool contains(int32_t id) const override { return id >= 0 && id < size_; }
-  [[nodiscard]] std::string_view bytes(int32_t) const override { return {}; }
+  [[nodiscard]] std::string_view bytes(int32_t id) const override {
+    return std::string_view(" the quick").substr(0, 2 + id % 6);
+  }
   [[nodiscard]] bool adds_leading_space() const override { return false; }
 
  private:
@@ -74,8 +76,8 @@ Checkpoint random_checkpoint(const ModelConfig& config) {
   });
 }
 
-std::shared_ptr<const tokenizer::Tokenizer> textless_tokenizer(int size) {
-  return std::make_shared<TextlessTokenizer>(size);
+std::shared_ptr<const tokenizer::Tokenizer> placeholder_tokenizer(int size) {
+  return std::make_shared<PlaceholderTokenizer>(size);
 }
 
 }  // namespace cria::bench

@@ -14,7 +14,7 @@ ModelConfig named_shape(std::string_view name);
 /// Random bf16 weights, which cost a device exactly what real ones do.
 Checkpoint random_checkpoint(const ModelConfig& config);
 
-/// Has every id below `size`, and no text.
-std::shared_ptr<const tokenizer::Tokenizer> textless_tokenizer(int size);
+/// Has every id below `size`, each a short word.
+std::shared_ptr<const tokenizer::Tokenizer> placeholder_tokenizer(int size);
 
 }  // namespace cria::bench

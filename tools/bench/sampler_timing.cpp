@@ -56,6 +56,7 @@ Json time_methods(const Settings& settings, const OpenRig& open, int batch) {
   for (const std::string& name : settings.methods) {
     if (seconds.contains(name)) microseconds[name] = 1e6 * median(seconds[name]);
   }
+  if (microseconds.empty()) throw std::invalid_argument("--methods on_host needs a GPU");
   return microseconds;
 }
 

@@ -22,6 +22,7 @@ struct Settings {
   double top_p = 0.9;
   bool json = false;
 
+  bool scheduler = false;
   bool sampler = false;
   int vocab_size = 128256;
   int iterations = 20;
@@ -39,5 +40,8 @@ void measure_throughput(const Settings& settings);
 
 /// The sampler alone, beside the other ways to do its work.
 void measure_sampler(const Settings& settings);
+
+/// The host's time for a decode step, with no device.
+void measure_scheduler(const Settings& settings);
 
 }  // namespace cria::bench

@@ -24,20 +24,23 @@ constexpr std::string_view kPromptText =
     "come into view. Most of the passengers slept, but an old woman at the rail was telling anyone "
     "who would listen about the winter when the whole bay froze and people walked to market. ";
 
-double seconds_between(Clock::time_point start, Clock::time_point end) {
-  return std::chrono::duration<double>(end - start).count();
+/// Sets an unset option to what the run needs.
+void require_room(const char* flag, int& option, int64_t needed) {
+  if (option == 0) option = static_cast<int>(std::min<int64_t>(needed, INT32_MAX));
+  if (option < needed)
+    throw std::invalid_argument(fmt::format("this run needs {} {}", flag, needed));
 }
 
 std::unique_ptr<Runtime> open_runtime(const Settings& settings) {
   EngineOptions options = settings.engine;
   options.on_log = cli::report;
-  if (options.kv_tokens == 0) {
-    // Exactly enough, so that nothing waits or is preempted.
-    const int64_t needed = int64_t{std::ranges::max(settings.batches)} *
-                           round_up(settings.prompt_tokens + settings.tokens, kPageTokens);
-    options.kv_tokens = static_cast<int>(std::min<int64_t>(needed, INT32_MAX));
-  }
-  if (options.max_context == 0) options.max_context = settings.prompt_tokens + settings.tokens;
+  // Every repeat computes its prompts, and nothing waits or is preempted.
+  options.prefix_cache = false;
+  const int length = settings.prompt_tokens + settings.tokens;
+  const int batch = std::ranges::max(settings.batches);
+  require_room("--max-batch", options.max_batch, batch);
+  require_room("--max-context", options.max_context, length);
+  require_room("--kv-tokens", options.kv_tokens, int64_t{batch} * round_up(length, kPageTokens));
   if (settings.shape.empty()) {
     const std::filesystem::path folder = cli::fetch_model(settings.model);
     const Checkpoint checkpoint = open_checkpoint(folder);
@@ -45,8 +48,8 @@ std::unique_ptr<Runtime> open_runtime(const Settings& settings) {
   }
   ModelConfig config = named_shape(settings.shape);
   if (settings.layers > 0) config.layers = settings.layers;
-  return std::make_unique<Runtime>(random_checkpoint(config), textless_tokenizer(config.vocab_size),
-                                   options);
+  return std::make_unique<Runtime>(random_checkpoint(config),
+                                   placeholder_tokenizer(config.vocab_size), options);
 }
 
 std::vector<Job> make_jobs(const Runtime& runtime, const Settings& settings, int batch,
@@ -72,17 +75,19 @@ std::vector<Job> make_jobs(const Runtime& runtime, const Settings& settings, int
 /// The measurements of one way of decoding, one for each repeat.
 struct Series {
   std::vector<double> tokens_per_second;
+  std::vector<double> mean_batch;  ///< Below the batch size where prompts took several steps.
   std::vector<double> first_token_seconds;
   std::vector<double> bytes_per_token;
 
   [[nodiscard]] Json summary() const {
     return {{"tokens_per_second", median(tokens_per_second)},
+            {"mean_batch", median(mean_batch)},
             {"first_token_ms", 1e3 * median(first_token_seconds)},
             {"bytes_to_host_per_token", median(bytes_per_token)}};
   }
 };
 
-/// Decoding is timed from when every sequence has its first token.
+/// Decoding is timed on the engine's thread, over the steps that hold no prompt.
 void run_once(Runtime& runtime, std::vector<Job> jobs, Series& series) {
   const Statistics before = runtime.statistics();
   const Clock::time_point start = Clock::now();
@@ -91,20 +96,14 @@ void run_once(Runtime& runtime, std::vector<Job> jobs, Series& series) {
   for (Job& job : jobs)
     streams.emplace_back(runtime.submit(std::move(job), Runtime::WhenFull::wait));
   streams.front().next();
-  series.first_token_seconds.push_back(seconds_between(start, Clock::now()));
-  if (streams.size() > 1) streams.back().next();
-
-  const int64_t prefilled = runtime.statistics().generated_tokens;
-  const Clock::time_point decode_start = Clock::now();
-  for (auto stream = streams.rbegin(); stream != streams.rend(); ++stream) stream->result();
-  const double seconds = seconds_between(decode_start, Clock::now());
+  series.first_token_seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+  for (Stream& stream : streams) stream.result();
 
   const Statistics after = runtime.statistics();
-  if (after.generated_tokens == prefilled) {
-    throw std::invalid_argument("the run was too short to time; raise --tokens");
-  }
-  series.tokens_per_second.push_back(static_cast<double>(after.generated_tokens - prefilled) /
-                                     seconds);
+  const auto decoded = static_cast<double>(after.decode_tokens - before.decode_tokens);
+  series.tokens_per_second.push_back(decoded / (after.decode_seconds - before.decode_seconds));
+  series.mean_batch.push_back(decoded /
+                              static_cast<double>(after.decode_steps - before.decode_steps));
   series.bytes_per_token.push_back(
       static_cast<double>(after.bytes_to_host - before.bytes_to_host) /
       static_cast<double>(after.generated_tokens - before.generated_tokens));

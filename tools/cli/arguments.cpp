@@ -12,12 +12,11 @@ namespace {
 
 /// The same JSON as in a request, through the same parser.
 std::map<Token, double> parse_logit_bias(const std::string& text) {
-  const auto entries = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!entries.is_object()) {
+  // One whole value, so it cannot add keys of its own.
+  if (!nlohmann::json::accept(text)) {
     throw CLI::ValidationError("--logit-bias", R"(expected a JSON object, such as {"42": -5})");
   }
-  const nlohmann::json request = {{"prompt", ""}, {"logit_bias", entries}};
-  return json::parse_request(request.dump()).sampling.logit_bias;
+  return json::parse_request(R"({"prompt": "", "logit_bias": )" + text + "}").sampling.logit_bias;
 }
 
 /// CLI11 would wrap a negative or oversized seed around.
@@ -30,14 +29,11 @@ uint64_t parse_seed(const std::string& text) {
   return seed;
 }
 
-/// CLI11 would take an empty value, such as an unset shell variable, as no option at all.
-std::string not_empty(const std::string& text) { return text.empty() ? "the value is empty" : ""; }
-
 void add_sampling_flags(CLI::App& command, Request& request) {
   SamplingOptions& sampling = request.sampling;
   const std::string group = "Sampling (unset: the checkpoint's default, else the one in brackets)";
   const auto add = [&](const char* name, auto& value, const char* help) {
-    command.add_option(name, value, help)->check(not_empty)->group(group);
+    command.add_option(name, value, help)->group(group);
   };
   add("--temperature", sampling.temperature, "0 or less is greedy [0.6]");
   add("--top-k", sampling.top_k, "Keep the k likeliest tokens [0: off]");
@@ -70,8 +66,7 @@ void add_sampling_flags(CLI::App& command, Request& request) {
 
 void add_output_flags(CLI::App& command, Arguments& arguments) {
   Request& request = arguments.request;
-  command.add_option("--max-tokens", request.max_tokens, "Unset runs to the end of the text")
-      ->check(not_empty);
+  command.add_option("--max-tokens", request.max_tokens, "Unset runs to the end of the text");
   command.add_option("--stop", request.stop, "End before this text; may be repeated")
       ->allow_extra_args(false);
   command.add_flag("--ignore-eos", request.ignore_eos, "Carry on past the end of the text");
@@ -120,6 +115,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
       ->check(CLI::Range(1, 1000));
   add_sampling_flags(explain, arguments.request);
 
+  for (CLI::App* command : app.get_subcommands({})) check_numbers(*command);
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::CallForHelp();

@@ -2,22 +2,46 @@
 
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
 #include <string>
 
 #include "cria/options.h"
 
 namespace cria::cli {
 
+/// CLI11 alone reads 010 as octal, and an empty value, such as an unset shell variable, as none.
+inline void check_numbers(CLI::App& command) {
+  const auto decimal = [](std::string text) {
+    const size_t start = text.starts_with('-') ? 1 : 0;
+    if (text.size() == start || text.find_first_not_of("0123456789", start) != std::string::npos) {
+      throw CLI::ValidationError("expected a whole number, got '" + text + "'");
+    }
+    return text.erase(start, std::min(text.find_first_not_of('0', start), text.size() - 1) - start);
+  };
+  const auto real = [](const std::string& text) -> std::string {
+    return text.find_first_of("0123456789") == std::string::npos ? "expected a number" : "";
+  };
+  for (CLI::Option* option : command.get_options()) {
+    if (option->get_type_name().starts_with("INT")) option->transform(decimal);
+    if (option->get_type_name().starts_with("FLOAT")) option->check(real);
+  }
+}
+
 inline void add_model_flags(CLI::App& command, std::string& model, EngineOptions& options) {
   command.add_option("-m,--model", model, "A checkpoint folder or a Hugging Face name")
       ->capture_default_str();
   command.add_option("--device", options.device, "auto, cpu, cuda or cuda:N")
-      ->capture_default_str();
+      ->capture_default_str()
+      ->check([](const std::string& name) -> std::string {
+        const bool known =
+            name == "auto" || name == "cpu" || name == "cuda" || name.starts_with("cuda:");
+        return known ? "" : "expected auto, cpu, cuda or cuda:N";
+      });
 }
 
 inline void add_engine_flags(CLI::App& command, EngineOptions& options) {
   const auto add = [&](const char* name, auto& value, const char* help) {
-    command.add_option(name, value, help)->capture_default_str()->group("Engine");
+    return command.add_option(name, value, help)->capture_default_str()->group("Engine");
   };
   add("--dtype", options.dtype, "The weights' type: auto, bf16 or f16");
   add("--max-batch", options.max_batch, "The most sequences that run at once");
@@ -26,7 +50,16 @@ inline void add_engine_flags(CLI::App& command, EngineOptions& options) {
   add("--kv-tokens", options.kv_tokens, "Tokens of cache; 0 is up to 64k and half the free memory");
   add("--max-step-tokens", options.max_step_tokens,
       "The most tokens in a pass; 0 suits the device");
-  add("--threads", options.threads, "CPU threads; 0 is one a core");
+  command
+      .add_option("--memory-budget", options.memory_budget, "The most device memory, such as 8GiB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->type_name("SIZE")
+      ->group("Engine");
+  add("--threads", options.threads, "CPU threads; 0 is one a core")->check(CLI::Range(0, 1024));
+  command
+      .add_flag_callback(
+          "--no-prefix-cache", [&] { options.prefix_cache = false; }, "Compute every prompt afresh")
+      ->group("Engine");
   command.add_flag("--reproducible", options.reproducible, "Make results independent of batching")
       ->group("Engine");
 }

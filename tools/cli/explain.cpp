@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <string>
 
@@ -69,14 +70,16 @@ std::string describe_candidates(const Explanation& explanation, const Tokenizer&
     return fmt::format("{:>7}  {:<18} {:>6} {:>8}  {:<24}  {}\n", cells...);
   };
   std::string text = row("id", "token", "model", "adjusted", "", "drawn");
-  const double longest = explanation.candidates.front().probability;
+  const double longest =
+      std::ranges::max(explanation.candidates, {}, &Explanation::Candidate::probability)
+          .probability;
   for (const Explanation::Candidate& candidate : explanation.candidates) {
     std::string fate = candidate.cut_by ? fmt::format("cut by {}", name_of(*candidate.cut_by))
                                         : percent(candidate.draw_probability);
     if (candidate.token == explanation.chosen) fate += "  <-";
     text += row(candidate.token, label(tokenizer, candidate.token),
                 percent(candidate.model_probability), percent(candidate.probability),
-                bar(candidate.probability / longest, !candidate.cut_by), fate);
+                bar(longest > 0 ? candidate.probability / longest : 0, !candidate.cut_by), fate);
   }
   return text;
 }

@@ -25,7 +25,7 @@ on_files() {
   "$@" "${files[@]}" || failed+=("$1")
 }
 
-cxx='\.(cpp|h|cu|cuh)$'
+cxx='\.(c|cpp|h|cu|cuh)$'
 python='\.py$'
 
 if [[ $mode == format ]]; then

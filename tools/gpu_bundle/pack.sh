@@ -12,7 +12,7 @@ fi
 
 rm -rf "${bundle:?}"/{bin,lib,data}
 mkdir -p "$bundle"/{bin,lib,data}
-cp -P "$build"/bin/{cria,cria-bench,cria-engine-tests,cria-kernel-tests,libcria*.so*} "$bundle/bin"
+cp -P "$build"/bin/{cria,cria-bench,cria-engine-tests,cria-fault-tests,cria-kernel-tests,libcria*.so*} "$bundle/bin"
 find "$bundle/bin" -type f -exec strip --strip-unneeded {} +
 cp -r "$root/tests/data/parity" "$bundle/data"
 cp "$root"/tools/gpu_bundle/{run.py,compare_logits.py} "$bundle"

@@ -12,6 +12,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -20,10 +21,12 @@ from typing import Any
 
 BUNDLE = Path(__file__).resolve().parent
 PART_SECONDS = 460
-TESTS = ["cria-kernel-tests", "cria-engine-tests"]
+SUITE_SECONDS = 90
+UNCHAINED = {"CRIA_CUDA_PDL": "0"}
+TESTS = ["cria-kernel-tests", "cria-engine-tests", "cria-fault-tests"]
 # Under the sanitizer a kernel runs up to a hundred times slower, so it gets each kernel's own tests.
 SANITIZED = {
-    "memcheck": "*/cuda-Slow*:*ChiSquare*:*DefaultModel*",
+    "memcheck": "*/cuda-Slow*:*ChiSquare*:*DefaultModel*:Running.Sixteen*:Loading.*",
     "racecheck": "Matmul.*Edge/cuda:Attention.*/cuda:SamplerCut.*Equal*/cuda:SamplerAdjust.*/cuda",
     "synccheck": "Matmul.*Edge/cuda:Attention.*/cuda:SamplerCut.*/cuda:Backends.Logits*/cuda",
 }
@@ -46,7 +49,9 @@ class Part:
         self.figures: list[dict[str, Any]] = []
         self.deadline = time.monotonic() + PART_SECONDS
 
-    def run(self, command: list[str], **settings: str) -> tuple[bool, str]:
+    def run(
+        self, command: list[str], settings: dict[str, str], seconds: float = PART_SECONDS
+    ) -> tuple[bool, str]:
         print("+", " ".join(command), flush=True)
         with subprocess.Popen(
             command,
@@ -58,7 +63,9 @@ class Part:
             start_new_session=True,
         ) as process:
             try:
-                output = process.communicate(timeout=max(self.deadline - time.monotonic(), 0))[0]
+                output = process.communicate(
+                    timeout=min(self.deadline - time.monotonic(), seconds)
+                )[0]
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
                 output = process.communicate()[0] + "\nout of time"
@@ -68,17 +75,13 @@ class Part:
             print(output[-3000:], flush=True)
         return process.returncode == 0, output
 
-    def run_bundled(self, command: list[str], **settings: str) -> tuple[bool, str]:
-        return self.run(command, LD_LIBRARY_PATH=library_path(), **settings)
-
-    def run_tests(self, name: str, command: list[str], **settings: str) -> Row:
-        passed, output = self.run_bundled(
-            command,
-            CRIA_REQUIRE_CUDA="1",
-            CRIA_TEST_DATA=str(BUNDLE / "data"),
-            HF_HUB_OFFLINE="1",
-            **settings,
-        )
+    def run_tests(self, name: str, command: list[str], settings: dict[str, str]) -> Row:
+        required = {
+            "CRIA_REQUIRE_CUDA": "1",
+            "CRIA_TEST_DATA": str(BUNDLE / "data"),
+            "HF_HUB_OFFLINE": "1",
+        }
+        passed, output = self.run(command, libraries() | required | settings, SUITE_SECONDS)
         totals = re.findall(r"^\[ +(PASSED|FAILED|SKIPPED) +\] (\d+) test", output, re.MULTILINE)
         summary = ", ".join(f"{count} {outcome.lower()}" for outcome, count in totals)
         return Row(name, passed, summary if passed else f"{summary}; {last_line(output)}")
@@ -96,16 +99,34 @@ def program(name: str) -> str:
     return str(BUNDLE / "bin" / name)
 
 
-def library_path() -> str:
+def libraries() -> dict[str, str]:
+    """cuBLAS may be the toolkit's, or only the one that came with PyTorch."""
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
-    folders = [str(BUNDLE / "lib"), os.environ.get("LD_LIBRARY_PATH"), str(toolkit / "lib64")]
-    return ":".join(filter(None, folders))
+    folders = [
+        BUNDLE / "lib",
+        os.environ.get("LD_LIBRARY_PATH"),
+        toolkit / "lib64",
+        toolkit / "lib",
+    ]
+    folders += sorted(Path(sysconfig.get_path("purelib")).glob("nvidia/*/lib"))
+    return {"LD_LIBRARY_PATH": ":".join(str(folder) for folder in folders if folder)}
 
 
 def tests(part: Part) -> Iterator[Row]:
-    chosen = "Matmul.*Edge/cuda:Parity.*/cuda" if part.quick else "*/cuda"
+    """A process for each suite, so that a fault or a hang costs only that one."""
+    slow = {} if part.quick else {"CRIA_SLOW_TESTS": "1"}
     for name in TESTS:
-        yield part.run_tests(name, [program(name), f"--gtest_filter={chosen}"], CRIA_SLOW_TESTS="1")
+        listing = [program(name), "--gtest_list_tests", "--gtest_filter=*/cuda"]
+        listed, output = part.run(listing, libraries())
+        if not listed:
+            yield Row(name, False, last_line(output))
+        suites = re.findall(r"^(\w+)\.$", output, re.MULTILINE)
+        for suite in suites[:1] if part.quick else suites:
+            command = [program(name), f"--gtest_filter={suite}.*/cuda"]
+            row = part.run_tests(suite, command, slow)
+            yield row
+            if not row.passed:
+                yield part.run_tests(f"{suite}, unchained", command, slow | UNCHAINED)
 
 
 def sanitizer(part: Part) -> Iterator[Row]:
@@ -116,15 +137,16 @@ def sanitizer(part: Part) -> Iterator[Row]:
         yield Row("compute-sanitizer", False, "not installed")
         return
     for check, chosen in SANITIZED.items():
-        for name in TESTS[:1] if check == "racecheck" else TESTS:
+        for name in TESTS[:1] if check == "racecheck" else TESTS[:2]:
             wrapper = [tool, "--tool", check, "--error-exitcode", "1"]
             command = [*wrapper, program(name), f"--gtest_filter={chosen}"]
-            yield part.run_tests(f"{check} {name}", command)
+            yield part.run_tests(f"{check} {name}", command, {})
 
 
 def logits(part: Part) -> Iterator[Row]:
     script = [sys.executable, str(BUNDLE / "compare_logits.py"), program("cria")]
-    passed, output = part.run([*script, "--libraries", library_path(), *["--small"] * part.quick])
+    script += ["--libraries", libraries()["LD_LIBRARY_PATH"], *["--small"] * part.quick]
+    passed, output = part.run(script, {})
     if not passed:
         yield Row("logits", False, last_line(output))
         return
@@ -135,17 +157,29 @@ def logits(part: Part) -> Iterator[Row]:
 
 def bench(part: Part) -> Iterator[Row]:
     command = [program("cria-bench"), "--device=cuda", "--json"]
-    runs = [["--sampler", "--batch=1,64"], ["--shape=llama-3.2-1b"], ["--shape=llama-3.1-8b"]]
+    runs = [
+        ("", "--sampler --batch=1,64", {}),
+        ("", "--shape=llama-3.2-1b", {}),
+        (", unchained", "--shape=llama-3.2-1b --batch=1", UNCHAINED),
+        ("", "--shape=llama-3.1-8b", {}),
+        (
+            ", 1k cached",
+            "--shape=llama-3.1-8b --batch=64 --prompt-tokens=768 --tokens=512 --repeats=1",
+            {},
+        ),
+        (", 2k prompt", "--shape=llama-3.1-8b --batch=1 --prompt-tokens=2048 --repeats=1", {}),
+        (", 8k prompt", "--shape=llama-3.1-8b --batch=1 --prompt-tokens=8192 --repeats=1", {}),
+    ]
     if part.quick:
         command += ["--repeats=1", "--batch=1"]
         runs = [
-            ["--sampler", "--vocab-size=5000", "--iterations=1"],
-            ["--shape=llama-3.2-1b", "--layers=1", "--tokens=4", "--prompt-tokens=1"],
+            ("", "--sampler --vocab-size=5000 --iterations=1", {}),
+            ("", "--shape=llama-3.2-1b --layers=1 --tokens=3 --prompt-tokens=1", {}),
         ]
-    for flags in runs:
-        passed, output = part.run_bundled(command + flags)
+    for label, flags, settings in runs:
+        passed, output = part.run(command + flags.split(), libraries() | settings)
         if not passed:
-            yield Row(flags[0], False, last_line(output))
+            yield Row(flags, False, last_line(output))
             continue
         report = part.read_figures(output)
         for result in report["results"]:
@@ -153,10 +187,11 @@ def bench(part: Part) -> Iterator[Row]:
                 name = f"sampler, {result['logits']}"
                 detail = ", ".join(f"{k} {v:.1f} us" for k, v in result["microseconds"].items())
             else:
-                name = report["model"]
+                name = report["model"] + label
                 speeds = (result[way]["tokens_per_second"] for way in ["greedy", "nucleus"])
                 detail = "greedy {:.1f} tok/s, nucleus {:.1f}".format(*speeds)
                 detail += f", ratio {result['ratio']:.3f}"
+                detail += f", first token {result['greedy']['first_token_ms']:.1f} ms"
             yield Row(
                 f"{name}, batch {result['batch']}", True, f"{detail} ({report['device_name']})"
             )

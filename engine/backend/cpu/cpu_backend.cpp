@@ -38,7 +38,8 @@ Capacity plan_capacity(const Checkpoint& checkpoint, const BackendOptions& optio
                       {.memory = "memory",
                        .free_bytes = available_memory(),
                        .weight_bytes = checkpoint.parameters() * sizeof(Bits16),
-                       .working_bytes = Operations::working_bytes(config, wanted)});
+                       .working_bytes = Operations::working_bytes(config, wanted),
+                       .on_demand = true});
 }
 
 class CpuBackend final : public Backend {
@@ -51,7 +52,7 @@ class CpuBackend final : public Backend {
                               hwy::TargetName(hwy::SupportedAndGeneratedTargets().front())),
               .capacity = plan_capacity(checkpoint, options)},
         weights_(options.dtype),
-        model_(checkpoint, weights_),
+        model_(checkpoint, weights_, options.progress),
         operations_(checkpoint.config, info_.capacity, pool_),
         missing_tokens_(options.missing_tokens),
         eos_tokens_(checkpoint.generation.eos_tokens),

@@ -39,8 +39,8 @@ Operations::Operations(const ModelConfig& config, const Capacity& capacity, Thre
 
 size_t Operations::working_bytes(const ModelConfig& config, const Capacity& capacity) {
   const size_t per_token = 2 * config.hidden_size + projected_width(config) + hidden_width(config);
-  return sizeof(float) * (capacity.step_tokens * per_token +
-                          static_cast<size_t>(capacity.logit_rows) * config.vocab_size);
+  return sizeof(float) *
+         (capacity.step_tokens * per_token + size_t{2} * capacity.logit_rows * config.vocab_size);
 }
 
 LayerCache Operations::cache_of(int layer) const {

@@ -18,7 +18,7 @@ class Operations {
 
   Operations(const ModelConfig& config, const Capacity& capacity, ThreadPool& pool);
 
-  /// About what the activations take when a step is as large as it can be.
+  /// About what the activations and logits take when a step is as large as it can be.
   static size_t working_bytes(const ModelConfig& config, const Capacity& capacity);
 
   /// Copies the step's pages. `step` must outlive the forward pass.

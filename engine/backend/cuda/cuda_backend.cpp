@@ -4,8 +4,6 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <string_view>
 
 #include "engine/backend/capacity.h"
 #include "engine/backend/cuda/operations.h"
@@ -25,12 +23,6 @@ class ProfilerRange {
   ProfilerRange& operator=(const ProfilerRange&) = delete;
   ~ProfilerRange() { nvtxRangePop(); }
 };
-
-Queue open_queue(cudaStream_t stream) {
-  const char* setting = std::getenv("CRIA_CUDA_PDL");
-  const Queue queue = make_queue(stream);
-  return setting != nullptr && std::string_view(setting) == "0" ? queue.unchained() : queue;
-}
 
 /// Names the device and checks that the model fits, before anything is allocated.
 BackendInfo plan_device(const Checkpoint& checkpoint, const BackendOptions& options) {
@@ -69,11 +61,11 @@ CudaBackend::CudaBackend(const Checkpoint& checkpoint, const BackendOptions& opt
     : config_(checkpoint.config),
       dtype_(options.dtype),
       stream_(make_stream()),
-      queue_(open_queue(stream_.get())),
+      queue_(make_queue(stream_.get())),
       info_(plan_device(checkpoint, options)),
       memory_(stream_.get()),
       weights_(memory_, dtype_),
-      model_(checkpoint, weights_),
+      model_(checkpoint, weights_, options.progress),
       workspace_(memory_, checkpoint, options, info_.capacity),
       cache_(allocate_cache(memory_, config_, info_.capacity.pages)),
       packer_(info_.capacity, config_.attention) {
@@ -127,6 +119,7 @@ void CudaBackend::enqueue(const DeviceStep& step) const {
 void CudaBackend::replay(const DeviceStep& step) {
   OwnedGraph& graph = graphs_[{step.token_count, step.plan.draws, step.plan.truncates}];
   if (!graph) graph = capture_graph(queue_.stream, [&] { enqueue(step); });
+  if (!graph) return enqueue(step);
   check(cudaGraphLaunch(graph.get(), queue_.stream), "launch a decode step");
   ++counts_.graph_launches;
 }

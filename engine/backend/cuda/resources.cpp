@@ -29,6 +29,10 @@ OwnedGraph capture_graph(cudaStream_t stream, const std::function<void()>& enque
   cudaGraph_t captured = nullptr;
   const cudaError_t status = cudaStreamEndCapture(stream, &captured);
   const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
+  if (status == cudaErrorStreamCaptureInvalidated) {
+    static_cast<void>(cudaGetLastError());
+    return nullptr;
+  }
   if (failure) std::rethrow_exception(failure);
   check(status, "capture a graph");
 

@@ -37,7 +37,8 @@ using Pinned = std::unique_ptr<T, Releaser<cudaFreeHost>>;
 OwnedStream make_stream();
 OwnedEvent make_event(unsigned flags = cudaEventDisableTiming);
 
-/// Records what `enqueue` launches on `stream`, ready to be replayed.
+/// Records what `enqueue` launches on `stream`, ready to be replayed. Null, with nothing launched,
+/// if another thread spoilt the capture, as it does by synchronising the whole device.
 OwnedGraph capture_graph(cudaStream_t stream, const std::function<void()>& enqueue);
 
 template <class T>

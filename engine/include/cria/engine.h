@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -21,6 +22,9 @@ namespace cria {
 
 class Runtime;
 
+/// Returns whether to go on.
+using DeltaCallback = std::function<bool(const Delta&)>;
+
 /// One model on one device. Any thread may call any method; concurrent requests are batched.
 /// Every failure is an `Error`.
 class CRIA_API Engine {
@@ -32,11 +36,13 @@ class CRIA_API Engine {
   /// Cancels the requests that are still running.
   ~Engine();
 
-  /// Runs a request to its end, first waiting for room if the queue is full.
-  Result generate(const Request& request);
+  /// Runs a request to its end, first waiting for room if the queue is full. `on_delta` gets each
+  /// part on the calling thread. If it returns false or throws, this request alone is cancelled;
+  /// what it throws comes out of this call.
+  Result generate(const Request& request, const DeltaCallback& on_delta = {});
 
-  /// Runs requests together. All are checked before any starts, and a failure of one is thrown;
-  /// use `submit` to learn each one's outcome.
+  /// Runs requests together. If one is invalid, throws before any has started. One that fails
+  /// while running has its `Result::error` set, and the others finish.
   std::vector<Result> generate(std::span<const Request> requests);
 
   /// Starts a request and returns at once. Throws if it is invalid or the queue is full.

@@ -19,8 +19,12 @@ enum class ErrorCode {
   download,    ///< The Hub could not be reached, or refused.
   queue_full,  ///< Too many requests are waiting; try again later.
   numerical,   ///< The logits held NaN, or the options allowed no token.
+  cancelled,   ///< The load was stopped through `EngineOptions::stop_token`.
   internal,
 };
+
+/// As JSON spells it.
+CRIA_API const char* to_string(ErrorCode code);
 
 /// Every failure that cria reports. `what()` is one line that names the cause.
 class CRIA_API Error : public std::runtime_error {

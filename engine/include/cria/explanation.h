@@ -24,10 +24,10 @@ struct Explanation {
     Filter filter = Filter::ban;
     double setting = 0;  ///< k or p, as given or by default.
     int tokens_cut = 0;
-    double mass_cut = 0;  ///< The sum of their `probability`.
+    double mass_cut = 0;  ///< The sum of their `probability`; for a ban, `model_probability`.
   };
 
-  std::vector<Candidate> candidates;  ///< The likeliest, by `probability`.
+  std::vector<Candidate> candidates;  ///< The likeliest before or after the options, in rank order.
   std::vector<Stage> stages;          ///< The filters that are on.
   double temperature = 0;
   int tokens_kept = 0;

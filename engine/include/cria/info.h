@@ -20,18 +20,37 @@ struct ModelInfo {
   std::string dtype;        ///< "bf16" or "f16".
   int max_context = 0;
   int kv_tokens = 0;
+  // The device's memory. On the CPU, the last two are taken only as they are used.
+  std::uint64_t weight_bytes = 0;
+  std::uint64_t cache_bytes = 0;
+  std::uint64_t working_bytes = 0;
 };
 
-/// Totals since the engine was constructed, except for the last field.
 struct Statistics {
-  std::int64_t steps = 0;
+  // Now. A request has a sequence for each of its choices.
+  std::int64_t running_sequences = 0;
+  std::int64_t waiting_sequences = 0;
+  std::int64_t kv_tokens_in_use =
+      0;  ///< In whole pages; what is only kept for reuse is not counted.
+
+  // Totals since the engine was constructed.
+  std::int64_t prompt_tokens = 0;
+  std::int64_t cached_tokens = 0;  ///< Of those, the ones that did not have to be computed.
   std::int64_t generated_tokens = 0;
   std::int64_t preemptions =
       0;  ///< Times that a sequence gave up its cache, to recompute it later.
+  std::int64_t steps = 0;
+  double step_seconds = 0;
+
+  // The same for the steps in which every sequence had one token.
+  std::int64_t decode_steps = 0;
+  std::int64_t decode_tokens = 0;
+  double decode_seconds = 0;
+
+  // 0 on the CPU.
   std::int64_t graph_launches = 0;
   std::int64_t bytes_to_host = 0;
   std::int64_t device_allocations = 0;
-  std::int64_t kv_tokens_in_use = 0;  ///< In whole pages.
 };
 
 }  // namespace cria

@@ -6,6 +6,8 @@
 
 #include "cria/error.h"
 #include "cria/export.h"
+#include "cria/info.h"
+#include "cria/options.h"
 #include "cria/request.h"
 #include "cria/result.h"
 
@@ -18,8 +20,14 @@ inline constexpr std::size_t kMaxRequestBytes = std::size_t{64} << 20;
 /// receives the JSON text of the request's "id" (or nothing), even when another key is at fault.
 CRIA_API Request parse_request(std::string_view text, std::string* id = nullptr);
 
+/// The keys are the fields of `EngineOptions`, other than its callbacks and stop token.
+CRIA_API EngineOptions parse_options(std::string_view text);
+
 /// One line. `id` is JSON text as `parse_request` gives it, or empty.
 CRIA_API std::string format(const Result& result, std::string_view id = {});
 CRIA_API std::string format(const Error& error, std::string_view id = {});
+CRIA_API std::string format(const Delta& delta, std::string_view id = {});
+CRIA_API std::string format(const ModelInfo& info);
+CRIA_API std::string format(const Statistics& statistics);
 
 }  // namespace cria::json

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -20,17 +22,30 @@ struct EngineOptions {
   /// The size of the key-value cache that all sequences share. 0 is at most 65,536 tokens (or
   /// `max_context` if that is more) and at most half of the memory that the weights leave free.
   int kv_tokens = 0;
+  /// The most bytes of the device's memory to take, for weights, cache and working space together.
+  /// It is checked before anything is loaded, and a default cache shrinks to fit. 0 is no limit.
+  std::uint64_t memory_budget = 0;
+  /// Keeps what requests have computed, for later ones that start with the same tokens.
+  bool prefix_cache = true;
   /// The most tokens in one forward pass; longer prompts take several. 0 suits the device.
   int max_step_tokens = 0;
   /// The most unfinished requests.
-  int max_queue = 4096;
+  int max_queue = 16384;
   /// Threads of the CPU back end. 0 is one for each core that the process may use.
   int threads = 0;
   /// Makes a request's tokens and logprobs bit-identical on one device whatever else is running.
   /// Slows long prompts on a GPU.
   bool reproducible = false;
-  /// Receives one-line notices while the engine is constructed, on the constructing thread.
+
+  // The rest act only while the engine is being constructed, possibly on another thread than the
+  // constructor's. An exception from a callback ends the construction.
+
+  /// Receives one-line notices, such as which device "auto" chose.
   std::function<void(std::string_view)> on_log;
+  /// Told how many bytes of the weights are loaded, from 0 up to the total.
+  std::function<void(std::uint64_t loaded, std::uint64_t total)> on_progress;
+  /// A stop request ends the load after the current matrix, with `ErrorCode::cancelled`.
+  std::stop_token stop_token;
 };
 
 }  // namespace cria

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cria/error.h"
 #include "cria/request.h"
 
 namespace cria {
@@ -14,6 +15,9 @@ enum class FinishReason {
   length,  ///< `max_tokens`, or a full context.
   cancelled,
 };
+
+/// As JSON spells it.
+CRIA_API const char* to_string(FinishReason reason);
 
 /// Logprobs are natural logarithms, of the model's distribution before any sampling option.
 struct TokenLogprob {
@@ -33,9 +37,12 @@ struct Result {
   std::vector<Choice> choices;
   std::uint64_t seed = 0;
   int prompt_tokens = 0;
-  int cached_tokens = 0;  ///< Prompt tokens whose keys and values an earlier request computed.
+  int cached_tokens = 0;  ///< Prompt tokens that another request had computed.
   /// With `echo`, one for each prompt token. The first is empty: nothing predicts it.
   std::vector<std::optional<float>> prompt_logprobs;
+  /// Only from `Engine::generate` for several requests; every other call throws instead. The
+  /// choices then hold what came before the failure, as `cancelled`.
+  std::optional<Error> error;
 };
 
 /// The next part of one choice. The parts of a choice join up to exactly that `Choice`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <iterator>
 #include <memory>
 #include <optional>
@@ -46,8 +47,12 @@ class CRIA_API Stream {
   /// its `Error` after the parts that came before the failure.
   std::optional<Delta> next();
 
-  /// Waits for the end and returns the whole result, including the parts already read.
+  /// Waits for the end and returns the whole result, including the parts already read, or throws
+  /// the request's `Error`.
   Result result();
+
+  /// The seed in use, which is known from the start.
+  [[nodiscard]] std::uint64_t seed() const;
 
   /// Returns at once. Choices still running finish with `FinishReason::cancelled`.
   void cancel() noexcept;

@@ -26,10 +26,11 @@ class CRIA_API Tokenizer {
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text,
                                             bool add_special_tokens = true) const;
 
-  /// The text of `tokens`, without special tokens.
+  /// The text of `tokens`, without special tokens. Throws for an id that the tokenizer lacks.
   [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
 
-  /// The bytes that `token` adds to a text, which may be part of a character.
+  /// The bytes that `token` adds to a text, which may be part of a character. Empty for a special
+  /// token, and for an id that the tokenizer lacks.
   [[nodiscard]] std::string_view token_bytes(Token token) const;
 
  private:

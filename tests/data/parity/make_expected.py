@@ -33,7 +33,7 @@ PROMPTS = [
 def record(model, prompt_ids, new_tokens):
     """Greedy decoding past EOS, with each step's runner-up so that a near tie can be told."""
     ids = torch.tensor([prompt_ids])
-    logprobs = model(ids).logits[0].log_softmax(-1)
+    logprobs = model(ids).logits[0].float().log_softmax(-1)
     case = {
         "prompt_ids": prompt_ids,
         "prompt_logprobs": [round(logprobs[i, t].item(), 5) for i, t in enumerate(prompt_ids[1:])],
@@ -63,9 +63,13 @@ def write(name, cases):
 def record_default_model():
     tokenizer = transformers.AutoTokenizer.from_pretrained(DEFAULT_MODEL)
     model = transformers.AutoModelForCausalLM.from_pretrained(DEFAULT_MODEL, dtype=torch.float32)
+    rounded = transformers.AutoModelForCausalLM.from_pretrained(DEFAULT_MODEL, dtype=torch.bfloat16)
     cases = []
     for prompt in PROMPTS:
         case = {"prompt": prompt, **record(model, tokenizer(prompt).input_ids, 64)}
+        in_bf16 = record(rounded, case["prompt_ids"], 0)["prompt_logprobs"]
+        errors = torch.tensor(in_bf16) - torch.tensor(case["prompt_logprobs"])
+        case["bf16_error"] = round(errors.abs().mean().item(), 5)
         cases.append({**case, "text": tokenizer.decode(case["tokens"], skip_special_tokens=True)})
     write("default_model.json", cases)
 

@@ -1,24 +1,20 @@
-#include "cria/json.h"
-
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <charconv>
 #include <set>
 
+#include "cria/json.h"
 #include "engine/errors.h"
 #include "engine/json_object.h"
 
 namespace cria::json {
 namespace {
 
-// Ordered, so that keys come out as written here.
-using Json = nlohmann::ordered_json;
-
 /// Notes each key that is asked for, so that whatever is left can be refused.
-class RequestReader {
+class KeyReader {
  public:
-  explicit RequestReader(const JsonObject& object) : object_(object) {}
+  explicit KeyReader(const JsonObject& object) : object_(object) {}
 
   template <class T>
   void read(const std::string& key, std::optional<T>& field) {
@@ -68,7 +64,7 @@ std::map<Token, double> read_logit_bias(const JsonObject& object) {
 
 Request read_request(const JsonObject& object) {
   Request request;
-  RequestReader reader(object);
+  KeyReader reader(object);
   reader.read("max_tokens", request.max_tokens);
   reader.read("min_tokens", request.min_tokens);
   reader.read("stop", request.stop);
@@ -96,72 +92,6 @@ Request read_request(const JsonObject& object) {
   return request;
 }
 
-/// The double that prints as the float's own shortest digits, and so reads back as that float.
-double shortest(float value) {
-  const std::string digits = fmt::format("{}", value);
-  double wide = value;
-  std::from_chars(digits.data(), digits.data() + digits.size(), wide);
-  return wide;
-}
-
-const char* name_of(FinishReason reason) {
-  if (reason == FinishReason::stop) return "stop";
-  return reason == FinishReason::length ? "length" : "cancelled";
-}
-
-const char* name_of(ErrorCode code) {
-  switch (code) {
-    case ErrorCode::invalid_request:
-      return "invalid_request";
-    case ErrorCode::invalid_option:
-      return "invalid_option";
-    case ErrorCode::not_found:
-      return "not_found";
-    case ErrorCode::invalid_checkpoint:
-      return "invalid_checkpoint";
-    case ErrorCode::unsupported:
-      return "unsupported";
-    case ErrorCode::out_of_memory:
-      return "out_of_memory";
-    case ErrorCode::device:
-      return "device";
-    case ErrorCode::download:
-      return "download";
-    case ErrorCode::queue_full:
-      return "queue_full";
-    case ErrorCode::numerical:
-      return "numerical";
-    case ErrorCode::internal:
-      break;
-  }
-  return "internal";
-}
-
-Json to_json(const Choice& choice) {
-  Json out = {{"text", choice.text},
-              {"tokens", choice.tokens},
-              {"finish_reason", name_of(choice.finish_reason)}};
-  for (const float logprob : choice.logprobs) out["logprobs"].push_back(shortest(logprob));
-  for (const std::vector<TokenLogprob>& likeliest : choice.top_logprobs) {
-    Json& entries = out["top_logprobs"].emplace_back(Json::array());
-    for (const TokenLogprob& entry : likeliest) {
-      entries.push_back({{"token", entry.token}, {"logprob", shortest(entry.logprob)}});
-    }
-  }
-  return out;
-}
-
-Json start_object(std::string_view id) {
-  Json out = Json::object();
-  if (!id.empty()) out["id"] = Json::parse(id);
-  return out;
-}
-
-/// A message may quote a path or a request that is not UTF-8.
-std::string to_line(const Json& value) {
-  return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
-}
-
 }  // namespace
 
 Request parse_request(std::string_view text, std::string* id) {
@@ -178,25 +108,24 @@ Request parse_request(std::string_view text, std::string* id) {
   });
 }
 
-std::string format(const Result& result, std::string_view id) {
+EngineOptions parse_options(std::string_view text) {
   return throwing_only_errors([&] {
-    Json out = start_object(id);
-    for (const Choice& choice : result.choices) out["choices"].push_back(to_json(choice));
-    out["seed"] = result.seed;
-    out["prompt_tokens"] = result.prompt_tokens;
-    out["cached_tokens"] = result.cached_tokens;
-    for (const std::optional<float>& logprob : result.prompt_logprobs) {
-      out["prompt_logprobs"].push_back(logprob ? Json(shortest(*logprob)) : Json());
-    }
-    return to_line(out);
-  });
-}
-
-std::string format(const Error& error, std::string_view id) {
-  return throwing_only_errors([&] {
-    Json out = start_object(id);
-    out["error"] = {{"code", name_of(error.code())}, {"message", error.what()}};
-    return to_line(out);
+    const JsonObject object = JsonObject::parse(text, "", ErrorCode::invalid_option);
+    EngineOptions options;
+    KeyReader reader(object);
+    reader.read("device", options.device);
+    reader.read("dtype", options.dtype);
+    reader.read("max_batch", options.max_batch);
+    reader.read("max_context", options.max_context);
+    reader.read("kv_tokens", options.kv_tokens);
+    reader.read("memory_budget", options.memory_budget);
+    reader.read("prefix_cache", options.prefix_cache);
+    reader.read("max_step_tokens", options.max_step_tokens);
+    reader.read("max_queue", options.max_queue);
+    reader.read("threads", options.threads);
+    reader.read("reproducible", options.reproducible);
+    reader.refuse_unknown_keys();
+    return options;
   });
 }
 

@@ -1,3 +1,6 @@
+// Stands in for the CUDA rigs in a build with no CUDA compiler.
+
+#include "tools/bench/cuda_packing.h"
 #include "tools/bench/sampler_rig.h"
 
 namespace cria::bench {
@@ -5,5 +8,7 @@ namespace cria::bench {
 bool has_cuda_device(int) { return false; }
 
 std::unique_ptr<SamplerRig> make_cuda_sampler_rig(const SamplerInput&, int) { return nullptr; }
+
+std::function<void(const Step&)> make_cuda_packing(const Capacity&, const HeadShape&) { return {}; }
 
 }  // namespace cria::bench

@@ -1,0 +1,48 @@
+# cmake --install, find_package(cria) and CPack. The CUDA modules are a component of their own, so
+# that the rest can be installed on a machine with no CUDA libraries.
+
+include(CMakePackageConfigHelpers)
+
+install(TARGETS cria cria_hub cria_headers EXPORT cria LIBRARY COMPONENT core)
+install(DIRECTORY engine/include/cria TYPE INCLUDE COMPONENT core)
+install(FILES LICENSE README.md TYPE DOC COMPONENT core)
+install(DIRECTORY docs TYPE DOC COMPONENT core)
+
+# The public headers need no other package, so the exported targets are the whole configuration.
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/cria)
+install(EXPORT cria NAMESPACE cria:: FILE criaConfig.cmake DESTINATION ${package_folder}
+        COMPONENT core)
+write_basic_package_version_file(criaConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/criaConfigVersion.cmake DESTINATION ${package_folder}
+        COMPONENT core)
+
+if(CRIA_BUILD_TOOLS)
+  file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(cria-cli PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}")
+  install(TARGETS cria-cli RUNTIME COMPONENT core)
+endif()
+
+if(CRIA_HAS_CUDA)
+  # The toolkit's libraries are seldom on the loader's own path.
+  set_target_properties(cria_cuda cria_cuda_probe PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS cria_cuda cria_cuda_probe LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}
+          COMPONENT cuda)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR DEB TGZ)
+  set(CPACK_PACKAGE_CONTACT "The cria maintainers")
+  set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_PACKAGE_FILE_NAME cria-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+  set(CPACK_DEB_COMPONENT_INSTALL ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libs)
+  set(CPACK_DEBIAN_CORE_PACKAGE_NAME cria)
+  set(CPACK_DEBIAN_CORE_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_CUDA_PACKAGE_NAME cria-cuda)
+  set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "cria (= ${PROJECT_VERSION})")
+  set(CPACK_DEBIAN_CUDA_DESCRIPTION
+      "The GPU back end. It needs the runtime and cuBLAS of CUDA ${CUDAToolkit_VERSION_MAJOR}.")
+  include(CPack)
+endif()

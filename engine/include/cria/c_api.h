@@ -1,0 +1,61 @@
+/* cria from C, and from any language that can call C. Options, requests and results are the JSON
+ * objects of docs/api.md, in UTF-8.
+ *
+ * A function that fails returns NULL and, unless `error` is NULL, sets `*error` to an object like
+ * {"error": {"code": "...", "message": "..."}}; otherwise it sets `*error` to NULL. Every `char*`
+ * that cria returns is the caller's, to be released with cria_free. Any thread may call any
+ * function, but one thread reads a stream at a time, and nothing may use a handle being closed. */
+#ifndef CRIA_C_API_H
+#define CRIA_C_API_H
+
+#include "cria/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-use-using, readability-identifier-naming): this is C */
+typedef struct cria_engine cria_engine;
+typedef struct cria_stream cria_stream;
+
+/* Gets each part of the output, on the calling thread. `delta` is valid during the call only.
+ * Returns 0 to go on, or anything else to cancel the request. */
+typedef int (*cria_delta_callback)(const char* delta, void* user_data);
+/* NOLINTEND(modernize-use-using, readability-identifier-naming) */
+
+/* Such as "0.1.0". Not to be freed. */
+CRIA_API const char* cria_version(void);
+
+CRIA_API void cria_free(char* text);
+
+/* Loads the checkpoint in `folder`. `options` may be NULL. */
+CRIA_API cria_engine* cria_engine_open(const char* folder, const char* options, char** error);
+/* Cancels the requests that are still running. Takes NULL. */
+CRIA_API void cria_engine_close(cria_engine* engine);
+
+CRIA_API char* cria_engine_info(const cria_engine* engine, char** error);
+CRIA_API char* cria_engine_statistics(const cria_engine* engine, char** error);
+
+/* The ids of `text`, as a prompt would have them, as a JSON array. */
+CRIA_API char* cria_tokenize(const cria_engine* engine, const char* text, char** error);
+
+/* Runs a request to its end and returns its result. `on_delta` may be NULL. */
+CRIA_API char* cria_generate(cria_engine* engine, const char* request, cria_delta_callback on_delta,
+                             void* user_data, char** error);
+
+/* Starts a request and returns at once. The stream may outlive its engine. */
+CRIA_API cria_stream* cria_submit(cria_engine* engine, const char* request, char** error);
+/* Waits for the next part. At the end it returns NULL with no error. */
+CRIA_API char* cria_stream_next(cria_stream* stream, char** error);
+/* Waits for the end, and returns the whole result. */
+CRIA_API char* cria_stream_result(cria_stream* stream, char** error);
+/* Returns at once, even while another thread is waiting on the stream. Takes NULL. */
+CRIA_API void cria_stream_cancel(cria_stream* stream);
+/* Cancels the request if it is still running. Takes NULL. */
+CRIA_API void cria_stream_close(cria_stream* stream);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

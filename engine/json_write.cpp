@@ -1,0 +1,121 @@
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <charconv>
+
+#include "cria/json.h"
+#include "engine/errors.h"
+
+namespace cria::json {
+namespace {
+
+// Ordered, so that keys come out as written here.
+using Json = nlohmann::ordered_json;
+
+/// The double that prints as the float's own shortest digits, and so reads back as that float.
+double shortest(float value) {
+  const std::string digits = fmt::format("{}", value);
+  double wide = value;
+  std::from_chars(digits.data(), digits.data() + digits.size(), wide);
+  return wide;
+}
+
+/// For a `Choice` or a `Delta`.
+template <class Output>
+Json to_json(const Output& choice, Json out) {
+  out["text"] = choice.text;
+  out["tokens"] = choice.tokens;
+  const std::optional<FinishReason> reason = choice.finish_reason;
+  out["finish_reason"] = reason ? Json(to_string(*reason)) : Json();
+  for (const float logprob : choice.logprobs) out["logprobs"].push_back(shortest(logprob));
+  for (const std::vector<TokenLogprob>& likeliest : choice.top_logprobs) {
+    Json& entries = out["top_logprobs"].emplace_back(Json::array());
+    for (const TokenLogprob& entry : likeliest) {
+      entries.push_back({{"token", entry.token}, {"logprob", shortest(entry.logprob)}});
+    }
+  }
+  return out;
+}
+
+Json start_object(std::string_view id) {
+  Json out = Json::object();
+  if (id.empty()) return out;
+  out["id"] = Json::parse(id, nullptr, /*allow_exceptions=*/false);
+  if (out["id"].is_discarded()) throw Error(ErrorCode::invalid_request, "id is not JSON text");
+  return out;
+}
+
+/// A message may quote a path or a request that is not UTF-8.
+std::string to_line(const Json& value) {
+  return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+}  // namespace
+
+std::string format(const Result& result, std::string_view id) {
+  if (result.error) return format(*result.error, id);
+  return throwing_only_errors([&] {
+    Json out = start_object(id);
+    for (const Choice& choice : result.choices)
+      out["choices"].push_back(to_json(choice, Json::object()));
+    out["seed"] = result.seed;
+    out["prompt_tokens"] = result.prompt_tokens;
+    out["cached_tokens"] = result.cached_tokens;
+    for (const std::optional<float>& logprob : result.prompt_logprobs) {
+      out["prompt_logprobs"].push_back(logprob ? Json(shortest(*logprob)) : Json());
+    }
+    return to_line(out);
+  });
+}
+
+std::string format(const Error& error, std::string_view id) {
+  return throwing_only_errors([&] {
+    Json out = start_object(id);
+    out["error"] = {{"code", to_string(error.code())}, {"message", error.what()}};
+    return to_line(out);
+  });
+}
+
+std::string format(const Delta& delta, std::string_view id) {
+  return throwing_only_errors([&] {
+    Json out = start_object(id);
+    out["index"] = delta.index;
+    return to_line(to_json(delta, std::move(out)));
+  });
+}
+
+std::string format(const ModelInfo& info) {
+  return to_line({{"architecture", info.architecture},
+                  {"parameters", info.parameters},
+                  {"layers", info.layers},
+                  {"vocab_size", info.vocab_size},
+                  {"eos_tokens", info.eos_tokens},
+                  {"device", info.device},
+                  {"device_name", info.device_name},
+                  {"dtype", info.dtype},
+                  {"max_context", info.max_context},
+                  {"kv_tokens", info.kv_tokens},
+                  {"weight_bytes", info.weight_bytes},
+                  {"cache_bytes", info.cache_bytes},
+                  {"working_bytes", info.working_bytes}});
+}
+
+std::string format(const Statistics& statistics) {
+  return to_line({{"running_sequences", statistics.running_sequences},
+                  {"waiting_sequences", statistics.waiting_sequences},
+                  {"kv_tokens_in_use", statistics.kv_tokens_in_use},
+                  {"prompt_tokens", statistics.prompt_tokens},
+                  {"cached_tokens", statistics.cached_tokens},
+                  {"generated_tokens", statistics.generated_tokens},
+                  {"preemptions", statistics.preemptions},
+                  {"steps", statistics.steps},
+                  {"step_seconds", statistics.step_seconds},
+                  {"decode_steps", statistics.decode_steps},
+                  {"decode_tokens", statistics.decode_tokens},
+                  {"decode_seconds", statistics.decode_seconds},
+                  {"graph_launches", statistics.graph_launches},
+                  {"bytes_to_host", statistics.bytes_to_host},
+                  {"device_allocations", statistics.device_allocations}});
+}
+
+}  // namespace cria::json

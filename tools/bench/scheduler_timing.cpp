@@ -1,0 +1,111 @@
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <chrono>
+#include <random>
+
+#include "engine/scheduler/scheduler.h"
+#include "tools/bench/cuda_packing.h"
+#include "tools/bench/random_model.h"
+#include "tools/bench/settings.h"
+#include "tools/cli/console.h"
+
+namespace cria::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Clock = std::chrono::steady_clock;
+
+/// Seconds in each part of the host's work, over the steps that decode the whole batch.
+struct HostTimes {
+  int steps = 0;
+  double schedule = 0;
+  double pack = 0;
+  double update = 0;
+};
+
+HostTimes run_once(const Settings& settings, int sequences) {
+  const ModelConfig config = named_shape("llama-3.1-8b");
+  const int length = settings.prompt_tokens + settings.tokens;
+  const int pages = sequences * ceil_div(length, kPageTokens);
+  const Capacity capacity{.sequences = sequences,
+                          .step_tokens = sequences * settings.prompt_tokens,
+                          .logit_rows = sequences,
+                          .pages = pages,
+                          .context = length,
+                          .spare_pages = pages};
+  const auto tokenizer = placeholder_tokenizer(config.vocab_size);
+  const GenerationConfig generation{.eos_tokens = {0}};
+  const JobContext context{*tokenizer, generation, config.vocab_size, length};
+  Scheduler scheduler(capacity, context, settings.engine.prefix_cache);
+  const auto pack = make_cuda_packing(capacity, config.attention);
+
+  std::mt19937 random(sequences);
+  const auto random_token = [&] {
+    return static_cast<Token>(1 + random() % (config.vocab_size - 1));
+  };
+  const auto mailbox = std::make_shared<Mailbox>();
+  for (int index = 0; index < sequences; ++index) {
+    std::vector<Token> prompt(settings.prompt_tokens);
+    std::ranges::generate(prompt, random_token);
+    scheduler.add(std::make_shared<Channel>(make_job({.prompt = prompt, .stop = {"\n\n"}}, context),
+                                            mailbox));
+  }
+
+  HostTimes times;
+  Batch batch;
+  StepResult result{std::vector<Sampled>(sequences),
+                    std::vector<Sampled>(sequences * kMaxTopLogprobs)};
+  for (int step = 0; step < settings.tokens; ++step) {
+    for (Sampled& sampled : result.sampled) sampled.token = random_token();
+    const auto timed = [&](double& total, const auto& work) {
+      const Clock::time_point start = Clock::now();
+      work();
+      if (step > 0) total += std::chrono::duration<double>(Clock::now() - start).count();
+    };
+    timed(times.schedule, [&] { scheduler.schedule(batch); });
+    if (pack) timed(times.pack, [&] { pack(batch.step); });
+    timed(times.update, [&] { scheduler.update(batch, result); });
+    times.steps = step;
+  }
+  return times;
+}
+
+}  // namespace
+
+void measure_scheduler(const Settings& settings) {
+  constexpr int64_t kMostTokens = int64_t{1} << 24;
+  if (int64_t{std::ranges::max(settings.batches)} * (settings.prompt_tokens + settings.tokens) >
+      kMostTokens) {
+    throw std::invalid_argument(
+        fmt::format("the sequences may hold {} tokens in all", kMostTokens));
+  }
+  Json report = {{"prompt_tokens", settings.prompt_tokens}, {"tokens", settings.tokens}};
+  std::string table = fmt::format(
+      "host microseconds for a decode step: {} + {} tokens, median of {}\n"
+      "sequences  schedule      pack    update     total  a sequence\n",
+      settings.prompt_tokens, settings.tokens, settings.repeats);
+  for (const int sequences : settings.batches) {
+    std::vector<HostTimes> runs(settings.repeats);
+    std::ranges::generate(runs, [&] { return run_once(settings, sequences); });
+    const auto microseconds = [&](double HostTimes::* part) {
+      std::vector<double> values(runs.size());
+      std::ranges::transform(runs, values.begin(),
+                             [&](const HostTimes& run) { return 1e6 * run.*part / run.steps; });
+      return median(values);
+    };
+    const double schedule = microseconds(&HostTimes::schedule);
+    const double pack = microseconds(&HostTimes::pack);
+    const double update = microseconds(&HostTimes::update);
+    const double total = schedule + pack + update;
+    report["results"].push_back(
+        {{"batch", sequences},
+         {"microseconds",
+          {{"schedule", schedule}, {"pack", pack}, {"update", update}, {"total", total}}}});
+    table += fmt::format("{:>9} {:>9.1f} {:>9.1f} {:>9.1f} {:>9.1f} {:>11.3f}\n", sequences,
+                         schedule, pack, update, total, total / sequences);
+  }
+  cli::print(settings.json ? report.dump() + "\n" : table);
+}
+
+}  // namespace cria::bench

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <mutex>
+#include <thread>
+
+#include "cria/engine.h"
+#include "tools/cli/batch_lines.h"
+
+namespace cria::cli {
+
+/// Watches a batch from a thread of its own. It keeps a line of progress on standard error if that
+/// is a terminal, and turns SIGINT or SIGTERM into a cancellation, so that what has finished is
+/// still written. A second signal ends the program at once.
+class BatchMonitor {
+ public:
+  BatchMonitor(const Engine& engine, BatchLines& lines);
+
+  /// Calls `write` with the line of progress out of the way.
+  template <class Write>
+  void without_progress(const Write& write) {
+    const std::scoped_lock lock(terminal_mutex_);
+    erase_progress();
+    write();
+  }
+
+  /// Leaves the totals on a terminal. If a signal came, ends the program by it.
+  void finish();
+
+ private:
+  void watch(const std::stop_token& stop);
+  void draw_progress();
+  void erase_progress();
+
+  const Engine& engine_;
+  BatchLines& lines_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::mutex terminal_mutex_;
+  bool progress_shown_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace cria::cli

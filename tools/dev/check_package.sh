@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Packages a build, then uses cria as other projects do: check_package.sh BUILD
+# FetchContent takes the last commit, not the working tree.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+build=$1
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+readonly model=tests/data/parity/tiny_llama
+readonly request='{"prompt": "Once upon a time,", "max_tokens": 12, "seed": 1}'
+expected=$("$build/bin/cria" batch -m "$model" --device cpu - <<<"$request")
+
+expect() {
+  [[ $2 == "$3" ]] && echo "ok: $1" && return
+  printf 'FAILED: %s\n  got      %s\n  expected %s\n' "$1" "$2" "$3" >&2
+  exit 1
+}
+
+quietly() { "$@" >"$scratch/log" 2>&1 || { cat "$scratch/log" >&2 && exit 1; }; }
+
+consume() {
+  local how=$1 folder=$scratch/$1
+  shift
+  quietly cmake -S tests/consumer -B "$folder" -G Ninja "$@"
+  quietly cmake --build "$folder"
+  expect "C++ through $how" "$("$folder/from_cpp" "$model" "$request")" "$expected"
+  expect "C through $how" "$("$folder/from_c" "$model" "$request")" "$expected"
+  expect "cria::Error through $how" "$("$folder/from_cpp" ./absent '{}' || true)" not_found
+}
+
+quietly cpack --config "$build/CPackConfig.cmake" -B "$scratch/packages"
+mkdir "$scratch/tar" "$scratch/deb"
+tar -xf "$scratch"/packages/*.tar.gz -C "$scratch/tar" --strip-components 1
+dpkg-deb --extract "$scratch"/packages/cria_*.deb "$scratch/deb"
+quietly cmake --install "$build" --prefix "$scratch/installed"
+
+for prefix in tar deb/usr installed; do
+  result=$("$scratch/$prefix/bin/cria" batch -m "$model" --device cpu - <<<"$request")
+  expect "the command in $prefix" "$result" "$expected"
+done
+depends=$(dpkg-deb --field "$scratch"/packages/cria_*.deb Depends)
+expect "the .deb's needs" "$(grep -oE 'libsentencepiece|cuda|cublas' <<<"$depends")" libsentencepiece
+
+readonly public='^(cria_|cria::(Engine|Stream|Tokenizer|to_string|json|hub)\b|.* for cria::Error$)'
+exported=$(find "$scratch/installed" -type f -name 'libcria*.so*' -exec nm -DCj --defined-only {} \;)
+expect "internal symbols are hidden" "$(grep -Ev "$public" <<<"$exported" || true)" ""
+if [[ -f $build/bin/libcria_cuda.so ]]; then
+  complaint=$("$scratch/tar/bin/cria" generate -m "$model" --device cuda:99 Hi 2>&1 || true)
+  expect "the CUDA modules load" "$(grep -cE 'driver|GPUs|device is detected' <<<"$complaint")" 1
+fi
+
+consume find_package -DCMAKE_PREFIX_PATH="$scratch/installed"
+# Unoptimised and without CUDA, since this builds the whole library again.
+consume FetchContent -DCRIA_GIT_URL="file://$PWD" -DCRIA_GIT_TAG="$(git rev-parse HEAD)" \
+  -DCRIA_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0
