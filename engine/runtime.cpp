@@ -32,6 +32,16 @@ void check_options(const EngineOptions& options, const ModelConfig& config) {
   require_option("threads", options.threads, 0, 1024);
 }
 
+/// The back end checks the whole need, but choosing the weights' type may read them all first.
+void refuse_weights_over_budget(const EngineOptions& options, const Checkpoint& checkpoint) {
+  const uint64_t bytes = checkpoint.parameters() * sizeof(Bits16);
+  if (options.memory_budget == 0 || bytes <= options.memory_budget) return;
+  throw Error(
+      ErrorCode::out_of_memory,
+      fmt::format("not enough memory: memory_budget is {} bytes, and the weights alone take {}",
+                  options.memory_budget, bytes));
+}
+
 LoadProgress watch_load(const EngineOptions& options, const Checkpoint& checkpoint) {
   return [&options, total = checkpoint.parameters()](int64_t loaded) {
     if (options.on_progress) options.on_progress(loaded * sizeof(Bits16), total * sizeof(Bits16));
@@ -99,6 +109,7 @@ Runtime::Runtime(const Checkpoint& checkpoint,
       generation_(checkpoint.generation),
       max_queue_(options.max_queue) {
   check_options(options, checkpoint.config);
+  refuse_weights_over_budget(options, checkpoint);
   check_defaults(generation_.sampling);
   const BackendOptions settings = backend_options(options, checkpoint, *tokenizer_.implementation_);
 

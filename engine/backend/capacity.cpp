@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <string>
 
 #include "cria/error.h"
@@ -60,13 +59,13 @@ Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendO
   if (least_bytes > std::min(budget.free_bytes, allowed)) {
     const std::string available =
         allowed < budget.free_bytes
-            ? fmt::format("memory_budget is {:.0f} MiB", mebibytes(allowed))
-            : fmt::format("{:.0f} MiB is free", mebibytes(budget.free_bytes));
+            ? fmt::format("memory_budget is {:.1f} MiB", mebibytes(allowed))
+            : fmt::format("{:.1f} MiB is free", mebibytes(budget.free_bytes));
     throw Error(
         ErrorCode::out_of_memory,
-        fmt::format("not enough {}: {} and {:.0f} MiB is needed ({:.0f} for weights, {:.0f} "
-                    "for a cache of {} tokens, {:.0f} for working space)",
-                    budget.memory, available, std::ceil(mebibytes(least_bytes)),
+        fmt::format("not enough {}: {} and {:.1f} MiB is needed ({:.1f} for weights, {:.1f} "
+                    "for a cache of {} tokens, {:.1f} for working space)",
+                    budget.memory, available, mebibytes(least_bytes),
                     mebibytes(budget.weight_bytes), mebibytes(least_pages * page_bytes),
                     least_pages * kPageTokens, mebibytes(budget.working_bytes)));
   }

@@ -123,7 +123,7 @@ bool Scheduler::start(Sequence& sequence, int reserved_pages, Step& step) {
   const int reusable = sequence.is_scoring() ? sequence.next_scored : sequence.inputs() - 1;
   const Sequence* sibling = sibling_to_fork(sequence);
   int cached = 0;
-  if (sibling == nullptr && prefix_cache_) {
+  if (sibling == nullptr && prefix_cache_ && sequence.may_borrow) {
     cached = sequence.pages.adopt_listed(reusable, sequence.token_reader());
   }
   const int forked_pages = sibling != nullptr ? reusable / kPageTokens : 0;
@@ -133,11 +133,13 @@ bool Scheduler::start(Sequence& sequence, int reserved_pages, Step& step) {
     return false;
   }
   if (sibling != nullptr) {
-    cached = reusable;
+    // Pages are copied before a step runs, so only what an earlier step filled can be.
+    cached = sibling->cached_before_step >= reusable ? reusable : forked_pages * kPageTokens;
     if (const auto copy = sequence.pages.fork(sibling->pages, cached)) step.copies.push_back(*copy);
   }
 
   sequence.cached = cached;
+  sequence.borrows = cached > 0;
   sequence.slot = free_slots_.back();
   free_slots_.pop_back();
   if (!std::exchange(sequence.started, true) && sequence.choice == 0) {
@@ -148,15 +150,16 @@ bool Scheduler::start(Sequence& sequence, int reserved_pages, Step& step) {
   return true;
 }
 
-/// Another choice of the same request, whose prompt a new sequence can take over. Pages are copied
-/// before a step runs, so an earlier step must have filled them.
+/// Another choice of the same request, whose prompt a new sequence can take over.
 const Sequence* Scheduler::sibling_to_fork(const Sequence& sequence) const {
   if (sequence.started || sequence.is_scoring()) return nullptr;
+  const Sequence* found = nullptr;
   for (const SequencePtr& other : std::views::reverse(running_)) {
     if (other->channel != sequence.channel) break;
     if (other->cached_before_step >= sequence.prompt_length() - 1) return other.get();
+    if (other->cached >= sequence.prompt_length() - 1) found = other.get();
   }
-  return nullptr;
+  return found;
 }
 
 void Scheduler::append(const SequencePtr& owner, int tokens, Batch& batch) const {
@@ -205,18 +208,34 @@ void Scheduler::update(Batch& batch, const StepResult& result) {
     prefetch_ahead(batch.owners, index);
     // A sequence that ended in the previous step was already in this one; its row is dropped.
     if (batch.owners[index]->finished) continue;
-    accept(*batch.owners[index], batch.step.rows[index], result.sampled[index],
+    accept(batch.owners[index], batch.step.rows[index], result.sampled[index],
            std::span(result.top_logprobs).subspan(index * kMaxTopLogprobs, kMaxTopLogprobs));
   }
   batch.owners.clear();
   std::erase_if(running_, is_finished);
 }
 
-void Scheduler::accept(Sequence& sequence, const SampleRow& row, const Sampled& sampled,
+/// Its NaN may have come with borrowed pages, from a later token of the request that computed them.
+void Scheduler::recompute_alone(const SequencePtr& sequence) {
+  sequence->borrows = sequence->may_borrow = false;
+  sequence->stale = std::exchange(sequence->unread, 0) - 1;
+  release(*sequence);
+  if (std::erase(running_, sequence) > 0) waiting_.push_front(sequence);
+}
+
+void Scheduler::accept(const SequencePtr& owner, const SampleRow& row, const Sampled& sampled,
                        std::span<const Sampled> top) {
-  if (sampled.token < 0) {
+  Sequence& sequence = *owner;
+  if (sequence.stale > 0) {
+    --sequence.stale;
+    return;
+  }
+  if (sampled.token == kNotANumber) {
     // NaN in a later token spoils the earlier ones that were computed with it.
-    if (sampled.token == kNotANumber) sequence.pages.unlist();
+    sequence.pages.unlist();
+    if (sequence.borrows && row.chooses()) return recompute_alone(owner);
+  }
+  if (sampled.token < 0) {
     sequence.channel->fail(failure_of(row, sampled.token));
     return drop_abandoned();
   }

@@ -54,7 +54,8 @@ class Scheduler {
   [[nodiscard]] const Sequence* sibling_to_fork(const Sequence& sequence) const;
   void append(const SequencePtr& owner, int tokens, Batch& batch) const;
 
-  void accept(Sequence& sequence, const SampleRow& row, const Sampled& sampled,
+  void recompute_alone(const SequencePtr& sequence);
+  void accept(const SequencePtr& owner, const SampleRow& row, const Sampled& sampled,
               std::span<const Sampled> top);
   void release(Sequence& sequence);
   void retire(Sequence& sequence);

@@ -67,7 +67,10 @@ struct Sequence {
   int cached_before_step = 0;  ///< Not counting the step being planned.
   int unread = 0;              ///< Tokens chosen by steps in flight.
   int next_scored;             ///< Survives preemption, so that no position is scored twice.
+  int stale = 0;  ///< Tokens in flight that came from a spoilt cache, and are to be dropped.
   bool started = false;
+  bool borrows = false;  ///< Whether it holds pages that another sequence computed.
+  bool may_borrow = true;
   bool finished = false;
 };
 

@@ -102,6 +102,28 @@ TEST_P(Caching, KeepsNothingOfARequestThatMetNan) {
   EXPECT_EQ(engine.generate(greedy(prefix + "?", 2)).cached_tokens, 0);
 }
 
+TEST_P(Caching, ARequestThatBorrowedSpoiltPagesStillFinishes) {
+  model.tensors["model.embed_tokens.weight"].values['!' * model.config.hidden_size] = NAN;
+
+  const std::string prefix(32, 'a');
+  Engine engine = open({.max_batch = 2, .max_step_tokens = 64, .reproducible = true});
+  Request healthy = greedy(prefix + "?", 5);
+  healthy.logprobs = 0;
+  const Result expected = open({.reproducible = true}).generate(healthy);
+
+  // While the slots are taken, both queue up, so that they start in the same step.
+  Request blocker = greedy("b", 500);
+  blocker.n = 1000;
+  Stream blocking = engine.submit(blocker);
+  Stream spoiling = engine.submit(greedy(prefix + "!", 2));
+  Stream borrowing = engine.submit(healthy);
+  blocking.cancel();
+  EXPECT_THAT([&] { spoiling.result(); }, fails_with(ErrorCode::numerical, "NaN"));
+  const Result result = borrowing.result();
+  EXPECT_EQ(result.cached_tokens, 32);
+  expect_same_bits(result, expected);
+}
+
 CRIA_ON_BOTH_DEVICES(Caching);
 
 }  // namespace

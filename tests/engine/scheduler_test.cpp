@@ -190,7 +190,7 @@ class Planning : public ::testing::Test {
   void add(int prompt_tokens, Request request) {
     request.prompt = random_.tokens(prompt_tokens, 200);
     request.ignore_eos = true;
-    scheduler_.add(
+    scheduler_->add(
         std::make_shared<Channel>(make_job(request, context_), std::make_shared<Mailbox>()));
   }
 
@@ -198,12 +198,14 @@ class Planning : public ::testing::Test {
   std::vector<int> step() {
     Batch batch;
     std::vector<int> counts;
-    if (!scheduler_.schedule(batch)) return counts;
+    if (!scheduler_->schedule(batch)) return counts;
     for (const SequenceSpan& sequence : batch.step.sequences)
       counts.push_back(sequence.token_count);
-    scheduler_.update(batch, device_.run(batch.step));
+    scheduler_->update(batch, device_.run(batch.step));
     return counts;
   }
+
+  void switch_prefix_cache_off() { scheduler_.emplace(capacity_, context_, false); }
 
  private:
   Random random_{1};
@@ -213,7 +215,7 @@ class Planning : public ::testing::Test {
   JobContext context_{*tokenizer_, generation_, 300, 512};
   Capacity capacity_{
       .sequences = 4, .step_tokens = 100, .logit_rows = 4, .pages = 64, .context = 512};
-  Scheduler scheduler_{capacity_, context_, /*prefix_cache=*/true};
+  std::optional<Scheduler> scheduler_{std::in_place, capacity_, context_, /*prefix_cache=*/true};
   HashDevice device_{capacity_};
 };
 
@@ -233,6 +235,12 @@ TEST_F(Planning, ChoicesShareThePromptAndHoldNobodyUp) {
   // Three pages are shared, even when the choice that computed them has ended.
   EXPECT_THAT(step(), ElementsAre(50, 2, 2, 2));
   EXPECT_THAT(step(), ElementsAre(2, 2, 7));
+}
+
+TEST_F(Planning, ChoicesShareThePromptWithoutThePrefixCache) {
+  switch_prefix_cache_off();
+  add(50, {.max_tokens = 5, .n = 3});
+  EXPECT_THAT(step(), ElementsAre(50, 2, 2));
 }
 
 TEST_F(Planning, ALateChoiceForksARunningOne) {

@@ -158,10 +158,11 @@ class Batch(unittest.TestCase):
             while not re.search(rb"1 of 3\+ written, 1000 running, \d{5,} tokens", shown):
                 self.assertNotIn(b"3 of 3", shown)
                 shown += os.read(terminal, 1000)
-            process.send_signal(signal.SIGINT)
+            process.terminate()
+            process.terminate()  # as timeout(1) does
             written = [json.loads(line) for line in process.stdout]
         os.close(terminal)
-        self.assertEqual(process.returncode, -signal.SIGINT)
+        self.assertEqual(process.returncode, -signal.SIGTERM)
         self.assertEqual([result["id"] for result in written], [0, 1, 2])
         self.assertEqual(written[2]["choices"][0]["tokens"], EXPECTED["tokens"][:8])
         self.assertEqual(written[1]["choices"][-1]["finish_reason"], "cancelled")

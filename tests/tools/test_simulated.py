@@ -62,7 +62,9 @@ class Failures(unittest.TestCase):
 
     def test_too_little_gpu_memory_is_one_line_with_the_figures(self):
         line = self.failure(PTXSIM_MEMORY_MB="64")
-        self.assertRegex(line, r"not enough GPU memory on cuda:0: \d+ MiB is free and \d+ MiB")
+        self.assertRegex(
+            line, r"not enough GPU memory on cuda:0: [\d.]+ MiB is free and [\d.]+ MiB"
+        )
 
     def test_an_allocation_that_fails_is_one_line(self):
         self.assertIn("out of memory", self.failure(PTXSIM_FAIL_ALLOC="3"))

@@ -13,9 +13,16 @@ namespace {
 
 std::atomic<int> received_signal = 0;
 
-void note_signal(int number) {
-  received_signal = number;
-  std::signal(number, SIG_DFL);
+void note_signal(int number) { received_signal = number; }
+
+/// Leaves alone a signal that the program was started to ignore, as a background job is.
+void handle_interrupts(void (*handler)(int)) {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction current{};
+    if (sigaction(number, nullptr, &current) == 0 && current.sa_handler != SIG_IGN) {
+      std::signal(number, handler);
+    }
+  }
 }
 
 }  // namespace
@@ -24,10 +31,7 @@ BatchMonitor::BatchMonitor(const Engine& engine, BatchLines& lines)
     : engine_(engine),
       lines_(lines),
       thread_([this](const std::stop_token& stop) { watch(stop); }) {
-  for (const int number : {SIGINT, SIGTERM}) {
-    // A job in the background was told to ignore it.
-    if (std::signal(number, note_signal) == SIG_IGN) std::signal(number, SIG_IGN);
-  }
+  handle_interrupts(note_signal);
 }
 
 void BatchMonitor::watch(const std::stop_token& stop) {
@@ -35,8 +39,16 @@ void BatchMonitor::watch(const std::stop_token& stop) {
   std::mutex unshared;
   std::unique_lock idle(unshared);
   std::condition_variable_any ticks;
-  while (!ticks.wait_for(idle, stop, kInterval, [&] { return stop.stop_requested(); })) {
-    if (received_signal != 0) return lines_.cancel();
+  const auto sleep = [&](std::chrono::milliseconds time) {
+    return !ticks.wait_for(idle, stop, time, [&] { return stop.stop_requested(); });
+  };
+  while (sleep(kInterval)) {
+    if (received_signal != 0) {
+      lines_.cancel();
+      // Not at once: timeout(1) sends its one signal twice.
+      sleep(std::chrono::seconds(1));
+      return handle_interrupts(SIG_DFL);
+    }
     // The writer may be holding the terminal while it waits for a full pipe.
     if (const std::unique_lock lock{terminal_mutex_, std::try_to_lock}) draw_progress();
   }
@@ -60,6 +72,7 @@ void BatchMonitor::erase_progress() {
 
 void BatchMonitor::finish() {
   thread_ = {};
+  handle_interrupts(SIG_DFL);
   draw_progress();
   if (progress_shown_) std::fputc('\n', stderr);
   // Not by returning: the reader may be waiting for input that never comes.

@@ -10,8 +10,8 @@
 namespace cria::cli {
 
 /// Watches a batch from a thread of its own. It keeps a line of progress on standard error if that
-/// is a terminal, and turns SIGINT or SIGTERM into a cancellation, so that what has finished is
-/// still written. A second signal ends the program at once.
+/// is a terminal, and turns SIGINT, SIGTERM or SIGHUP into a cancellation, so that what has
+/// finished is still written. A signal a second later ends the program at once.
 class BatchMonitor {
  public:
   BatchMonitor(const Engine& engine, BatchLines& lines);

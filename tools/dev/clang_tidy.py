@@ -35,8 +35,11 @@ def cuda_flags(nvcc_command: str, toolkit: str) -> list[str]:
     return flags + [word for word in words if word.startswith(("-D", "-I", "-isystem"))]
 
 
-def passes(build: Path, source: Path, compile_command: str) -> bool:
-    if source.suffix == ".cu":
+def passes(build: Path, source: Path, compile_command: str | None) -> bool:
+    if compile_command is None:
+        standard = "-std=c99" if source.suffix == ".c" else "-std=c++20"
+        how_to_parse = ["--", standard, f"-I{ROOT}", f"-I{ROOT}/engine/include"]
+    elif source.suffix == ".cu":
         how_to_parse = ["--", *cuda_flags(compile_command, toolkit_root(build))]
     else:
         how_to_parse = ["-p", str(build)]
@@ -50,15 +53,19 @@ def passes(build: Path, source: Path, compile_command: str) -> bool:
 def main() -> int:
     build, *sources = map(Path, sys.argv[1:])
     commands = compile_commands(build)
+    # With CUDA, all that the build leaves out needs no flags of its own.
+    has_cuda = any(path.suffix == ".cu" for path in commands)
     built = []
     for source in sources:
-        if source.resolve() in commands:
+        if has_cuda or source.resolve() in commands:
             built.append(source)
         else:
             print(f"SKIPPED {source}: not part of this build", flush=True)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda path: passes(build, path, commands[path.resolve()]), built))
+        results = list(
+            pool.map(lambda path: passes(build, path, commands.get(path.resolve())), built)
+        )
     print(f"clang-tidy checked {len(results)} files; {results.count(False)} had findings")
     return 0 if all(results) else 1
 

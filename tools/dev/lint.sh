@@ -44,7 +44,7 @@ else
     echo "== actionlint SKIPPED: neither it nor micromamba is installed"
   fi
   # Headers are checked through the sources that include them.
-  on_files '\.(cpp|cu)$' tools/dev/clang_tidy.py build
+  on_files '\.(c|cpp|cu)$' tools/dev/clang_tidy.py build
 fi
 
 if ((${#failed[@]} > 0)); then

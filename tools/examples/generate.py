@@ -3,11 +3,9 @@
 import ctypes
 import json
 import sys
-from collections.abc import Callable
-from ctypes import POINTER, c_char_p, c_int, c_void_p
+from collections.abc import Iterator
+from ctypes import POINTER, c_char_p, c_void_p
 from typing import Any
-
-DeltaCallback = ctypes.CFUNCTYPE(c_int, c_char_p, c_void_p)
 
 
 class Engine:
@@ -15,37 +13,31 @@ class Engine:
         # Returned strings are void pointers, because ctypes would copy a c_char_p and lose it.
         self.c = c = ctypes.CDLL(library)
         c.cria_engine_open.argtypes = [c_char_p, c_char_p, POINTER(c_void_p)]
-        c.cria_generate.argtypes = [c_void_p, c_char_p, DeltaCallback, c_void_p, POINTER(c_void_p)]
-        c.cria_engine_open.restype = c.cria_generate.restype = c_void_p
-        c.cria_engine_close.argtypes = c.cria_free.argtypes = [c_void_p]
-        c.cria_engine_close.restype = c.cria_free.restype = None
+        c.cria_submit.argtypes = [c_void_p, c_char_p, POINTER(c_void_p)]
+        c.cria_stream_next.argtypes = [c_void_p, POINTER(c_void_p)]
+        c.cria_engine_open.restype = c.cria_submit.restype = c.cria_stream_next.restype = c_void_p
+        for release in [c.cria_engine_close, c.cria_stream_close, c.cria_free]:
+            release.argtypes, release.restype = [c_void_p], None
         self.handle = self._call(c.cria_engine_open, folder.encode(), json.dumps(options).encode())
 
     def close(self) -> None:
         self.c.cria_engine_close(self.handle)
-        self.handle = 0
+        self.handle = None
 
-    def generate(self, on_text: Callable[[str], None], **request: Any) -> Any:
-        failures: list[BaseException] = []
+    def stream(self, **request: Any) -> Iterator[Any]:
+        """Yields each part of the output. Leaving early, or Ctrl-C, cancels the request."""
+        stream = self._call(self.c.cria_submit, self.handle, json.dumps(request).encode())
+        try:
+            while part := self._call(self.c.cria_stream_next, stream):
+                yield self._take(part)
+        finally:
+            self.c.cria_stream_close(stream)
 
-        def on_delta(delta: bytes, _: int) -> int:
-            try:
-                on_text(json.loads(delta)["text"])
-            except BaseException as failure:  # ctypes would print it and carry on
-                failures.append(failure)
-            return len(failures)
-
-        arguments = (self.handle, json.dumps(request).encode(), DeltaCallback(on_delta), None)
-        result = self._take(self._call(self.c.cria_generate, *arguments))
-        if failures:
-            raise failures[0]
-        return result
-
-    def _call(self, function: Any, *arguments: Any) -> int:
+    def _call(self, function: Any, *arguments: Any) -> int | None:
         error = c_void_p()
         returned: int | None = function(*arguments, ctypes.byref(error))
-        if returned is None:
-            raise RuntimeError(self._take(error.value or 0)["error"]["message"])
+        if error.value:
+            raise RuntimeError(self._take(error.value)["error"]["message"])
         return returned
 
     def _take(self, text: int) -> Any:
@@ -57,10 +49,9 @@ class Engine:
 def main() -> None:
     library, folder, prompt = sys.argv[1:]
     engine = Engine(library, folder, max_batch=8)
-    result = engine.generate(
-        lambda text: print(text, end="", flush=True), prompt=prompt, max_tokens=32, temperature=0
-    )
-    print(f"\n({result['choices'][0]['finish_reason']})")
+    for part in engine.stream(prompt=prompt, max_tokens=32, temperature=0):
+        print(part["text"], end="", flush=True)
+    print()
     engine.close()
 
 

@@ -24,7 +24,7 @@ PART_SECONDS = 460
 SUITE_SECONDS = 90
 UNCHAINED = {"CRIA_CUDA_PDL": "0"}
 TESTS = ["cria-kernel-tests", "cria-engine-tests", "cria-fault-tests"]
-# Under the sanitizer a kernel runs up to a hundred times slower, so it gets each kernel's own tests.
+# Under the sanitizer a kernel runs up to a hundred times slower, so it gets fewer tests.
 SANITIZED = {
     "memcheck": "*/cuda-Slow*:*ChiSquare*:*DefaultModel*:Running.Sixteen*:Loading.*",
     "racecheck": "Matmul.*Edge/cuda:Attention.*/cuda:SamplerCut.*Equal*/cuda:SamplerAdjust.*/cuda",

@@ -33,7 +33,8 @@ class CRIA_API Engine {
   explicit Engine(const std::filesystem::path& folder, const EngineOptions& options = {});
   Engine(Engine&& other) noexcept;
   Engine& operator=(Engine&& other) noexcept;
-  /// Cancels the requests that are still running.
+  /// Cancels the requests that are still running. Their streams stay valid, but no thread may still
+  /// be inside a method of the engine.
   ~Engine();
 
   /// Runs a request to its end, first waiting for room if the queue is full. `on_delta` gets each
