@@ -99,7 +99,15 @@ TEST_P(Loading, ABudgetIsCheckedBeforeAnyWeightLoadsAndShrinksADefaultCache) {
 
 CRIA_ON_BOTH_DEVICES(Loading);
 
-TEST(Memory, RepeatedLoadingAndUnloadingReturnsEverything) {
+class Memory : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    // A sanitizer's allocator holds freed memory back, and leaves the C library's heap empty.
+    if (heap_bytes() == 0) GTEST_SKIP() << "the allocator has been replaced";
+  }
+};
+
+TEST_F(Memory, RepeatedLoadingAndUnloadingReturnsEverything) {
   TinyModel model;
   model.save();
   const auto cycle = [&](int times) {
@@ -121,7 +129,7 @@ TEST(Memory, RepeatedLoadingAndUnloadingReturnsEverything) {
   EXPECT_THAT(read_file("/proc/self/maps"), ::testing::Not(HasSubstr("model.safetensors")));
 }
 
-TEST(Memory, TenThousandQueuedRequestsCostLittleEachAndNothingAfterwards) {
+TEST_F(Memory, TenThousandQueuedRequestsCostLittleEachAndNothingAfterwards) {
   TinyModel model;
   Engine engine(model.save(), {.device = "cpu"});
   const auto flood = [&] {
