@@ -12,6 +12,7 @@ add_library(cria_common STATIC
   checkpoint/generation_config.cpp
   checkpoint/mapped_file.cpp
   checkpoint/model_config.cpp
+  checkpoint/rope_config.cpp
   checkpoint/safetensors.cpp
   checkpoint/tensor.cpp
   json_object.cpp

@@ -1,11 +1,11 @@
 add_library(cria_cpu_kernels STATIC
+  cpu/activation.cpp
   cpu/attention.cpp
   cpu/matmul.cpp
-  cpu/rms_norm.cpp
+  cpu/norm.cpp
   cpu/rope.cpp
   cpu/sampler.cpp
   cpu/softmax.cpp
-  cpu/swiglu.cpp
   cpu/thread_pool.cpp)
 target_link_libraries(cria_cpu_kernels PUBLIC PkgConfig::Highway Threads::Threads)
 # Left to itself the compiler fuses a multiply and an add in some tile shapes and not in others.

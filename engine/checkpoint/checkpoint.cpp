@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <set>
 
@@ -13,8 +14,96 @@
 namespace cria {
 namespace {
 
-constexpr const char* kEmbedding = "model.embed_tokens.weight";
 constexpr const char* kLmHead = "lm_head.weight";
+
+NormTensors get_norm(const ModelConfig& config, const TensorSource& source,
+                     const std::string& name) {
+  NormTensors norm{source(name + ".weight", 0, config.hidden_size)};
+  if (config.norm == ModelConfig::Norm::layer) {
+    norm.shift = source(name + ".bias", 0, config.hidden_size);
+  }
+  return norm;
+}
+
+LayerTensors get_llama_layer(const ModelConfig& config, const TensorSource& source) {
+  const int hidden = config.hidden_size;
+  const HeadShape& heads = config.attention;
+  const auto linear = [&](const std::string& name, int outputs, int inputs, bool biased) {
+    return LinearTensors{source(name + ".weight", outputs, inputs),
+                         biased ? source(name + ".bias", 0, outputs) : Tensor()};
+  };
+  const auto head_gain = [&](const char* name) {
+    return config.head_norms ? source(name, 0, heads.head_dim) : Tensor();
+  };
+  return {
+      .attention_norm = get_norm(config, source, "input_layernorm"),
+      .query = linear("self_attn.q_proj", heads.q_width(), hidden, config.qkv_bias),
+      .key = linear("self_attn.k_proj", heads.kv_width(), hidden, config.qkv_bias),
+      .value = linear("self_attn.v_proj", heads.kv_width(), hidden, config.qkv_bias),
+      .output = linear("self_attn.o_proj", hidden, heads.q_width(), config.output_bias),
+      .query_gain = head_gain("self_attn.q_norm.weight"),
+      .key_gain = head_gain("self_attn.k_norm.weight"),
+      .mlp_norm = get_norm(config, source, "post_attention_layernorm"),
+      .gate = linear("mlp.gate_proj", config.intermediate_size, hidden, config.mlp_bias),
+      .up = linear("mlp.up_proj", config.intermediate_size, hidden, config.mlp_bias),
+      .down = linear("mlp.down_proj", hidden, config.intermediate_size, config.mlp_bias),
+  };
+}
+
+/// GPT-2 stores [inputs][outputs], with the queries, keys and values side by side.
+LayerTensors get_gpt2_layer(const ModelConfig& config, const TensorSource& source) {
+  const int hidden = config.hidden_size;
+  const auto linear = [&](const std::string& name, int outputs, int inputs) {
+    return LinearTensors{columns_as_rows(source(name + ".weight", inputs, outputs), 0, outputs),
+                         source(name + ".bias", 0, outputs)};
+  };
+  const Tensor qkv = source("attn.c_attn.weight", hidden, 3 * hidden);
+  const Tensor qkv_bias = source("attn.c_attn.bias", 0, 3 * hidden);
+  const auto third = [&](int index) {
+    return LinearTensors{columns_as_rows(qkv, index * hidden, hidden),
+                         slice(qkv_bias, index * hidden, hidden)};
+  };
+  return {
+      .attention_norm = get_norm(config, source, "ln_1"),
+      .query = third(0),
+      .key = third(1),
+      .value = third(2),
+      .output = linear("attn.c_proj", hidden, hidden),
+      .mlp_norm = get_norm(config, source, "ln_2"),
+      .up = linear("mlp.c_fc", config.intermediate_size, hidden),
+      .down = linear("mlp.c_proj", hidden, config.intermediate_size),
+  };
+}
+
+/// How a family names its tensors.
+struct Layout {
+  std::string_view prefix;  ///< Of every name but the head's.
+  std::string_view layers;
+  const char* embedding;
+  const char* positions;
+  const char* final_norm;
+  LayerTensors (*get_layer)(const ModelConfig&, const TensorSource&);
+};
+
+Layout layout_of(const ModelConfig& config) {
+  if (config.architecture == "gpt2") {
+    return {"transformer.",           "transformer.h.",   "transformer.wte.weight",
+            "transformer.wpe.weight", "transformer.ln_f", get_gpt2_layer};
+  }
+  return {"model.", "model.layers.", "model.embed_tokens.weight",
+          nullptr,  "model.norm",    get_llama_layer};
+}
+
+/// Older files hold RoPE's frequencies and GPT-2's causal mask, which are not weights.
+bool is_buffer(std::string_view name) {
+  return name.ends_with(".inv_freq") || name.ends_with(".attn.bias") ||
+         name.ends_with(".attn.masked_bias");
+}
+
+std::array<const LinearTensors*, 7> linears_of(const LayerTensors& layer) {
+  return {&layer.query, &layer.key, &layer.value, &layer.output,
+          &layer.gate,  &layer.up,  &layer.down};
+}
 
 bool same_contents(const Tensor& a, const Tensor& b) {
   return a.dtype == b.dtype &&
@@ -23,9 +112,9 @@ bool same_contents(const Tensor& a, const Tensor& b) {
 
 /// A layer's tensor that the forward pass leaves out would silently change the model.
 void refuse_unused(const std::filesystem::path& folder, const TensorFiles& files,
-                   const std::set<std::string>& used) {
+                   const std::string& layers, const std::set<std::string>& used) {
   for (const std::string& name : files.names()) {
-    if (name.starts_with("model.layers.") && !used.contains(name) && !name.ends_with(".inv_freq")) {
+    if (name.starts_with(layers) && !used.contains(name) && !is_buffer(name)) {
       throw Error(ErrorCode::unsupported,
                   fmt::format("{}: the weights hold {}, for which config.json has no place",
                               folder.string(), quote(name)));
@@ -36,43 +125,42 @@ void refuse_unused(const std::filesystem::path& folder, const TensorFiles& files
 }  // namespace
 
 std::vector<const Tensor*> Checkpoint::matrices() const {
-  std::vector<const Tensor*> all = {&embedding};
+  std::vector<const Tensor*> all = {&embedding, &positions};
   for (const LayerTensors& layer : layers) {
-    all.insert(all.end(), {&layer.query, &layer.key, &layer.value, &layer.output, &layer.gate,
-                           &layer.up, &layer.down});
+    for (const LinearTensors* linear : linears_of(layer)) all.push_back(&linear->weight);
   }
   if (!tied()) all.push_back(&lm_head);
+  std::erase_if(all, [](const Tensor* matrix) { return matrix->empty(); });
   return all;
 }
 
 int64_t Checkpoint::parameters() const {
-  size_t count = (2 * layers.size() + 1) * config.hidden_size;  // the norms
+  const auto size = [](const NormTensors& norm) { return norm.gain.size() + norm.shift.size(); };
+  size_t count = size(final_norm);
+  for (const LayerTensors& layer : layers) {
+    count += size(layer.attention_norm) + size(layer.mlp_norm);
+    count += layer.query_gain.size() + layer.key_gain.size();
+    for (const LinearTensors* linear : linears_of(layer)) count += linear->bias.size();
+  }
   for (const Tensor* matrix : matrices()) count += matrix->size();
   return static_cast<int64_t>(count);
 }
 
 Checkpoint assemble_checkpoint(const ModelConfig& config, const TensorSource& source) {
   const int hidden = config.hidden_size;
-  const HeadShape& heads = config.attention;
+  const Layout layout = layout_of(config);
   Checkpoint checkpoint{.config = config};
-  checkpoint.embedding = source(kEmbedding, config.vocab_size, hidden);
-  for (int index = 0; index < config.layers; ++index) {
-    const auto get = [&](const char* name, int rows, int columns) {
-      return source(fmt::format("model.layers.{}.{}.weight", index, name), rows, columns);
-    };
-    checkpoint.layers.push_back({
-        .attention_norm = get("input_layernorm", 0, hidden),
-        .query = get("self_attn.q_proj", heads.q_width(), hidden),
-        .key = get("self_attn.k_proj", heads.kv_width(), hidden),
-        .value = get("self_attn.v_proj", heads.kv_width(), hidden),
-        .output = get("self_attn.o_proj", hidden, heads.q_width()),
-        .mlp_norm = get("post_attention_layernorm", 0, hidden),
-        .gate = get("mlp.gate_proj", config.intermediate_size, hidden),
-        .up = get("mlp.up_proj", config.intermediate_size, hidden),
-        .down = get("mlp.down_proj", hidden, config.intermediate_size),
-    });
+  checkpoint.embedding = source(layout.embedding, config.vocab_size, hidden);
+  if (config.learned_positions) {
+    checkpoint.positions = source(layout.positions, config.max_context, hidden);
   }
-  checkpoint.final_norm = source("model.norm.weight", 0, hidden);
+  for (int index = 0; index < config.layers; ++index) {
+    checkpoint.layers.push_back(
+        layout.get_layer(config, [&](const std::string& name, int rows, int columns) {
+          return source(fmt::format("{}{}.{}", layout.layers, index, name), rows, columns);
+        }));
+  }
+  checkpoint.final_norm = get_norm(config, source, layout.final_norm);
   checkpoint.lm_head =
       config.tied_embeddings ? checkpoint.embedding : source(kLmHead, config.vocab_size, hidden);
   return checkpoint;
@@ -87,17 +175,24 @@ Checkpoint open_checkpoint(const std::filesystem::path& folder) {
   const ModelConfig config = read_model_config(folder);
   const TensorFiles files(folder);
 
+  // A model saved without its head, as the original GPT-2 was, has no prefix to its names.
+  const Layout layout = layout_of(config);
+  const auto prefixed = [&](std::string_view name) { return name.starts_with(layout.prefix); };
+  const bool bare = std::ranges::none_of(files.names(), prefixed);
+  const auto stored = [&](std::string_view name) {
+    return std::string(name.substr(bare && prefixed(name) ? layout.prefix.size() : 0));
+  };
   // Of a tied pair, either may be the only one stored.
-  const bool head_only =
-      config.tied_embeddings && !files.contains(kEmbedding) && files.contains(kLmHead);
+  const bool head_only = config.tied_embeddings && !files.contains(stored(layout.embedding)) &&
+                         files.contains(kLmHead);
   std::set<std::string> used;
   Checkpoint checkpoint =
-      assemble_checkpoint(config, [&](const std::string& name, int rows, int columns) {
+      assemble_checkpoint(config, [&](const std::string& wanted, int rows, int columns) {
+        const std::string name = head_only && wanted == layout.embedding ? kLmHead : stored(wanted);
         used.insert(name);
-        if (rows == 0) return files.vector(name, columns);
-        return files.matrix(head_only && name == kEmbedding ? kLmHead : name, rows, columns);
+        return rows == 0 ? files.vector(name, columns) : files.matrix(name, rows, columns);
       });
-  refuse_unused(folder, files, used);
+  refuse_unused(folder, files, stored(layout.layers), used);
   // If both are stored and differ, transformers unties them.
   if (config.tied_embeddings && !head_only && files.contains(kLmHead)) {
     const Tensor head = files.matrix(kLmHead, config.vocab_size, config.hidden_size);
@@ -124,7 +219,7 @@ Dtype choose_dtype(const Checkpoint& checkpoint, std::string_view requested,
     throw Error(ErrorCode::invalid_option,
                 fmt::format("dtype must be auto, bf16 or f16, got {}", quote(requested)));
   }
-  if (checkpoint.layers.front().query.dtype == Dtype::bf16) return Dtype::bf16;
+  if (checkpoint.layers.front().query.weight.dtype == Dtype::bf16) return Dtype::bf16;
   return all_fit_f16() ? Dtype::f16 : Dtype::bf16;
 }
 

@@ -13,18 +13,31 @@
 
 namespace cria {
 
-/// Matrices are [outputs][inputs].
+struct LinearTensors {
+  Tensor weight;  ///< [outputs][inputs]
+  Tensor bias;
+};
+
+struct NormTensors {
+  Tensor gain, shift;
+};
+
+/// What the model's family lacks is empty.
 struct LayerTensors {
-  Tensor attention_norm, query, key, value, output;
-  Tensor mlp_norm, gate, up, down;
+  NormTensors attention_norm;
+  LinearTensors query, key, value, output;
+  Tensor query_gain, key_gain;
+  NormTensors mlp_norm;
+  LinearTensors gate, up, down;
 };
 
 struct Checkpoint {
   ModelConfig config;
   GenerationConfig generation;
   Tensor embedding;
+  Tensor positions;
   std::vector<LayerTensors> layers;
-  Tensor final_norm;
+  NormTensors final_norm;
   Tensor lm_head;  ///< The embedding again, if they are tied.
 
   [[nodiscard]] bool tied() const { return lm_head.data == embedding.data; }
@@ -34,7 +47,7 @@ struct Checkpoint {
   [[nodiscard]] int64_t parameters() const;
 };
 
-/// Gives the tensor of this name and shape. `rows` is 0 for a vector.
+/// Gives the tensor of this name and shape, as it is stored. `rows` is 0 for a vector.
 using TensorSource = std::function<Tensor(const std::string& name, int rows, int columns)>;
 
 /// Asks `source` for each tensor that `config` implies, by its name in transformers.

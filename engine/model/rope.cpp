@@ -1,5 +1,6 @@
 #include "engine/model/rope.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -16,6 +17,20 @@ double scale_llama3(const RopeConfig& rope, double frequency) {
   return std::lerp(frequency / rope.factor, frequency, kept);
 }
 
+/// The same idea, with a blend that is linear in the dimension (arXiv:2309.00071).
+double scale_yarn(const RopeConfig& rope, double frequency, int dimension, int head_dim) {
+  const auto dimension_making = [&](double turns) {
+    return head_dim * std::log(rope.original_context / (2 * std::numbers::pi * turns)) /
+           (2 * std::log(rope.theta));
+  };
+  const double fast = dimension_making(rope.fast_turns);
+  const double slow = dimension_making(rope.slow_turns);
+  const double first = std::max(rope.whole_dimensions ? std::floor(fast) : fast, 0.0);
+  const double last = std::min(rope.whole_dimensions ? std::ceil(slow) : slow, head_dim - 1.0);
+  const double stretched = (dimension - first) / (last == first ? 0.001 : last - first);
+  return std::lerp(frequency, frequency / rope.factor, std::clamp(stretched, 0.0, 1.0));
+}
+
 }  // namespace
 
 std::vector<float> rope_frequencies(const RopeConfig& rope, int head_dim) {
@@ -24,6 +39,9 @@ std::vector<float> rope_frequencies(const RopeConfig& rope, int head_dim) {
     double frequency = std::pow(rope.theta, -2.0 * i / head_dim);
     if (rope.scaling == RopeConfig::Scaling::linear) frequency /= rope.factor;
     if (rope.scaling == RopeConfig::Scaling::llama3) frequency = scale_llama3(rope, frequency);
+    if (rope.scaling == RopeConfig::Scaling::yarn) {
+      frequency = scale_yarn(rope, frequency, i, head_dim);
+    }
     frequencies.push_back(static_cast<float>(frequency));
   }
   return frequencies;

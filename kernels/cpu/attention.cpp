@@ -58,10 +58,18 @@ template <int Rows>
 void attend_rows(const AttentionTask& task, const AttentionArguments& arguments, float* scratch) {
   const LayerCache& cache = arguments.cache;
   const HeadShape& shape = cache.shape;
-  const int32_t* pages = arguments.pages + task.sequence.first_page;
-  const auto visible_to = [&](int row) {
-    return task.sequence.position + (task.first_row + row) / shape.group() + 1;
+  const auto position_of = [&](int row) {
+    return task.sequence.position + (task.first_row + row) / shape.group();
   };
+  const auto window_start = [&](int row) {
+    return arguments.window == 0 ? 0 : std::max(position_of(row) + 1 - arguments.window, 0);
+  };
+  // From here on, keys are counted from the first page that a row of the tile sees.
+  const int skipped = window_start(0) / kPageTokens;
+  const int32_t* pages = arguments.pages + task.sequence.first_page + skipped;
+  const auto visible_from = [&](int row) { return window_start(row) - skipped * kPageTokens; };
+  const auto visible_to = [&](int row) { return position_of(row) + 1 - skipped * kPageTokens; };
+  const int start = visible_from(0);
   const int length = visible_to(Rows - 1);
   const int page_count = ceil_div(length, kPageTokens);
 
@@ -94,19 +102,22 @@ void attend_rows(const AttentionTask& task, const AttentionArguments& arguments,
 
   const float* weights[Rows];
   for (int row = 0; row < Rows; ++row) {
-    const std::span<float> visible(scores[row], visible_to(row));
-    scales[row] = static_cast<float>(1 / exponentiate(visible, largest(visible), 1, scores[row]));
-    // Adding zeros for the later tokens of the tile leaves this row's sums as they are.
-    std::fill(scores[row] + visible.size(), scores[row] + length, 0.0F);
+    const std::span<float> visible(scores[row] + visible_from(row), scores[row] + visible_to(row));
+    scales[row] =
+        static_cast<float>(1 / exponentiate(visible, largest(visible), 1, visible.data()));
+    // Adding zeros for the keys that only other rows see leaves this row's sums as they are.
+    std::fill(scores[row] + start, visible.data(), 0.0F);
+    std::fill(scores[row] + visible_to(row), scores[row] + length, 0.0F);
     weights[row] = scores[row];
   }
 
   for (int dim = 0; dim < shape.head_dim; dim += kPageTokens) {
     strip.clear();
     for (int page = 0; page < page_count; ++page) {
-      const int first = page * kPageTokens;
-      strip.add(weights, first, cache.values + shape.page_offset(pages[page], task.kv_head) + dim,
-                shape.head_dim, std::min(kPageTokens, length - first));
+      const int first = std::max(page * kPageTokens, start);
+      const Bits16* values = cache.values + shape.page_offset(pages[page], task.kv_head);
+      strip.add(weights, first, values + first % kPageTokens * shape.head_dim + dim, shape.head_dim,
+                std::min((page + 1) * kPageTokens, length) - first);
     }
     strip.write(scales, outputs, dim);
   }

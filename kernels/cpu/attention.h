@@ -30,9 +30,11 @@ struct AttentionArguments {
   const float* queries = nullptr;  ///< [tokens][query_stride], starting with [heads][head_dim]
   size_t query_stride = 0;
   float* out = nullptr;  ///< [tokens][heads][head_dim]
+  int window = 0;        ///< A query sees this many keys, its own included; 0 is all.
 };
 
-/// Causal attention. A query's result does not depend on how the step was split.
+/// Causal attention. A query's result does not depend on how the step was split. Pages
+/// before the window of every query are not read.
 void attention(ThreadPool& pool, std::span<const AttentionTask> tasks,
                const AttentionArguments& arguments);
 

@@ -170,6 +170,12 @@ void matmul(ThreadPool& pool, std::span<const Matrix> parts, const float* x, int
       }
       offset += part.rows;
     }
+    if (out.bias == nullptr) return;
+    const int end = std::min((task + 1) * task_rows, rows);
+    for (int token = 0; token < tokens; ++token) {
+      float* sums = out.data + token * out.stride;
+      for (int row = task * task_rows; row < end; ++row) sums[row] += out.bias[row];
+    }
   });
 }
 

@@ -19,9 +19,10 @@ struct MatmulOutput {
   float* data = nullptr;  ///< [tokens][stride], the parts' rows one after another
   size_t stride = 0;
   bool accumulate = false;
+  const float* bias = nullptr;  ///< One for each of the parts' rows, or null.
 };
 
-/// out[token][row] = or += dot(weights[row], x[token]), with x as [tokens][columns].
+/// out[token][row] = or += dot(weights[row], x[token]) + bias[row], with x as [tokens][columns].
 /// An element's order of summation depends only on the number of columns and the instruction set.
 void matmul(ThreadPool& pool, std::span<const Matrix> parts, const float* x, int tokens,
             const MatmulOutput& out);

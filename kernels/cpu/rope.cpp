@@ -31,12 +31,12 @@ namespace cria::cpu {
 
 HWY_EXPORT(rotate_heads);
 
-void rope_rotation(std::span<const float> frequencies, int position, float* rotation) {
+void rope_rotation(std::span<const float> frequencies, float scale, int position, float* rotation) {
   for (size_t i = 0; i < frequencies.size(); ++i) {
     // The angle is rounded to fp32, as it was in training.
     const float angle = static_cast<float>(position) * frequencies[i];
-    rotation[i] = std::cos(angle);
-    rotation[frequencies.size() + i] = std::sin(angle);
+    rotation[i] = scale * std::cos(angle);
+    rotation[frequencies.size() + i] = scale * std::sin(angle);
   }
 }
 

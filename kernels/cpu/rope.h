@@ -4,8 +4,9 @@
 
 namespace cria::cpu {
 
-/// Fills `rotation`, [head_dim], with the cosines and then the sines for one position.
-void rope_rotation(std::span<const float> frequencies, int position, float* rotation);
+/// Fills `rotation`, [head_dim], with the cosines and then the sines for one position, each
+/// times `scale`.
+void rope_rotation(std::span<const float> frequencies, float scale, int position, float* rotation);
 
 /// Turns dimension i with i + head_dim / 2 in each of `heads`, [head_count][head_dim].
 void rope(const float* rotation, int head_count, int head_dim, float* heads);

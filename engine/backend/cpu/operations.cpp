@@ -3,19 +3,31 @@
 #include <algorithm>
 
 #include "engine/model/rope.h"
-#include "kernels/cpu/rms_norm.h"
+#include "kernels/cpu/activation.h"
+#include "kernels/cpu/norm.h"
 #include "kernels/cpu/rope.h"
-#include "kernels/cpu/swiglu.h"
 
 namespace cria::cpu {
 namespace {
 
+bool is_gated(const ModelConfig& config) {
+  return config.activation == ModelConfig::Activation::swiglu;
+}
+
+int up_width(const ModelConfig& config) {
+  return (is_gated(config) ? 2 : 1) * config.intermediate_size;
+}
+
 size_t projected_width(const ModelConfig& config) {
-  return std::max(config.attention.qkv_width(), 2 * config.intermediate_size);
+  return std::max(config.attention.qkv_width(), up_width(config));
 }
 
 size_t hidden_width(const ModelConfig& config) {
   return std::max(config.attention.q_width(), config.intermediate_size);
+}
+
+float element(const cpu::Matrix& table, size_t row, size_t column) {
+  return widen(table.data[row * table.columns + column], table.dtype);
 }
 
 }  // namespace
@@ -63,8 +75,7 @@ void Operations::begin(const Step& step) {
   plan_attention(step.sequences, config_.attention, pool_.size(), attention_tasks_);
 }
 
-void Operations::embed(const Matrix& embedding) {
-  const cpu::Matrix& table = embedding.front();
+void Operations::embed(const Matrix& embedding, const Matrix* positions) {
   const size_t width = config_.hidden_size;
   for (const SequenceSpan& sequence : step_->sequences) {
     for (int i = 0; i < sequence.token_count; ++i) {
@@ -73,34 +84,61 @@ void Operations::embed(const Matrix& embedding) {
       const int32_t token = resolve_token(step_->tokens[row], slot_tokens_.data());
       cache_slots_[row] = cache_slot(&step_->pages[sequence.first_page], position);
       history_[cache_slots_[row]] = token;
-      rope_rotation(frequencies_, position, &rotations_[row * config_.attention.head_dim]);
-      std::transform(table.data + token * width, table.data + (token + 1) * width,
-                     &residual_[row * width],
-                     [&](Bits16 bits) { return widen(bits, table.dtype); });
+      float* state = &residual_[row * width];
+      for (size_t k = 0; k < width; ++k) state[k] = element(embedding.front(), token, k);
+      if (positions != nullptr) {
+        for (size_t k = 0; k < width; ++k) state[k] += element(positions->front(), position, k);
+      } else {
+        rope_rotation(frequencies_, static_cast<float>(config_.rope.attention_factor), position,
+                      &rotations_[row * config_.attention.head_dim]);
+      }
     }
   }
 }
 
-void Operations::project_normalised(const Vector& gain, const Matrix& matrix, size_t width) {
-  pool_.run(tokens(), [&](size_t row) {
-    rms_norm(&residual_[row * gain.size()], gain.data(), config_.hidden_size, config_.norm_epsilon,
-             &normalised_[row * gain.size()]);
-  });
-  matmul(pool_, matrix, normalised_.data(), tokens(), {projected_.data(), width});
+void Operations::normalise(const Norm& norm, size_t token, size_t to_row) const {
+  const int width = config_.hidden_size;
+  const float* x = &residual_[token * width];
+  float* out = &normalised_[to_row * width];
+  if (config_.norm == ModelConfig::Norm::layer) {
+    layer_norm(x, norm.gain.data(), norm.shift.data(), width, config_.norm_epsilon, out);
+  } else {
+    rms_norm(x, norm.gain.data(), width, config_.norm_epsilon, out);
+  }
 }
 
-void Operations::project_qkv(int layer, const Vector& gain, const Matrix& qkv) {
+void Operations::normalise_heads(Vector gain, int count, float* heads) const {
+  const int size = config_.attention.head_dim;
+  for (float* head = heads; head != heads + count * size; head += size) {
+    rms_norm(head, gain.data(), size, config_.norm_epsilon, head);
+  }
+}
+
+void Operations::project_normalised(const Norm& norm, const Linear& linear, size_t width) {
+  pool_.run(tokens(), [&](size_t row) { normalise(norm, row, row); });
+  matmul(pool_, linear.weight, normalised_.data(), tokens(),
+         {.data = projected_.data(), .stride = width, .bias = linear.bias.data()});
+}
+
+void Operations::project_qkv(int layer, const Norm& norm, const Linear& qkv, Vector query_gain,
+                             Vector key_gain) {
   const HeadShape& shape = config_.attention;
-  project_normalised(gain, qkv, shape.qkv_width());
+  project_normalised(norm, qkv, shape.qkv_width());
   const LayerCache cache = cache_of(layer);
   // A page's keys are interleaved by token, so neighbouring tokens go to one thread.
   pool_.run(ceil_div(tokens(), kPageTokens), [&](int run) {
     const size_t end = std::min((run + 1) * kPageTokens, tokens());
     for (size_t row = static_cast<size_t>(run) * kPageTokens; row < end; ++row) {
       float* queries = &projected_[row * shape.qkv_width()];
-      rope(&rotations_[row * shape.head_dim], shape.heads + shape.kv_heads, shape.head_dim,
-           queries);
-      const float* keys = queries + shape.q_width();
+      float* keys = queries + shape.q_width();
+      if (config_.head_norms) {
+        normalise_heads(query_gain, shape.heads, queries);
+        normalise_heads(key_gain, shape.kv_heads, keys);
+      }
+      if (!config_.learned_positions) {
+        rope(&rotations_[row * shape.head_dim], shape.heads + shape.kv_heads, shape.head_dim,
+             queries);
+      }
       cache.write(cache_slots_[row], keys, keys + shape.kv_width());
     }
   });
@@ -112,30 +150,35 @@ void Operations::attend(int layer) {
              .pages = step_->pages.data(),
              .queries = projected_.data(),
              .query_stride = static_cast<size_t>(config_.attention.qkv_width()),
-             .out = hidden_.data()});
+             .out = hidden_.data(),
+             .window = config_.window(layer)});
 }
 
-void Operations::add_projection(const Matrix& matrix) {
-  matmul(pool_, matrix, hidden_.data(), tokens(),
-         {residual_.data(), static_cast<size_t>(config_.hidden_size), /*accumulate=*/true});
+void Operations::add_projection(const Linear& linear) {
+  matmul(pool_, linear.weight, hidden_.data(), tokens(),
+         {.data = residual_.data(),
+          .stride = static_cast<size_t>(config_.hidden_size),
+          .accumulate = true,
+          .bias = linear.bias.data()});
 }
 
-void Operations::project_gated(const Vector& gain, const Matrix& gate_up) {
-  const size_t width = config_.intermediate_size;
-  project_normalised(gain, gate_up, 2 * width);
+void Operations::project_activated(const Norm& norm, const Linear& linear) {
+  const int width = config_.intermediate_size;
+  project_normalised(norm, linear, up_width(config_));
   pool_.run(tokens(), [&](size_t row) {
-    const float* gate = &projected_[row * 2 * width];
-    swiglu(gate, gate + width, config_.intermediate_size, &hidden_[row * width]);
+    const float* x = &projected_[row * up_width(config_)];
+    if (is_gated(config_)) {
+      swiglu(x, x + width, width, &hidden_[row * width]);
+    } else {
+      gelu(x, width, &hidden_[row * width]);
+    }
   });
 }
 
-void Operations::project_logits(const Vector& gain, const Matrix& lm_head) {
+void Operations::project_logits(const Norm& norm, const Matrix& lm_head) {
   const auto rows = static_cast<int>(step_->logit_tokens.size());
   if (rows == 0) return;
-  pool_.run(rows, [&](size_t row) {
-    rms_norm(&residual_[step_->logit_tokens[row] * gain.size()], gain.data(), config_.hidden_size,
-             config_.norm_epsilon, &normalised_[row * gain.size()]);
-  });
+  pool_.run(rows, [&](size_t row) { normalise(norm, step_->logit_tokens[row], row); });
   matmul(pool_, lm_head, normalised_.data(), rows, {logits_.data(), logit_stride_});
 }
 

@@ -4,6 +4,7 @@
 
 #include "engine/backend/backend.h"
 #include "engine/backend/cpu/weights.h"
+#include "engine/model/model.h"
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/buffer.h"
 #include "kernels/cpu/thread_pool.h"
@@ -15,6 +16,8 @@ class Operations {
  public:
   using Matrix = Weights::Matrix;
   using Vector = Weights::Vector;
+  using Linear = cria::Linear<Weights>;
+  using Norm = cria::Norm<Weights>;
 
   Operations(const ModelConfig& config, const Capacity& capacity, ThreadPool& pool);
 
@@ -24,12 +27,13 @@ class Operations {
   /// Copies the step's pages. `step` must outlive the forward pass.
   void begin(const Step& step);
 
-  void embed(const Matrix& embedding);
-  void project_qkv(int layer, const Vector& gain, const Matrix& qkv);
+  void embed(const Matrix& embedding, const Matrix* positions);
+  void project_qkv(int layer, const Norm& norm, const Linear& qkv, Vector query_gain,
+                   Vector key_gain);
   void attend(int layer);
-  void add_projection(const Matrix& matrix);
-  void project_gated(const Vector& gain, const Matrix& gate_up);
-  void project_logits(const Vector& gain, const Matrix& lm_head);
+  void add_projection(const Linear& linear);
+  void project_activated(const Norm& norm, const Linear& linear);
+  void project_logits(const Norm& norm, const Matrix& lm_head);
 
   /// Points `batch` at the logits, the history and the slots.
   void expose(SampleBatch& batch) const;
@@ -38,7 +42,9 @@ class Operations {
   [[nodiscard]] int tokens() const { return static_cast<int>(step_->tokens.size()); }
   [[nodiscard]] LayerCache cache_of(int layer) const;
   void copy_page(const PageCopy& copy) const;
-  void project_normalised(const Vector& gain, const Matrix& matrix, size_t width);
+  void normalise(const Norm& norm, size_t token, size_t to_row) const;
+  void normalise_heads(Vector gain, int count, float* heads) const;
+  void project_normalised(const Norm& norm, const Linear& linear, size_t width);
 
   ModelConfig config_;
   ThreadPool& pool_;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "engine/checkpoint/tensor.h"
@@ -15,7 +16,7 @@ namespace cria::cpu {
 class Weights {
  public:
   using Matrix = std::vector<cpu::Matrix>;
-  using Vector = std::vector<float>;
+  using Vector = std::span<const float>;
 
   explicit Weights(Dtype dtype) : dtype_(dtype) {}
 
@@ -26,7 +27,14 @@ class Weights {
     return matrix;
   }
 
-  static Vector load_vector(const Tensor& tensor) { return to_floats(tensor); }
+  Vector load_vector(std::initializer_list<const Tensor*> parts) {
+    std::vector<float>& all = vectors_.emplace_back();
+    for (const Tensor* part : parts) {
+      const std::vector<float> values = to_floats(*part);
+      all.insert(all.end(), values.begin(), values.end());
+    }
+    return all;
+  }
 
  private:
   const Bits16* hold(const Tensor& tensor) {
@@ -42,6 +50,7 @@ class Weights {
   Dtype dtype_;
   std::vector<std::shared_ptr<const std::byte>> mapped_;
   std::vector<Buffer<Bits16>> converted_;
+  std::vector<std::vector<float>> vectors_;
 };
 
 }  // namespace cria::cpu

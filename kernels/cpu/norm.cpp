@@ -1,7 +1,7 @@
-#include "kernels/cpu/rms_norm.h"
+#include "kernels/cpu/norm.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/rms_norm.cpp"
+#define HWY_TARGET_INCLUDE "kernels/cpu/norm.cpp"
 #include <hwy/foreach_target.h>  // before every other Highway header
 
 #include "kernels/cpu/vectors-inl.h"
@@ -22,6 +22,22 @@ void normalise(const float* x, const float* gain, int size, float epsilon, float
   }
 }
 
+void standardise(const float* x, const float* gain, const float* shift, int size, float epsilon,
+                 float* out) {
+  Vector sums = broadcast(0);
+  for (int i = 0; i < size; i += kLanes) sums = hn::Add(sums, load_some(x + i, size - i));
+  const float mean = sum_of(sums) / size;
+  // Centred before squaring: mean(x^2) - mean(x)^2 would cancel when the mean is large.
+  for (int i = 0; i < size; i += kLanes) {
+    store_some(hn::Sub(load_some(x + i, size - i), broadcast(mean)), out + i, size - i);
+  }
+  normalise(out, gain, size, epsilon, out);
+  for (int i = 0; i < size; i += kLanes) {
+    store_some(hn::Add(load_some(out + i, size - i), load_some(shift + i, size - i)), out + i,
+               size - i);
+  }
+}
+
 }  // namespace cria::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -29,9 +45,15 @@ HWY_AFTER_NAMESPACE();
 namespace cria::cpu {
 
 HWY_EXPORT(normalise);
+HWY_EXPORT(standardise);
 
 void rms_norm(const float* x, const float* gain, int size, float epsilon, float* out) {
   HWY_DYNAMIC_DISPATCH(normalise)(x, gain, size, epsilon, out);
+}
+
+void layer_norm(const float* x, const float* gain, const float* shift, int size, float epsilon,
+                float* out) {
+  HWY_DYNAMIC_DISPATCH(standardise)(x, gain, shift, size, epsilon, out);
 }
 
 }  // namespace cria::cpu
