@@ -95,6 +95,14 @@ ModelConfig wide_heads_config() {
   return config;
 }
 
+/// A Llama with every bias, the gate's included.
+ModelConfig biased_config() {
+  ModelConfig config = tiny_config();
+  config.layers = 1;
+  config.qkv_bias = config.output_bias = config.mlp_bias = true;
+  return config;
+}
+
 class Backends : public DeviceTest {
  protected:
   static std::unique_ptr<Backend> open(const TinyModel& model, Dtype dtype, bool reproducible,
@@ -108,10 +116,9 @@ class Backends : public DeviceTest {
                          .token_limit = model.config.vocab_size},
                         ignored);
   }
-};
 
-TEST_P(Backends, LogitsEqualFloat64OnEveryMatmulPath) {
-  for (const ModelConfig& config : {tiny_config(), wide_heads_config()}) {
+  /// The steps' sizes take every matmul path.
+  static void expect_float64_logits(const ModelConfig& config) {
     const TinyModel model(config);
     const std::vector<Token> tokens = Random(1).tokens(140, config.vocab_size);
     const std::vector<Doubles> expected = reference_logits(model, tokens);
@@ -126,33 +133,87 @@ TEST_P(Backends, LogitsEqualFloat64OnEveryMatmulPath) {
       EXPECT_LT(std::ranges::max(errors), 1.5 * std::ranges::max(unavoidable));
     }
   }
+
+  /// The first `prefilled` tokens are never decoded, which saves a simulator's time.
+  static void expect_same_bits_in_any_steps(const ModelConfig& config, Dtype dtype, int length,
+                                            int prefilled = 1) {
+    const TinyModel model(config);
+    const std::vector<Token> tokens = Random(2).tokens(length, config.vocab_size);
+    const Logits whole = run_in_steps(*open(model, dtype, true), tokens, {150});
+    EXPECT_TRUE(run_in_steps(*open(model, dtype, true), tokens, {prefilled, 1}) == whole);
+    EXPECT_TRUE(run_in_steps(*open(model, dtype, true), tokens, {2, 4, 7, 13, 29, 50}) == whole);
+  }
+
+  /// Sequences that share one prompt's pages decode together, each at another position.
+  static void expect_same_bits_in_any_batch(const ModelConfig& config) {
+    const TinyModel model(config);
+    const std::vector<Token> tokens = Random(3).tokens(140, config.vocab_size);
+    const std::vector<int32_t> pages = page_run(1, 9);
+    const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true);
+    const Logits whole = run(*backend, make_step({{tokens, pages, 0, 140}}));
+    for (const int count : {3, 6, 20, 70}) {
+      std::vector<Piece> pieces;
+      for (int position = 140 - count; position < 140; ++position) {
+        pieces.push_back({tokens, pages, position, position + 1});
+      }
+      const Logits together = run(*backend, make_step(pieces));
+      EXPECT_TRUE(std::ranges::equal(together, std::span(whole).last(count))) << count;
+    }
+  }
+};
+
+TEST_P(Backends, LogitsEqualFloat64OnEveryMatmulPath) {
+  expect_float64_logits(tiny_config());
+  expect_float64_logits(wide_heads_config());
 }
 
+TEST_P(Backends, BiasedLlamaEqualsFloat64) { expect_float64_logits(biased_config()); }
+TEST_P(Backends, Qwen3EqualsFloat64) { expect_float64_logits(tiny_qwen3_config()); }
+TEST_P(Backends, Gpt2EqualsFloat64) { expect_float64_logits(tiny_gpt2_config()); }
+
 TEST_P(Backends, PrefilledWholeOrDecodedTokenByTokenGivesTheSameBits) {
-  for (const auto& [config, dtype] :
-       {std::pair{tiny_config(), Dtype::bf16}, {wide_heads_config(), Dtype::f16}}) {
-    const TinyModel model(config);
-    const std::vector<Token> tokens = Random(2).tokens(135, config.vocab_size);
-    const Logits whole = run_in_steps(*open(model, dtype, true), tokens, {135});
-    EXPECT_TRUE(run_in_steps(*open(model, dtype, true), tokens, {1}) == whole);
-    EXPECT_TRUE(run_in_steps(*open(model, dtype, true), tokens, {2, 4, 7, 13, 29, 50}) == whole);
+  expect_same_bits_in_any_steps(tiny_config(), Dtype::bf16, 135);
+  expect_same_bits_in_any_steps(wide_heads_config(), Dtype::f16, 135);
+}
+
+TEST_P(Backends, EveryFamilyGivesTheSameBitsPrefilledOrDecoded) {
+  expect_same_bits_in_any_steps(biased_config(), Dtype::f16, 20);
+  expect_same_bits_in_any_steps(tiny_gpt2_config(), Dtype::f16, 20);
+  // The window's start passes from the first chunk of 128 keys into the second.
+  expect_same_bits_in_any_steps(tiny_qwen3_config(), Dtype::bf16, 170, simulated() ? 150 : 1);
+}
+
+TEST_P(Backends, AWindowWiderThanAChunkGivesTheSameBitsPrefilledOrDecoded) {
+  ModelConfig config = tiny_mistral_config();
+  config.layers = 1;
+  expect_same_bits_in_any_steps(config, Dtype::bf16, 270, simulated() ? 150 : 1);
+}
+
+TEST_P(Backends, NeighboursChangeNoBits) { expect_same_bits_in_any_batch(tiny_config()); }
+
+TEST_P(Backends, NeighboursChangeNoBitsInAnyFamily) {
+  for (const ModelConfig& config : {biased_config(), tiny_qwen3_config(), tiny_gpt2_config()}) {
+    SCOPED_TRACE(config.architecture);
+    expect_same_bits_in_any_batch(config);
   }
 }
 
-// Sequences that share one prompt's pages decode together, each at another position.
-TEST_P(Backends, NeighboursChangeNoBits) {
-  const TinyModel model;
-  const std::vector<Token> tokens = Random(3).tokens(140, model.config.vocab_size);
-  const std::vector<int32_t> pages = page_run(1, 9);
+// Reading a page of NaN would spoil the sums, even with weights of zero.
+TEST_P(Backends, PagesBeforeTheWindowAreNotRead) {
+  TinyModel model(tiny_mistral_config());
+  model.tensors["model.embed_tokens.weight"].values[300 * model.config.hidden_size] = NAN;
+  const std::vector<Token> spoilt(kPageTokens, 300);
+  const std::vector<Token> tokens = Random(5).tokens(300, 300);
   const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true);
-  const Logits whole = run(*backend, make_step({{tokens, pages, 0, 140}}));
-  for (const int count : {3, 6, 20, 70}) {
-    std::vector<Piece> pieces;
-    for (int position = 140 - count; position < 140; ++position) {
-      pieces.push_back({tokens, pages, position, position + 1});
-    }
-    EXPECT_TRUE(std::ranges::equal(run(*backend, make_step(pieces)), std::span(whole).last(count)))
-        << count;
+  ASSERT_TRUE(std::isnan(run(*backend, make_step({{spoilt, {0}, 0, kPageTokens}}))[0][0]));
+  const Logits whole = run_in_steps(*backend, tokens, {150});
+
+  for (const auto& [first, end] : {std::pair{148, 149}, {180, 200}, {299, 300}, {277, 300}}) {
+    std::vector<int32_t> pages = page_run(1, 19);
+    std::fill_n(pages.begin(), (first + 1 - model.config.window(0)) / kPageTokens, 0);
+    EXPECT_TRUE(std::ranges::equal(run(*backend, make_step({{tokens, pages, first, end}})),
+                                   std::span(whole).subspan(first, end - first)))
+        << first;
   }
 }
 

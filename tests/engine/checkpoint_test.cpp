@@ -1,6 +1,7 @@
 #include "engine/checkpoint/checkpoint.h"
 
 #include <cmath>
+#include <utility>
 
 #include "engine/backend/capacity.h"
 #include "engine/model/rope.h"
@@ -22,12 +23,10 @@ void expect_refusal(const TinyModel& model, ErrorCode code, const std::string& m
               fails_with(code, message));
 }
 
-using Files = DeviceTest;
-
-TEST_P(Files, EveryFileTypeAndAlignmentGivesTheSameBits) {
-  TinyModel model;
+void expect_same_bits_from_every_file(const ModelConfig& config, const std::string& device) {
+  TinyModel model(config);
   for (const char* dtype : {"bf16", "f16"}) {
-    const EngineOptions options{.device = GetParam(), .dtype = dtype, .kv_tokens = 16};
+    const EngineOptions options{.device = device, .dtype = dtype, .kv_tokens = 16};
     const std::vector<float> expected = logprobs_of(model.save(), options);
     for (const auto& [stored, padding] :
          {std::pair{Dtype::bf16, 1}, {Dtype::f16, 2}, {Dtype::f32, 3}}) {
@@ -37,7 +36,17 @@ TEST_P(Files, EveryFileTypeAndAlignmentGivesTheSameBits) {
   }
 }
 
+using Files = DeviceTest;
+
+TEST_P(Files, EveryFileTypeAndAlignmentGivesTheSameBits) {
+  expect_same_bits_from_every_file(tiny_config(), GetParam());
+}
+
 CRIA_ON_BOTH_DEVICES(Files);
+
+TEST(Checkpoint, TransposedWeightsOfEveryTypeAndAlignmentGiveTheSameBits) {
+  expect_same_bits_from_every_file(tiny_gpt2_config(), "cpu");
+}
 
 TEST(Checkpoint, AutoKeepsSixteenBitFilesAndNarrowsF32ToF16IfItFits) {
   TinyModel model;
@@ -51,6 +60,86 @@ TEST(Checkpoint, AutoKeepsSixteenBitFilesAndNarrowsF32ToF16IfItFits) {
   EXPECT_EQ(chosen(Dtype::f32), Dtype::bf16);
   EXPECT_THAT([&] { choose_dtype(open_checkpoint(model.folder.path()), "f16"); },
               fails_with(ErrorCode::invalid_option, "use bf16"));
+}
+
+TEST(Checkpoint, AWeightBeyondF16IsFoundInATransposedMatrix) {
+  for (const size_t index : {0, 200, 128 * 384 - 1}) {
+    TinyModel model(tiny_gpt2_config());
+    EXPECT_EQ(choose_dtype(model.checkpoint(), "auto"), Dtype::f16);
+    model.tensors["transformer.h.1.attn.c_attn.weight"].values.at(index) = 70000;
+    EXPECT_EQ(choose_dtype(model.checkpoint(), "auto"), Dtype::bf16) << index;
+  }
+}
+
+TEST(Checkpoint, EveryWeightOfEveryFamilyIsCountedOnce) {
+  for (const ModelConfig& config :
+       {tiny_mistral_config(), tiny_qwen3_config(), tiny_gpt2_config()}) {
+    TinyModel model(config);
+    size_t weights = 0;
+    for (const auto& entry : model.tensors) weights += entry.second.values.size();
+    const ModelInfo info = Engine(model.save(), {.device = "cpu"}).info();
+    EXPECT_EQ(info.parameters, static_cast<int64_t>(weights));
+    EXPECT_EQ(info.architecture, config.architecture);
+  }
+}
+
+TEST(Checkpoint, Gpt2LoadsWithMaskBuffersWithoutItsPrefixAndFromEitherTiedHalf) {
+  TinyModel model(tiny_gpt2_config());
+  const std::vector<float> expected = logprobs_of(model.save(), {.device = "cpu"});
+  model.tensors["transformer.h.0.attn.bias"] = {2, 2, {1, 0, 1, 1}};
+  model.tensors["transformer.h.0.attn.masked_bias"] = {0, 1, {-1e4}};
+  EXPECT_EQ(logprobs_of(model.save(), {.device = "cpu"}), expected);
+
+  for (const auto& [name, tensor] : std::exchange(model.tensors, {})) {
+    model.tensors[name.substr(name.find('.') + 1)] = tensor;
+  }
+  EXPECT_EQ(logprobs_of(model.save(), {.device = "cpu"}), expected);
+  model.tensors["lm_head.weight"] = model.tensors.extract("wte.weight").mapped();
+  EXPECT_EQ(logprobs_of(model.save(), {.device = "cpu"}), expected);
+
+  model.tensors["h.1.crossattention.c_attn.bias"] = {0, 1, {0}};
+  model.save();
+  expect_refusal(model, ErrorCode::unsupported, "h.1.crossattention.c_attn.bias");
+}
+
+TEST(Checkpoint, LearnedPositionsAreAHardLimit) {
+  ModelConfig config = tiny_gpt2_config();
+  config.max_context = 20;
+  TinyModel model(config);
+  Engine engine(model.save(), {.device = "cpu"});
+  const Choice choice = engine.generate(greedy("Hello", 100)).choices[0];
+  EXPECT_EQ(choice.tokens.size(), 15U);
+  EXPECT_EQ(choice.finish_reason, FinishReason::length);
+  EXPECT_THAT([&] { engine.generate(greedy(std::string(21, 'a'), 0)); },
+              fails_with(ErrorCode::invalid_request, "20"));
+  EXPECT_THAT([&] { return Engine(model.folder.path(), {.device = "cpu", .max_context = 21}); },
+              fails_with(ErrorCode::invalid_option, "max_context"));
+}
+
+TEST(Checkpoint, YarnStretchesTheContextAndNeverShortensIt) {
+  TinyModel model(tiny_qwen3_config());
+  model.save();
+  for (const auto& [factor, context] : {std::pair{"16", 2048}, {"2", 512}, {"1e30", 1 << 24}}) {
+    model.patch("config.json", std::string(R"({"rope_scaling": {"factor": )") + factor + "}}");
+    EXPECT_EQ(read_model_config(model.folder.path()).max_context, context);
+  }
+}
+
+TEST(Checkpoint, OnlyWhatTheIndexNamesIsRead) {
+  TinyModel model;
+  const std::vector<float> expected = logprobs_of(model.save(), {.device = "cpu"});
+  fs::remove(model.folder.path() / "model.safetensors");
+  model.folder.write("consolidated.safetensors", "not read");
+  std::string index = R"({"weight_map": {"model.norm.weight": "b.safetensors")";
+  model.folder.write("b.safetensors", model.safetensors(Dtype::bf16));
+  // This shard's own final norm is stale, and its RoPE frequencies are not weights.
+  model.tensors["model.norm.weight"].values[0] += 1;
+  model.tensors["model.layers.0.self_attn.rotary_emb.inv_freq"] = {0, 1, {1}};
+  model.folder.write("a.safetensors", model.safetensors(Dtype::bf16));
+  model.tensors.erase("model.norm.weight");
+  for (const auto& entry : model.tensors) index += ", \"" + entry.first + R"(": "a.safetensors")";
+  model.folder.write("model.safetensors.index.json", index + "}}");
+  EXPECT_EQ(logprobs_of(model.folder.path(), {.device = "cpu"}), expected);
 }
 
 TEST(Checkpoint, ATiedPairIsHeldOnceWhicheverHalfIsStored) {
@@ -130,12 +219,16 @@ TEST(Checkpoint, DamagedWeightsAreNamed) {
 TEST(Checkpoint, WhatIsUnsupportedOrContradictoryIsNamed) {
   TinyModel model;
   const std::tuple<const char*, ErrorCode, const char*> cases[] = {
-      {R"({"model_type": "mamba"})", ErrorCode::unsupported, "mamba"},
+      {R"({"model_type": "mamba"})", ErrorCode::unsupported,
+       "\"mamba\" is not supported; cria runs llama, mistral, ministral, qwen2, qwen3, gpt2"},
       {R"({"architectures": ["LlamaForSequenceClassification"]})", ErrorCode::unsupported,
        "Sequence"},
       {R"({"quantization_config": {"bits": 4}})", ErrorCode::unsupported, "quantised"},
       {R"({"hidden_act": "gelu"})", ErrorCode::unsupported, "gelu"},
-      {R"({"attention_bias": true})", ErrorCode::unsupported, "attention_bias"},
+      {R"({"attention_bias": true})", ErrorCode::invalid_checkpoint, "q_proj.bias"},
+      {R"({"model_type": "qwen3"})", ErrorCode::invalid_checkpoint, "q_norm.weight"},
+      {R"({"rope_parameters": {"partial_rotary_factor": 0.5}})", ErrorCode::unsupported, "partial"},
+      {R"({"rope_parameters": {"full_attention": {}}})", ErrorCode::unsupported, "type of layer"},
       {R"({"head_dim": 96})", ErrorCode::unsupported, "head size 96"},
       {R"({"hidden_size": 73})", ErrorCode::unsupported, "multiple of 8"},
       {R"({"rope_scaling": {"rope_type": "dynamic"}})", ErrorCode::unsupported, "dynamic"},
@@ -150,6 +243,36 @@ TEST(Checkpoint, WhatIsUnsupportedOrContradictoryIsNamed) {
     model.save();
     model.patch("config.json", patch);
     expect_refusal(model, code, message);
+  }
+}
+
+TEST(Checkpoint, WhatAFamilyCannotRunIsNamed) {
+  TinyModel qwen(tiny_qwen3_config());
+  TinyModel gpt2(tiny_gpt2_config());
+  constexpr ErrorCode kUnsupported = ErrorCode::unsupported;
+  constexpr ErrorCode kInvalid = ErrorCode::invalid_checkpoint;
+  const std::tuple<TinyModel*, const char*, ErrorCode, const char*> cases[] = {
+      {&qwen, R"({"attention_bias": false})", kUnsupported, "k_proj.bias"},
+      {&qwen, R"({"model_type": "llama"})", kUnsupported, "k_norm.weight"},
+      {&qwen, R"({"layer_types": ["full_attention", "conv"]})", kUnsupported, "conv"},
+      {&qwen, R"({"layer_types": ["full_attention"]})", kInvalid, "1 entries for 2 layers"},
+      {&qwen, R"({"use_sliding_window": false})", kInvalid, "the window is turned off"},
+      {&qwen, R"({"sliding_window": -1})", kInvalid, "sliding_window must be"},
+      {&qwen, R"({"rope_theta": 1})", kInvalid, "rope_theta above 1"},
+      {&qwen, R"({"rope_scaling": {"beta_fast": -1}})", kInvalid, "beta_fast"},
+      {&gpt2, R"({"activation_function": "gelu"})", kUnsupported, "only gelu_new"},
+      {&gpt2, R"({"scale_attn_weights": false})", kUnsupported, "scale_attn_weights"},
+      {&gpt2, R"({"scale_attn_by_inverse_layer_idx": true})", kUnsupported, "inverse_layer_idx"},
+      {&gpt2, R"({"add_cross_attention": true})", kUnsupported, "add_cross_attention"},
+      {&gpt2, R"({"architectures": ["GPT2ForTokenClassification"]})", kUnsupported, "LMHeadModel"},
+      {&gpt2, R"({"n_head": 4})", kUnsupported, "head size 32"},
+      {&gpt2, R"({"n_head": 3})", kInvalid, "not a multiple of n_head"},
+      {&gpt2, R"({"n_inner": null})", kInvalid, "implies [128, 512]"},
+      {&gpt2, R"({"n_positions": 1024})", kInvalid, "wpe.weight has shape [512, 128]"}};
+  for (const auto& [model, patch, code, message] : cases) {
+    model->save();
+    model->patch("config.json", patch);
+    expect_refusal(*model, code, message);
   }
 }
 

@@ -7,6 +7,8 @@
 
 #include "cria/engine.h"
 #include "cria/hub.h"
+#include "engine/checkpoint/model_config.h"
+#include "engine/model/rope.h"
 #include "tests/support/devices.h"
 #include "tests/support/temp_folder.h"
 
@@ -90,30 +92,80 @@ void expect_parity(Engine& engine, const std::string& file, const Tolerance& tol
   EXPECT_LT(total / scored, tolerance.mean_logprob);
 }
 
-using Parity = DeviceTest;
+class Parity : public DeviceTest {
+ protected:
+  static void expect_tiny_parity(const std::string& name) {
+    Engine engine(parity_data() / name, {.device = GetParam(), .kv_tokens = 512});
+    EXPECT_EQ(engine.info().dtype, "f16");
+    expect_parity(engine, name + ".json", {.mean_logprob = 0.005, .near_tie = 0.01});
+  }
 
-TEST_P(Parity, TinyLlamaMatchesTransformers) {
-  Engine engine(parity_data() / "tiny_llama", {.device = GetParam(), .kv_tokens = 512});
-  EXPECT_EQ(engine.info().dtype, "f16");
-  expect_parity(engine, "tiny_llama.json", {.mean_logprob = 0.005, .near_tie = 0.01});
-}
+  static void expect_real_parity(std::string_view model, const std::string& file,
+                                 const Tolerance& tolerance) {
+    std::filesystem::path folder;
+    try {
+      folder = hub::resolve(model);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::download || is_set("CRIA_REQUIRE_MODEL")) throw;
+      GTEST_SKIP() << error.what();
+    }
+    Engine engine(folder, {.device = GetParam(), .kv_tokens = 1024});
+    expect_parity(engine, file, tolerance);
+  }
+
+  /// Most of the error comes from rounding the f32 weights to f16.
+  static void expect_gpt2_parity(std::string_view model, const std::string& file) {
+    if (!is_set("CRIA_SLOW_TESTS") || simulated()) GTEST_SKIP() << "a slow test, with a download";
+    expect_real_parity(model, file, {.mean_logprob = 0.015, .near_tie = on_cuda() ? 0.1 : 0.01});
+  }
+};
+
+// make_expected.py says what each tiny model has.
+TEST_P(Parity, TinyLlamaMatchesTransformers) { expect_tiny_parity("tiny_llama"); }
+TEST_P(Parity, TinyLlamaWithBiasesMatchesTransformers) { expect_tiny_parity("tiny_llama_biases"); }
+TEST_P(Parity, TinyMistralMatchesTransformers) { expect_tiny_parity("tiny_mistral"); }
+TEST_P(Parity, TinyQwen2MatchesTransformers) { expect_tiny_parity("tiny_qwen2"); }
+TEST_P(Parity, TinyQwen3MatchesTransformers) { expect_tiny_parity("tiny_qwen3"); }
+TEST_P(Parity, TinyGpt2MatchesTransformers) { expect_tiny_parity("tiny_gpt2"); }
 
 TEST_P(Parity, DefaultModelMatchesTransformers) {
   if (simulated() && !is_set("CRIA_SLOW_TESTS")) GTEST_SKIP() << "simulated, it takes minutes";
-  std::filesystem::path folder;
-  try {
-    folder = hub::resolve(hub::kDefaultModel);
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::download || is_set("CRIA_REQUIRE_MODEL")) throw;
-    GTEST_SKIP() << error.what();
-  }
-  Engine engine(folder, {.device = GetParam(), .kv_tokens = 1024});
   // The GPU rounds each matmul's input to bf16; the CPU rounds only its cache, to f16.
-  expect_parity(engine, "default_model.json",
-                {.mean_logprob = 0.03, .near_tie = on_cuda() ? 0.1 : 0.01});
+  expect_real_parity(hub::kDefaultModel, "default_model.json",
+                     {.mean_logprob = 0.03, .near_tie = on_cuda() ? 0.1 : 0.01});
+}
+
+TEST_P(Parity, RealGpt2MatchesTransformers) {
+  expect_gpt2_parity("openai-community/gpt2", "gpt2.json");
+}
+
+TEST_P(Parity, RealDistilGpt2MatchesTransformers) {
+  expect_gpt2_parity("distilbert/distilgpt2", "distilgpt2.json");
 }
 
 CRIA_ON_BOTH_DEVICES(Parity);
+
+TEST(ConfigParity, HeadsWindowsAndRopeAreWhatTransformersBuilds) {
+  const Json cases = Json::parse(read_file(parity_data() / "configs.json"))["cases"];
+  ASSERT_FALSE(cases.empty());
+  const TempFolder folder;
+  for (const Json& expected : cases) {
+    SCOPED_TRACE(expected["config"].dump());
+    folder.write("config.json", expected["config"].dump());
+    const ModelConfig config = read_model_config(folder.path());
+    EXPECT_EQ(config.attention.kv_heads, expected["kv_heads"].get<int>());
+    for (int layer = 0; layer < config.layers; ++layer) {
+      EXPECT_EQ(config.window(layer), expected["windows"][layer].get<int>());
+    }
+    EXPECT_NEAR(config.rope.attention_factor, expected["attention_factor"].get<double>(), 1e-12);
+    const std::vector<float> frequencies = rope_frequencies(config.rope, config.attention.head_dim);
+    ASSERT_EQ(frequencies.size(), expected["frequencies"].size());
+    for (size_t i = 0; i < frequencies.size(); ++i) {
+      // transformers works them out in fp32.
+      EXPECT_NEAR(frequencies[i] / expected["frequencies"][i].get<double>(), 1, 2e-6) << i;
+    }
+  }
+}
 
 }  // namespace
 }  // namespace cria::testing

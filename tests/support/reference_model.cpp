@@ -1,8 +1,12 @@
 #include "tests/support/reference_model.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numbers>
 #include <numeric>
+
+#include "engine/model/rope.h"
 
 namespace cria::testing {
 namespace {
@@ -16,77 +20,160 @@ Doubles rounded(Doubles x, Rounding dtype) {
   return x;
 }
 
-Doubles multiply(const Stored& matrix, const Doubles& input, Rounding dtype) {
-  const Doubles x = rounded(input, dtype);
-  Doubles y(matrix.rows);
-  for (size_t row = 0; row < y.size(); ++row) {
-    y[row] = std::inner_product(x.begin(), x.end(), &matrix.values[row * x.size()], 0.0);
-  }
-  return y;
-}
-
-Doubles normalise(Doubles x, const Stored& gain, double epsilon) {
-  const double mean_square = std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / gain.columns;
-  for (size_t i = 0; i < x.size(); ++i) x[i] *= gain.values[i] / std::sqrt(mean_square + epsilon);
-  return x;
-}
-
-void add_to(Doubles& sum, const Doubles& terms) {
+void add_to(Doubles& sum, const auto& terms) {
   for (size_t i = 0; i < sum.size(); ++i) sum[i] += terms[i];
 }
 
-Doubles head_of(const Doubles& all, int head, int size) {
-  return {all.begin() + head * size, all.begin() + (head + 1) * size};
+Doubles part_of(const auto& all, size_t index, size_t size) {
+  return {all.begin() + index * size, all.begin() + (index + 1) * size};
 }
 
-Doubles rotate(Doubles head, size_t position, double theta) {
-  const size_t half = head.size() / 2;
-  for (size_t i = 0; i < half; ++i) {
-    const double angle = static_cast<double>(position) / std::pow(theta, 1.0 * i / half);
-    const double low = head[i];
-    head[i] = low * std::cos(angle) - head[half + i] * std::sin(angle);
-    head[half + i] = head[half + i] * std::cos(angle) + low * std::sin(angle);
+/// Reads the tensors by their names in transformers, and as they are stored.
+class Reference {
+ public:
+  Reference(const TinyModel& model, Rounding dtype)
+      : model_(model),
+        config_(model.config),
+        dtype_(dtype),
+        gpt2_(config_.architecture == "gpt2"),
+        frequencies_(rope_frequencies(config_.rope, config_.attention.head_dim)) {}
+
+  [[nodiscard]] Doubles embed(Token token, size_t position) const {
+    Doubles state = part_of(embedding().values, token, config_.hidden_size);
+    if (gpt2_) {
+      add_to(state, part_of(tensor("transformer.wpe.weight").values, position, state.size()));
+    }
+    return state;
   }
-  return head;
-}
 
-void run_layer(const TinyModel& model, int layer, Rounding dtype, std::vector<Doubles>& states) {
-  const auto weight = [&](const std::string& name) -> const Stored& {
-    return model.tensors.at("model.layers." + std::to_string(layer) + "." + name + ".weight");
-  };
-  const ModelConfig& config = model.config;
-  const auto [heads, kv_heads, size] = config.attention;
-  std::vector<std::vector<Doubles>> keys(kv_heads);
-  std::vector<std::vector<Doubles>> values(kv_heads);
+  void run_layer(int layer, std::vector<Doubles>& states) const {
+    const std::string at = (gpt2_ ? "transformer.h." : "model.layers.") + std::to_string(layer);
+    const auto [heads, kv_heads, size] = config_.attention;
+    std::vector<std::vector<Doubles>> keys(kv_heads);
+    std::vector<std::vector<Doubles>> values(kv_heads);
 
-  for (size_t position = 0; position < states.size(); ++position) {
-    Doubles& state = states[position];
-    Doubles x = normalise(state, weight("input_layernorm"), config.norm_epsilon);
-    const Doubles q = multiply(weight("self_attn.q_proj"), x, dtype);
-    const Doubles k = multiply(weight("self_attn.k_proj"), x, dtype);
-    const Doubles v = multiply(weight("self_attn.v_proj"), x, dtype);
-    for (int head = 0; head < kv_heads; ++head) {
-      keys[head].push_back(
-          rounded(rotate(head_of(k, head, size), position, config.rope.theta), dtype));
-      values[head].push_back(rounded(head_of(v, head, size), dtype));
+    for (size_t position = 0; position < states.size(); ++position) {
+      Doubles& state = states[position];
+      const auto [q, k, v] = project_qkv(at, state);
+      for (int head = 0; head < kv_heads; ++head) {
+        keys[head].push_back(place(at + ".self_attn.k_norm", part_of(k, head, size), position));
+        values[head].push_back(rounded(part_of(v, head, size), dtype_));
+      }
+      const size_t window = config_.window(layer);
+      const size_t visible = window == 0 ? position + 1 : std::min(window, position + 1);
+      Doubles attended;
+      for (int head = 0; head < heads; ++head) {
+        const int shared = head / (heads / kv_heads);
+        const Doubles out = reference_attention(
+            place(at + ".self_attn.q_norm", part_of(q, head, size), position),
+            std::span(keys[shared]).last(visible), std::span(values[shared]).last(visible));
+        attended.insert(attended.end(), out.begin(), out.end());
+      }
+      add_to(state, linear(at + (gpt2_ ? ".attn.c_proj" : ".self_attn.o_proj"), attended));
+      add_to(state, gpt2_ ? gelu_mlp(at, state) : gated_mlp(at, state));
     }
-    Doubles attended;
-    for (int head = 0; head < heads; ++head) {
-      const int shared = head / (heads / kv_heads);
-      const Doubles out = reference_attention(
-          rounded(rotate(head_of(q, head, size), position, config.rope.theta), dtype), keys[shared],
-          values[shared]);
-      attended.insert(attended.end(), out.begin(), out.end());
-    }
-    add_to(state, multiply(weight("self_attn.o_proj"), attended, dtype));
+  }
 
-    x = normalise(state, weight("post_attention_layernorm"), config.norm_epsilon);
-    const Doubles gate = multiply(weight("mlp.gate_proj"), x, dtype);
-    Doubles up = multiply(weight("mlp.up_proj"), x, dtype);
+  [[nodiscard]] Doubles logits(const Doubles& state) const {
+    return multiply(config_.tied_embeddings ? embedding() : tensor("lm_head.weight"),
+                    normalise(gpt2_ ? "transformer.ln_f" : "model.norm", state), false);
+  }
+
+ private:
+  [[nodiscard]] const Stored& tensor(const std::string& name) const {
+    return model_.tensors.at(name);
+  }
+
+  [[nodiscard]] const Stored& embedding() const {
+    return tensor(gpt2_ ? "transformer.wte.weight" : "model.embed_tokens.weight");
+  }
+
+  [[nodiscard]] Doubles with_bias(const std::string& name, Doubles x) const {
+    if (model_.tensors.contains(name + ".bias")) add_to(x, tensor(name + ".bias").values);
+    return x;
+  }
+
+  [[nodiscard]] Doubles multiply(const Stored& matrix, const Doubles& input,
+                                 bool inputs_first) const {
+    const Doubles x = rounded(input, dtype_);
+    Doubles y(matrix.values.size() / x.size());
+    for (size_t out = 0; out < y.size(); ++out) {
+      for (size_t in = 0; in < x.size(); ++in) {
+        y[out] += x[in] * matrix.values[inputs_first ? in * y.size() + out : out * x.size() + in];
+      }
+    }
+    return y;
+  }
+
+  [[nodiscard]] Doubles linear(const std::string& name, const Doubles& x) const {
+    return with_bias(name, multiply(tensor(name + ".weight"), x, /*inputs_first=*/gpt2_));
+  }
+
+  [[nodiscard]] Doubles normalise(const std::string& name, Doubles x) const {
+    const Stored& gain = tensor(name + ".weight");
+    const double mean = gpt2_ ? std::reduce(x.begin(), x.end()) / gain.columns : 0;
+    for (double& value : x) value -= mean;
+    const double mean_square =
+        std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / gain.columns;
+    for (size_t i = 0; i < x.size(); ++i) {
+      x[i] *= gain.values[i] / std::sqrt(mean_square + config_.norm_epsilon);
+    }
+    return with_bias(name, x);
+  }
+
+  [[nodiscard]] std::array<Doubles, 3> project_qkv(const std::string& at,
+                                                   const Doubles& state) const {
+    if (gpt2_) {
+      const Doubles all = linear(at + ".attn.c_attn", normalise(at + ".ln_1", state));
+      const size_t size = state.size();
+      return {part_of(all, 0, size), part_of(all, 1, size), part_of(all, 2, size)};
+    }
+    const Doubles x = normalise(at + ".input_layernorm", state);
+    return {linear(at + ".self_attn.q_proj", x), linear(at + ".self_attn.k_proj", x),
+            linear(at + ".self_attn.v_proj", x)};
+  }
+
+  /// A head of queries or keys as attention meets it.
+  [[nodiscard]] Doubles place(const std::string& norm, Doubles head, size_t position) const {
+    if (gpt2_) return rounded(head, dtype_);
+    if (config_.head_norms) head = normalise(norm, head);
+    const size_t half = head.size() / 2;
+    for (size_t i = 0; i < half; ++i) {
+      // Scaled frequencies are the engine's, which the parity tests hold to transformers'.
+      const double frequency = config_.rope.scaling == RopeConfig::Scaling::none
+                                   ? 1 / std::pow(config_.rope.theta, 1.0 * i / half)
+                                   : frequencies_[i];
+      const double cosine = config_.rope.attention_factor * std::cos(frequency * position);
+      const double sine = config_.rope.attention_factor * std::sin(frequency * position);
+      const double low = head[i];
+      head[i] = low * cosine - head[half + i] * sine;
+      head[half + i] = head[half + i] * cosine + low * sine;
+    }
+    return rounded(head, dtype_);
+  }
+
+  [[nodiscard]] Doubles gated_mlp(const std::string& at, const Doubles& state) const {
+    const Doubles x = normalise(at + ".post_attention_layernorm", state);
+    const Doubles gate = linear(at + ".mlp.gate_proj", x);
+    Doubles up = linear(at + ".mlp.up_proj", x);
     for (size_t i = 0; i < up.size(); ++i) up[i] *= gate[i] / (1 + std::exp(-gate[i]));
-    add_to(state, multiply(weight("mlp.down_proj"), up, dtype));
+    return linear(at + ".mlp.down_proj", up);
   }
-}
+
+  [[nodiscard]] Doubles gelu_mlp(const std::string& at, const Doubles& state) const {
+    Doubles up = linear(at + ".mlp.c_fc", normalise(at + ".ln_2", state));
+    for (double& x : up) {
+      x *= (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    }
+    return linear(at + ".mlp.c_proj", up);
+  }
+
+  const TinyModel& model_;
+  const ModelConfig& config_;
+  Rounding dtype_;
+  bool gpt2_;
+  std::vector<float> frequencies_;
+};
 
 }  // namespace
 
@@ -116,20 +203,11 @@ Doubles reference_attention(const Doubles& query, std::span<const Doubles> keys,
 
 std::vector<Doubles> reference_logits(const TinyModel& model, std::span<const Token> tokens,
                                       std::optional<Dtype> inputs) {
-  const ModelConfig& config = model.config;
-  const Stored& embedding = model.tensors.at("model.embed_tokens.weight");
+  const Reference reference(model, inputs);
   std::vector<Doubles> states;
-  for (const Token token : tokens) {
-    const auto row = embedding.values.begin() + token * config.hidden_size;
-    states.emplace_back(row, row + config.hidden_size);
-  }
-  for (int layer = 0; layer < config.layers; ++layer) run_layer(model, layer, inputs, states);
-
-  const Stored& head = config.tied_embeddings ? embedding : model.tensors.at("lm_head.weight");
-  for (Doubles& state : states) {
-    state = multiply(
-        head, normalise(state, model.tensors.at("model.norm.weight"), config.norm_epsilon), inputs);
-  }
+  for (const Token token : tokens) states.push_back(reference.embed(token, states.size()));
+  for (int layer = 0; layer < model.config.layers; ++layer) reference.run_layer(layer, states);
+  for (Doubles& state : states) state = reference.logits(state);
   return states;
 }
 

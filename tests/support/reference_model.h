@@ -14,7 +14,7 @@ using Doubles = std::vector<double>;
 Doubles reference_attention(const Doubles& query, std::span<const Doubles> keys,
                             std::span<const Doubles> values);
 
-/// The logits after each token: the plain Llama forward pass, in float64 and with no cache.
+/// The logits after each token: the plain forward pass, in float64 and with no cache.
 /// A 16-bit `inputs` rounds the operands of every product to it, which shows what that alone costs.
 std::vector<Doubles> reference_logits(const TinyModel& model, std::span<const Token> tokens,
                                       std::optional<Dtype> inputs = std::nullopt);

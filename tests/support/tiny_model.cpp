@@ -41,6 +41,52 @@ std::string tokenizer_json(int size) {
   return file.dump();
 }
 
+std::string config_json(const ModelConfig& config) {
+  Json json = {{"model_type", config.architecture},
+               {"vocab_size", config.vocab_size},
+               {"tie_word_embeddings", config.tied_embeddings},
+               {"eos_token_id", TinyModel::kEos}};
+  if (config.architecture == "gpt2") {
+    json["n_embd"] = config.hidden_size;
+    json["n_inner"] = config.intermediate_size;
+    json["n_layer"] = config.layers;
+    json["n_head"] = config.attention.heads;
+    json["n_positions"] = config.max_context;
+    json["layer_norm_epsilon"] = config.norm_epsilon;
+    return json.dump();
+  }
+  json["hidden_size"] = config.hidden_size;
+  json["intermediate_size"] = config.intermediate_size;
+  json["num_hidden_layers"] = config.layers;
+  json["num_attention_heads"] = config.attention.heads;
+  json["num_key_value_heads"] = config.attention.kv_heads;
+  json["head_dim"] = config.attention.head_dim;
+  json["max_position_embeddings"] = config.max_context;
+  json["rms_norm_eps"] = config.norm_epsilon;
+  json["rope_theta"] = config.rope.theta;
+  json["attention_bias"] = config.output_bias;
+  json["mlp_bias"] = config.mlp_bias;
+  if (config.rope.scaling == RopeConfig::Scaling::yarn) {
+    json["rope_scaling"] = {{"type", "yarn"},
+                            {"factor", config.rope.factor},
+                            {"original_max_position_embeddings", config.rope.original_context},
+                            {"attention_factor", config.rope.attention_factor}};
+  }
+  for (const int window : config.windows) {
+    json["layer_types"].push_back(window > 0 ? "sliding_attention" : "full_attention");
+    if (window > 0) json.update({{"use_sliding_window", true}, {"sliding_window", window}});
+  }
+  return json.dump();
+}
+
+Tensor tensor_of(const TinyModel::Stored& stored) {
+  const auto values = std::make_shared<std::vector<float>>(stored.values);
+  return {{values, reinterpret_cast<const std::byte*>(values->data())},
+          Dtype::f32,
+          std::max(stored.rows, 1),
+          stored.columns};
+}
+
 }  // namespace
 
 ModelConfig tiny_config() {
@@ -53,27 +99,54 @@ ModelConfig tiny_config() {
           .norm_epsilon = 1e-5F};
 }
 
+ModelConfig tiny_qwen3_config() {
+  ModelConfig config = tiny_config();
+  config.architecture = "qwen3";
+  config.attention = {4, 2, 64};
+  config.rope = {.scaling = RopeConfig::Scaling::yarn,
+                 .factor = 4,
+                 .original_context = 128,
+                 .attention_factor = 1.25};
+  config.head_norms = config.qkv_bias = config.output_bias = true;
+  config.windows = {37, 0};
+  return config;
+}
+
+ModelConfig tiny_mistral_config() {
+  ModelConfig config = tiny_config();
+  config.architecture = "mistral";
+  config.attention = {1, 1, 128};
+  config.windows = {133, 133};
+  return config;
+}
+
+ModelConfig tiny_gpt2_config() {
+  ModelConfig config = tiny_config();
+  config.architecture = "gpt2";
+  config.hidden_size = 128;
+  config.attention = {2, 2, 64};
+  config.norm = ModelConfig::Norm::layer;
+  config.activation = ModelConfig::Activation::gelu;
+  config.tied_embeddings = config.learned_positions = true;
+  config.qkv_bias = config.output_bias = config.mlp_bias = true;
+  return config;
+}
+
 TinyModel::TinyModel(const ModelConfig& shape) : config(shape), tokenizer_size(shape.vocab_size) {
   Random random(7);
   assemble_checkpoint(config, [&](const std::string& name, int rows, int columns) {
     // Large enough that attention and the logits are far from flat.
     const float deviation = 1.5F / std::sqrt(static_cast<float>(columns));
     tensors[name] = {rows, columns,
-                     rows == 0 ? random.values(columns, 0.2F, 1)
+                     rows == 0 ? random.values(columns, 0.2F, name.ends_with("bias") ? 0 : 1)
                                : random.values(static_cast<size_t>(rows) * columns, deviation)};
-    return Tensor();
+    return tensor_of(tensors[name]);
   });
 }
 
 Checkpoint TinyModel::checkpoint() const {
-  Checkpoint built =
-      assemble_checkpoint(config, [&](const std::string& name, int rows, int columns) {
-        const auto values = std::make_shared<std::vector<float>>(tensors.at(name).values);
-        return Tensor{{values, reinterpret_cast<const std::byte*>(values->data())},
-                      Dtype::f32,
-                      std::max(rows, 1),
-                      columns};
-      });
+  Checkpoint built = assemble_checkpoint(
+      config, [&](const std::string& name, int, int) { return tensor_of(tensors.at(name)); });
   built.generation.eos_tokens = {kEos};
   return built;
 }
@@ -98,20 +171,7 @@ std::string TinyModel::safetensors(Dtype dtype, int header_padding) const {
 }
 
 const std::filesystem::path& TinyModel::save(Dtype dtype) {
-  folder.write("config.json", Json{{"model_type", "llama"},
-                                   {"vocab_size", config.vocab_size},
-                                   {"hidden_size", config.hidden_size},
-                                   {"intermediate_size", config.intermediate_size},
-                                   {"num_hidden_layers", config.layers},
-                                   {"num_attention_heads", config.attention.heads},
-                                   {"num_key_value_heads", config.attention.kv_heads},
-                                   {"head_dim", config.attention.head_dim},
-                                   {"max_position_embeddings", config.max_context},
-                                   {"rms_norm_eps", config.norm_epsilon},
-                                   {"rope_theta", config.rope.theta},
-                                   {"tie_word_embeddings", config.tied_embeddings},
-                                   {"eos_token_id", kEos}}
-                                  .dump());
+  folder.write("config.json", config_json(config));
   folder.write("model.safetensors", safetensors(dtype));
   folder.write("tokenizer.json", tokenizer_json(tokenizer_size));
   return folder.path();

@@ -11,6 +11,11 @@ namespace cria::testing {
 
 /// No size is a multiple of any tile.
 ModelConfig tiny_config();
+/// A Qwen3 with all that it can have: biases, head norms, yarn, and a window on its first layer.
+ModelConfig tiny_qwen3_config();
+/// A Mistral whose window is wider than the GPU's chunks of keys.
+ModelConfig tiny_mistral_config();
+ModelConfig tiny_gpt2_config();
 
 /// A model with random weights that every dtype holds exactly. Ids 0 to 255 are the bytes, the
 /// next is EOS, and the rest read "<257>" and so on.

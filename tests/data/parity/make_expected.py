@@ -1,10 +1,13 @@
 """Records what transformers gives, in float32, for the parity tests.
 
-Needs torch and transformers. Writes default_model.json, and a tiny random checkpoint with
-tiny_llama.json, beside this file.
+Needs torch and transformers. Writes beside this file: tiny random checkpoints with their expected
+values, those of three real models, and configs.json. Name some of the files to write only those.
 """
 
 import json
+import sys
+import tempfile
+from copy import deepcopy
 from pathlib import Path
 
 import torch
@@ -12,7 +15,11 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 HERE = Path(__file__).parent
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+REAL_MODELS = {
+    "default_model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "gpt2": "openai-community/gpt2",
+    "distilgpt2": "distilbert/distilgpt2",
+}
 PROMPTS = [
     "Once upon a time,",
     "The capital of France is",
@@ -29,11 +36,114 @@ PROMPTS = [
     "twice, folded it, and climbed the steps as usual. When he reached the top, he",
 ]
 
+# Each byte is a token. With its continuation, the long prompt crosses two chunks of 128 keys.
+TINY_PROMPTS = [PROMPTS[0], PROMPTS[-1][:290]]
+TINY_NEW_TOKENS = 24
+TINY = {
+    "vocab_size": 256,
+    "hidden_size": 40,
+    "intermediate_size": 56,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+    "head_dim": 64,
+    "max_position_embeddings": 512,
+}
+ORIGINAL = "original_max_position_embeddings"
+LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+YARN = {"rope_type": "yarn", "factor": 4.0, ORIGINAL: 128}
+SLIDING, FULL = "sliding_attention", "full_attention"
 
-def record(model, prompt_ids, new_tokens):
+TINY_MODELS = {
+    "tiny_llama": {
+        **TINY,
+        "model_type": "llama",
+        "head_dim": 128,
+        "rope_parameters": {**LLAMA3, "rope_theta": 5000.0, ORIGINAL: 64},
+    },
+    "tiny_llama_biases": {
+        **TINY,
+        "model_type": "llama",
+        "attention_bias": True,
+        "mlp_bias": True,
+        "rope_parameters": {"rope_type": "linear", "factor": 4.0},
+    },
+    # The window is wider than a chunk, and the last queries leave the first chunk out.
+    "tiny_mistral": {**TINY, "model_type": "mistral", "sliding_window": 150},
+    # The short prompt outgrows the window while decoding. The vocabulary is padded.
+    "tiny_qwen2": {
+        **TINY,
+        "model_type": "qwen2",
+        "vocab_size": 288,
+        "use_sliding_window": True,
+        "sliding_window": 27,
+        "max_window_layers": 1,
+    },
+    "tiny_qwen3": {
+        **TINY,
+        "model_type": "qwen3",
+        "head_dim": 128,
+        "tie_word_embeddings": True,
+        "use_sliding_window": True,
+        "sliding_window": 45,
+        "layer_types": [SLIDING, FULL],
+        "rope_parameters": YARN,
+    },
+    # The long prompt and its continuation fill the context.
+    "tiny_gpt2": {
+        "model_type": "gpt2",
+        "vocab_size": 256,
+        "n_embd": 64,
+        "n_inner": 56,
+        "n_layer": 2,
+        "n_head": 1,
+        "n_positions": len(TINY_PROMPTS[-1]) + TINY_NEW_TOKENS,
+        "bos_token_id": 1,
+        "eos_token_id": 2,
+    },
+}
+
+# Each is a config.json, once the sizes are added.
+SIZES = {"vocab_size": 8, "hidden_size": 64, "intermediate_size": 8, "num_hidden_layers": 3}
+WIDE = {"num_attention_heads": 64, "head_dim": 64}
+CONFIGS = [
+    {"model_type": "llama", "num_attention_heads": 1, "head_dim": None, "sliding_window": 9},
+    {"model_type": "llama", **WIDE, "rope_theta": 5e5, "rope_scaling": {**LLAMA3, ORIGINAL: 512}},
+    {"model_type": "llama", **WIDE, "rope_scaling": LLAMA3, "max_position_embeddings": 4096},
+    {"model_type": "llama", **WIDE, "rope_theta": 50, "rope_parameters": {"rope_theta": 7e4}},
+    {"model_type": "llama", **WIDE, "rope_scaling": {}, "rope_parameters": YARN},
+    {"model_type": "llama", **WIDE, "rope_scaling": {"type": "linear", "factor": 2.0}},
+    {"model_type": "llama", **WIDE, "rope_scaling": YARN, ORIGINAL: 512},
+    {"model_type": "mistral", **WIDE},
+    {"model_type": "mistral", **WIDE, "sliding_window": None, "rope_theta": 1e6},
+    {"model_type": "mistral", **WIDE, "sliding_window": 9, "layer_types": [FULL, SLIDING, FULL]},
+    {"model_type": "ministral", **WIDE, "sliding_window": 9},
+    {"model_type": "qwen2", **WIDE, "sliding_window": 9, "max_window_layers": 0},
+    {"model_type": "qwen2", **WIDE, "use_sliding_window": True, "max_window_layers": 2},
+    {"model_type": "qwen2", **WIDE, "use_sliding_window": True, "num_key_value_heads": None},
+    {"model_type": "qwen3", "num_attention_heads": 32, "rope_scaling": None},
+    *(
+        {"model_type": "qwen2", **WIDE, "rope_theta": 1e6, "rope_scaling": {"type": "yarn", **yarn}}
+        for yarn in [
+            {"factor": 4.0, ORIGINAL: 32768},
+            {"factor": None, ORIGINAL: 4096},
+            {"factor": 0.5},
+            {"factor": 8.0, "truncate": False, "beta_fast": 16, "beta_slow": 2},
+            {"factor": 8.0, "truncate": False, "beta_fast": 4, "beta_slow": 4},
+            {"factor": 8.0, "attention_factor": 1.5, "mscale": 1.0, "mscale_all_dim": 0.7},
+            {"factor": 8.0, "mscale": 1.0, "mscale_all_dim": 0.7},
+            {"factor": 8.0, "mscale": 0.7, "mscale_all_dim": 0},
+        ]
+    ),
+]
+
+
+def record(model, prompt_ids, new_tokens, known_ids=None):
     """Greedy decoding past EOS, with each step's runner-up so that a near tie can be told."""
     ids = torch.tensor([prompt_ids])
-    logprobs = model(ids).logits[0].float().log_softmax(-1)
+    cache = transformers.DynamicCache(config=model.config)
+    output = model(ids, cache=cache)
+    logprobs = output.logits[0].float().log_softmax(-1)
     case = {
         "prompt_ids": prompt_ids,
         "prompt_logprobs": [round(logprobs[i, t].item(), 5) for i, t in enumerate(prompt_ids[1:])],
@@ -42,13 +152,14 @@ def record(model, prompt_ids, new_tokens):
         "runners_up": [],
         "margins": [],
     }
-    for _ in range(new_tokens):
-        best = model(ids).logits[0, -1].log_softmax(-1).topk(2)
+    for step in range(new_tokens):
+        best = output.logits[0, -1].log_softmax(-1)[:known_ids].topk(2)
         case["tokens"].append(best.indices[0].item())
         case["logprobs"].append(round(best.values[0].item(), 5))
         case["runners_up"].append(best.indices[1].item())
         case["margins"].append(round((best.values[0] - best.values[1]).item(), 5))
-        ids = torch.cat([ids, best.indices[:1, None]], dim=1)
+        if step + 1 < new_tokens:
+            output = model(best.indices[:1, None], cache=cache)
     return case
 
 
@@ -57,13 +168,14 @@ def write(name, cases):
         json.dumps(case, ensure_ascii=False, separators=(",", ":")) for case in cases
     )
     version = transformers.__version__
-    (HERE / name).write_text(f'{{"transformers":"{version}","cases":[\n{lines}\n]}}\n')
+    (HERE / f"{name}.json").write_text(f'{{"transformers":"{version}","cases":[\n{lines}\n]}}\n')
 
 
-def record_default_model():
-    tokenizer = transformers.AutoTokenizer.from_pretrained(DEFAULT_MODEL)
-    model = transformers.AutoModelForCausalLM.from_pretrained(DEFAULT_MODEL, dtype=torch.float32)
-    rounded = transformers.AutoModelForCausalLM.from_pretrained(DEFAULT_MODEL, dtype=torch.bfloat16)
+def record_real_model(name):
+    source = REAL_MODELS[name]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    model = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
+    rounded = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=torch.bfloat16)
     cases = []
     for prompt in PROMPTS:
         case = {"prompt": prompt, **record(model, tokenizer(prompt).input_ids, 64)}
@@ -71,37 +183,19 @@ def record_default_model():
         errors = torch.tensor(in_bf16) - torch.tensor(case["prompt_logprobs"])
         case["bf16_error"] = round(errors.abs().mean().item(), 5)
         cases.append({**case, "text": tokenizer.decode(case["tokens"], skip_special_tokens=True)})
-    write("default_model.json", cases)
+    write(name, cases)
 
 
-def record_tiny_llama():
-    """What the default model lacks: heads of 128, Llama 3 RoPE, an untied head, f16, shards."""
+def record_tiny_model(name):
     torch.manual_seed(0)
-    config = transformers.LlamaConfig(
-        vocab_size=256,
-        hidden_size=40,
-        intermediate_size=56,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        num_key_value_heads=1,
-        head_dim=128,
-        max_position_embeddings=512,
-        initializer_range=0.2,
-        rope_parameters={
-            "rope_type": "llama3",
-            "rope_theta": 5000.0,
-            "factor": 8.0,
-            "low_freq_factor": 1.0,
-            "high_freq_factor": 4.0,
-            "original_max_position_embeddings": 64,
-        },
-    )
-    model = transformers.LlamaForCausalLM(config)
-    for name, weight in model.named_parameters():
-        if "norm" in name:
-            weight.normal_(1, 0.2)
-    folder = HERE / "tiny_llama"
-    model.half().save_pretrained(folder, max_shard_size="120KB")
+    config = transformers.AutoConfig.for_model(**deepcopy(TINY_MODELS[name]), initializer_range=0.2)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    # Left at 0 and 1, biases and gains could be dropped unnoticed.
+    for key, weight in model.named_parameters():
+        if weight.dim() == 1:
+            weight.normal_(0 if key.endswith("bias") else 1, 0.2)
+    folder = HERE / name
+    model.half().save_pretrained(folder, max_shard_size="120KB" if name == "tiny_llama" else "1GB")
 
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({piece: i for i, piece in enumerate(alphabet)}, []))
@@ -110,12 +204,40 @@ def record_tiny_llama():
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
 
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    prompts = [PROMPTS[0], PROMPTS[-1][:200]]
-    cases = [{"prompt": text, **record(model, tokenizer.encode(text).ids, 24)} for text in prompts]
-    write("tiny_llama.json", cases)
+    cases = [
+        {
+            "prompt": text,
+            **record(model, tokenizer.encode(text).ids, TINY_NEW_TOKENS, len(alphabet)),
+        }
+        for text in TINY_PROMPTS
+    ]
+    write(name, cases)
+
+
+def record_config(stated):
+    """What a model that transformers builds from this config.json really uses."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "config.json").write_text(json.dumps(stated))
+        config = transformers.AutoConfig.from_pretrained(folder)
+    model = transformers.AutoModel.from_config(config)
+    attentions = [layer.self_attn for layer in model.layers]
+    # Mistral alone keeps its window in the config, not in the layers.
+    holders = [config] * len(attentions) if config.model_type == "mistral" else attentions
+    return {
+        "config": stated,
+        "kv_heads": attentions[0].k_proj.out_features // attentions[0].head_dim,
+        "windows": [getattr(holder, "sliding_window", None) or 0 for holder in holders],
+        "attention_factor": model.rotary_emb.attention_scaling,
+        "frequencies": [float(f"{value:.7g}") for value in model.rotary_emb.inv_freq.tolist()],
+    }
 
 
 if __name__ == "__main__":
-    with torch.no_grad():
-        record_tiny_llama()
-        record_default_model()
+    torch.set_grad_enabled(False)
+    for name in sys.argv[1:] or [*TINY_MODELS, *REAL_MODELS, "configs"]:
+        if name == "configs":
+            write(name, [record_config({**SIZES, **stated}) for stated in CONFIGS])
+        elif name in TINY_MODELS:
+            record_tiny_model(name)
+        else:
+            record_real_model(name)
