@@ -54,15 +54,17 @@ if(CRIA_HAS_CUDA)
   add_library(cria_cuda_resources STATIC backend/cuda/resources.cpp backend/cuda/step_packer.cpp)
   target_link_libraries(cria_cuda_resources PUBLIC cria_cuda_kernels cria_headers)
 
+  add_library(cria_cuda_blas STATIC backend/cuda/blas.cpp)
+  target_link_libraries(cria_cuda_blas PUBLIC cria_cuda_resources CUDA::cublas)
+
   add_library(cria_cuda MODULE
-    backend/cuda/blas.cpp
     backend/cuda/cuda_backend.cpp
     backend/cuda/module.cpp
     backend/cuda/operations.cpp
     backend/cuda/weights.cpp
     backend/cuda/workspace.cpp)
   target_link_libraries(cria_cuda PRIVATE
-    cria_common cria_cuda_resources CUDA::cublas ${CMAKE_DL_LIBS})
+    cria_common cria_cuda_blas ${CMAKE_DL_LIBS})
   target_link_options(cria_cuda PRIVATE LINKER:--no-undefined)
 
   add_library(cria_cuda_probe MODULE backend/cuda/probe_module.cpp)

@@ -14,6 +14,10 @@ target_compile_options(cria_cpu_kernels PRIVATE -ffp-contract=off)
 target_compile_definitions(cria_cpu_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSSE3)")
 
+# The benchmark reads the settings' names even where it cannot try them.
+add_library(cria_cuda_tuning STATIC cuda/tuning.cpp)
+target_link_libraries(cria_cuda_tuning PRIVATE fmt::fmt)
+
 if(CRIA_HAS_CUDA)
   add_library(cria_cuda_kernels STATIC
     cuda/attention_decode.cu
@@ -25,14 +29,14 @@ if(CRIA_HAS_CUDA)
     cuda/matmul.cu
     cuda/matmul_narrow.cu
     cuda/matmul_wide.cu
+    cuda/norm.cu
     cuda/queue.cu
-    cuda/rms_norm.cu
     cuda/sampler.cpp
     cuda/sampler_cut.cu
     cuda/sampler_draw.cu
     cuda/sampler_finish.cu
     cuda/sampler_scan.cu)
-  target_link_libraries(cria_cuda_kernels PUBLIC CUDA::cudart)
+  target_link_libraries(cria_cuda_kernels PUBLIC CUDA::cudart cria_cuda_tuning)
   # With CRIA_WERROR, a kernel that spills registers or uses local memory fails the build.
   target_compile_options(cria_cuda_kernels PRIVATE
     $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warn-on-local-memory-usage>)

@@ -8,6 +8,7 @@
 
 #include "engine/backend/step.h"
 #include "engine/checkpoint/checkpoint.h"
+#include "engine/model/trial.h"
 
 namespace cria {
 
@@ -88,6 +89,9 @@ class Backend {
   /// Copies a row of the last step to the host, for diagnostics. That step must not overlap, and
   /// must have been collected.
   [[nodiscard]] virtual RowInspection inspect(int row) = 0;
+
+  /// For benchmarks: how later steps are to run. No step may be in flight.
+  virtual void set_trial(const Trial& trial) = 0;
 };
 
 /// The N of "cuda:N", or 0 for "cuda". Throws `Error` for any other name.

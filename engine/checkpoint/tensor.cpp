@@ -72,9 +72,11 @@ void convert(const Tensor& tensor, size_t first, Dtype dtype, std::span<Bits16> 
                  [&](size_t i, float value) { out[i] = narrow(value, dtype); });
 }
 
-std::vector<float> to_floats(const Tensor& tensor) {
-  std::vector<float> out(tensor.size());
-  visit_elements(tensor, 0, out.size(), [&](size_t i, float value) { out[i] = value; });
+std::vector<float> to_floats(std::initializer_list<const Tensor*> parts) {
+  std::vector<float> out;
+  for (const Tensor* part : parts) {
+    visit_elements(*part, 0, part->size(), [&](size_t, float value) { out.push_back(value); });
+  }
   return out;
 }
 

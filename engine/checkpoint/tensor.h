@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <span>
 #include <vector>
@@ -35,7 +36,8 @@ Tensor row_major(const Tensor& tensor);
 /// Fills `out` with the elements from `first` on, as the 16-bit `dtype`.
 void convert(const Tensor& tensor, size_t first, Dtype dtype, std::span<Bits16> out);
 
-std::vector<float> to_floats(const Tensor& tensor);
+/// The parts, one after another.
+std::vector<float> to_floats(std::initializer_list<const Tensor*> parts);
 
 /// Whether no finite element is beyond f16's range.
 bool fits_f16(const Tensor& tensor);

@@ -19,13 +19,13 @@ namespace cria::cuda {
 inline constexpr int kChunkKeys = 128;
 inline constexpr int kChunkPages = kChunkKeys / kPageTokens;
 inline constexpr int kPrefillRows = 128;
+inline constexpr int kNoWindow = 1 << 30;
 
 /// One chunk of the keys of a sequence that has a single query token.
 struct DecodeChunk {
-  int32_t token = 0;  ///< The query's row in the step.
-  int32_t keys = 0;
-  int32_t first_chunk = 0;  ///< Where the sequence's chunks start in the list.
-  int32_t chunk_count = 0;
+  int32_t token = 0;        ///< The query's row in the step.
+  int32_t length = 0;       ///< The sequence's keys, in all its chunks.
+  int32_t first_chunk = 0;  ///< Where those start in the list.
   int32_t pages[kChunkPages] = {};
 };
 
@@ -51,6 +51,7 @@ struct AttentionArguments {
   Dtype dtype = Dtype::bf16;
   const Bits16* queries = nullptr;  ///< [tokens][heads][head_dim]
   Bits16* out = nullptr;            ///< Likewise.
+  int window = kNoWindow;           ///< A query sees this many keys, its own included.
 };
 
 struct DecodeWork {

@@ -4,6 +4,7 @@
 // works on 16 query rows; a lane holds rows lane / 4 ("upper") and lane / 4 + 8 ("lower").
 // Arithmetic is spelt out wherever the compiler could otherwise fuse it in one kernel only.
 
+#include <limits>
 #include <numbers>
 #include <type_traits>
 
@@ -21,13 +22,16 @@ template <int Threads>
 struct WarpPages {
   static constexpr int kCount = kChunkPages * kWarpSize / Threads;
 
-  int keys;  ///< In the whole chunk.
+  // The keys that are wanted, counted from the start of the chunk.
+  int begin;
+  int end;
   int ids[kCount];
 
-  __device__ WarpPages(const int32_t* pages, int key_count) : keys(key_count) {
+  __device__ WarpPages(const int32_t* pages, int first_wanted, int key_count)
+      : begin(first_wanted), end(key_count) {
 #pragma unroll
     for (int turn = 0; turn < kCount; ++turn) {
-      ids[turn] = first_key(turn) < keys ? pages[first_key(turn) / kPageTokens] : 0;
+      ids[turn] = first_key(turn) < end ? pages[first_key(turn) / kPageTokens] : 0;
     }
   }
 
@@ -46,7 +50,7 @@ struct ChunkBuffer {
   /// Swizzled, so that one piece of 8 neighbouring rows covers all banks.
   __device__ static int index(int key, int piece) { return key * kRowPieces + (piece ^ (key % 8)); }
 
-  /// The block starts copying. Past the last key it writes zeros: the cache holds
+  /// The block starts copying. For a key that is not wanted it writes zeros: the cache holds
   /// anything there, and 0 times NaN is NaN.
   template <int Threads>
   __device__ void fetch(const Bits16* cache, const HeadShape& shape, int kv_head,
@@ -59,7 +63,8 @@ struct ChunkBuffer {
       for (int first = 0; first < kPageTokens * kRowPieces; first += kWarpSize) {
         const int i = first + lane_id();
         const int key = pages.first_key(turn) + i / kRowPieces;
-        copy_async(&pieces[index(key, i % kRowPieces)], from + i, key < pages.keys);
+        copy_async(&pieces[index(key, i % kRowPieces)], from + i,
+                   key >= pages.begin && key < pages.end);
       }
     }
     commit_copies();
@@ -101,14 +106,19 @@ __device__ void score(const uint4* queries, const ChunkBuffer<HeadDim>& keys, in
   }
 }
 
-/// Hides all but the first `visible` keys of the chunk (x for the upper row, y for the lower).
+/// Hides all but the `window` keys before `ends`, which count from the chunk's start (x for the
+/// upper row, y for the lower).
 template <int Tiles>
-__device__ void mask(Tile (&scores)[Tiles], int first_tile, int2 visible) {
+__device__ void mask(Tile (&scores)[Tiles], int first_tile, int2 ends, unsigned window) {
+  // A key after the query wraps round to a great age.
+  const auto hidden = [&](int key, int end) {
+    return static_cast<unsigned>(end - 1 - key) >= window;
+  };
   const auto hide = [&](float4& values, int key) {
-    if (key >= visible.x) values.x = -INFINITY;
-    if (key + 1 >= visible.x) values.y = -INFINITY;
-    if (key >= visible.y) values.z = -INFINITY;
-    if (key + 1 >= visible.y) values.w = -INFINITY;
+    if (hidden(key, ends.x)) values.x = -INFINITY;
+    if (hidden(key + 1, ends.x)) values.y = -INFINITY;
+    if (hidden(key, ends.y)) values.z = -INFINITY;
+    if (hidden(key + 1, ends.y)) values.w = -INFINITY;
   };
 #pragma unroll
   for (int tile = 0; tile < Tiles; ++tile) {
@@ -182,7 +192,6 @@ __device__ Tile weigh_values(const uint4 (&weights)[kKeyTiles], const ChunkBuffe
 template <int HeadDim>
 class RunningSoftmax {
  public:
-  /// The first chunk must have a visible key.
   __device__ void add_chunk(float chunk_peak, float chunk_total) {
     const float peak = fmaxf(peak_, chunk_peak);
     old_share_ = weight_of<HeadDim>(peak_, peak);
@@ -203,7 +212,7 @@ class RunningSoftmax {
   }
 
  private:
-  float peak_ = -INFINITY;
+  float peak_ = std::numeric_limits<float>::lowest();  // finite, so that no share is NaN
   float total_ = 0;
   float old_share_ = 0;
   float new_share_ = 0;

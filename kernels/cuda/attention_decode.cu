@@ -29,15 +29,25 @@ struct Task {
   int chunk_index;
   int kv_head;
   int token;
-  int first_chunk;
+  int first_chunk;  ///< Of those that the query sees.
   int chunk_count;
   WarpPages<kThreads> pages;
 
-  __device__ static Task at(const DecodeWork& work, int index, int kv_heads) {
+  __device__ static Task at(const AttentionArguments& arguments, const DecodeWork& work,
+                            int index) {
+    const int kv_heads = arguments.cache.shape.kv_heads;
     const DecodeChunk& chunk = work.chunks[index / kv_heads];
-    return {index / kv_heads,  index % kv_heads,  chunk.token,
-            chunk.first_chunk, chunk.chunk_count, {chunk.pages, chunk.keys}};
+    const int hidden = max(chunk.length - arguments.window, 0) / kChunkKeys;
+    const int end = chunk.length - (index / kv_heads - chunk.first_chunk) * kChunkKeys;
+    return {index / kv_heads,
+            index % kv_heads,
+            chunk.token,
+            chunk.first_chunk + hidden,
+            ceil_div(chunk.length, kChunkKeys) - hidden,
+            {chunk.pages, end - arguments.window, end}};
   }
+
+  [[nodiscard]] __device__ bool is_hidden() const { return chunk_index < first_chunk; }
 };
 
 /// The queries of up to 16 heads of the group, from `first_member` on.
@@ -54,15 +64,17 @@ __device__ void load_members(const AttentionArguments& arguments, const Task& ta
 }
 
 template <class T, int HeadDim>
-__device__ void attend_members(const HeadShape& shape, const DecodeWork& work, const Task& task,
-                               int first_member, const uint4* queries, Shared<HeadDim>& shared) {
+__device__ void attend_members(const AttentionArguments& arguments, const DecodeWork& work,
+                               const Task& task, int first_member, const uint4* queries,
+                               Shared<HeadDim>& shared) {
+  const HeadShape& shape = arguments.cache.shape;
   const int group = shape.group();
   const int upper = first_member + lane_id() / 4;
   wait_for_copies<1>();
   __syncthreads();
   Tile scores[kWarpKeyTiles];
   score<T, 1>(queries, shared.keys, warp_id() * kWarpKeyTiles, scores);
-  mask(scores, warp_id() * kWarpKeyTiles, {task.pages.keys, task.pages.keys});
+  mask(scores, warp_id() * kWarpKeyTiles, {task.pages.end, task.pages.end}, arguments.window);
   float2 peaks = row_peaks(scores);
   if (lane_id() % 4 == 0) shared.peaks[warp_id()][lane_id() / 4] = peaks;
   __syncthreads();
@@ -150,27 +162,42 @@ __device__ void merge_chunks(const AttentionArguments& arguments, const DecodeWo
 
 template <class T, int HeadDim>
 __global__ void __launch_bounds__(kThreads, resident_blocks(HeadDim))
-    attend_decode(AttentionArguments arguments, DecodeWork work) {
+    attend_decode(AttentionArguments arguments, DecodeWork work, int prefetches) {
   Shared<HeadDim>& shared = *dynamic_shared<Shared<HeadDim>>();
   const LayerCache& cache = arguments.cache;
   const int kv_heads = cache.shape.kv_heads;
-  // The list comes from the host, so it is safe to read early. A block with no task reads the last.
+  // The list comes from the host, so it is safe to read early.
   const int tasks = *work.count * kv_heads;
   auto index = static_cast<int>(blockIdx.x);
-  Task task = Task::at(work, min(index, tasks - 1), kv_heads);
+  if (index >= tasks) return;
+  Task task = Task::at(arguments, work, index);
+  if (prefetches && !task.is_hidden() && lane_id() < 2) {
+#pragma unroll
+    for (int turn = 0; turn < task.pages.kCount; ++turn) {
+      if (task.pages.first_key(turn) >= task.pages.end) continue;
+      prefetch((lane_id() == 0 ? cache.keys : cache.values) +
+                   cache.shape.page_offset(task.pages.ids[turn], task.kv_head),
+               kPageTokens * HeadDim * 2);
+    }
+  }
   wait_for_previous_kernel();
 
   while (index < tasks) {
+    if (task.is_hidden()) {
+      index += static_cast<int>(gridDim.x);
+      task = Task::at(arguments, work, min(index, tasks - 1));
+      continue;
+    }
     uint4 queries[HeadDim / 16];
     load_members<HeadDim>(arguments, task, 0, queries);
     shared.keys.fetch(cache.keys, cache.shape, task.kv_head, task.pages);
     shared.values.fetch(cache.values, cache.shape, task.kv_head, task.pages);
     index += static_cast<int>(gridDim.x);
-    const Task next = Task::at(work, min(index, tasks - 1), kv_heads);
+    const Task next = Task::at(arguments, work, min(index, tasks - 1));
 
     for (int member = 0; member < cache.shape.group(); member += 16) {
       if (member > 0) load_members<HeadDim>(arguments, task, member, queries);
-      attend_members<T>(cache.shape, work, task, member, queries, shared);
+      attend_members<T>(arguments, work, task, member, queries, shared);
     }
     if (arrives_last(work.counters + task.first_chunk * kv_heads + task.kv_head,
                      task.chunk_count)) {
@@ -185,10 +212,12 @@ __global__ void __launch_bounds__(kThreads, resident_blocks(HeadDim))
 void decode_attention(const Queue& queue, const AttentionArguments& arguments,
                       const DecodeWork& work) {
   with_head_type(arguments, [&]<class T, int HeadDim>(T, std::integral_constant<int, HeadDim>) {
-    const int blocks = std::min(work.most * arguments.cache.shape.kv_heads,
-                                queue.multiprocessors * resident_blocks(HeadDim));
+    const int blocks = std::min(
+        work.most * arguments.cache.shape.kv_heads,
+        queue.multiprocessors * std::min(queue.tuning.attention_blocks, resident_blocks(HeadDim)));
     launch(queue, "run decode attention", attend_decode<T, HeadDim>,
-           {dim3(blocks), kThreads, sizeof(Shared<HeadDim>)}, arguments, work);
+           {dim3(blocks), kThreads, sizeof(Shared<HeadDim>)}, arguments, work,
+           queue.tuning.attention_prefetch);
   });
 }
 

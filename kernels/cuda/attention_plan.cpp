@@ -25,14 +25,14 @@ void AttentionPlan::build(std::span<const SequenceSpan> sequences, std::span<con
     for (int index = 0; index < chunk_count; ++index, table += kChunkPages) {
       DecodeChunk& chunk = chunks[first_chunk + index];
       chunk.token = sequence.first_token;
-      chunk.keys = std::min(kChunkKeys, length - index * kChunkKeys);
+      chunk.length = length;
       chunk.first_chunk = first_chunk;
-      chunk.chunk_count = chunk_count;
+      const int keys = length - index * kChunkKeys;
       // This runs for every chunk of every step, and a copy of constant size is two moves.
-      if (chunk.keys == kChunkKeys) {
+      if (keys >= kChunkKeys) {
         std::memcpy(chunk.pages, table, sizeof chunk.pages);
       } else {
-        std::copy_n(table, ceil_div(chunk.keys, kPageTokens), chunk.pages);
+        std::copy_n(table, ceil_div(keys, kPageTokens), chunk.pages);
       }
     }
   }

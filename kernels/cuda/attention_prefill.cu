@@ -24,7 +24,7 @@ struct Rows {
 
   [[nodiscard]] __device__ int count() const { return sequence.token_count * shape.group(); }
 
-  [[nodiscard]] __device__ int visible_keys(int row) const {
+  [[nodiscard]] __device__ int keys_through(int row) const {
     return sequence.position + min(row, count() - 1) / shape.group() + 1;
   }
 
@@ -89,25 +89,27 @@ __global__ void __launch_bounds__(kThreads, 1)
   const LayerCache& cache = arguments.cache;
   const PrefillTile tile = tiles[blockIdx.x / cache.shape.kv_heads];
   const Rows rows{tile.sequence, cache.shape, static_cast<int>(blockIdx.x) % cache.shape.kv_heads};
-  const int block_keys = rows.visible_keys(tile.first_row + kPrefillRows - 1);
+  const int block_keys = rows.keys_through(tile.first_row + kPrefillRows - 1);
+  const int oldest_key = max(rows.keys_through(tile.first_row) - arguments.window, 0);
   const auto fetch = [&](ChunkBuffer<HeadDim>& buffer, const Bits16* from, int first_key) {
     const int32_t* chunk_pages = pages + tile.sequence.first_page + first_key / kPageTokens;
     buffer.fetch(from, cache.shape, rows.kv_head,
-                 WarpPages<kThreads>(chunk_pages, block_keys - first_key));
+                 WarpPages<kThreads>(chunk_pages, oldest_key - first_key, block_keys - first_key));
   };
-  fetch(shared.keys, cache.keys, 0);
+  const int start = oldest_key / kChunkKeys * kChunkKeys;
+  fetch(shared.keys, cache.keys, start);
 
   const int warp_row = tile.first_row + 16 * warp_id();
   const int row = warp_row + lane_id() / 4;
-  const int warp_keys = warp_row < rows.count() ? rows.visible_keys(warp_row + 15) : 0;
-  const int common_keys = rows.visible_keys(warp_row);
-  const int2 visible = {rows.visible_keys(row), rows.visible_keys(row + 8)};
+  const int warp_keys = warp_row < rows.count() ? rows.keys_through(warp_row + 15) : 0;
+  const int common_keys = rows.keys_through(warp_row);
+  const int2 ends = {rows.keys_through(row), rows.keys_through(row + 8)};
   uint4* queries = &shared.queries[thread_id()];
   load_queries<HeadDim, kThreads>(arguments.queries + rows.offset(row),
                                   arguments.queries + rows.offset(row + 8), queries);
 
   Output<T, HeadDim> output;
-  for (int first_key = 0; first_key < block_keys; first_key += kChunkKeys) {
+  for (int first_key = start; first_key < block_keys; first_key += kChunkKeys) {
     wait_for_copies<0>();
     __syncthreads();  // the keys have arrived, and the last values are done with
     fetch(shared.values, cache.values, first_key);
@@ -116,8 +118,8 @@ __global__ void __launch_bounds__(kThreads, 1)
     if (first_key < warp_keys) {
       Tile scores[kKeyTiles];
       score<T, kThreads>(queries, shared.keys, 0, scores);
-      if (first_key + kChunkKeys > common_keys) {
-        mask(scores, 0, {visible.x - first_key, visible.y - first_key});
+      if (first_key + kChunkKeys > common_keys || first_key < warp_keys - arguments.window) {
+        mask(scores, 0, {ends.x - first_key, ends.y - first_key}, arguments.window);
       }
       peaks = row_peaks(scores);
 #pragma unroll

@@ -29,18 +29,22 @@ __global__ void __launch_bounds__(kThreads) embed_token(EmbedArguments arguments
   const int32_t id = resolve_token(token.input, arguments.slot_tokens);
   if (thread_id() == 0 && token.cache_slot >= 0) arguments.history[token.cache_slot] = id;
 
-  const auto* from =
-      reinterpret_cast<const uint2*>(arguments.table + static_cast<size_t>(id) * arguments.width);
   auto* to = reinterpret_cast<float4*>(arguments.residual + row * arguments.width);
   for (int i = thread_id(); i < arguments.width / 4; i += kThreads) {
-    const uint2 bits = from[i];
-    const float2 low = unpack<T>(bits.x);
-    const float2 high = unpack<T>(bits.y);
-    to[i] = {low.x, low.y, high.x, high.y};
+    const auto quad_of = [&](const Bits16* table, size_t entry) {
+      const uint2 bits = reinterpret_cast<const uint2*>(table + entry * arguments.width)[i];
+      const float2 low = unpack<T>(bits.x);
+      const float2 high = unpack<T>(bits.y);
+      return float4{low.x, low.y, high.x, high.y};
+    };
+    float4 sum = quad_of(arguments.table, id);
+    if (arguments.positions != nullptr) add_to(sum, quad_of(arguments.positions, token.position));
+    to[i] = sum;
   }
   if (thread_id() < arguments.frequency_count) {
-    arguments.rotations[row * arguments.frequency_count + thread_id()] =
-        rotation_at(token.position, arguments.frequencies[thread_id()]);
+    const float2 rotation = rotation_at(token.position, arguments.frequencies[thread_id()]);
+    arguments.rotations[row * arguments.frequency_count + thread_id()] = {
+        rotation.x * arguments.rotation_scale, rotation.y * arguments.rotation_scale};
   }
 }
 

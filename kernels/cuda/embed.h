@@ -16,7 +16,8 @@ struct StepToken {
 };
 
 struct EmbedArguments {
-  const Bits16* table = nullptr;  ///< [vocabulary][width]
+  const Bits16* table = nullptr;      ///< [vocabulary][width]
+  const Bits16* positions = nullptr;  ///< [context][width], or null
   Dtype dtype = Dtype::bf16;
   int width = 0;
   const StepToken* tokens = nullptr;  ///< [token_count]
@@ -24,6 +25,7 @@ struct EmbedArguments {
   const int32_t* slot_tokens = nullptr;
   const float* frequencies = nullptr;  ///< [frequency_count]
   int frequency_count = 0;
+  float rotation_scale = 1;
 
   float* residual = nullptr;    ///< [token_count][width]
   float2* rotations = nullptr;  ///< [token_count][frequency_count] cosine and sine

@@ -22,6 +22,17 @@ struct RowPairs {
   [[nodiscard]] __device__ int low_row(int pair) const { return pair + pair / distance * distance; }
 };
 
+__device__ inline float times_sigmoid(float value, float of) {
+  return __fdividef(value, __fadd_rn(1, __expf(-of)));
+}
+
+/// (1 + tanh(u)) / 2 is sigmoid(2u).
+__device__ inline float gelu(float x) {
+  constexpr float kTwiceRootOfTwoOverPi = 1.5957691216F;
+  const float cubic = fmaf(__fmul_rn(0.044715F, __fmul_rn(x, x)), x, x);
+  return times_sigmoid(x, __fmul_rn(kTwiceRootOfTwoOverPi, cubic));
+}
+
 /// One pair of one token. The constructor only loads, so that a thread can start the loads of
 /// several before it needs any of them.
 class PairWriter {
@@ -32,6 +43,9 @@ class PairWriter {
                         int low_row)
       : token_(token < token_count && low_row < pairs.rows ? token : kNothing), row_(low_row) {
     if (token_ == kNothing) return;
+    if (epilogue.bias != nullptr) {
+      bias_ = {epilogue.bias[row_], epilogue.bias[min(row_ + pairs.distance, pairs.rows - 1)]};
+    }
     if (epilogue.kind == Epilogue::Kind::add) {
       const float* old = epilogue.floats + token * epilogue.stride + row_;
       operand_ = {old[0], row_ + pairs.distance < pairs.rows ? old[pairs.distance] : 0};
@@ -45,9 +59,15 @@ class PairWriter {
   __device__ void write(const Epilogue& epilogue, const RowPairs& pairs, float low,
                         float high) const {
     if (token_ == kNothing) return;
+    low = __fadd_rn(low, bias_.x);
+    high = __fadd_rn(high, bias_.y);
     const size_t offset = token_ * epilogue.stride + row_;
     if (epilogue.kind == Epilogue::Kind::swiglu) {
-      epilogue.halves[offset] = narrow_to<T>(__fdividef(low, __fadd_rn(1, __expf(-low))) * high);
+      epilogue.halves[offset] = narrow_to<T>(times_sigmoid(low, low) * high);
+    } else if (epilogue.kind == Epilogue::Kind::gelu) {
+      epilogue.halves[offset] = narrow_to<T>(gelu(low));
+      if (row_ + pairs.distance >= pairs.rows) return;
+      epilogue.halves[offset + pairs.distance] = narrow_to<T>(gelu(high));
     } else if (epilogue.kind == Epilogue::Kind::qkv) {
       write_qkv<T>(epilogue, pairs.distance, low, high);
     } else {
@@ -82,6 +102,7 @@ class PairWriter {
   int token_ = kNothing;
   int row_ = 0;
   int cache_slot_ = 0;
+  float2 bias_ = {0, 0};
   float2 operand_ = {0, 0};  // the old values, or the cosine and sine
 };
 

@@ -46,13 +46,20 @@ void with_type(Dtype dtype, const Call& call) {
   }
 }
 
-/// Every thread of every kernel calls this before it writes to global memory, returns, or reads
-/// what another kernel wrote. Only then may the next kernel start, so at most two are resident.
-__device__ inline void wait_for_previous_kernel() {
+/// Lets the next kernel start, once every block has called this or ended.
+__device__ inline void admit_next_kernel() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
   asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
+}
+
+/// A thread calls this before it writes to global memory or reads what another kernel wrote. Some
+/// block of every kernel must, so that a kernel's end implies the end of all before it.
+__device__ inline void wait_for_previous_kernel(bool admits_next = true) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  if (admits_next) admit_next_kernel();
 }
 
 /// The block's dynamic shared memory. A kernel that opts in to more than 48 KiB has no other.

@@ -4,8 +4,8 @@ namespace cria::cuda {
 
 void matmul(const Queue& queue, const Matrix& weights, const Bits16* x, int tokens,
             const Epilogue& epilogue, const MatmulWorkspace& workspace) {
-  const MatmulPlan plan(weights, tokens, epilogue);
-  if (tokens <= kNarrowTokens) {
+  const MatmulPlan plan(weights, tokens, epilogue, queue.tuning);
+  if (tokens <= queue.tuning.narrow_tokens) {
     matmul_narrow(queue, plan, x);
   } else {
     matmul_wide(queue, plan, x, workspace);
@@ -14,8 +14,9 @@ void matmul(const Queue& queue, const Matrix& weights, const Bits16* x, int toke
 
 void norm_matmul(const Queue& queue, const Matrix& weights, const NormInput& input, int tokens,
                  const Epilogue& epilogue, const MatmulWorkspace& workspace, Bits16* scratch) {
-  if (try_norm_matmul_narrow(queue, MatmulPlan(weights, tokens, epilogue), input)) return;
-  rms_norm(queue, input, tokens, weights.columns, weights.dtype, scratch);
+  if (try_norm_matmul_narrow(queue, MatmulPlan(weights, tokens, epilogue, queue.tuning), input))
+    return;
+  normalise(queue, input, tokens, weights.columns, weights.dtype, scratch);
   matmul(queue, weights, scratch, tokens, epilogue, workspace);
 }
 

@@ -5,8 +5,8 @@
 #include <cstddef>
 
 #include "kernels/cuda/epilogue.h"
+#include "kernels/cuda/norm.h"
 #include "kernels/cuda/queue.h"
-#include "kernels/cuda/rms_norm.h"
 #include "kernels/dtype.h"
 
 namespace cria::cuda {
@@ -33,7 +33,8 @@ struct MatmulWorkspace {
 void matmul(const Queue& queue, const Matrix& weights, const Bits16* x, int tokens,
             const Epilogue& epilogue, const MatmulWorkspace& workspace);
 
-/// `rms_norm` into `scratch`, then `matmul`, bit for bit; for a few tokens, in one launch.
+/// `normalise` into `scratch`, then `matmul`, bit for bit; an RMS norm of a few tokens takes no
+/// launch of its own.
 void norm_matmul(const Queue& queue, const Matrix& weights, const NormInput& input, int tokens,
                  const Epilogue& epilogue, const MatmulWorkspace& workspace, Bits16* scratch);
 

@@ -13,18 +13,23 @@ namespace {
 
 static_assert(kMatmulWarps == kParts && kMatmulThreads == kNormThreads);
 
-constexpr int kStages = 4;
+constexpr int kMaxStages = 6;
 // Every block repeats a built-in norm, which for more tokens costs more than a launch.
 constexpr int kMaxNormTokens = 4;
 // Half of an sm_90 multiprocessor, so that the next kernel can start beside this one.
 constexpr size_t kMaxSharedBytes = 113 << 10;
 
-struct Shared {
-  uint4 rings[kParts][kStages][kTilePieces];
+struct alignas(128) Shared {
   float4 part_sums[2][kParts][kWarpSize];  // alternate tiles take turns
   float norm_sums[kMaxNormTokens * kNormWarps];
-  // Followed by the normalised tokens, if the norm is built in.
+  // Followed by the warps' rings, and by the normalised tokens if the norm is built in.
 };
+
+using Stage = uint4[kTilePieces];
+
+size_t shared_bytes(const MatmulPlan& plan) {
+  return sizeof(Shared) + sizeof(Stage) * kParts * plan.tuning.narrow_stages;
+}
 
 /// Offset by 64 bytes, so that the two tokens that 8 lanes read lie in different banks.
 __host__ __device__ int staged_stride(int columns) { return round_up(columns, kStepColumns) + 32; }
@@ -32,17 +37,24 @@ __host__ __device__ int staged_stride(int columns) { return round_up(columns, kS
 /// One warp's stream of weights: its part of each of the block's tiles in turn.
 class WeightRing {
  public:
-  __device__ WeightRing(const MatmulPlan& plan, uint4 (*stages)[kTilePieces])
+  __device__ WeightRing(const MatmulPlan& plan, Stage* stages)
       : stages_(stages), begin_(plan.first_step(warp_id())), end_(plan.first_step(warp_id() + 1)) {
     start_tile(plan, static_cast<int>(blockIdx.x));
-    for (int stage = 0; stage < kStages; ++stage) refill(plan);
+    for (int stage = 0; stage < plan.tuning.narrow_stages; ++stage) refill(plan);
+    int step = step_;
+    for (int tile = tile_, left = plan.tuning.prefetch_steps; left > 0 && tile < plan.pairs.tiles();
+         tile += static_cast<int>(gridDim.x)) {
+      prefetch_tile(plan, tile, step, min(step + left, end_));
+      left -= end_ - step;
+      step = begin_;
+    }
   }
 
   [[nodiscard]] __device__ int begin() const { return begin_; }
   [[nodiscard]] __device__ int end() const { return end_; }
 
-  [[nodiscard]] __device__ const uint4* wait_for_oldest() const {
-    wait_for_copies<kStages - 1>();
+  [[nodiscard]] __device__ const uint4* wait_for_oldest(const MatmulPlan& plan) const {
+    wait_for_copies<kMaxStages - 1>(plan.tuning.narrow_stages - 1);
     __syncwarp();
     return stages_[oldest_];
   }
@@ -51,11 +63,11 @@ class WeightRing {
   __device__ void refill(const MatmulPlan& plan) {
     __syncwarp();
     if (tile_ < plan.pairs.tiles() && begin_ < end_) {
-      fetcher_.fetch(plan.weights, step_, stages_[oldest_]);
+      fetcher_.fetch(plan, step_, stages_[oldest_]);
       if (++step_ == end_) start_tile(plan, tile_ + static_cast<int>(gridDim.x));
     }
     commit_copies();
-    oldest_ = (oldest_ + 1) % kStages;
+    if (++oldest_ == plan.tuning.narrow_stages) oldest_ = 0;
   }
 
  private:
@@ -65,7 +77,7 @@ class WeightRing {
     step_ = begin_;
   }
 
-  uint4 (*stages_)[kTilePieces];
+  Stage* stages_;
   int begin_;
   int end_;
   int oldest_ = 0;
@@ -93,10 +105,11 @@ struct Inputs {
 /// `inputs` are those of the part's first step, before and after: they are loaded a step ahead.
 template <class T>
 __device__ float4 sum_part(const MatmulPlan& plan, WeightRing& ring, const Bits16* x, int stride,
-                           Inputs& inputs) {
+                           Inputs& inputs, int& steps_left) {
   float4 sums = {};
   for (int step = ring.begin(); step < ring.end(); ++step) {
-    const uint4* tile = ring.wait_for_oldest();
+    if (steps_left-- == plan.tuning.lead_steps) admit_next_kernel();
+    const uint4* tile = ring.wait_for_oldest(plan);
     const WeightFragment sides[2] = {{tile, 0}, {tile, 1}};
     ring.refill(plan);
     sides[0].multiply<T>(sums, inputs.sides[0]);
@@ -125,12 +138,16 @@ template <class T, int NormTokens>
 __global__ void __launch_bounds__(kMatmulThreads, 2)
     multiply_narrow(const __grid_constant__ MatmulPlan plan, const Bits16* x, NormInput norm) {
   Shared& shared = *dynamic_shared<Shared>();
-  WeightRing ring(plan, shared.rings[warp_id()]);
-  wait_for_previous_kernel();
+  auto* rings = reinterpret_cast<Stage*>(&shared + 1);
+  WeightRing ring(plan, rings + warp_id() * plan.tuning.narrow_stages);
+  int steps_left =
+      (ring.end() - ring.begin()) *
+      ceil_div(plan.pairs.tiles() - static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x));
+  wait_for_previous_kernel(steps_left <= plan.tuning.lead_steps);
 
   int stride = plan.weights.columns;
   if constexpr (NormTokens > 0) {
-    auto* staged = reinterpret_cast<Bits16*>(&shared + 1);
+    auto* staged = reinterpret_cast<Bits16*>(rings + kParts * plan.tuning.narrow_stages);
     stride = staged_stride(stride);
     normalise_rows<T, NormTokens>(norm, 0, plan.tokens, plan.weights.columns, staged, stride,
                                   shared.norm_sums);
@@ -150,7 +167,8 @@ __global__ void __launch_bounds__(kMatmulThreads, 2)
       writers[0] = PairWriter(plan.epilogue, plan.pairs, lane_id() % 4 * 2, plan.tokens, row);
       writers[1] = PairWriter(plan.epilogue, plan.pairs, lane_id() % 4 * 2 + 1, plan.tokens, row);
     }
-    shared.part_sums[turn % 2][warp_id()][lane_id()] = sum_part<T>(plan, ring, x, stride, inputs);
+    shared.part_sums[turn % 2][warp_id()][lane_id()] =
+        sum_part<T>(plan, ring, x, stride, inputs, steps_left);
     __syncthreads();
     if (finishes) {
       const float4 total = add_parts(shared.part_sums[turn % 2], plan.groups);
@@ -162,9 +180,8 @@ __global__ void __launch_bounds__(kMatmulThreads, 2)
 
 template <int NormTokens>
 void launch_narrow(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
-                   const NormInput& norm, size_t shared_bytes) {
-  const Grid grid{dim3(std::min(plan.pairs.tiles(), queue.multiprocessors)), kMatmulThreads,
-                  shared_bytes};
+                   const NormInput& norm, size_t bytes) {
+  const Grid grid{dim3(std::min(plan.pairs.tiles(), queue.multiprocessors)), kMatmulThreads, bytes};
   with_type(plan.weights.dtype, [&]<class T>(T) {
     launch(queue, "run the narrow matmul", multiply_narrow<T, NormTokens>, grid, plan, x, norm);
   });
@@ -173,13 +190,15 @@ void launch_narrow(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
 }  // namespace
 
 void matmul_narrow(const Queue& queue, const MatmulPlan& plan, const Bits16* x) {
-  launch_narrow<0>(queue, plan, x, {}, sizeof(Shared));
+  launch_narrow<0>(queue, plan, x, {}, shared_bytes(plan));
 }
 
 bool try_norm_matmul_narrow(const Queue& queue, const MatmulPlan& plan, const NormInput& input) {
   const size_t bytes =
-      sizeof(Shared) + sizeof(Bits16) * plan.tokens * staged_stride(plan.weights.columns);
-  if (plan.tokens > kMaxNormTokens || bytes > std::min(kMaxSharedBytes, queue.max_shared_bytes)) {
+      shared_bytes(plan) + sizeof(Bits16) * plan.tokens * staged_stride(plan.weights.columns);
+  if (input.shift != nullptr ||
+      plan.tokens > std::min(plan.tuning.norm_tokens, plan.tuning.narrow_tokens) ||
+      bytes > std::min(kMaxSharedBytes, queue.max_shared_bytes)) {
     return false;
   }
   if (plan.tokens == 1) {

@@ -32,9 +32,14 @@ struct MatmulPlan {
   int tokens;
   int groups = 1;
   Epilogue epilogue;
+  Tuning tuning;
 
-  MatmulPlan(const Matrix& matrix, int token_count, const Epilogue& ending)
-      : weights(matrix), pairs(ending, matrix.rows), tokens(token_count), epilogue(ending) {
+  MatmulPlan(const Matrix& matrix, int token_count, const Epilogue& ending, const Tuning& settings)
+      : weights(matrix),
+        pairs(ending, matrix.rows),
+        tokens(token_count),
+        epilogue(ending),
+        tuning(settings) {
     while (groups < kParts && row_blocks() * groups < kEnoughBlocks) groups *= 2;
   }
 
@@ -65,15 +70,15 @@ struct RowFetcher {
   }
 
   /// Past the last column it writes zeros.
-  __device__ void fetch(const Bits16* matrix, int columns, int step, int first_slot,
-                        uint4* to) const {
+  __device__ void fetch(const Bits16* matrix, int columns, int step, int first_slot, uint4* to,
+                        int mode = 0) const {
     const int piece = step * kRowPieces + lane_id() % kRowPieces;
     const bool valid = piece < columns / kPieceElements;
     const uint4* from = reinterpret_cast<const uint4*>(matrix) + (valid ? piece : 0);
     to += piece_index(first_slot, lane_id() % kRowPieces);
 #pragma unroll
     for (int i = 0; i < Rows; ++i)
-      copy_async(to + i * Spacing * kRowPieces, from + first_pieces[i], valid);
+      copy_async_once(to + i * Spacing * kRowPieces, from + first_pieces[i], valid, mode);
   }
 };
 
@@ -89,13 +94,35 @@ class TileFetcher {
     }
   }
 
-  __device__ void fetch(const Matrix& weights, int step, uint4* to) const {
-    rows_.fetch(weights.data, weights.columns, step, lane_id() / kRowPieces, to);
+  __device__ void fetch(const MatmulPlan& plan, int step, uint4* to) const {
+    const auto go = [&](int mode) {
+      rows_.fetch(plan.weights.data, plan.weights.columns, step, lane_id() / kRowPieces, to, mode);
+    };
+    const int mode = plan.tuning.load_mode;
+    if (mode == 0)
+      go(0);
+    else if (mode == 1)
+      go(1);
+    else if (mode == 2)
+      go(2);
+    else
+      go(3);
   }
 
  private:
   RowFetcher<4, 4> rows_;
 };
+
+/// A warp asks the L2 cache for steps `begin` to `end` of a tile.
+__device__ inline void prefetch_tile(const MatmulPlan& plan, int tile, int begin, int end) {
+  const Matrix& weights = plan.weights;
+  const int row =
+      plan.pairs.low_row(8 * tile) + lane_id() % 8 + lane_id() / 8 * plan.pairs.distance;
+  const int columns = min(end * kStepColumns, weights.columns) - begin * kStepColumns;
+  if (lane_id() >= 16 || row >= weights.rows || columns <= 0) return;
+  prefetch(weights.data + static_cast<size_t>(row) * weights.columns + begin * kStepColumns,
+           columns * static_cast<int>(sizeof(Bits16)));
+}
 
 /// The lane's piece of the left or right side of 8 rows: piece lane % 4 of row lane / 4.
 __device__ inline const uint4& own_piece(const uint4* rows, int side) {
@@ -123,13 +150,9 @@ struct WeightFragment {
   }
 };
 
-__device__ inline void add_to(float4& sums, const float4& terms) {
-  sums = {sums.x + terms.x, sums.y + terms.y, sums.z + terms.z, sums.w + terms.w};
-}
-
 /// Up to `kNarrowTokens` tokens.
 void matmul_narrow(const Queue& queue, const MatmulPlan& plan, const Bits16* x);
-/// Returns false, having done nothing, if the normalised tokens do not fit in shared memory.
+/// Returns false, having done nothing, for a LayerNorm or for more tokens than it takes.
 bool try_norm_matmul_narrow(const Queue& queue, const MatmulPlan& plan, const NormInput& input);
 void matmul_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                  const MatmulWorkspace& workspace);

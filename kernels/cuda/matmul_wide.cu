@@ -10,7 +10,7 @@
 namespace cria::cuda {
 namespace {
 
-constexpr int kStages = 4;
+constexpr int kMaxStages = 8;
 // Two blocks' stages fit only in the data-centre chips' shared memory.
 #if __CUDA_ARCH__ == 800 || (__CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1200)
 constexpr int kResidentBlocks = 2;
@@ -32,7 +32,7 @@ struct Stage {
 
 template <int Tokens>
 union Shared {
-  Stage<Tokens> stages[kStages];
+  Stage<Tokens> stages[kMaxStages];
   float products[Tokens][2 * kBlockPairs + 4];  // low rows, then high; padded against conflicts
 };
 
@@ -99,39 +99,44 @@ class InputFetcher {
 
 template <class T, int Tokens>
 __device__ WarpSums<Tokens> sum_group(const MatmulPlan& plan, const Bits16* x, int first_token,
-                                      Stage<Tokens> (&stages)[kStages]) {
+                                      Stage<Tokens>* stages) {
   const int group_parts = kParts / plan.groups;
   const int first_part = static_cast<int>(blockIdx.z) * group_parts;
   const int begin = plan.first_step(first_part);
   const int end = plan.first_step(first_part + group_parts);
-  const auto stage_of = [&](unsigned step) -> Stage<Tokens>& { return stages[step % kStages]; };
+  const int depth = plan.tuning.wide_stages - 1;
   TileFetcher weights;
   weights.start(plan, static_cast<int>(blockIdx.y) * kWideTiles + warp_id());
   const InputFetcher<Tokens> inputs(plan, first_token);
 
-  for (int step = begin; step < min(begin + kStages - 1, end); ++step) {
-    weights.fetch(plan.weights, step, stage_of(step).weights[warp_id()]);
+  for (int step = begin; step < min(begin + depth, end); ++step) {
+    weights.fetch(plan, step, stages[step - begin].weights[warp_id()]);
   }
-  wait_for_previous_kernel();
-  for (int step = begin; step < begin + kStages - 1; ++step) {
-    if (step < end) inputs.fetch(x, plan.weights.columns, step, stage_of(step));
+  prefetch_tile(plan, static_cast<int>(blockIdx.y) * kWideTiles + warp_id(), begin + depth,
+                min(begin + depth + plan.tuning.prefetch_steps, end));
+  wait_for_previous_kernel(end - begin <= plan.tuning.lead_steps);
+  for (int step = begin; step < begin + depth; ++step) {
+    if (step < end) inputs.fetch(x, plan.weights.columns, step, stages[step - begin]);
     commit_copies();
   }
 
+  int oldest = 0;
   WarpSums<Tokens> group;
   for (int part = first_part; part < first_part + group_parts; ++part) {
     WarpSums<Tokens> sums;
     const int part_end = plan.first_step(part + 1);
     for (int step = plan.first_step(part); step < part_end; ++step) {
-      wait_for_copies<kStages - 2>();
+      if (end - step == plan.tuning.lead_steps) admit_next_kernel();
+      wait_for_copies<kMaxStages - 2>(depth - 1);
       __syncthreads();  // this step has arrived, and the previous one's stage is free
-      const int ahead = step + kStages - 1;
-      if (ahead < end) {
-        weights.fetch(plan.weights, ahead, stage_of(ahead).weights[warp_id()]);
-        inputs.fetch(x, plan.weights.columns, ahead, stage_of(ahead));
+      if (step + depth < end) {
+        Stage<Tokens>& free = stages[oldest == 0 ? depth : oldest - 1];
+        weights.fetch(plan, step + depth, free.weights[warp_id()]);
+        inputs.fetch(x, plan.weights.columns, step + depth, free);
       }
       commit_copies();
-      sums.template multiply<T>(stage_of(step));
+      sums.template multiply<T>(stages[oldest]);
+      oldest = oldest == depth ? 0 : oldest + 1;
     }
     group.add(sums);
   }
@@ -218,7 +223,8 @@ void launch_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                       plan.groups);
     with_type(plan.weights.dtype, [&]<class T>(T) {
       launch(queue, "run the wide matmul", multiply_wide<T, Tokens>,
-             {blocks, kMatmulThreads, sizeof(Shared<Tokens>)}, plan, x, first, workspace);
+             {blocks, kMatmulThreads, sizeof(Stage<Tokens>) * plan.tuning.wide_stages}, plan, x,
+             first, workspace);
     });
   }
 }
@@ -228,7 +234,8 @@ void launch_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
 void matmul_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                  const MatmulWorkspace& workspace) {
   if (plan.tokens <= 16) return launch_wide<16>(queue, plan, x, workspace);
-  if (plan.tokens <= 32) return launch_wide<32>(queue, plan, x, workspace);
+  if (plan.tokens <= 32 || (plan.tuning.wide_tokens == 32 && plan.tokens <= 128))
+    return launch_wide<32>(queue, plan, x, workspace);
   launch_wide<64>(queue, plan, x, workspace);
 }
 

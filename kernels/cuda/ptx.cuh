@@ -26,12 +26,50 @@ __device__ inline void copy_async(uint4* to, const void* from, bool valid) {
                : "memory");
 }
 
+__device__ inline void copy_async_once(uint4* to, const void* from, bool valid, int mode) {
+  uint64_t policy = 0;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  if (mode == 0) {
+    copy_async(to, from, valid);
+  } else if (mode == 1) {
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+                 "l"(from), "r"(valid ? 16 : 0)
+                 : "memory");
+  } else if (mode == 2) {
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(
+                     shared_address(to)),
+                 "l"(from), "r"(valid ? 16 : 0), "l"(policy)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::256B [%0], [%1], 16, %2, %3;" ::"r"(
+                     shared_address(to)),
+                 "l"(from), "r"(valid ? 16 : 0), "l"(policy)
+                 : "memory");
+  }
+}
+
+/// Starts bringing a multiple of 16 bytes into the L2 cache. Does nothing before sm_90.
+__device__ inline void prefetch([[maybe_unused]] const void* from, [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+#endif
+}
+
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 /// Waits until at most `Pending` of this thread's committed groups are unfinished.
 template <int Pending>
 __device__ void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+/// Likewise, for a count that is known only at run time.
+template <int Most>
+__device__ void wait_for_copies(int pending) {
+  if constexpr (Most > 0) {
+    if (pending < Most) return wait_for_copies<Most - 1>(pending);
+  }
+  wait_for_copies<Most>();
 }
 
 /// Four 8 by 8 matrices; lane i gives the address of row i % 8 of matrix i / 8.
@@ -71,6 +109,10 @@ __device__ void mma(float4& sums, const uint4& a, uint32_t b_low, uint32_t b_hig
         : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
   }
+}
+
+__device__ inline void add_to(float4& sums, const float4& terms) {
+  sums = {sums.x + terms.x, sums.y + terms.y, sums.z + terms.z, sums.w + terms.w};
 }
 
 /// Rounds two values to T; `low` comes first in memory.

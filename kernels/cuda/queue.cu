@@ -28,9 +28,13 @@ Queue make_queue(cudaStream_t stream) {
   cudaFuncAttributes code{};
   check(cudaFuncGetAttributes(&code, probe),
         "load kernels for this GPU (is it in CMAKE_CUDA_ARCHITECTURES?)");
-  return {stream, device_attribute(cudaDevAttrMultiProcessorCount),
-          static_cast<size_t>(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
-          code.ptxVersion >= 90 && !chaining_switched_off()};
+  Queue queue{stream,
+              device_attribute(cudaDevAttrMultiProcessorCount),
+              static_cast<size_t>(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
+              code.ptxVersion >= 90 && !chaining_switched_off(),
+              {}};
+  if (const char* settings = std::getenv("CRIA_CUDA_TUNING")) queue.tuning.set(settings);
+  return queue;
 }
 
 }  // namespace cria::cuda

@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "kernels/cuda/tuning.h"
+
 namespace cria::cuda {
 
 /// A CUDA or cuBLAS call that failed.
@@ -34,9 +36,10 @@ struct Queue {
   size_t max_shared_bytes = 0;
   /// Programmatic dependent launch: a kernel may start, and fetch weights, before the last ends.
   bool chained = false;
+  Tuning tuning;
 
   [[nodiscard]] Queue unchained() const {
-    return {stream, multiprocessors, max_shared_bytes, false};
+    return {stream, multiprocessors, max_shared_bytes, false, tuning};
   }
 };
 

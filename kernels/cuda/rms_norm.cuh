@@ -1,7 +1,7 @@
 #pragma once
 
+#include "kernels/cuda/norm.h"
 #include "kernels/cuda/ptx.cuh"
-#include "kernels/cuda/rms_norm.h"
 #include "kernels/cuda/warp.cuh"
 
 namespace cria::cuda {
@@ -19,9 +19,7 @@ __device__ void normalise_rows(const NormInput& input, int first, int count, int
   const float4* rows[MaxRows];
 #pragma unroll
   for (int row = 0; row < MaxRows; ++row) {
-    const int index = first + min(row, count - 1);
-    const size_t source = input.rows != nullptr ? input.rows[index] : index;
-    rows[row] = reinterpret_cast<const float4*>(input.residual + source * width);
+    rows[row] = input.row(first + min(row, count - 1), width);
   }
 
   float squares[MaxRows] = {};

@@ -61,6 +61,10 @@ double largest_error(const AttentionCase& problem, const std::vector<float>& out
         const int kv_row = slot * shape.kv_heads + head / shape.group();
         keys.push_back(slice(problem.keys, kv_row, shape.head_dim));
         values.push_back(slice(problem.values, kv_row, shape.head_dim));
+        if (problem.window > 0 && position >= problem.window) {
+          keys.erase(keys.begin());
+          values.erase(values.begin());
+        }
         if (position < sequence.position) continue;
 
         const int row = (sequence.first_token + position - sequence.position) * shape.heads + head;
@@ -79,21 +83,22 @@ double largest_error(const AttentionCase& problem, const std::vector<float>& out
 struct Variant {
   HeadShape shape;
   Dtype dtype;
+  int window = 0;
 };
 
-// Groups of 3, 4, 1 and 19, and each head size in each type.
-constexpr Variant kVariants[] = {{{6, 2, 64}, Dtype::bf16},
-                                 {{4, 1, 128}, Dtype::f16},
-                                 {{2, 2, 128}, Dtype::bf16},
-                                 {{19, 1, 64}, Dtype::f16}};
+// Groups of 3, 4, 1 and 19, each head size in each type, and windows within and over a chunk.
+constexpr Variant kVariants[] = {{{6, 2, 64}, Dtype::bf16},     {{4, 1, 128}, Dtype::f16},
+                                 {{2, 2, 128}, Dtype::bf16},    {{19, 1, 64}, Dtype::f16},
+                                 {{1, 1, 64}, Dtype::bf16, 11}, {{2, 1, 128}, Dtype::f16, 129}};
 
 using Attention = KernelTest;
 
 TEST_P(Attention, EqualsFloat64OnARaggedBatch) {
   with_each_rig([](KernelRig& rig) {
-    for (const auto& [shape, dtype] : kVariants) {
-      const AttentionCase problem = random_case(
+    for (const auto& [shape, dtype, window] : kVariants) {
+      AttentionCase problem = random_case(
           shape, dtype, {{0, 1}, {0, 45}, {127, 1}, {128, 1}, {1200, 1}, {250, 11}, {15, 2}});
+      problem.window = window;
       // The GPU rounds the weights and then the result, each by half a step of values below 4.
       const double step = dtype == Dtype::f16 ? 0x1p-9 : 0x1p-6;
       EXPECT_LT(largest_error(problem, rig.attention(problem)), on_cuda() ? step : 5e-5)
@@ -104,9 +109,10 @@ TEST_P(Attention, EqualsFloat64OnARaggedBatch) {
 
 TEST_P(Attention, DecodeGivesTheSameBitsAsPrefill) {
   with_each_rig([](KernelRig& rig) {
-    for (const auto& [shape, dtype] : kVariants) {
+    for (const auto& [shape, dtype, window] : kVariants) {
       const int length = shape.heads > 16 ? 140 : 270;
       AttentionCase problem = random_case(shape, dtype, {{0, length}});
+      problem.window = window;
       const std::vector<float> whole = rig.attention(problem);
 
       problem.sequences = {{20, 90, 20, 0}};

@@ -33,7 +33,7 @@ class CpuRig final : public KernelRig {
     std::vector<float> out(problem.queries.size());
     cpu::attention(pool_, tasks,
                    {cache, problem.pages.data(), problem.queries.data(),
-                    static_cast<size_t>(shape.q_width()), out.data()});
+                    static_cast<size_t>(shape.q_width()), out.data(), problem.window});
     return out;
   }
 

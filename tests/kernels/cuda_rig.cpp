@@ -43,7 +43,8 @@ class CudaRig final : public KernelRig {
          memory.upload(paged(problem.values, problem))},
         problem.dtype,
         memory.upload(narrow_all(problem.queries, problem.dtype)),
-        memory.allocate_zeroed<Bits16>(problem.queries.size())};
+        memory.allocate_zeroed<Bits16>(problem.queries.size()),
+        problem.window > 0 ? problem.window : cuda::kNoWindow};
 
     cuda::AttentionPlan plan;
     plan.build(problem.sequences, problem.pages, shape.group(), INT32_MAX);

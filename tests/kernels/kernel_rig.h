@@ -29,6 +29,7 @@ struct AttentionCase {
   std::vector<float> queries;  ///< [tokens][heads][head_dim]
   std::vector<SequenceSpan> sequences;
   std::vector<int32_t> pages;
+  int window = 0;
 };
 
 class KernelRig {

@@ -3,6 +3,7 @@
 #include "engine/backend/cuda/sampler_buffers.h"
 #include "kernels/cuda/sampler_full_sort.h"
 #include "tools/bench/cpu_sampler_rig.h"
+#include "tools/bench/cuda_clock.h"
 
 namespace cria::bench {
 namespace {
@@ -63,19 +64,7 @@ class CudaSamplerRig final : public SamplerRig {
       sample_on_host();
       return seconds_each(iterations, [&] { sample_on_host(); });
     }
-    const cuda::OwnedGraph graph = cuda::capture_graph(queue_.stream, [&] {
-      for (int i = 0; i < iterations; ++i) enqueue(method);
-    });
-    const cuda::OwnedEvent start = cuda::make_event(cudaEventDefault);
-    const cuda::OwnedEvent end = cuda::make_event(cudaEventDefault);
-    check(cudaGraphLaunch(graph.get(), queue_.stream), "warm the sampler up");
-    check(cudaEventRecord(start.get(), queue_.stream), "start the clock");
-    check(cudaGraphLaunch(graph.get(), queue_.stream), "run the sampler");
-    check(cudaEventRecord(end.get(), queue_.stream), "stop the clock");
-    check(cudaEventSynchronize(end.get()), "run the sampler");
-    float milliseconds = 0;
-    check(cudaEventElapsedTime(&milliseconds, start.get(), end.get()), "read the clock");
-    return milliseconds / 1e3 / iterations;
+    return device_seconds(queue_.stream, iterations, [&] { enqueue(method); });
   }
 
  private:

@@ -32,11 +32,19 @@ void add_flags(CLI::App& app, Settings& settings) {
   settings.engine.max_batch = 0;  // as the run needs
   cli::add_engine_flags(app, settings.engine);
 
-  app.add_flag("--scheduler", settings.scheduler, "Time the host's share of a decode step")
-      ->excludes("--model", "--shape");
-  CLI::Option* sampler = app.add_flag("--sampler", settings.sampler, "Time the sampler alone")
-                             ->excludes("--model", "--shape", "--scheduler", "--dtype")
-                             ->group("Sampler");
+  CLI::Option_group* modes = app.add_option_group("Other measurements");
+  modes->require_option(0, 1);
+  modes->add_flag("--serving", settings.serving, "Requests of mixed lengths, at the largest batch");
+  modes->add_flag("--kernels", settings.kernels, "Steps, and each of their operations alone");
+  modes->add_flag("--sweep", settings.sweep, "Find the best CRIA_CUDA_TUNING for this GPU")
+      ->excludes(app.get_option("--json"));
+  modes->add_flag("--scheduler", settings.scheduler, "The host's share of a decode step")
+      ->excludes(app.get_option("--model"))
+      ->excludes(shape);
+  CLI::Option* sampler = modes->add_flag("--sampler", settings.sampler, "The sampler alone")
+                             ->excludes(app.get_option("--model"))
+                             ->excludes(shape)
+                             ->excludes(app.get_option("--dtype"));
   const auto add_subset = [&](const char* name, std::vector<std::string>& values,
                               const char* help) {
     return app.add_option(name, values, help)->delimiter(',')->check(CLI::IsMember(values));
@@ -53,7 +61,7 @@ void add_flags(CLI::App& app, Settings& settings) {
 void run(int argc, const char* const* argv) {
   Settings settings;
   CLI::App app(
-      "Compares greedy with nucleus throughput, or times the sampler or the scheduler alone.",
+      "Compares greedy with nucleus throughput, or times another load or one part of the engine.",
       "cria-bench");
   add_flags(app, settings);
   cli::check_numbers(app);
@@ -63,6 +71,9 @@ void run(int argc, const char* const* argv) {
     app.exit(asked);
     return;
   }
+  if (settings.serving) return measure_serving(settings);
+  if (settings.kernels) return measure_kernels(settings);
+  if (settings.sweep) return sweep_tuning(settings);
   if (settings.sampler) return measure_sampler(settings);
   if (settings.scheduler) return measure_scheduler(settings);
   measure_throughput(settings);

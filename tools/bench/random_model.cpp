@@ -51,27 +51,32 @@ ModelConfig named_shape(std::string_view name) {
   return config;
 }
 
-Checkpoint random_checkpoint(const ModelConfig& config) {
-  // Tensors repeat one pool, since drawing billions of values takes minutes. Its size is prime, so
-  // no two rows are alike.
-  std::vector<Bits16> pool(4'194'301);
+Checkpoint random_checkpoint(const ModelConfig& config, bool overlapping) {
+  // Drawing billions of values takes minutes, so a short run repeats. Its length is prime, so no
+  // two rows are alike.
+  std::vector<Bits16> run(1'048'573);
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs should be comparable
   std::normal_distribution<float> normal(0, 0.02F);
-  for (Bits16& value : pool) value = narrow_bf16(normal(random));
+  for (Bits16& value : run) value = narrow_bf16(normal(random));
 
+  std::shared_ptr<cpu::Buffer<Bits16>> buffer;
+  size_t room = 0;
   return assemble_checkpoint(config, [&](const std::string&, int rows, int columns) {
     Tensor tensor{nullptr, Dtype::bf16, std::max(rows, 1), columns};
-    const auto buffer = std::make_shared<cpu::Buffer<Bits16>>(tensor.size());
-    tensor.data = {buffer, reinterpret_cast<const std::byte*>(buffer->data())};
     if (rows == 0) {
-      std::fill_n(buffer->data(), columns, narrow_bf16(1));
+      const auto ones = std::make_shared<std::vector<Bits16>>(columns, narrow_bf16(1));
+      tensor.data = {ones, reinterpret_cast<const std::byte*>(ones->data())};
       return tensor;
     }
-    for (size_t done = 0, start = random() % pool.size(); done < tensor.size(); start = 0) {
-      const size_t count = std::min(pool.size() - start, tensor.size() - done);
-      std::copy_n(&pool[start], count, buffer->data() + done);
-      done += count;
+    if (!overlapping || tensor.size() + run.size() > room) {
+      room = tensor.size() + run.size();
+      buffer = std::make_shared<cpu::Buffer<Bits16>>(room);
+      for (size_t done = 0; done < room; done += run.size()) {
+        std::copy_n(run.data(), std::min(run.size(), room - done), buffer->data() + done);
+      }
     }
+    const size_t start = random() % run.size() / 64 * 64;
+    tensor.data = {buffer, reinterpret_cast<const std::byte*>(buffer->data() + start)};
     return tensor;
   });
 }

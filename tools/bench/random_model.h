@@ -12,7 +12,8 @@ namespace cria::bench {
 ModelConfig named_shape(std::string_view name);
 
 /// Random bf16 weights, which cost a device exactly what real ones do.
-Checkpoint random_checkpoint(const ModelConfig& config);
+/// `overlapping` tensors share memory, which suits a back end that copies them.
+Checkpoint random_checkpoint(const ModelConfig& config, bool overlapping);
 
 /// Has every id below `size`, each a short word.
 std::shared_ptr<const tokenizer::Tokenizer> placeholder_tokenizer(int size);

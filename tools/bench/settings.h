@@ -23,6 +23,9 @@ struct Settings {
   bool json = false;
 
   bool scheduler = false;
+  bool kernels = false;
+  bool sweep = false;
+  bool serving = false;
   bool sampler = false;
   int vocab_size = 128256;
   int iterations = 20;
@@ -37,6 +40,15 @@ inline double median(std::vector<double> values) {
 
 /// Greedy against nucleus decoding, through the whole engine.
 void measure_throughput(const Settings& settings);
+
+/// Requests of mixed lengths that come and go, so that prompts share steps with decoding.
+void measure_serving(const Settings& settings);
+
+/// Whole steps and each of their operations, as shares of what the device can do.
+void measure_kernels(const Settings& settings);
+
+/// Finds the fastest launch settings of the CUDA kernels for each batch size.
+void sweep_tuning(const Settings& settings);
 
 /// The sampler alone, beside the other ways to do its work.
 void measure_sampler(const Settings& settings);

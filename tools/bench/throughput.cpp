@@ -2,12 +2,10 @@
 #include <nlohmann/json.hpp>
 
 #include <chrono>
-#include <stdexcept>
 
 #include "cria/stream.h"
 #include "engine/runtime.h"
-#include "engine/text.h"
-#include "tools/bench/random_model.h"
+#include "tools/bench/engine_load.h"
 #include "tools/bench/settings.h"
 #include "tools/cli/console.h"
 
@@ -17,57 +15,13 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Clock = std::chrono::steady_clock;
 
-// Prose, so that a real model's logits are as peaked as they are in use.
-constexpr std::string_view kPromptText =
-    "The ferry left the harbour an hour before dawn, and by the time the sun was up the islands "
-    "had "
-    "come into view. Most of the passengers slept, but an old woman at the rail was telling anyone "
-    "who would listen about the winter when the whole bay froze and people walked to market. ";
-
-/// Sets an unset option to what the run needs.
-void require_room(const char* flag, int& option, int64_t needed) {
-  if (option == 0) option = static_cast<int>(std::min<int64_t>(needed, INT32_MAX));
-  if (option < needed)
-    throw std::invalid_argument(fmt::format("this run needs {} {}", flag, needed));
-}
-
-std::unique_ptr<Runtime> open_runtime(const Settings& settings) {
-  EngineOptions options = settings.engine;
-  options.on_log = cli::report;
-  // Every repeat computes its prompts, and nothing waits or is preempted.
-  options.prefix_cache = false;
-  const int length = settings.prompt_tokens + settings.tokens;
-  const int batch = std::ranges::max(settings.batches);
-  require_room("--max-batch", options.max_batch, batch);
-  require_room("--max-context", options.max_context, length);
-  require_room("--kv-tokens", options.kv_tokens, int64_t{batch} * round_up(length, kPageTokens));
-  if (settings.shape.empty()) {
-    const std::filesystem::path folder = cli::fetch_model(settings.model);
-    const Checkpoint checkpoint = open_checkpoint(folder);
-    return std::make_unique<Runtime>(checkpoint, load_tokenizer(folder), options);
-  }
-  ModelConfig config = named_shape(settings.shape);
-  if (settings.layers > 0) config.layers = settings.layers;
-  return std::make_unique<Runtime>(random_checkpoint(config),
-                                   placeholder_tokenizer(config.vocab_size), options);
-}
-
 std::vector<Job> make_jobs(const Runtime& runtime, const Settings& settings, int batch,
                            double temperature) {
-  const std::vector<Token> text = runtime.tokenizer().tokenize(kPromptText, false);
   std::vector<Job> jobs;
+  jobs.reserve(batch);
   for (int index = 0; index < batch; ++index) {
-    std::vector<Token> prompt(settings.prompt_tokens);
-    for (size_t i = 0; i < prompt.size(); ++i) prompt[i] = text[(index + i) % text.size()];
-    jobs.push_back(runtime.prepare({.prompt = prompt,
-                                    .max_tokens = settings.tokens,
-                                    .ignore_eos = true,
-                                    .sampling = {.temperature = temperature,
-                                                 .top_k = 0,
-                                                 .top_p = settings.top_p,
-                                                 .min_p = 0,
-                                                 .repetition_penalty = 1,
-                                                 .seed = index}}));
+    jobs.push_back(make_job(runtime, index, {settings.prompt_tokens, settings.tokens}, temperature,
+                            settings.top_p));
   }
   return jobs;
 }
@@ -148,9 +102,10 @@ std::string table_row(const Json& result) {
 }  // namespace
 
 void measure_throughput(const Settings& settings) {
-  const std::unique_ptr<Runtime> runtime = open_runtime(settings);
+  const std::unique_ptr<Runtime> runtime =
+      open_runtime(settings, open_model(settings), settings.prompt_tokens + settings.tokens);
   const ModelInfo& info = runtime->info();
-  const std::string& model = settings.shape.empty() ? settings.model : settings.shape;
+  const std::string& model = model_name(settings);
   Json report = {{"model", model},
                  {"layers", info.layers},
                  {"device", info.device},

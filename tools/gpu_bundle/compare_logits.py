@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 import transformers
+from shapes import llama_config
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 # Each takes other kernels: (name, the prompts' lengths, flags).
@@ -27,27 +28,7 @@ PATHS = [
 
 def save_random_model(folder: Path, small: bool, device: str) -> int:
     """Returns the size of its vocabulary."""
-    config = transformers.LlamaConfig(
-        vocab_size=1000 if small else 128256,
-        hidden_size=128 if small else 2048,
-        intermediate_size=128 if small else 8192,
-        num_hidden_layers=1 if small else 16,
-        num_attention_heads=4 if small else 32,
-        num_key_value_heads=1 if small else 8,
-        head_dim=64,
-        initializer_range=0.1 if small else 0.02,
-        max_position_embeddings=131072,
-        rms_norm_eps=1e-5,
-        tie_word_embeddings=True,
-        rope_parameters={
-            "rope_type": "llama3",
-            "rope_theta": 500000.0,
-            "factor": 32.0,
-            "low_freq_factor": 1.0,
-            "high_freq_factor": 4.0,
-            "original_max_position_embeddings": 8192,
-        },
-    )
+    config = llama_config("tiny" if small else "llama-3.2-1b")
     with torch.device(device):
         transformers.LlamaForCausalLM(config).bfloat16().save_pretrained(folder)
 
@@ -60,14 +41,13 @@ def save_random_model(folder: Path, small: bool, device: str) -> int:
     return len(pieces)
 
 
-def run_cria(
-    command: list[str], libraries: str, prompts: list[list[int]], tokens: int
-) -> list[Any]:
+def run_cria(command: list[str], prompts: list[list[int]], tokens: int) -> list[Any]:
     options = {"max_tokens": tokens, "ignore_eos": True, "logprobs": 20, "echo": True, "seed": 1}
     output = subprocess.check_output(
         command,
         input="\n".join(json.dumps({"prompt": prompt, **options}) for prompt in prompts).encode(),
-        env={**os.environ, "LD_LIBRARY_PATH": libraries},
+        # Kept out of this process, where it would replace PyTorch's own libraries.
+        env={**os.environ, "LD_LIBRARY_PATH": os.environ.get("CRIA_LIBRARIES", "")},
     )
     return [json.loads(line) for line in output.splitlines()]
 
@@ -91,7 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cria", help="the command")
     parser.add_argument("--device", default="cuda", help="for cria")
-    parser.add_argument("--libraries", default="", help="LD_LIBRARY_PATH for cria")
+
     parser.add_argument("--small", action="store_true", help="a tiny model")
     arguments = parser.parse_args()
     device = "cuda" if not arguments.small and torch.cuda.is_available() else "cpu"
@@ -108,9 +88,7 @@ def main() -> None:
         command += ["--kv-tokens=4096", "--max-batch=128"]
         for path, lengths, flags in PATHS:
             prompts = [torch.randint(vocab_size, (length,)).tolist() for length in lengths]
-            outputs = run_cria(
-                command + flags, arguments.libraries, prompts, 4 if arguments.small else 16
-            )
+            outputs = run_cria(command + flags, prompts, 4 if arguments.small else 16)
             pairs = [errors(truth, peer, *run) for run in zip(prompts, outputs, strict=True)]
             error, peer_error = (torch.cat(side).mean().item() for side in zip(*pairs, strict=True))
             passed = error <= peer_error

@@ -71,7 +71,9 @@ class CpuBackend final : public Backend {
 
   void launch(const Step& step) override {
     operations_.begin(step);
-    model_.forward(operations_);
+    TrialOperations chosen(operations_, trial_);
+    model_.forward(chosen);
+    if (trial_.only) return;
 
     rows_ = step.rows;
     result_.sampled.resize(rows_.size());
@@ -95,12 +97,15 @@ class CpuBackend final : public Backend {
             cuts_[row]};
   }
 
+  void set_trial(const Trial& trial) override { trial_ = trial; }
+
  private:
   ThreadPool pool_;
   BackendInfo info_;
   Weights weights_;
   Model<Weights> model_;
   Operations operations_;
+  Trial trial_;
 
   std::vector<int32_t> missing_tokens_;
   std::vector<int32_t> eos_tokens_;

@@ -28,12 +28,7 @@ class Weights {
   }
 
   Vector load_vector(std::initializer_list<const Tensor*> parts) {
-    std::vector<float>& all = vectors_.emplace_back();
-    for (const Tensor* part : parts) {
-      const std::vector<float> values = to_floats(*part);
-      all.insert(all.end(), values.begin(), values.end());
-    }
-    return all;
+    return vectors_.emplace_back(to_floats(parts));
   }
 
  private:

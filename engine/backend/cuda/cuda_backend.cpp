@@ -112,8 +112,9 @@ void CudaBackend::launch(const Step& step) {
 void CudaBackend::enqueue(const DeviceStep& step) const {
   const Operations operations(queue_, config_, dtype_, workspace_, cache_,
                               blas_ ? &*blas_ : nullptr, step);
-  model_.forward(operations);
-  operations.sample();
+  TrialOperations chosen(operations, trial_);
+  model_.forward(chosen);
+  if (!trial_.only) operations.sample();
 }
 
 void CudaBackend::replay(const DeviceStep& step) {
@@ -162,6 +163,13 @@ RowInspection CudaBackend::inspect(int row) {
                          memory_.download(batch.choice_logits(row), vocabulary.limit),
                          memory_.download(batch.cuts + row, 1).front()};
   });
+}
+
+void CudaBackend::set_trial(const Trial& trial) {
+  trial_ = trial;
+  graphs_.clear();
+  queue_ = make_queue(stream_.get());
+  queue_.tuning.set(trial.tuning);
 }
 
 }  // namespace cria::cuda

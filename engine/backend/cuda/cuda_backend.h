@@ -31,6 +31,7 @@ class CudaBackend final : public Backend {
   void launch(const Step& step) override;
   void collect(StepResult& result) override;
   [[nodiscard]] RowInspection inspect(int row) override;
+  void set_trial(const Trial& trial) override;
 
  private:
   /// The host's side of one step in flight.
@@ -62,6 +63,7 @@ class CudaBackend final : public Backend {
   std::optional<Blas> blas_;
   StepPacker packer_;
   std::map<GraphKey, OwnedGraph> graphs_;
+  Trial trial_;
 
   std::array<Flight, kMaxStepsInFlight> flights_;
   size_t launched_ = 0;

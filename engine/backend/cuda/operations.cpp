@@ -1,12 +1,6 @@
 #include "engine/backend/cuda/operations.h"
 
 namespace cria::cuda {
-namespace {
-
-// Up to here a matmul is bound by reading the weights, which our kernel does with more fused.
-constexpr int kMostOwnTokens = 64;
-
-}  // namespace
 
 Operations::Operations(const Queue& queue, const ModelConfig& config, Dtype dtype,
                        const Workspace& workspace, const KvCache& cache, const Blas* blas,
@@ -22,12 +16,19 @@ Operations::Operations(const Queue& queue, const ModelConfig& config, Dtype dtyp
   if (uses_blas(step.token_count)) queue_.chained = false;
 }
 
-bool Operations::uses_blas(int tokens) const { return blas_ != nullptr && tokens > kMostOwnTokens; }
+bool Operations::uses_blas(int tokens) const {
+  return blas_ != nullptr && tokens > queue_.tuning.own_tokens;
+}
 
 void Operations::project(const Matrix& matrix, const Bits16* x, int tokens,
                          const Epilogue& epilogue) const {
-  if (!uses_blas(tokens)) return matmul(queue_, matrix, x, tokens, epilogue, workspace_.matmul);
-  if (epilogue.floats != nullptr) {
+  if (!uses_blas(tokens)) {
+    Queue queue = queue_;
+    if (epilogue.kind == Epilogue::Kind::add && matrix.columns == config_.attention.q_width())
+      queue.tuning.prefetch_steps = queue.tuning.output_prefetch_steps;
+    return matmul(queue, matrix, x, tokens, epilogue, workspace_.matmul);
+  }
+  if (epilogue.floats != nullptr && epilogue.bias == nullptr) {
     return blas_->multiply(matrix, x, tokens, epilogue.floats, epilogue.stride,
                            epilogue.kind == Epilogue::Kind::add);
   }
@@ -35,45 +36,58 @@ void Operations::project(const Matrix& matrix, const Bits16* x, int tokens,
   apply_epilogue(queue_, workspace_.products, tokens, matrix.rows, dtype_, epilogue);
 }
 
-void Operations::project_normalised(const Matrix& matrix, const float* gain, const int32_t* rows,
-                                    int tokens, const Epilogue& epilogue) const {
-  const NormInput input{workspace_.residual, rows, gain, config_.norm_epsilon};
+void Operations::project_normalised(const Matrix& matrix, const Norm<Weights>& norm,
+                                    const int32_t* rows, int tokens,
+                                    const Epilogue& epilogue) const {
+  const NormInput input{workspace_.residual, rows, norm.gain, norm.shift, config_.norm_epsilon};
   if (!uses_blas(tokens)) {
     return norm_matmul(queue_, matrix, input, tokens, epilogue, workspace_.matmul,
                        workspace_.normalised);
   }
-  rms_norm(queue_, input, tokens, matrix.columns, dtype_, workspace_.normalised);
+  normalise(queue_, input, tokens, matrix.columns, dtype_, workspace_.normalised);
   project(matrix, workspace_.normalised, tokens, epilogue);
 }
 
-void Operations::embed(const Matrix& embedding) const {
+void Operations::embed(const Matrix& embedding, const Matrix* positions) const {
   // Starts the chain, so that every later kernel may read the step before its own wait.
-  cuda::embed(queue_.unchained(), {.table = embedding.data,
-                                   .dtype = dtype_,
-                                   .width = embedding.columns,
-                                   .tokens = step_.tokens,
-                                   .token_count = step_.token_count,
-                                   .slot_tokens = workspace_.sampler.batch.slot_tokens,
-                                   .frequencies = workspace_.frequencies,
-                                   .frequency_count = config_.attention.head_dim / 2,
-                                   .residual = workspace_.residual,
-                                   .rotations = workspace_.rotations,
-                                   .history = cache_.history});
+  cuda::embed(queue_.unchained(),
+              {.table = embedding.data,
+               .positions = positions != nullptr ? positions->data : nullptr,
+               .dtype = dtype_,
+               .width = embedding.columns,
+               .tokens = step_.tokens,
+               .token_count = step_.token_count,
+               .slot_tokens = workspace_.sampler.batch.slot_tokens,
+               .frequencies = workspace_.frequencies,
+               .frequency_count = config_.attention.head_dim / 2,
+               .rotation_scale = static_cast<float>(config_.rope.attention_factor),
+               .residual = workspace_.residual,
+               .rotations = workspace_.rotations,
+               .history = cache_.history});
 }
 
-void Operations::project_qkv(int layer, const float* gain, const Matrix& qkv) const {
-  project_normalised(qkv, gain, nullptr, step_.token_count,
-                     {.kind = Epilogue::Kind::qkv,
-                      .halves = workspace_.queries,
-                      .stride = static_cast<size_t>(config_.attention.q_width()),
-                      .cache = cache_.layer(layer),
-                      .tokens = step_.tokens,
-                      .rotations = workspace_.rotations});
+void Operations::project_qkv(int layer, const Norm<Weights>& norm, const Linear<Weights>& qkv,
+                             const float* query_gain, const float* key_gain) const {
+  const Epilogue epilogue{.kind = Epilogue::Kind::qkv,
+                          .bias = qkv.bias,
+                          .halves = workspace_.queries,
+                          .stride = static_cast<size_t>(config_.attention.q_width()),
+                          .cache = cache_.layer(layer),
+                          .tokens = step_.tokens,
+                          .rotations = workspace_.rotations};
+  if (query_gain == nullptr) {
+    return project_normalised(qkv.weight, norm, nullptr, step_.token_count, epilogue);
+  }
+  project_normalised(
+      qkv.weight, norm, nullptr, step_.token_count,
+      {.floats = workspace_.products, .stride = static_cast<size_t>(qkv.weight.rows)});
+  apply_head_norms(queue_, workspace_.products, step_.token_count, dtype_,
+                   {query_gain, key_gain, config_.norm_epsilon}, epilogue);
 }
 
 void Operations::attend(int layer) const {
-  const AttentionArguments arguments{cache_.layer(layer), dtype_, workspace_.queries,
-                                     workspace_.hidden};
+  AttentionArguments arguments{cache_.layer(layer), dtype_, workspace_.queries, workspace_.hidden};
+  if (config_.window(layer) > 0) arguments.window = config_.window(layer);
   if (step_.most_chunks > 0) {
     DecodeWork work = workspace_.decode;
     work.chunks = step_.chunks;
@@ -86,23 +100,26 @@ void Operations::attend(int layer) const {
   }
 }
 
-void Operations::add_projection(const Matrix& matrix) const {
-  project(matrix, workspace_.hidden, step_.token_count,
+void Operations::add_projection(const Linear<Weights>& linear) const {
+  project(linear.weight, workspace_.hidden, step_.token_count,
           {.kind = Epilogue::Kind::add,
+           .bias = linear.bias,
            .floats = workspace_.residual,
            .stride = static_cast<size_t>(config_.hidden_size)});
 }
 
-void Operations::project_gated(const float* gain, const Matrix& gate_up) const {
-  project_normalised(gate_up, gain, nullptr, step_.token_count,
-                     {.kind = Epilogue::Kind::swiglu,
+void Operations::project_activated(const Norm<Weights>& norm, const Linear<Weights>& up) const {
+  const bool gated = config_.activation == ModelConfig::Activation::swiglu;
+  project_normalised(up.weight, norm, nullptr, step_.token_count,
+                     {.kind = gated ? Epilogue::Kind::swiglu : Epilogue::Kind::gelu,
+                      .bias = up.bias,
                       .halves = workspace_.hidden,
                       .stride = static_cast<size_t>(config_.intermediate_size)});
 }
 
-void Operations::project_logits(const float* gain, const Matrix& lm_head) const {
+void Operations::project_logits(const Norm<Weights>& norm, const Matrix& lm_head) const {
   if (step_.row_count == 0) return;
-  project_normalised(lm_head, gain, step_.logit_tokens, step_.row_count,
+  project_normalised(lm_head, norm, step_.logit_tokens, step_.row_count,
                      {.kind = Epilogue::Kind::store,
                       .floats = workspace_.sampler.logits,
                       .stride = workspace_.sampler.batch.stride});

@@ -2,7 +2,9 @@
 
 #include "engine/backend/cuda/blas.h"
 #include "engine/backend/cuda/step_packer.h"
+#include "engine/backend/cuda/weights.h"
 #include "engine/backend/cuda/workspace.h"
+#include "engine/model/model.h"
 #include "kernels/cuda/kv_cache.h"
 
 namespace cria::cuda {
@@ -14,20 +16,21 @@ class Operations {
   Operations(const Queue& queue, const ModelConfig& config, Dtype dtype, const Workspace& workspace,
              const KvCache& cache, const Blas* blas, const DeviceStep& step);
 
-  void embed(const Matrix& embedding) const;
-  void project_qkv(int layer, const float* gain, const Matrix& qkv) const;
+  void embed(const Matrix& embedding, const Matrix* positions) const;
+  void project_qkv(int layer, const Norm<Weights>& norm, const Linear<Weights>& qkv,
+                   const float* query_gain, const float* key_gain) const;
   void attend(int layer) const;
-  void add_projection(const Matrix& matrix) const;
-  void project_gated(const float* gain, const Matrix& gate_up) const;
-  void project_logits(const float* gain, const Matrix& lm_head) const;
+  void add_projection(const Linear<Weights>& linear) const;
+  void project_activated(const Norm<Weights>& norm, const Linear<Weights>& up) const;
+  void project_logits(const Norm<Weights>& norm, const Matrix& lm_head) const;
 
   void sample() const;
 
  private:
   [[nodiscard]] bool uses_blas(int tokens) const;
   void project(const Matrix& matrix, const Bits16* x, int tokens, const Epilogue& epilogue) const;
-  void project_normalised(const Matrix& matrix, const float* gain, const int32_t* rows, int tokens,
-                          const Epilogue& epilogue) const;
+  void project_normalised(const Matrix& matrix, const Norm<Weights>& norm, const int32_t* rows,
+                          int tokens, const Epilogue& epilogue) const;
 
   Queue queue_;
   const ModelConfig& config_;

@@ -18,7 +18,9 @@ class Weights {
   Weights(DeviceMemory& memory, Dtype dtype) : memory_(memory), dtype_(dtype) {}
 
   Matrix load_matrix(std::initializer_list<const Tensor*> parts);
-  Vector load_vector(const Tensor& tensor) { return memory_.upload(to_floats(tensor)); }
+  Vector load_vector(std::initializer_list<const Tensor*> parts) {
+    return memory_.upload(to_floats(parts));
+  }
 
  private:
   void write(const Tensor& tensor, Bits16* to);

@@ -16,7 +16,10 @@ Workspace::Workspace(DeviceMemory& memory, const Checkpoint& checkpoint,
   const HeadShape& shape = config.attention;
   const StepPacker packer(capacity, shape);
   step = memory.allocate<std::byte>(packer.max_bytes());
-  frequencies = memory.upload(rope_frequencies(config.rope, shape.head_dim));
+  // A turn by no angle changes nothing, exactly.
+  frequencies = config.learned_positions
+                    ? memory.allocate_zeroed<float>(shape.head_dim / 2)
+                    : memory.upload(rope_frequencies(config.rope, shape.head_dim));
 
   const size_t tokens = capacity.step_tokens;
   rotations = memory.allocate<float2>(tokens * shape.head_dim / 2);
@@ -27,9 +30,11 @@ Workspace::Workspace(DeviceMemory& memory, const Checkpoint& checkpoint,
   hidden =
       memory.allocate_zeroed<Bits16>(tokens * std::max(shape.q_width(), config.intermediate_size));
   if (!options.reproducible) {
-    products =
-        memory.allocate<float>(tokens * std::max(shape.qkv_width(), 2 * config.intermediate_size));
+    products = memory.allocate<float>(
+        tokens * std::max({shape.qkv_width(), config.hidden_size, 2 * config.intermediate_size}));
     blas = memory.allocate<std::byte>(Blas::kWorkspaceBytes);
+  } else if (config.head_norms) {
+    products = memory.allocate<float>(tokens * shape.qkv_width());
   }
 
   matmul = {memory.allocate_zeroed<unsigned>(MatmulWorkspace::kCounters),

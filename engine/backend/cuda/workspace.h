@@ -25,7 +25,7 @@ struct Workspace {
   Bits16* normalised;
   Bits16* queries;
   Bits16* hidden;             ///< Attention's output, or the MLP's.
-  float* products = nullptr;  ///< From cuBLAS, before their epilogue.
+  float* products = nullptr;  ///< Those that await an epilogue.
 
   std::byte* blas = nullptr;  ///< Null if cuBLAS is not to be used.
   MatmulWorkspace matmul;

@@ -1,0 +1,20 @@
+#include "tools/bench/chosen_model.h"
+
+#include "engine/text.h"
+#include "tools/bench/random_model.h"
+#include "tools/cli/console.h"
+
+namespace cria::bench {
+
+ChosenModel open_model(const Settings& settings) {
+  if (settings.shape.empty()) {
+    const std::filesystem::path folder = cli::fetch_model(settings.model);
+    return {open_checkpoint(folder), load_tokenizer(folder)};
+  }
+  ModelConfig config = named_shape(settings.shape);
+  if (settings.layers > 0) config.layers = settings.layers;
+  return {random_checkpoint(config, settings.engine.device.starts_with("cuda")),
+          placeholder_tokenizer(config.vocab_size)};
+}
+
+}  // namespace cria::bench

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/checkpoint/checkpoint.h"
+#include "tokenizer/tokenizer.h"
+#include "tools/bench/settings.h"
+
+namespace cria::bench {
+
+struct ChosenModel {
+  Checkpoint checkpoint;
+  std::shared_ptr<const tokenizer::Tokenizer> tokenizer;
+};
+
+/// The checkpoint of --model, or random weights of --shape.
+ChosenModel open_model(const Settings& settings);
+
+inline const std::string& model_name(const Settings& settings) {
+  return settings.shape.empty() ? settings.model : settings.shape;
+}
+
+}  // namespace cria::bench

@@ -1,0 +1,102 @@
+"""Times PyTorch's counterparts of the operations of cria-bench --kernels. Prints one JSON object.
+
+The matmuls are cuBLAS's alone, without the norm, RoPE, activation or residual that cria's include.
+Attention reads a contiguous cache. Each runs in a CUDA graph, over inputs that outsize the L2 cache.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from shapes import SHAPES
+from torch.nn import functional
+
+ON_GPU = torch.cuda.is_available()
+ROTATED_BYTES = 256 << 20 if ON_GPU else 1
+
+
+def random(*shape: int) -> Any:
+    return torch.randn(shape, dtype=torch.bfloat16)
+
+
+def rotated(*shape: int) -> Any:
+    """Enough tensors of this shape that none is still cached when its turn comes again."""
+    return random(max(2, ROTATED_BYTES // (2 * torch.Size(shape).numel())), *shape)
+
+
+def microseconds(call: Callable[[Any], Any], inputs: Any) -> float:
+    def run_all() -> None:
+        for one in inputs:
+            call(one)
+
+    run, wait = run_all, lambda: None
+    run_all()
+    if ON_GPU:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            run_all()
+        run, wait = graph.replay, torch.cuda.synchronize
+    repeats = 20
+    run()
+    wait()
+    start = time.perf_counter()
+    for _ in range(repeats):
+        run()
+    wait()
+    return 1e6 * (time.perf_counter() - start) / repeats / len(inputs)
+
+
+def time_matmul(rows: int, columns: int, tokens: int) -> float:
+    x = random(tokens, columns)
+    return microseconds(lambda weights: functional.linear(x, weights), rotated(rows, columns))
+
+
+def time_step(shape: str, batch: int, queries: int, keys: int) -> dict[str, float]:
+    vocabulary, hidden, intermediate, _, heads, kv_heads, head_dim, _ = SHAPES[shape]
+    query = random(batch, heads, queries, head_dim)
+
+    def attend(cache: Any) -> Any:
+        return functional.scaled_dot_product_attention(
+            query, cache[0], cache[1], is_causal=queries > 1, enable_gqa=True
+        )
+
+    tokens = batch * queries
+    return {
+        "qkv": time_matmul((heads + 2 * kv_heads) * head_dim, hidden, tokens),
+        "attention": microseconds(attend, rotated(2, batch, kv_heads, keys, head_dim)),
+        "output": time_matmul(hidden, heads * head_dim, tokens),
+        "mlp_in": time_matmul(2 * intermediate, hidden, tokens),
+        "mlp_out": time_matmul(hidden, intermediate, tokens),
+        "logits": time_matmul(vocabulary, hidden, batch),
+    }
+
+
+def draw_top_p(logits: Any) -> Any:
+    ranked, ids = torch.softmax(logits / 0.6, -1).sort(descending=True)
+    kept = ranked * (ranked.cumsum(-1) - ranked <= 0.9)
+    return ids.gather(-1, torch.multinomial(kept, 1))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shape", choices=SHAPES)
+    parser.add_argument("--batch", type=int, nargs="+", default=[1])
+    parser.add_argument("--prompt-tokens", type=int, default=32)
+    parser.add_argument("--prefill-tokens", type=int, default=32)
+    arguments = parser.parse_args()
+    torch.set_default_device("cuda" if ON_GPU else "cpu")
+
+    shape, prefill = arguments.shape, arguments.prefill_tokens
+    report: dict[str, Any] = {"torch": torch.__version__, "decode": {}, "top_p": {}}
+    for batch in arguments.batch:
+        report["decode"][batch] = time_step(shape, batch, 1, arguments.prompt_tokens)
+        report["top_p"][batch] = microseconds(draw_top_p, torch.randn(4, batch, SHAPES[shape][0]))
+    report["prefill"] = {prefill: time_step(shape, 1, prefill, prefill)}
+    print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main()
