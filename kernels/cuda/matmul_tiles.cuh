@@ -22,6 +22,8 @@ inline constexpr int kRowPieces = kStepColumns / kPieceElements;
 inline constexpr int kTilePieces = 16 * kRowPieces;
 inline constexpr int kWideTiles = kMatmulWarps;
 inline constexpr int kNarrowTokens = 8;
+/// Up to here, the time goes to reading the weights.
+inline constexpr int kMostStreamedTokens = 64;
 /// A matrix is split along k until the wide kernel has this many blocks. It is a constant, and not
 /// the number of multiprocessors, so that the order of summation is the same on every card.
 inline constexpr int kEnoughBlocks = 128;
@@ -31,6 +33,7 @@ struct MatmulPlan {
   RowPairs pairs;
   int tokens;
   int groups = 1;
+  int block_tiles = kWideTiles;  ///< For the wide kernel.
   Epilogue epilogue;
   Tuning tuning;
 
@@ -41,10 +44,15 @@ struct MatmulPlan {
         epilogue(ending),
         tuning(settings) {
     while (groups < kParts && row_blocks() * groups < kEnoughBlocks) groups *= 2;
+    // Smaller blocks, if that brings their number to a whole number of waves.
+    if (tuning.even_blocks != 0 && tokens <= kMostStreamedTokens) {
+      block_tiles =
+          ceil_div(pairs.tiles(), round_up(row_blocks() * groups, kEnoughBlocks) / groups);
+    }
   }
 
   [[nodiscard]] __host__ __device__ int row_blocks() const {
-    return ceil_div(pairs.tiles(), kWideTiles);
+    return ceil_div(pairs.tiles(), block_tiles);
   }
   [[nodiscard]] __device__ int first_step(int part) const {
     return part * ceil_div(weights.columns, kStepColumns) / kParts;

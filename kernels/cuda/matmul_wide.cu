@@ -1,6 +1,6 @@
-// The matmul for more than 8 tokens. A block multiplies 128 rows by 16, 32 or 64 tokens over one
-// group of k, so the tokens cost the L2 cache at most half of what the weights do. Its warps stand
-// 4 along the rows by 2 along the tokens.
+// The matmul for more than 8 tokens. A block multiplies up to 128 rows by 16, 32 or 64 tokens over
+// one group of k, so the tokens cost the L2 cache at most half of what the weights do. Its warps
+// stand 4 along the rows by 2 along the tokens.
 
 #include <algorithm>
 
@@ -18,7 +18,7 @@ constexpr int kResidentBlocks = 2;
 constexpr int kResidentBlocks = 1;
 #endif
 constexpr int kBlockPairs = 8 * kWideTiles;
-// Bounds the workspace; a matrix that is split has fewer than 2 * kEnoughBlocks blocks.
+// Bounds the workspace; a matrix that is split has at most 2 * kEnoughBlocks blocks.
 constexpr int kMaxLaunchTokens = 256;
 static_assert(size_t{2} * kEnoughBlocks * kMaxLaunchTokens * kBlockPairs / 2 <=
               MatmulWorkspace::kPartials);
@@ -106,14 +106,16 @@ __device__ WarpSums<Tokens> sum_group(const MatmulPlan& plan, const Bits16* x, i
   const int end = plan.first_step(first_part + group_parts);
   const int depth = plan.tuning.wide_stages - 1;
   TileFetcher weights;
-  weights.start(plan, static_cast<int>(blockIdx.y) * kWideTiles + warp_id());
+  const int tile = static_cast<int>(blockIdx.y) * plan.block_tiles + warp_id();
+  const bool has_tile = warp_id() < plan.block_tiles;
+  weights.start(plan, tile);
   const InputFetcher<Tokens> inputs(plan, first_token);
 
-  for (int step = begin; step < min(begin + depth, end); ++step) {
+  for (int step = begin; has_tile && step < min(begin + depth, end); ++step) {
     weights.fetch(plan, step, stages[step - begin].weights[warp_id()]);
   }
-  prefetch_tile(plan, static_cast<int>(blockIdx.y) * kWideTiles + warp_id(), begin + depth,
-                min(begin + depth + plan.tuning.prefetch_steps, end));
+  if (has_tile)
+    prefetch_tile(plan, tile, begin + depth, min(begin + depth + plan.tuning.prefetch_steps, end));
   wait_for_previous_kernel(end - begin <= plan.tuning.lead_steps);
   for (int step = begin; step < begin + depth; ++step) {
     if (step < end) inputs.fetch(x, plan.weights.columns, step, stages[step - begin]);
@@ -131,11 +133,11 @@ __device__ WarpSums<Tokens> sum_group(const MatmulPlan& plan, const Bits16* x, i
       __syncthreads();  // this step has arrived, and the previous one's stage is free
       if (step + depth < end) {
         Stage<Tokens>& free = stages[oldest == 0 ? depth : oldest - 1];
-        weights.fetch(plan, step + depth, free.weights[warp_id()]);
+        if (has_tile) weights.fetch(plan, step + depth, free.weights[warp_id()]);
         inputs.fetch(x, plan.weights.columns, step + depth, free);
       }
       commit_copies();
-      sums.template multiply<T>(stages[oldest]);
+      if (sums.row_tile(0) < plan.block_tiles) sums.template multiply<T>(stages[oldest]);
       oldest = oldest == depth ? 0 : oldest + 1;
     }
     group.add(sums);
@@ -185,7 +187,8 @@ __device__ void write_products(const MatmulPlan& plan, int first_token,
   constexpr int kAtOnce = 4;
   constexpr int kTokensAtOnce = kAtOnce * kMatmulThreads / kBlockPairs;
   const int pair = thread_id() % kBlockPairs;
-  const int row = plan.pairs.low_row(static_cast<int>(blockIdx.y) * kBlockPairs + pair);
+  if (pair >= 8 * plan.block_tiles) return;
+  const int row = plan.pairs.low_row(static_cast<int>(blockIdx.y) * 8 * plan.block_tiles + pair);
 #pragma unroll 1
   for (int first = thread_id() / kBlockPairs * kAtOnce; first < Tokens; first += kTokensAtOnce) {
     PairWriter writers[kAtOnce];

@@ -9,6 +9,7 @@ namespace cria::cuda {
 
 std::vector<Knob> tuning_knobs() {
   return {{"load_mode", &Tuning::load_mode, {0, 1, 2, 3}},
+          {"even_blocks", &Tuning::even_blocks, {0, 1}},
           {"lead_steps", &Tuning::lead_steps, {1, 2, 4, 6, 8, 12, 1000}},
           {"prefetch_steps", &Tuning::prefetch_steps, {0, 2, 4, 8}},
           {"output_prefetch_steps", &Tuning::output_prefetch_steps, {0, 4, 8, 12}},

@@ -21,6 +21,7 @@ struct Tuning {
   int attention_prefetch = 0;
   int early_norm = 0;
   int load_mode = 0;
+  int even_blocks = 1;
 
   /// Applies "name=value,...". Throws std::invalid_argument, naming the entry at fault.
   void set(std::string_view settings);

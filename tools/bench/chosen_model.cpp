@@ -12,6 +12,7 @@ ChosenModel open_model(const Settings& settings) {
     return {open_checkpoint(folder), load_tokenizer(folder)};
   }
   ModelConfig config = named_shape(settings.shape);
+  config.vocab_size = settings.vocab_size;
   if (settings.layers > 0) config.layers = settings.layers;
   return {random_checkpoint(config, settings.engine.device.starts_with("cuda")),
           placeholder_tokenizer(config.vocab_size)};

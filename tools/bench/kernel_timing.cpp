@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <stdexcept>
+
 #include "tools/bench/ceilings.h"
 #include "tools/bench/chosen_model.h"
 #include "tools/bench/costs.h"
@@ -13,18 +15,21 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 std::string table_row(const Json& result) {
-  return fmt::format("{:<8} {:>6} {:<10} {:>11.1f} {:>9.1f}% {:>6.1f}% {:>9.1f}\n",
+  return fmt::format("{:<8} {:>6} {:<10} {:>11.1f} {:>9.1f}% {:>6.1f}% {}\n",
                      result["load"].get<std::string>(), result["tokens"].get<int>(),
                      result["operation"].get<std::string>(), result["microseconds"].get<double>(),
                      100 * result["bandwidth_share"].get<double>(),
                      100 * result["matmul_share"].get<double>(),
-                     result["tokens_per_second"].get<double>());
+                     result.contains("tokens_per_second")
+                         ? fmt::format(" {:>9.1f}", result["tokens_per_second"].get<double>())
+                         : "");
 }
 
 }  // namespace
 
 void measure_kernels(const Settings& settings) {
   StepRig rig(settings);
+  rig.fill_cache();
   const BackendInfo& info = rig.info();
   const Ceilings ceilings = measure_ceilings(info.device, settings.engine.threads);
   Json report = {{"model", model_name(settings)},
@@ -50,14 +55,29 @@ void measure_kernels(const Settings& settings) {
            {"operation", cost.name},
            {"microseconds", 1e6 * seconds / cost.launches},
            {"bandwidth_share", cost.bytes / seconds / ceilings.bytes_per_second},
-           {"matmul_share", cost.flops / seconds / ceilings.flops_per_second},
-           {"tokens_per_second", static_cast<double>(step.tokens.size()) / seconds}});
+           {"matmul_share", cost.flops / seconds / ceilings.flops_per_second}});
+      if (!cost.operation) {
+        report["results"].back()["tokens_per_second"] =
+            static_cast<double>(step.tokens.size()) / seconds;
+      }
       if (!settings.json) cli::print(table_row(report["results"].back()));
     }
   };
   for (const int batch : settings.batches) measure("decode", rig.decode_step(batch));
   measure("prefill", rig.prefill_step());
   if (settings.json) cli::print(report.dump() + "\n");
+}
+
+void run_once(const Settings& settings) {
+  StepRig rig(settings);
+  const Step step = rig.decode_step(std::ranges::max(settings.batches));
+  for (const Cost& cost : costs_of(rig.checkpoint(), step.sequences)) {
+    if (cost.name != settings.once) continue;
+    rig.run_once(step, {.only = cost.operation});
+    return cli::print(Json{{"bytes", cost.bytes}, {"flops", cost.flops}}.dump() + "\n");
+  }
+  throw std::invalid_argument(
+      "--once takes qkv, attention, output, mlp_in, mlp_out, logits or step");
 }
 
 }  // namespace cria::bench

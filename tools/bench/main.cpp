@@ -18,6 +18,9 @@ void add_flags(CLI::App& app, Settings& settings) {
           ->check(CLI::IsMember({"llama-3.2-1b", "llama-3.1-8b"}))
           ->excludes("--model");
   add_count("--layers", settings.layers, "Layers of the shape; 0 is all", 0, 1024)->needs(shape);
+  add_count("--vocab-size", settings.vocab_size, "Of the shape, or of the sampler's rows", 2,
+            1 << 20)
+      ->excludes("--model");
   add_count("--batch", settings.batches, "Batch sizes", 1, 4096)->delimiter(',');
   add_count("--tokens", settings.tokens, "Tokens that each sequence generates", 2, 1 << 20);
   add_count("--prompt-tokens", settings.prompt_tokens, "Tokens in each prompt", 1, 1 << 20);
@@ -36,6 +39,8 @@ void add_flags(CLI::App& app, Settings& settings) {
   modes->require_option(0, 1);
   modes->add_flag("--serving", settings.serving, "Requests of mixed lengths, at the largest batch");
   modes->add_flag("--kernels", settings.kernels, "Steps, and each of their operations alone");
+  modes->add_option("--once", settings.once,
+                    "Only run this operation of --kernels, for a profiler");
   modes->add_flag("--sweep", settings.sweep, "Find the best CRIA_CUDA_TUNING for this GPU")
       ->excludes(app.get_option("--json"));
   modes->add_flag("--scheduler", settings.scheduler, "The host's share of a decode step")
@@ -50,8 +55,7 @@ void add_flags(CLI::App& app, Settings& settings) {
     return app.add_option(name, values, help)->delimiter(',')->check(CLI::IsMember(values));
   };
   for (CLI::Option* option :
-       {add_count("--vocab-size", settings.vocab_size, "Logits in a row", 2, 1 << 20),
-        add_count("--iterations", settings.iterations, "Runs in one timing", 1, 1000),
+       {add_count("--iterations", settings.iterations, "Runs in one timing", 1, 1000),
         add_subset("--logits", settings.logits, "Kinds of logits; all by default"),
         add_subset("--methods", settings.methods, "Samplers; all by default")}) {
     option->needs(sampler)->group("Sampler");
@@ -72,6 +76,7 @@ void run(int argc, const char* const* argv) {
     return;
   }
   if (settings.serving) return measure_serving(settings);
+  if (!settings.once.empty()) return run_once(settings);
   if (settings.kernels) return measure_kernels(settings);
   if (settings.sweep) return sweep_tuning(settings);
   if (settings.sampler) return measure_sampler(settings);

@@ -41,7 +41,7 @@ double roofline_seconds(const Checkpoint& checkpoint, const std::vector<Lengths>
   return seconds;
 }
 
-double run_once(Runtime& runtime, const std::vector<Job>& jobs) {
+double run_jobs(Runtime& runtime, const std::vector<Job>& jobs) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   std::vector<Stream> streams;
@@ -69,9 +69,9 @@ void measure_serving(const Settings& settings) {
                             settings.top_p));
   }
 
-  run_once(*runtime, {jobs.front()});  // reads the weights in
+  run_jobs(*runtime, {jobs.front()});  // reads the weights in
   std::vector<double> times(settings.repeats);
-  for (double& time : times) time = run_once(*runtime, jobs);
+  for (double& time : times) time = run_jobs(*runtime, jobs);
   const double seconds = median(times);
   const ModelInfo& info = runtime->info();
   const double share = roofline_seconds(model.checkpoint, requests, batch,

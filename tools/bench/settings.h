@@ -12,7 +12,8 @@ namespace cria::bench {
 struct Settings {
   std::string model{hub::kDefaultModel};
   std::string shape;
-  int layers = 0;  ///< Of the shape; 0 is all.
+  int layers = 0;           ///< Of the shape; 0 is all.
+  int vocab_size = 128256;  ///< Of the shape, or of the sampler's rows.
   EngineOptions engine;
   std::vector<int> batches = {1, 8, 64};
   int tokens = 128;
@@ -26,8 +27,9 @@ struct Settings {
   bool kernels = false;
   bool sweep = false;
   bool serving = false;
+  std::string once;  ///< An operation's name.
   bool sampler = false;
-  int vocab_size = 128256;
+
   int iterations = 20;
   std::vector<std::string> logits = {"peaked", "flat"};
   std::vector<std::string> methods = {"greedy", "select", "full_sort", "on_host"};
@@ -46,6 +48,9 @@ void measure_serving(const Settings& settings);
 
 /// Whole steps and each of their operations, as shares of what the device can do.
 void measure_kernels(const Settings& settings);
+
+/// Runs one operation of one decode step and no more, for a profiler or a simulator to count.
+void run_once(const Settings& settings);
 
 /// Finds the fastest launch settings of the CUDA kernels for each batch size.
 void sweep_tuning(const Settings& settings);

@@ -8,19 +8,20 @@
 namespace cria::bench {
 
 StepRig::StepRig(const Settings& settings)
-    : context_(settings.prompt_tokens),
+    : batch_(std::ranges::max(settings.batches)),
+      context_(settings.prompt_tokens),
       repeats_(settings.repeats),
       checkpoint_(open_model(settings).checkpoint) {
   const EngineOptions& engine = settings.engine;
-  const int batch = std::ranges::max(settings.batches);
-  const int64_t kv_tokens = int64_t{batch} * round_up(context_, kPageTokens);
+
+  const int64_t kv_tokens = int64_t{batch_} * round_up(context_, kPageTokens);
   if (kv_tokens > INT32_MAX / 2 || context_ > checkpoint_.config.max_context) {
     throw std::invalid_argument("--prompt-tokens is more than the model or its cache can hold");
   }
   std::string why_not_cuda;
   backend_ = open_backend(engine.device, checkpoint_,
                           {.dtype = choose_dtype(checkpoint_, engine.dtype),
-                           .max_batch = batch,
+                           .max_batch = batch_,
                            .max_context = context_,
                            .kv_tokens = static_cast<int>(kv_tokens),
                            .max_step_tokens = engine.max_step_tokens,
@@ -28,10 +29,12 @@ StepRig::StepRig(const Settings& settings)
                            .reproducible = engine.reproducible,
                            .token_limit = checkpoint_.config.vocab_size},
                           why_not_cuda);
+}
 
+void StepRig::fill_cache() {
   backend_->set_trial({.only = Operation::qkv});
   const int most = info().capacity.step_tokens;
-  for (int sequence = 0; sequence < batch; ++sequence) {
+  for (int sequence = 0; sequence < batch_; ++sequence) {
     for (int position = 0; position < context_; position += most) {
       Step step;
       add_span(step, sequence, position, std::min(most, context_ - position));
@@ -78,6 +81,11 @@ double StepRig::seconds(const Step& step, const Trial& trial) {
   std::vector<double> all(repeats_);
   for (double& one : all) one = run(step, times);
   return median(all);
+}
+
+void StepRig::run_once(const Step& step, const Trial& trial) {
+  backend_->set_trial(trial);
+  run(step, 1);
 }
 
 double StepRig::run(const Step& step, int times) {

@@ -7,13 +7,16 @@
 
 namespace cria::bench {
 
-/// A back end with no scheduler, whose cache holds --prompt-tokens for each of the largest batch.
+/// A back end with no scheduler, whose cache has room for --prompt-tokens for each of the largest
+/// batch.
 class StepRig {
  public:
   explicit StepRig(const Settings& settings);
 
   [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
   [[nodiscard]] const BackendInfo& info() const { return backend_->info(); }
+
+  void fill_cache();
 
   /// The last token of each of `batch` prompts.
   [[nodiscard]] Step decode_step(int batch) const;
@@ -23,10 +26,13 @@ class StepRig {
   /// For one step, with the next already queued as in the engine: the median of --repeats.
   double seconds(const Step& step, const Trial& trial);
 
+  void run_once(const Step& step, const Trial& trial);
+
  private:
   void add_span(Step& step, int sequence, int position, int count) const;
   double run(const Step& step, int times);
 
+  int batch_;
   int context_;
   int repeats_;
   Checkpoint checkpoint_;

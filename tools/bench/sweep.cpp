@@ -40,6 +40,7 @@ void sweep_step(StepRig& rig, const Step& step) {
 void sweep_tuning(const Settings& settings) {
   StepRig rig(settings);
   if (rig.info().device == "cpu") throw std::invalid_argument("--sweep needs a GPU");
+  rig.fill_cache();
   for (const int batch : settings.batches) {
     cli::print(fmt::format("batch {} on {}, microseconds a step\n", batch, rig.info().device_name));
     sweep_step(rig, rig.decode_step(batch));

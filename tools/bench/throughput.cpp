@@ -42,7 +42,7 @@ struct Series {
 };
 
 /// Decoding is timed on the engine's thread, over the steps that hold no prompt.
-void run_once(Runtime& runtime, std::vector<Job> jobs, Series& series) {
+void run_jobs(Runtime& runtime, std::vector<Job> jobs, Series& series) {
   const Statistics before = runtime.statistics();
   const Clock::time_point start = Clock::now();
   std::vector<Stream> streams;
@@ -68,17 +68,17 @@ Json compare(Runtime& runtime, const Settings& settings, int batch) {
   const std::vector<Job> nucleus_jobs = make_jobs(runtime, settings, batch, settings.temperature);
   // Reads the weights in and captures the graphs.
   Series warm_up;
-  run_once(runtime, greedy_jobs, warm_up);
-  run_once(runtime, nucleus_jobs, warm_up);
+  run_jobs(runtime, greedy_jobs, warm_up);
+  run_jobs(runtime, nucleus_jobs, warm_up);
 
   Series greedy;
   Series nucleus;
   std::vector<double> ratios;
   for (int repeat = 0; repeat < settings.repeats; ++repeat) {
     // Each goes first in turn, so that a drift in the machine's speed favours neither.
-    if (repeat % 2 == 0) run_once(runtime, greedy_jobs, greedy);
-    run_once(runtime, nucleus_jobs, nucleus);
-    if (repeat % 2 == 1) run_once(runtime, greedy_jobs, greedy);
+    if (repeat % 2 == 0) run_jobs(runtime, greedy_jobs, greedy);
+    run_jobs(runtime, nucleus_jobs, nucleus);
+    if (repeat % 2 == 1) run_jobs(runtime, greedy_jobs, greedy);
     ratios.push_back(nucleus.tokens_per_second.back() / greedy.tokens_per_second.back());
   }
   return {{"batch", batch},

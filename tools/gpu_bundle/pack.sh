@@ -10,12 +10,12 @@ if [[ ! -f $build/bin/libcria_cuda.so ]]; then
   exit 1
 fi
 
-rm -rf "${bundle:?}"/{bin,lib,data}
+rm -rf "${bundle:?}"/{bin,lib,data,*.py}
 mkdir -p "$bundle"/{bin,lib,data}
 cp -P "$build"/bin/{cria,cria-bench,cria-engine-tests,cria-fault-tests,cria-kernel-tests,libcria*.so*} "$bundle/bin"
 find "$bundle/bin" -type f -exec strip --strip-unneeded {} +
 cp -r "$root/tests/data/parity" "$bundle/data"
-cp "$root"/tools/gpu_bundle/*.py "$bundle"
+cp "$root"/tools/{gpu_bundle,peers}/*.py "$bundle"
 
 # The host has its own CUDA, and its own C and C++ runtimes, which must match its driver's.
 readonly from_host='^lib(cria|cuda|cublas|nv|c\.|m\.|dl\.|rt\.|pthread|resolv|stdc\+\+|gcc_s)'

@@ -68,7 +68,7 @@ def kernels(part: Part) -> Iterator[Row]:
     """Each operation alone, beside PyTorch's."""
     peer_flags = "tiny" if part.quick else f"{LARGE} --batch 1 8 16 64 --prompt-tokens 1024"
     peer = part.measure(
-        [*script("peer_kernels.py"), *peer_flags.split(), "--prefill-tokens=2048"], {}
+        [*script("torch_peer.py"), *peer_flags.split(), "--prefill-tokens=2048"], {}
     )
     sizes = "--vocab-size=5000 --iterations=1 --batch=1" if part.quick else "--batch=1,64"
     for result in measure(part, f"--sampler --repeats=1 {sizes}")["results"]:
@@ -92,7 +92,7 @@ def peers(part: Part) -> Iterator[Row]:
     """transformers' generate, on the shapes and lengths of the first rows of `bench`."""
     for way, flags in [("eager", "--batch 1 64"), ("compiled", "--compiled")]:
         for shape in ["tiny"] if part.quick else [SMALL, LARGE]:
-            command = [*script("peer_generate.py"), shape, *flags.split()]
+            command = [*script("transformers_peer.py"), shape, *flags.split()]
             for result in part.measure(command, {})["results"]:
                 name = f"{shape}, transformers {way}, batch {result['batch']}"
                 yield Row(name, True, f"greedy {result['tokens_per_second']:.1f} tok/s")

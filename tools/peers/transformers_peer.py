@@ -1,4 +1,4 @@
-"""Times greedy decoding by transformers' generate on random bf16 weights. Prints one JSON object."""
+"""Times greedy decoding by transformers' generate. Prints one JSON object."""
 
 import argparse
 import json
@@ -10,8 +10,7 @@ import transformers
 from shapes import SHAPES, llama_config
 
 
-def decode_rate(model: Any, prompts: Any, tokens: int, compiled: bool) -> float:
-    """Tokens a second from the first new token to the last."""
+def time_generate(model: Any, prompts: Any, tokens: int, compiled: bool) -> dict[str, float]:
     times = []
 
     def note_time(ids: Any, scores: Any, **_: Any) -> Any:
@@ -19,6 +18,7 @@ def decode_rate(model: Any, prompts: Any, tokens: int, compiled: bool) -> float:
         times.append(time.perf_counter())
         return torch.zeros(len(ids), dtype=torch.bool, device=ids.device)
 
+    start = time.perf_counter()
     model.generate(
         prompts,
         attention_mask=torch.ones_like(prompts),
@@ -28,22 +28,35 @@ def decode_rate(model: Any, prompts: Any, tokens: int, compiled: bool) -> float:
         # On a GPU, generate compiles the decode step whenever the cache is static.
         cache_implementation="static" if compiled else "dynamic",
     )
-    return len(prompts) * (len(times) - 1) / (times[-1] - times[0])
+    return {
+        "first_token_ms": 1e3 * (times[0] - start),
+        "tokens_per_second": len(prompts) * (len(times) - 1) / (times[-1] - times[0]),
+    }
+
+
+def load(model: str, dtype: Any) -> Any:
+    if model in SHAPES:
+        return transformers.AutoModelForCausalLM.from_config(llama_config(model), dtype=dtype)
+    return transformers.AutoModelForCausalLM.from_pretrained(model, dtype=dtype)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shape", choices=SHAPES)
+    parser.add_argument("model", help=f"a folder, or random weights of {', '.join(SHAPES)}")
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--batch", type=int, nargs="+", default=[1])
     parser.add_argument("--prompt-tokens", type=int, default=32)
     parser.add_argument("--tokens", type=int, default=128)
     parser.add_argument("--compiled", action="store_true", help="a static cache, and torch.compile")
     arguments = parser.parse_args()
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    config = llama_config(arguments.shape)
+    torch.set_num_threads(arguments.threads)
+    device = arguments.device
+    # Most CPUs lack bf16 arithmetic, and are several times faster in float32.
     with torch.device(device):
-        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+        model = load(arguments.model, torch.float32 if device == "cpu" else torch.bfloat16).eval()
+    config = model.config
     model.generation_config.eos_token_id = None
     results = []
     for batch in arguments.batch:
@@ -51,9 +64,9 @@ def main() -> None:
         # The first run warms up, and compiles.
         runs = 3 if arguments.compiled else 2
         rates = [
-            decode_rate(model, prompts, arguments.tokens, arguments.compiled) for _ in range(runs)
+            time_generate(model, prompts, arguments.tokens, arguments.compiled) for _ in range(runs)
         ]
-        results.append({"batch": batch, "tokens_per_second": max(rates)})
+        results.append({"batch": batch, **rates[-1]})
     versions = {"torch": torch.__version__, "transformers": transformers.__version__}
     print(json.dumps({**versions, "results": results}))
 
