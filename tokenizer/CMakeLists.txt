@@ -6,6 +6,7 @@ add_library(cria_tokenizer STATIC
   json_tokenizer.cpp
   load.cpp
   loading.cpp
+  marked_text.cpp
   nfc.cpp
   oniguruma.cpp
   pre_tokenizers.cpp

@@ -38,8 +38,13 @@ AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(s
   for (const AddedToken& token : tokens_) first_bytes_.set(byte_at(token.content, 0));
 }
 
-const AddedToken* AddedTokenMatcher::longest_prefix_of(std::string_view text) const {
-  if (!first_bytes_[byte_at(text, 0)]) return nullptr;
+const AddedToken* AddedTokenMatcher::longest_at(MarkedView input, size_t begin) const {
+  if (!first_bytes_[byte_at(input.text, begin)]) return nullptr;
+  const std::string_view text = input.text.substr(begin);
+  const auto may_match = [&](const AddedToken& token) {
+    return !token.special ||
+           !input.slice(begin + token.prefix_bytes, begin + token.content.size()).has_mark();
+  };
   const AddedToken* longest = nullptr;
   // Every candidate starts with the first `depth` bytes of the text, and is longer than that.
   std::span<const AddedToken> candidates = tokens_;
@@ -47,21 +52,22 @@ const AddedToken* AddedTokenMatcher::longest_prefix_of(std::string_view text) co
     candidates = std::ranges::equal_range(
         candidates, byte_at(text, depth), {},
         [&](const AddedToken& token) { return byte_at(token.content, depth); });
-    if (candidates.empty()) break;
-    if (candidates.front().content.size() == depth + 1) longest = &candidates.front();
     while (!candidates.empty() && candidates.front().content.size() == depth + 1) {
+      const bool is_longer = longest == nullptr || longest->content.size() <= depth;
+      if (is_longer && may_match(candidates.front())) longest = &candidates.front();
       candidates = candidates.subspan(1);
     }
   }
   return longest;
 }
 
-std::vector<AddedTokenMatcher::Segment> AddedTokenMatcher::split(std::string_view text) const {
+std::vector<AddedTokenMatcher::Segment> AddedTokenMatcher::split(MarkedView input) const {
+  const std::string_view text = input.text;
   std::vector<Segment> segments;
   size_t done = 0;
   size_t space_end = 0;  // of the last run that rstrip took, so that no run is scanned twice
   for (size_t cursor = 0; cursor < text.size();) {
-    const AddedToken* token = longest_prefix_of(text.substr(cursor));
+    const AddedToken* token = longest_at(input, cursor);
     if (token == nullptr) {
       ++cursor;
       continue;
@@ -77,10 +83,10 @@ std::vector<AddedTokenMatcher::Segment> AddedTokenMatcher::split(std::string_vie
     if (token->rstrip) end = space_end = skip_space(text, std::max(end, space_end));
     if (begin >= end) continue;
 
-    segments.push_back({text.substr(done, std::max(begin, done) - done), token->id});
+    segments.push_back({input.slice(done, std::max(begin, done)), token->id});
     done = end;
   }
-  segments.push_back({text.substr(done), std::nullopt});
+  segments.push_back({input.slice(done, text.size()), std::nullopt});
   return segments;
 }
 

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tokenizer/marked_text.h"
+
 namespace cria::tokenizer {
 
 /// A token that is found in the text as a whole, before any splitting or merging.
@@ -18,13 +20,14 @@ struct AddedToken {
   bool single_word = false;  // not matched next to a word character
   bool lstrip = false;       // takes the white space before it
   bool rstrip = false;       // takes the white space after it
+  size_t prefix_bytes = 0;   // of `content`, that a normalizer put before the token's own text
 };
 
 class AddedTokenMatcher {
  public:
   /// Ordinary text, which may be empty, then the token that ends it unless the input does.
   struct Segment {
-    std::string_view text;
+    MarkedView gap;
     std::optional<int32_t> token;
   };
 
@@ -32,11 +35,11 @@ class AddedTokenMatcher {
   /// No token may be empty.
   explicit AddedTokenMatcher(std::vector<AddedToken> tokens);
 
-  /// Matches leftmost first, then longest.
-  [[nodiscard]] std::vector<Segment> split(std::string_view text) const;
+  /// Matches leftmost first, then longest. A special token never matches marked text.
+  [[nodiscard]] std::vector<Segment> split(MarkedView input) const;
 
  private:
-  [[nodiscard]] const AddedToken* longest_prefix_of(std::string_view text) const;
+  [[nodiscard]] const AddedToken* longest_at(MarkedView input, size_t begin) const;
 
   std::vector<AddedToken> tokens_;  // sorted by content, so those with one prefix are a range
   std::bitset<256> first_bytes_;

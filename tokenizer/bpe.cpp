@@ -1,103 +1,156 @@
 #include "tokenizer/bpe.h"
 
+#include <algorithm>
 #include <bit>
 #include <limits>
-#include <queue>
 #include <stdexcept>
 #include <utility>
 
+#include "tokenizer/merge_queue.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::tokenizer {
+namespace {
 
-/// A word as a linked list of symbols, with a queue of the merges that were possible when they were
-/// added. Reused from word to word, for its buffers.
+constexpr size_t kSeamBits = 1 << 20;
+
+size_t hash_pair(uint32_t left, uint32_t right) {
+  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;  // Fibonacci hashing
+  return (((uint64_t{left} << 24) ^ right) * kGoldenRatio) >> 36;
+}
+
+}  // namespace
+
+std::string byte_token(unsigned char byte) {
+  constexpr std::string_view kDigits = "0123456789ABCDEF";
+  return {'<', '0', 'x', kDigits[byte >> 4], kDigits[byte & 15], '>'};
+}
+
+/// Holds as much of a word as merges can join, as a linked list of symbols. Reused from word to
+/// word, for its buffers.
 class Bpe::WordMerger {
  public:
-  explicit WordMerger(const Bpe& bpe) : bpe_(bpe) {}
+  WordMerger(const Bpe& bpe, const std::vector<bool>* banned, std::vector<int32_t>& ids)
+      : bpe_(bpe), banned_(banned), ids_(ids) {}
 
-  void encode(std::string_view word, std::vector<int32_t>& ids) {
+  void encode(std::string_view word) {
     if (word.size() > std::numeric_limits<int32_t>::max()) {
       throw std::invalid_argument("the text has a word of over 2 GiB");
     }
-    spell(word);
-    if (symbols_.empty()) return;
-    for (int32_t at = 0; at < std::ssize(symbols_); ++at) offer(at);
-    while (!queue_.empty()) {
-      const uint64_t best = queue_.top();
-      queue_.pop();
-      apply(static_cast<int32_t>(best >> 32), static_cast<int32_t>(best));
+    const auto whole = bpe_.whole_words_.find(word);
+    if (whole != bpe_.whole_words_.end() && usable(whole->second)) {
+      return ids_.push_back(whole->second);
     }
-    for (int32_t at = 0; at != kNone; at = symbols_[at].next) ids.push_back(symbols_[at].id);
+    spell(word);
+    flush();
   }
 
  private:
   struct Symbol {
-    int32_t id;  // kNone once merged into the symbol before
+    int32_t id;
     int32_t previous;
     int32_t next;
+    int32_t merge = kNone;  // with the next symbol
   };
 
+  [[nodiscard]] bool usable(int32_t id) const {
+    return id != kNone && (banned_ == nullptr || !(*banned_)[id]);
+  }
+
   void spell(std::string_view word) {
-    symbols_.clear();
-    bool after_unknown = false;
+    const Options& options = bpe_.options_;
+    const auto byte_id = [&](unsigned char byte) { return bpe_.byte_ids_[byte]; };
+    // As in Hugging Face, an unknown token waits for the next known character, even past bytes.
+    bool unknown_waits = false;
     for (size_t offset = 0; offset < word.size();) {
-      int32_t id = bpe_.id_of(next_character(word, offset));
-      const bool unknown = id == kNone;
-      if (unknown && !(after_unknown && bpe_.options_.fuse_unknown)) {
-        id = bpe_.options_.unknown.value_or(kNone);
+      const size_t begin = offset;
+      const int32_t id = bpe_.id_of(next_character(word, offset));
+      const std::string_view bytes = word.substr(begin, offset - begin);
+      if (usable(id)) {
+        if (std::exchange(unknown_waits, false)) add(*options.unknown);
+        add(id);
+      } else if (std::ranges::all_of(bytes, [&](char byte) { return usable(byte_id(byte)); })) {
+        for (const char byte : bytes) add(byte_id(byte));
+      } else if (options.unknown) {
+        if (std::exchange(unknown_waits, true) && !options.fuse_unknown) add(*options.unknown);
       }
-      after_unknown = unknown;
-      const auto at = static_cast<int32_t>(symbols_.size());
-      if (id != kNone) symbols_.push_back({id, at - 1, at + 1});
     }
-    if (!symbols_.empty()) symbols_.back().next = kNone;
+    if (unknown_waits) add(*options.unknown);
+  }
+
+  void add(int32_t id) {
+    if (!symbols_.empty() && !bpe_.seams_[bpe_.seam_of(symbols_.back().id, id)]) flush();
+    const auto at = static_cast<int32_t>(symbols_.size());
+    symbols_.push_back({id, at - 1, at + 1});
+  }
+
+  void flush() {
+    if (symbols_.empty()) return;
+    symbols_.back().next = kNone;
+    queue_.start_word(symbols_.size());
+    for (int32_t at = 0; at < std::ssize(symbols_); ++at) offer(at);
+    for (MergeQueue::Entry entry{}; queue_.pop(entry);) apply(entry.rank, entry.at);
+    for (int32_t at = 0; at != kNone; at = symbols_[at].next) ids_.push_back(symbols_[at].id);
+    symbols_.clear();
   }
 
   /// Queues the merge, if any, of the symbol `at` with the next.
   void offer(int32_t at) {
-    if (at == kNone || symbols_[at].next == kNone) return;
-    const int32_t rank = bpe_.ranks_[bpe_.slot_of(symbols_[at].id, symbols_[symbols_[at].next].id)];
-    if (rank != kNone) queue_.push((static_cast<uint64_t>(rank) << 32) | static_cast<uint32_t>(at));
+    Symbol& left = symbols_[at];
+    left.merge = kNone;
+    if (left.next == kNone) return;
+    const int32_t merge = bpe_.slots_[bpe_.slot_of(left.id, symbols_[left.next].id)];
+    if (merge == kNone || !usable(bpe_.merges_[merge].result)) return;
+    left.merge = merge;
+    queue_.push({bpe_.merges_[merge].rank, at});
   }
 
   /// Does nothing if an earlier merge has taken either symbol.
   void apply(int32_t rank, int32_t at) {
-    const Merge& merge = bpe_.merges_[rank];
     Symbol& left = symbols_[at];
-    if (left.id != merge.left || left.next == kNone) return;
+    if (left.merge == kNone || bpe_.merges_[left.merge].rank != rank) return;
     Symbol& right = symbols_[left.next];
-    if (right.id != merge.right) return;
-
-    left.id = merge.result;
+    left.id = bpe_.merges_[left.merge].result;
     left.next = right.next;
-    right.id = kNone;
+    right.merge = kNone;
     if (left.next != kNone) symbols_[left.next].previous = at;
-    offer(left.previous);
+    if (left.previous != kNone) offer(left.previous);
     offer(at);
   }
 
   const Bpe& bpe_;
+  const std::vector<bool>* banned_;
+  std::vector<int32_t>& ids_;
   std::vector<Symbol> symbols_;
-  // Rank in the high half, position in the low: lowest rank first, then leftmost.
-  std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> queue_;
+  MergeQueue queue_;
 };
 
 Bpe::Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, Options options)
     : options_(options),
       merges_(std::move(merges)),
-      ranks_(std::bit_ceil(4 * merges_.size()), kNone) {
-  // A pair listed twice keeps its later rank, as in Hugging Face.
-  for (int32_t rank = 0; rank < std::ssize(merges_); ++rank) {
-    ranks_[slot_of(merges_[rank].left, merges_[rank].right)] = rank;
-  }
+      slots_(std::bit_ceil(4 * merges_.size()), kNone),
+      // An empty token has no ends to go by.
+      seams_(kSeamBits, vocabulary.contains("")) {
   for (const auto& [token, id] : vocabulary) {
+    if (id >= std::ssize(ends_)) ends_.resize(id + 1);
     if (token.empty()) continue;
-    size_t end = 0;
-    const char32_t character = next_character(token, end);
-    if (end != token.size()) continue;
-    if (character >= character_ids_.size()) character_ids_.resize(character + 1, kNone);
-    character_ids_[character] = id;
+    size_t second = 0;
+    size_t end = token.size();
+    const char32_t first = next_character(token, second);
+    ends_[id] = {first, previous_character(token, end)};
+    if (second != token.size()) continue;
+    if (first >= character_ids_.size()) character_ids_.resize(first + 1, kNone);
+    character_ids_[first] = id;
+  }
+  // A pair listed twice keeps its later rank, as in Hugging Face.
+  for (int32_t index = 0; index < std::ssize(merges_); ++index) {
+    const Merge& merge = merges_[index];
+    slots_[slot_of(merge.left, merge.right)] = index;
+    seams_[seam_of(merge.left, merge.right)] = true;
+  }
+  for (int byte = 0; byte < 256; ++byte) {
+    const auto token = vocabulary.find(byte_token(byte));
+    byte_ids_[byte] = options.byte_fallback && token != vocabulary.end() ? token->second : kNone;
   }
   if (options.ignore_merges) whole_words_ = vocabulary;
 }
@@ -107,24 +160,23 @@ int32_t Bpe::id_of(char32_t character) const {
 }
 
 size_t Bpe::slot_of(int32_t left, int32_t right) const {
-  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;  // Fibonacci hashing
-  const uint64_t pair = (static_cast<uint64_t>(left) << 32) | static_cast<uint32_t>(right);
-  const size_t mask = ranks_.size() - 1;
-  for (size_t slot = ((pair * kGoldenRatio) >> 36) & mask;; slot = (slot + 1) & mask) {
-    const int32_t rank = ranks_[slot];
-    if (rank == kNone || (merges_[rank].left == left && merges_[rank].right == right)) return slot;
+  const size_t mask = slots_.size() - 1;
+  for (size_t slot = hash_pair(left, right) & mask;; slot = (slot + 1) & mask) {
+    const int32_t index = slots_[slot];
+    if (index == kNone || (merges_[index].left == left && merges_[index].right == right)) {
+      return slot;
+    }
   }
 }
 
-void Bpe::encode(const Words& words, std::vector<int32_t>& ids) const {
-  WordMerger merger(*this);
-  for (size_t i = 0; i < words.size(); ++i) {
-    if (const auto whole = whole_words_.find(words[i]); whole != whole_words_.end()) {
-      ids.push_back(whole->second);
-    } else {
-      merger.encode(words[i], ids);
-    }
-  }
+size_t Bpe::seam_of(int32_t left, int32_t right) const {
+  return hash_pair(ends_[left].last, ends_[right].first) % kSeamBits;
+}
+
+void Bpe::encode(const Words& words, const std::vector<bool>* banned,
+                 std::vector<int32_t>& ids) const {
+  WordMerger merger(*this, banned, ids);
+  for (size_t i = 0; i < words.size(); ++i) merger.encode(words[i]);
 }
 
 }  // namespace cria::tokenizer

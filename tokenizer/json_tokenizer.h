@@ -14,9 +14,9 @@
 
 namespace cria::tokenizer {
 
-using Normalizer = std::function<std::string(std::string_view)>;
+using Normalizer = std::function<MarkedText(MarkedView)>;
 
-std::string normalize(const std::vector<Normalizer>& steps, std::string_view text);
+MarkedText normalize(const std::vector<Normalizer>& steps, MarkedView input);
 
 /// The special tokens around a prompt.
 struct PromptFrame {
@@ -37,6 +37,7 @@ struct Pipeline {
   Bpe model;
   PromptFrame frame;
   TokenBytes token_bytes;
+  std::vector<bool> special;  // by id
 };
 
 class JsonTokenizer final : public Tokenizer {
@@ -45,8 +46,11 @@ class JsonTokenizer final : public Tokenizer {
 
   [[nodiscard]] std::vector<int32_t> encode(std::string_view text,
                                             bool add_special_tokens) const override;
+  [[nodiscard]] std::vector<int32_t> encode_rendered(std::string_view text,
+                                                     std::span<const Range> plain) const override;
   [[nodiscard]] int32_t size() const override;
   [[nodiscard]] bool contains(int32_t id) const override;
+  [[nodiscard]] bool is_special(int32_t id) const override;
   [[nodiscard]] std::string_view bytes(int32_t id) const override;
 
   /// Hugging Face's ByteLevel decoder keeps even the space that add_prefix_space put there.

@@ -71,22 +71,23 @@ size_t end_of_run(std::string_view text, size_t offset) {
 
 }  // namespace
 
-std::string to_nfc(std::string_view text) {
+MarkedText to_nfc(MarkedView input) {
+  const std::string_view text = input.text;
+  Rewriter rewriter(input);
   std::string normalized;
-  normalized.reserve(text.size());
   Characters run;
   for (size_t begin = 0; begin < text.size();) {
     size_t second = begin;
     const char32_t first = next_character(text, second);
     const size_t end = end_of_run(text, second);
-    if (first < kFirstMark && end == second) {
-      normalized += text.substr(begin, end - begin);
-    } else {
+    if (first >= kFirstMark || end != second) {
+      normalized.clear();
       append_normalized(text.substr(begin, end - begin), run, normalized);
+      rewriter.replace({begin, end}, normalized);
     }
     begin = end;
   }
-  return normalized;
+  return rewriter.finish();
 }
 
 }  // namespace cria::tokenizer

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <string>
-#include <string_view>
+#include "tokenizer/marked_text.h"
 
 namespace cria::tokenizer {
 
 /// Unicode Normalization Form C of valid UTF-8.
-std::string to_nfc(std::string_view text);
+MarkedText to_nfc(MarkedView input);
 
 }  // namespace cria::tokenizer

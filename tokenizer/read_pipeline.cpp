@@ -177,19 +177,24 @@ Pipeline read_pipeline(JsonValue root) {
   std::vector<AddedToken> raw_tokens;
   std::vector<AddedToken> normalized_tokens;
   for (AddedToken& token : added_tokens) {
-    if (token.normalized) token.content = normalize(normalizers, token.content);
+    if (token.normalized) token.content = normalize(normalizers, {token.content}).text;
     (token.normalized ? normalized_tokens : raw_tokens).push_back(token);
   }
 
   TokenBytes token_bytes = read_token_bytes(root, vocabulary, added_tokens);
   PromptFrame frame = read_frame(root, token_bytes);
+  std::vector<bool> special(token_bytes.size());
+  for (const AddedToken& token : added_tokens) {
+    if (token.special) special[token.id] = true;
+  }
   return {.raw_tokens = AddedTokenMatcher(std::move(raw_tokens)),
           .normalizers = std::move(normalizers),
           .normalized_tokens = AddedTokenMatcher(std::move(normalized_tokens)),
           .pre_tokenizers = std::move(pre_tokenizers),
           .model = read_bpe(root.at("model"), vocabulary),
           .frame = std::move(frame),
-          .token_bytes = std::move(token_bytes)};
+          .token_bytes = std::move(token_bytes),
+          .special = std::move(special)};
 }
 
 }  // namespace cria::tokenizer

@@ -56,7 +56,8 @@ std::vector<Bpe::Merge> read_merges(JsonValue list, const Vocabulary& vocabulary
       return entry->second;
     };
     const auto [left, right] = read_pair(merge);
-    merges.push_back({id_of(left), id_of(right), id_of(joined.assign(left).append(right))});
+    merges.push_back({id_of(left), id_of(right), id_of(joined.assign(left).append(right)),
+                      static_cast<int32_t>(merges.size())});
   }
   return merges;
 }

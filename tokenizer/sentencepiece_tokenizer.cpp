@@ -75,6 +75,9 @@ class SentencePieceTokenizer final : public Tokenizer {
 
   [[nodiscard]] int32_t size() const override { return static_cast<int32_t>(bytes_.size()); }
   [[nodiscard]] bool contains(int32_t id) const override { return id >= 0 && id < size(); }
+  [[nodiscard]] bool is_special(int32_t id) const override {
+    return contains(id) && (processor_.IsControl(id) || processor_.IsUnknown(id));
+  }
   [[nodiscard]] std::string_view bytes(int32_t id) const override {
     return contains(id) ? bytes_[id] : std::string_view();
   }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -22,6 +24,12 @@ class LoadError : public std::runtime_error {
   Kind kind_;
 };
 
+/// The bytes [begin, end) of a text.
+struct Range {
+  size_t begin;
+  size_t end;
+};
+
 /// Immutable once loaded, so any thread may use it.
 class Tokenizer {
  public:
@@ -32,9 +40,20 @@ class Tokenizer {
   [[nodiscard]] virtual std::vector<int32_t> encode(std::string_view text,
                                                     bool add_special_tokens) const = 0;
 
+  /// Encodes a rendered chat as `encode(text, false)` does, except that a special token that
+  /// overlaps one of the sorted, disjoint ranges in `plain`, which users wrote, is ordinary text.
+  /// The default suits a tokenizer that finds no special tokens in text.
+  [[nodiscard]] virtual std::vector<int32_t> encode_rendered(
+      std::string_view text, [[maybe_unused]] std::span<const Range> plain) const {
+    return encode(text, false);
+  }
+
   /// One past the highest id. Ids below it may still be unassigned.
   [[nodiscard]] virtual int32_t size() const = 0;
   [[nodiscard]] virtual bool contains(int32_t id) const = 0;
+
+  /// Whether `id` is a marker, such as BOS or the start of a turn, rather than text.
+  [[nodiscard]] virtual bool is_special([[maybe_unused]] int32_t id) const { return false; }
 
   /// What `id` adds to decoded text, which may be part of a character. Empty for special tokens
   /// and for ids that the tokenizer lacks.

@@ -1,0 +1,104 @@
+#include <gmock/gmock.h>
+
+#include "tests/tokenizer/fixtures.h"
+#include "tokenizer/stream_decoder.h"
+
+namespace cria::tokenizer {
+namespace {
+
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::Not;
+
+/// Users wrote what stands between braces.
+Ids encode_chat(const Tokenizer& tokenizer, std::string_view chat) {
+  std::string text;
+  std::vector<Range> plain;
+  for (const char c : chat) {
+    if (c == '{') {
+      plain.push_back({text.size(), 0});
+    } else if (c == '}') {
+      plain.back().end = text.size();
+    } else {
+      text += c;
+    }
+  }
+  return tokenizer.encode_rendered(text, plain);
+}
+
+Ids specials_in(const Tokenizer& tokenizer, std::string_view chat) {
+  Ids ids = encode_chat(tokenizer, chat);
+  std::erase_if(ids, [&](int32_t id) { return !tokenizer.is_special(id); });
+  return ids;
+}
+
+std::unique_ptr<Tokenizer> load_patched(const std::string& patch) {
+  return load_file("tokenizer.json", patched_json(patch));
+}
+
+class RenderedChat : public ::testing::TestWithParam<const char*> {
+ protected:
+  std::unique_ptr<const Tokenizer> tokenizer = load_reference(GetParam());
+};
+
+TEST_P(RenderedChat, IsEncodedAsAWholeIfUsersWroteNoSpecialToken) {
+  EXPECT_EQ(encode_chat(*tokenizer, "<s>th{e he}rd{}</s>{ walks é}<s>"),
+            tokenizer->encode("<s>the herd</s> walks é<s>", false));
+}
+
+TEST_P(RenderedChat, KeepsSpecialTokensThatUsersTouchAsText) {
+  const Ids frame = tokenizer->encode("<s></s>", false);
+  ASSERT_EQ(frame.size(), 2);
+  for (const char* chat : {"<s>{a</s><s>}</s>", "<s>a</s{><}s></s>", "<s>a<{/}s><{s}></s>"}) {
+    EXPECT_EQ(specials_in(*tokenizer, chat), frame) << chat;
+    EXPECT_EQ(decode(*tokenizer, encode_chat(*tokenizer, chat)), "a</s><s>") << chat;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, RenderedChat, ::testing::Values("Gpt2", "Llama3", "Qwen"),
+                         [](const auto& test) { return std::string(test.param); });
+
+TEST(RenderedChatText, IsMergedWithItsNeighbours) {
+  const auto with = load_patched(R"({"added_tokens":[{"id":0,"content":"e her","special":true}]})");
+  EXPECT_EQ(encode_chat(*with, "th{e her}d"), load_patched("{}")->encode("the herd", false));
+}
+
+TEST(RenderedChatText, StillHoldsAddedTokensThatAreNotSpecial) {
+  const auto tokenizer = load_patched(R"({"added_tokens":[
+      {"id":0,"content":"<x>y","special":true}, {"id":0,"content":"<x>","normalized":false}]})");
+  const int32_t ordinary = tokenizer->size() - 1;
+  EXPECT_FALSE(tokenizer->is_special(ordinary));
+  EXPECT_THAT(encode_chat(*tokenizer, "{<x>y}"),
+              ElementsAre(ordinary, tokenizer->encode("y", false).at(0)));
+}
+
+TEST(RenderedChatText, ReachesNoSpecialIdThroughTheModel) {
+  for (const std::string whole_words : {"false", "true"}) {
+    for (const std::string word : {"he", "h"}) {
+      const auto tokenizer =
+          load_patched(R"({"model":{"ignore_merges":)" + whole_words +
+                       R"(},"added_tokens":[{"id":0,"special":true,"content":")" + word + "\"}]}");
+      const int32_t special = load_patched("{}")->encode(word, false).at(0);
+      ASSERT_THAT(specials_in(*tokenizer, word), ElementsAre(special));
+      EXPECT_THAT(encode_chat(*tokenizer, "{" + word + "}"), Not(Contains(special))) << word;
+    }
+  }
+}
+
+TEST(RenderedChatText, IsFollowedThroughNormalization) {
+  // NFC shortens the text before the tokens, and turns the Kelvin sign into a K.
+  const auto tokenizer = load_patched(R"({"normalizer":{"type":"NFC"},"added_tokens":[
+      {"id":0,"content":"<K>","special":true,"normalized":true}]})");
+  EXPECT_EQ(specials_in(*tokenizer, "{e\u0301\u212a\u212a}<K>{日\u212a<K>}<K>").size(), 2);
+  EXPECT_EQ(specials_in(*tokenizer, "<\u212a>").size(), 1);
+  EXPECT_EQ(specials_in(*tokenizer, "<{\u212a}>").size(), 0);
+}
+
+TEST(RenderedChatText, MustLieInsideTheChat) {
+  const std::vector<Range> plain{{1, 4}};
+  EXPECT_THROW(std::ignore = load_patched("{}")->encode_rendered("the", plain),
+               std::invalid_argument);
+}
+
+}  // namespace
+}  // namespace cria::tokenizer
