@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <limits>
 #include <stdexcept>
 #include <utility>
@@ -24,6 +25,16 @@ size_t hash_pair(uint32_t left, uint32_t right) {
 std::string byte_token(unsigned char byte) {
   constexpr std::string_view kDigits = "0123456789ABCDEF";
   return {'<', '0', 'x', kDigits[byte >> 4], kDigits[byte & 15], '>'};
+}
+
+std::string from_byte_token(std::string_view token) {
+  if (token.size() == 6 && token.starts_with("<0x") && token.ends_with('>')) {
+    uint8_t byte = 0;
+    if (std::from_chars(&token[3], &token[5], byte, 16).ptr == &token[5]) {
+      return {static_cast<char>(byte)};
+    }
+  }
+  return std::string(token);
 }
 
 /// Holds as much of a word as merges can join, as a linked list of symbols. Reused from word to
@@ -131,6 +142,7 @@ Bpe::Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, Options option
       slots_(std::bit_ceil(4 * merges_.size()), kNone),
       // An empty token has no ends to go by.
       seams_(kSeamBits, vocabulary.contains("")) {
+  ends_.resize(options.unknown.value_or(0) + 1);
   for (const auto& [token, id] : vocabulary) {
     if (id >= std::ssize(ends_)) ends_.resize(id + 1);
     if (token.empty()) continue;

@@ -23,6 +23,9 @@ using Vocabulary = std::unordered_map<std::string, int32_t, TokenHash, std::equa
 /// The name of the token that byte fallback gives a byte, such as <0x0A>.
 std::string byte_token(unsigned char byte);
 
+/// The byte that such a token names. Any other token stands for itself.
+std::string from_byte_token(std::string_view token);
+
 /// Byte-pair encoding over the characters of a vocabulary, whatever they stand for.
 class Bpe {
  public:

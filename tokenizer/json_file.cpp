@@ -87,6 +87,8 @@ bool JsonValue::flag(std::string_view key, bool when_absent) const {
   return member ? member->boolean() : when_absent;
 }
 
+bool JsonValue::is_object() const { return value_->is_object(); }
+
 bool JsonValue::is_string() const { return value_->is_string(); }
 
 std::string_view JsonValue::string() const {

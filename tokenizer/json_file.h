@@ -25,6 +25,7 @@ class JsonValue {
   [[nodiscard]] JsonValue at(std::string_view key) const;
   [[nodiscard]] bool flag(std::string_view key, bool when_absent) const;
 
+  [[nodiscard]] bool is_object() const;
   [[nodiscard]] bool is_string() const;
   [[nodiscard]] std::string_view string() const;
   [[nodiscard]] bool boolean() const;

@@ -35,6 +35,19 @@ std::string quote(std::string_view text) {
   return fmt::format("{:?}...", text.substr(0, size));
 }
 
+bool is_present(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
+}
+
+void naming_file(const std::filesystem::path& path, const std::function<void()>& read) {
+  try {
+    read();
+  } catch (const LoadError& error) {
+    throw LoadError(error.kind(), path.string() + ": " + error.what());
+  }
+}
+
 std::string read_contents(const std::filesystem::path& path) {
   std::error_code error;
   const uintmax_t size = std::filesystem::file_size(path, error);

@@ -1,9 +1,10 @@
 #pragma once
 
-// What the readers of all tokenizer files share. They give only the cause of a failure: load()
-// puts the file's name in front.
+// What the readers of all tokenizer files share. They give only the cause of a failure:
+// naming_file() puts the file's name in front.
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,11 @@ namespace cria::tokenizer {
 
 /// UTF-8 from a file, made fit for a one-line message: quoted, escaped and cut short.
 std::string quote(std::string_view text);
+
+/// A dangling link counts, so that it is reported rather than passed over.
+bool is_present(const std::filesystem::path& path);
+
+void naming_file(const std::filesystem::path& path, const std::function<void()>& read);
 
 /// Refuses what cannot be a tokenizer's file: a folder, a huge file, a Git LFS pointer.
 std::string read_contents(const std::filesystem::path& path);

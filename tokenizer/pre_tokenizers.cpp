@@ -31,6 +31,8 @@ PreTokenizer split_on(Regex pattern, SplitBehavior behavior, bool invert) {
       if (!joins(behavior, after_delimiter, is_delimiter)) out.end_word();
       if (!is_delimiter || behavior != SplitBehavior::removed) {
         out.buffer() += word.substr(done, end - done);
+      } else if (end > done) {
+        out.skip();
       }
       done = end;
       after_delimiter = is_delimiter;
@@ -55,12 +57,37 @@ void spell_as_bytes(std::string_view word, Words& out) {
   out.end_word();
 }
 
-Words pre_tokenize(const std::vector<PreTokenizer>& steps, std::string_view text) {
-  Words words;
+void Metaspace::operator()(std::string_view word, Words& out) const {
+  const bool is_first = out.opens_text() && out.buffer().empty();
+  const bool wants_mark = prepend_scheme == PrependScheme::always ||
+                          (prepend_scheme == PrependScheme::first && is_first);
+  std::string marked;
+  if (wants_mark && !word.starts_with(' ') && !word.starts_with(replacement)) marked = replacement;
+  append_marking_spaces(word, replacement, marked);
+  for (std::string_view rest = marked; !rest.empty();) {
+    const std::string_view part = rest.substr(0, split ? rest.find(replacement, 1) : rest.size());
+    out.buffer() += part;
+    out.end_word();
+    rest.remove_prefix(part.size());
+  }
+}
+
+void append_marking_spaces(std::string_view text, std::string_view mark, std::string& marked) {
+  for (const char byte : text) {
+    if (byte == ' ') {
+      marked += mark;
+    } else {
+      marked += byte;
+    }
+  }
+}
+
+Words pre_tokenize(const std::vector<PreTokenizer>& steps, std::string_view text, bool opens_text) {
+  Words words(opens_text);
   words.buffer() = text;
   words.end_word();
   for (const PreTokenizer& step : steps) {
-    Words next;
+    Words next(words.opens_text());
     for (size_t i = 0; i < words.size(); ++i) step(words[i], next);
     words = std::move(next);
   }

@@ -1,18 +1,14 @@
 #pragma once
 
-#include <optional>
-#include <string>
-
 #include "tokenizer/json_file.h"
-#include "tokenizer/json_tokenizer.h"
+#include "tokenizer/pipeline.h"
+#include "tokenizer/tokenizer_config.h"
 
 namespace cria::tokenizer {
 
-/// Names the component, if any, that marks a tokenizer.json as converted from sentencepiece.
-/// read_pipeline() cannot read those.
-std::optional<std::string> find_sentencepiece_component(JsonValue root);
+bool is_converted_from_sentencepiece(JsonValue root);
 
-/// Throws LoadError.
-Pipeline read_pipeline(JsonValue root);
+/// `root` is that of a tokenizer.json. Throws LoadError.
+Pipeline read_pipeline(JsonValue root, const TokenizerConfig& config);
 
 }  // namespace cria::tokenizer

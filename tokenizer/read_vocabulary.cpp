@@ -62,11 +62,11 @@ std::vector<Bpe::Merge> read_merges(JsonValue list, const Vocabulary& vocabulary
   return merges;
 }
 
-bool has_every_byte(const Vocabulary& vocabulary) {
+bool has_every_byte(const Vocabulary& vocabulary, bool byte_fallback) {
   for (int byte = 0; byte < 256; ++byte) {
     std::string token;
     append_byte_level(std::string(1, static_cast<char>(byte)), token);
-    if (!vocabulary.contains(token)) return false;
+    if (!vocabulary.contains(byte_fallback ? byte_token(byte) : token)) return false;
   }
   return true;
 }
@@ -77,7 +77,9 @@ std::optional<int32_t> read_unknown(JsonValue model, const Vocabulary& vocabular
   const auto entry = vocabulary.find(name->string());
   if (entry != vocabulary.end()) return entry->second;
   // Hugging Face looks the name up only on meeting an unknown character, which may be never.
-  if (!has_every_byte(vocabulary)) name->reject("is not in the vocabulary");
+  if (!has_every_byte(vocabulary, model.flag("byte_fallback", false))) {
+    name->reject("is not in the vocabulary");
+  }
   return std::nullopt;
 }
 
@@ -104,7 +106,16 @@ Bpe read_bpe(JsonValue model, const Vocabulary& vocabulary) {
           read_merges(model.at("merges"), vocabulary),
           {.unknown = read_unknown(model, vocabulary),
            .fuse_unknown = model.flag("fuse_unk", false),
-           .ignore_merges = model.flag("ignore_merges", false)}};
+           .ignore_merges = model.flag("ignore_merges", false),
+           .byte_fallback = model.flag("byte_fallback", false)}};
+}
+
+void read_token_flags(JsonValue entry, AddedToken& token) {
+  token.special = token.special || entry.flag("special", false);
+  token.normalized = entry.flag("normalized", !token.special);
+  token.single_word = entry.flag("single_word", false);
+  token.lstrip = entry.flag("lstrip", false);
+  token.rstrip = entry.flag("rstrip", false);
 }
 
 std::vector<AddedToken> read_added_tokens(JsonValue root, const Vocabulary& vocabulary) {
@@ -127,12 +138,7 @@ std::vector<AddedToken> read_added_tokens(JsonValue root, const Vocabulary& voca
       tokens.push_back(
           {std::string(content), known != vocabulary.end() ? known->second : next_id++});
     }
-    AddedToken& token = tokens[position->second];
-    token.special = token.special || entry.flag("special", false);
-    token.normalized = entry.flag("normalized", !token.special);
-    token.single_word = entry.flag("single_word", false);
-    token.lstrip = entry.flag("lstrip", false);
-    token.rstrip = entry.flag("rstrip", false);
+    read_token_flags(entry, tokens[position->second]);
   }
   return tokens;
 }

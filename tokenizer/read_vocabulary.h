@@ -15,6 +15,9 @@ Vocabulary read_vocabulary(JsonValue model);
 
 Bpe read_bpe(JsonValue model, const Vocabulary& vocabulary);
 
+/// Once special, a token stays so.
+void read_token_flags(JsonValue entry, AddedToken& token);
+
 std::vector<AddedToken> read_added_tokens(JsonValue root, const Vocabulary& vocabulary);
 
 }  // namespace cria::tokenizer

@@ -14,7 +14,7 @@ StreamDecoder::StreamDecoder(const Tokenizer& tokenizer, std::span<const int32_t
 void StreamDecoder::push(int32_t id, std::string& text) {
   std::string_view bytes = tokenizer_->bytes(id);
   if (bytes.empty()) return;
-  if (at_start_ && bytes[0] == ' ' && tokenizer_->adds_leading_space()) bytes.remove_prefix(1);
+  if (at_start_) bytes = tokenizer_->opening_bytes(id);
   at_start_ = false;
 
   const auto is_ascii = [](unsigned char byte) { return byte < 0x80; };

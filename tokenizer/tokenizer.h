@@ -59,6 +59,12 @@ class Tokenizer {
   /// and for ids that the tokenizer lacks.
   [[nodiscard]] virtual std::string_view bytes(int32_t id) const = 0;
 
+  /// What `id` adds in place of bytes(id) if no text comes before it.
+  [[nodiscard]] virtual std::string_view opening_bytes(int32_t id) const {
+    const std::string_view all = bytes(id);
+    return all.substr(adds_leading_space() && all.starts_with(' ') ? 1 : 0);
+  }
+
   /// Whether encoding puts a space before the text, which decoding then has to remove.
   [[nodiscard]] virtual bool adds_leading_space() const = 0;
 

@@ -19,15 +19,24 @@ std::vector<json> read_lines(const std::string& name) {
   return records;
 }
 
+const std::vector<json>& references() {
+  static const std::vector<json> all = [] {
+    std::vector<json> records = read_lines("references.jsonl");
+    for (json& record : read_lines("converted.jsonl")) records.push_back(std::move(record));
+    return records;
+  }();
+  return all;
+}
+
 json find_reference(const std::string& name) {
-  for (json& reference : read_lines("references.jsonl")) {
-    if (reference.at("name") == name) return std::move(reference);
+  for (const json& reference : references()) {
+    if (reference.at("name") == name) return reference;
   }
   throw std::invalid_argument("no reference is named " + name);
 }
 
 std::string json_of(const json& reference) {
-  return patched_json(reference.value("patch", json::object()).dump());
+  return patched_json(reference.value("patch", json::object()).dump(), reference.at("file"));
 }
 
 void replace_each(json& root, json& node, const json& value, std::vector<std::string>& files) {
@@ -47,8 +56,8 @@ std::string read_fixture(const std::string& name) {
   return testing::read_file(CRIA_TEST_DATA "/tokenizer/" + name);
 }
 
-std::string patched_json(const std::string& patch) {
-  json file = json::parse(read_fixture("byte_level.json"));
+std::string patched_json(const std::string& patch, const std::string& name) {
+  json file = json::parse(read_fixture(name));
   file.merge_patch(json::parse(patch));
   return file.dump();
 }
@@ -69,7 +78,8 @@ std::unique_ptr<Tokenizer> load_file(const std::string& name, const std::string&
 
 std::vector<std::string> reference_names() {
   std::vector<std::string> names;
-  for (const json& reference : read_lines("references.jsonl")) {
+  names.reserve(references().size());
+  for (const json& reference : references()) {
     names.push_back(reference.at("name"));
   }
   return names;
@@ -78,8 +88,15 @@ std::vector<std::string> reference_names() {
 std::unique_ptr<Tokenizer> load_reference(const std::string& name) {
   const json reference = find_reference(name);
   const std::string file = reference.at("file");
-  if (file.ends_with(".model")) return load_file("tokenizer.model", read_fixture(file));
-  return load_file("tokenizer.json", json_of(reference));
+  const testing::TempFolder folder;
+  if (file.ends_with(".model")) {
+    folder.write("tokenizer.model", read_fixture(file));
+  } else {
+    folder.write("tokenizer.json", json_of(reference));
+  }
+  const json beside = reference.value("beside", json::object());
+  for (const auto& other : beside.items()) folder.write(other.key(), other.value().dump());
+  return load(folder.path());
 }
 
 std::vector<ReferenceCase> reference_cases(const std::string& name) {

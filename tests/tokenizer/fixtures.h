@@ -29,8 +29,8 @@ struct PatternCase {
 
 std::string read_fixture(const std::string& name);
 
-/// The byte-level tokenizer.json after a JSON merge patch (RFC 7386).
-std::string patched_json(const std::string& patch);
+/// A tokenizer.json after a JSON merge patch (RFC 7386).
+std::string patched_json(const std::string& patch, const std::string& name = "byte_level.json");
 
 /// Every copy of the file behind a reference in which one value has been replaced by `value`.
 /// Of long lists only the first entries take part.

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <array>
+
 #include "tests/support/temp_folder.h"
 #include "tests/tokenizer/fixtures.h"
 #include "tokenizer/stream_decoder.h"
@@ -10,9 +12,6 @@ namespace {
 using cria::testing::TempFolder;
 using ::testing::HasSubstr;
 using enum LoadError::Kind;
-
-constexpr const char* kMetaspace = R"({"pre_tokenizer":{"type":"Metaspace"}})";
-constexpr const char* kByteFallback = R"({"model":{"byte_fallback":true}})";
 
 void expect_one_line(const LoadError& error) {
   const std::string message = error.what();
@@ -51,15 +50,15 @@ TEST(TokenizerLoad, ReportsMissingFiles) {
   expect_refused(folder, missing, "tokenizer.json: cannot read");
 }
 
-TEST(TokenizerLoad, UsesTheModelOnlyInPlaceOfAFileConvertedFromIt) {
+TEST(TokenizerLoad, UsesTheModelOnlyInPlaceOfAConvertedFileThatItCannotRun) {
   const TempFolder folder;
-  folder.write("tokenizer.model", read_fixture("llama.model"));
-  folder.write("tokenizer.json", patched_json("{}"));
-  EXPECT_FALSE(load(folder.path())->adds_leading_space());
-  for (const char* patch : {kMetaspace, kByteFallback}) {
-    folder.write("tokenizer.json", patched_json(patch));
-    EXPECT_TRUE(load(folder.path())->adds_leading_space());
-  }
+  folder.write("tokenizer.model", read_fixture("plain.model"));
+  folder.write("tokenizer.json", read_fixture("metaspace.json"));
+  EXPECT_EQ(load(folder.path())->size(), 400);
+  folder.write("tokenizer.json", patched_json(R"({"model":{"type":"Unigram"}})", "metaspace.json"));
+  EXPECT_EQ(load(folder.path())->size(), 100);
+  folder.write("tokenizer.json", patched_json(R"({"model":{"merges":[1]}})", "metaspace.json"));
+  expect_refused(folder, damaged, "merges[0]");
   folder.write("tokenizer.json", patched_json(R"({"normalizer":{"type":"NFKC"}})"));
   expect_refused(folder, unsupported, "NFKC");
 }
@@ -82,8 +81,6 @@ TEST(TokenizerLoad, TakesBosAndEosFromTheConfig) {
 
 TEST(TokenizerLoad, NamesAComponentThatItLacks) {
   const std::pair<const char*, const char*> patches[] = {
-      {kMetaspace, "Metaspace"},
-      {kByteFallback, "byte_fallback"},
       {R"({"model":{"type":"WordPiece"}})", "WordPiece"},
       {R"({"model":{"dropout":0.1}})", "dropout"},
       {R"({"model":{"end_of_word_suffix":"</w>"}})", "end_of_word_suffix"},
@@ -95,10 +92,52 @@ TEST(TokenizerLoad, NamesAComponentThatItLacks) {
       {R"({"post_processor":{"type":"RobertaProcessing"}})", "RobertaProcessing"},
       {R"({"post_processor":{"type":"TemplateProcessing","single":[]}})", "exactly once"},
       {R"({"decoder":{"type":"CTC"}})", "CTC"},
-      {R"({"decoder":null})", "decoder without ByteLevel"}};
+      {R"({"decoder":null})", "without a decoder"},
+      {R"({"decoder":{"type":"Fuse"}})", "decoder without ByteLevel"}};
   for (const auto& [patch, cause] : patches) expect_patch_refused(patch, unsupported, cause);
   expect_patch_refused(R"({"decoder":{"type":"\n)" + std::string(999, 'x') + R"("}})", unsupported,
                        R"("\nxxx)");
+}
+
+TEST(TokenizerLoad, NamesWhatItLacksInAConvertedFile) {
+  const std::pair<const char*, const char*> patches[] = {
+      {R"({"model":{"type":"Unigram"}})", "Unigram"},
+      {R"({"normalizer":{"type":"Precompiled"}})", "Precompiled"},
+      {R"({"pre_tokenizer":{"prepend_scheme":"last"}})", R"(prepend_scheme "last")"},
+      {R"({"decoder":{"decoders":[{"type":"Fuse"},{"type":"Replace"}]}})",
+       R"("Replace" after Fuse)"},
+      {R"({"decoder":{"decoders":[{"type":"Fuse"},
+           {"type":"Strip","content":" ","start":0,"stop":1}]}})",
+       "Strip"}};
+  for (const auto& [patch, cause] : patches) {
+    expect_file_refused("tokenizer.json", patched_json(patch, "metaspace.json"), unsupported,
+                        cause);
+  }
+}
+
+TEST(TokenizerLoad, RefusesStepsThatMultiplyTheText) {
+  const std::string doubling = R"({"type":"Replace","pattern":{"String":"a"},"content":"aa"})";
+  std::string list = doubling;
+  for (int i = 0; i < 40; ++i) list += "," + doubling;
+  expect_patch_refused(R"({"normalizer":{"type":"Sequence","normalizers":[)" + list + "]}}",
+                       unsupported, "times as long");
+  expect_patch_refused(R"({"decoder":{"type":"Sequence","decoders":[)" + list + "]}}", unsupported,
+                       "times as long");
+}
+
+TEST(TokenizerLoad, NamesADamagedFileBesideTheTokenizer) {
+  const std::array<const char*, 3> cases[] = {
+      {"tokenizer_config.json", R"({"added_tokens_decoder":{"x":{"content":"a"}}})", "an id"},
+      {"tokenizer_config.json", R"({"bos_token":{}})", R"(bos_token lacks "content")"},
+      {"special_tokens_map.json", R"({"additional_special_tokens":[1]})", "must be an object"},
+      {"added_tokens.json", R"({"<x>":-1})", "must be an id"}};
+  for (const auto& [name, contents, cause] : cases) {
+    const TempFolder folder;
+    folder.write("tokenizer.model", read_fixture("plain.model"));
+    folder.write(name, contents);
+    expect_refused(folder, damaged, std::string(name) + ": ");
+    expect_refused(folder, damaged, cause);
+  }
 }
 
 TEST(TokenizerLoad, NamesThePlaceOfADamagedValue) {

@@ -3,9 +3,11 @@
 #include <array>
 #include <ctime>
 #include <random>
+#include <set>
 #include <thread>
 
 #include "tests/tokenizer/fixtures.h"
+#include "tokenizer/merge_queue.h"
 #include "tokenizer/stream_decoder.h"
 #include "tokenizer/unicode.h"
 
@@ -95,15 +97,70 @@ TEST_P(TokenizerProperty, LongRunsEncodePromptly) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, TokenizerProperty,
-                         ::testing::Values("Gpt2", "SmolLm2", "Llama3", "Qwen", "Llama2"),
+                         ::testing::Values("Gpt2", "SmolLm2", "Llama3", "Qwen", "Llama2",
+                                           "Llama2OlderJson"),
                          [](const auto& test) { return std::string(test.param); });
 
+using TokenizerStreaming = TokenizerProperty;
+
+TEST_P(TokenizerStreaming, AContinuationAddsExactlyTheRestOfTheText) {
+  for (uint32_t seed = 0; seed < 100; ++seed) {
+    const std::string text = "a" + random_text(seed) + " the 🦙";
+    const Ids all = tokenizer->encode(text, true);
+    const std::span<const int32_t> ids = all;
+    for (size_t cut = 0; cut < ids.size(); ++cut) {
+      std::string joined = decode(*tokenizer, ids.first(cut));
+      if (joined.ends_with("\uFFFD")) continue;  // the cut may be inside a character
+      StreamDecoder decoder(*tokenizer, ids.first(cut));
+      for (const int32_t id : ids.subspan(cut)) {
+        std::string piece;
+        decoder.push(id, piece);
+        ASSERT_NO_THROW(require_utf8(piece)) << "seed " << seed;
+        joined += piece;
+      }
+      ASSERT_EQ(joined, text) << "seed " << seed << ", cut " << cut;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, TokenizerStreaming,
+                         ::testing::Values("Gpt2", "Llama3", "Qwen", "Llama2", "Llama2Json",
+                                           "Llama2OlderJson", "ModelFolderWithoutPrefix"),
+                         [](const auto& test) { return std::string(test.param); });
+
+TEST(MergeQueue, SweepsInTheOrderOfASortedSet) {
+  const auto random_entry = [](std::mt19937& random) {
+    const auto rank = static_cast<int32_t>(random() % 40);
+    return std::pair(rank, static_cast<int32_t>(random() % 500));
+  };
+  for (uint32_t seed = 0; seed < 20; ++seed) {
+    std::mt19937 random(seed);
+    MergeQueue queue;
+    std::multiset<std::pair<int32_t, int32_t>> expected;
+    const auto push = [&] {
+      const auto [rank, at] = *expected.insert(random_entry(random));
+      queue.push({rank, at});
+    };
+    queue.start_word(1 << 20);
+    for (int i = 0; i < 300; ++i) push();
+    for (MergeQueue::Entry entry{}; queue.pop(entry);) {
+      ASSERT_FALSE(expected.empty());
+      ASSERT_EQ(std::pair(entry.rank, entry.at), *expected.begin()) << "seed " << seed;
+      expected.erase(expected.begin());
+      if (random() % 4 != 0) push();
+    }
+    EXPECT_TRUE(expected.empty());
+  }
+}
+
 TEST(TokenizerScaling, MergesAMegabyteWord) {
-  const auto tokenizer = load_reference("Llama3");
   const std::string text = repeated("theherd", 1 << 20);
-  const Ids ids = encode_promptly(*tokenizer, text);
-  EXPECT_LT(ids.size(), text.size() / 2);
-  EXPECT_TRUE(decode(*tokenizer, ids) == text);
+  for (const char* name : {"Llama3", "Llama2", "Llama2Json"}) {
+    const auto tokenizer = load_reference(name);
+    const Ids ids = encode_promptly(*tokenizer, text);
+    EXPECT_LT(ids.size(), text.size() / 2) << name;
+    EXPECT_TRUE(decode(*tokenizer, ids) == text) << name;
+  }
 }
 
 TEST(TokenizerScaling, OrdersAMegabyteOfCombiningMarks) {

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "tests/support/temp_folder.h"
 #include "tests/tokenizer/fixtures.h"
 #include "tokenizer/stream_decoder.h"
 
@@ -55,7 +56,9 @@ TEST_P(RenderedChat, KeepsSpecialTokensThatUsersTouchAsText) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, RenderedChat, ::testing::Values("Gpt2", "Llama3", "Qwen"),
+INSTANTIATE_TEST_SUITE_P(, RenderedChat,
+                         ::testing::Values("Gpt2", "Llama3", "Qwen", "Llama2", "Llama2Json",
+                                           "Llama2OlderJson", "ModelFolder"),
                          [](const auto& test) { return std::string(test.param); });
 
 TEST(RenderedChatText, IsMergedWithItsNeighbours) {
@@ -92,6 +95,33 @@ TEST(RenderedChatText, IsFollowedThroughNormalization) {
   EXPECT_EQ(specials_in(*tokenizer, "{e\u0301\u212a\u212a}<K>{日\u212a<K>}<K>").size(), 2);
   EXPECT_EQ(specials_in(*tokenizer, "<\u212a>").size(), 1);
   EXPECT_EQ(specials_in(*tokenizer, "<{\u212a}>").size(), 0);
+}
+
+TEST(RenderedChatText, MayLendItsLastSpaceToANormalizedToken) {
+  // The token is looked for as "▁</s>".
+  const auto tokenizer = load_file("tokenizer.json", patched_json(R"({"pre_tokenizer":null,
+      "normalizer":{"type":"Sequence","normalizers":[{"type":"Prepend","prepend":"▁"},
+          {"type":"Replace","pattern":{"String":" "},"content":"▁"}]},
+      "added_tokens":[{"id":2,"content":"</s>","special":true,"normalized":true}]})",
+                                                                  "metaspace.json"));
+  EXPECT_EQ(specials_in(*tokenizer, "{a b </s> }</s>"), Ids{2});
+  EXPECT_EQ(specials_in(*tokenizer, "a b </s> </s>"), Ids({2, 2}));
+}
+
+TEST(RenderedChatText, ReachesNoSpecialPieceOfASentencePieceModel) {
+  for (const char* model : {"turns.model", "unigram.model"}) {
+    const cria::testing::TempFolder folder;
+    folder.write("tokenizer.model", read_fixture(model));
+    folder.write("tokenizer_config.json", R"({"additional_special_tokens":["<t>","he"]})");
+    const auto tokenizer = load(folder.path());
+    for (const std::string name : {"<t>", "he", "[INST]"}) {
+      const Ids special = tokenizer->encode(name, false);
+      ASSERT_EQ(special.size(), 1) << model << name;
+      const Ids ids = encode_chat(*tokenizer, name + "{a" + name + "}");
+      EXPECT_THAT(ids, Contains(special[0]).Times(1)) << model << name;
+      EXPECT_GT(ids.size(), 2) << model << name;
+    }
+  }
 }
 
 TEST(RenderedChatText, MustLieInsideTheChat) {

@@ -7,11 +7,12 @@ versions 0.23.3 and 0.2.3.
 import io
 import json
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import sentencepiece
+from merge_patch import patched
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 Json = dict[str, Any]
@@ -150,19 +151,6 @@ def variants(base: Json) -> dict[str, tuple[Json, list[str]]]:
     }
 
 
-def patched(target: Any, patch: Any) -> Any:
-    """RFC 7386."""
-    if not isinstance(patch, dict):
-        return patch
-    result = dict(target) if isinstance(target, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            result.pop(key, None)
-        else:
-            result[key] = patched(result.get(key), value)
-    return result
-
-
 def train_byte_level() -> Json:
     """Trained without splitting, so that merges cross word boundaries and a wrong split shows."""
     tokenizer = Tokenizer(models.BPE())
@@ -183,20 +171,19 @@ def train_byte_level() -> Json:
 
 def train_sentencepiece(name: str, **options: Any) -> Any:
     model = io.BytesIO()
+    defaults = {"model_type": "bpe", "remove_extra_whitespaces": False}
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(PROSE),
         model_writer=model,
-        model_type="bpe",
         normalization_rule_name="identity",
-        remove_extra_whitespaces=False,
         minloglevel=2,
-        **options,
+        **(defaults | options),
     )
     (HERE / name).write_bytes(model.getvalue())
     return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
 
 
-def byte_level_cases(file: Json, texts: list[str]) -> list[Json]:
+def json_cases(file: Json, texts: list[str]) -> list[Json]:
     tokenizer = Tokenizer.from_str(json.dumps(file))
     cases = []
     for text in texts:
@@ -206,9 +193,9 @@ def byte_level_cases(file: Json, texts: list[str]) -> list[Json]:
     return cases
 
 
-def sentencepiece_cases(processor: Any) -> list[Json]:
+def sentencepiece_cases(processor: Any, more: Sequence[str] = ()) -> list[Json]:
     cases = []
-    for text in PROSE + AWKWARD + MARKED[:1]:
+    for text in [*PROSE, *AWKWARD, *more]:
         bare = processor.encode(text)
         # cria treats the unknown piece as a special token, as transformers does.
         decoded = processor.decode(bare).replace(" \u2047 ", "")
@@ -260,7 +247,7 @@ def main() -> None:
             "name": name,
             "file": "byte_level.json",
             "patch": patch,
-            "cases": byte_level_cases(patched(base, patch), texts),
+            "cases": json_cases(patched(base, patch), texts),
         }
         for name, (patch, texts) in variants(base).items()
     ]

@@ -1,0 +1,80 @@
+#include "tokenizer/pipeline.h"
+
+#include "tokenizer/unicode.h"
+
+namespace cria::tokenizer {
+
+void TokenTable::assign(int32_t id, Entry entry) {
+  if (id >= std::ssize(entries)) entries.resize(id + 1);
+  entries[id] = std::move(entry);
+}
+
+std::vector<bool> TokenTable::special_ids() const {
+  std::vector<bool> special(entries.size());
+  for (size_t id = 0; id < entries.size(); ++id) special[id] = entries[id] && entries[id]->special;
+  return special;
+}
+
+void Pipeline::match(std::vector<AddedToken>& added_tokens) {
+  std::vector<AddedToken> raw;
+  std::vector<AddedToken> normalized;
+  for (AddedToken& token : added_tokens) {
+    if (token.normalized) {
+      const std::string own =
+          std::exchange(token.content, normalize(normalizers, {token.content}).text);
+      if (token.content.ends_with(own)) token.prefix_bytes = token.content.size() - own.size();
+    }
+    if (!token.content.empty()) (token.normalized ? normalized : raw).push_back(token);
+  }
+  raw_tokens = AddedTokenMatcher(std::move(raw));
+  normalized_tokens = AddedTokenMatcher(std::move(normalized));
+}
+
+std::vector<int32_t> PipelineTokenizer::encode(std::string_view text,
+                                               bool add_special_tokens) const {
+  std::vector<int32_t> ids = encode_rendered(text, {});
+  if (add_special_tokens) {
+    ids.insert(ids.begin(), pipeline_.frame.before.begin(), pipeline_.frame.before.end());
+    ids.insert(ids.end(), pipeline_.frame.after.begin(), pipeline_.frame.after.end());
+  }
+  return ids;
+}
+
+std::vector<int32_t> PipelineTokenizer::encode_rendered(std::string_view text,
+                                                        std::span<const Range> plain) const {
+  require_utf8(text);
+  const std::string marks = marks_of(plain, text.size());
+  std::vector<int32_t> ids;
+  bool opens_text = true;
+  for (const auto& raw : pipeline_.raw_tokens.split({text, marks})) {
+    const MarkedText normalized = normalize(pipeline_.normalizers, raw.gap);
+    for (const auto& [gap, token] : pipeline_.normalized_tokens.split(normalized.view())) {
+      if (!gap.text.empty()) {
+        pipeline_.model(pre_tokenize(pipeline_.pre_tokenizers, gap.text, opens_text),
+                        gap.has_mark() ? &special_ : nullptr, ids);
+      }
+      opens_text = false;
+      if (token) ids.push_back(*token);
+    }
+    if (raw.token) ids.push_back(*raw.token);
+  }
+  return ids;
+}
+
+int32_t PipelineTokenizer::size() const { return static_cast<int32_t>(special_.size()); }
+
+bool PipelineTokenizer::contains(int32_t id) const {
+  return id >= 0 && id < size() && pipeline_.tokens.entries[id].has_value();
+}
+
+bool PipelineTokenizer::is_special(int32_t id) const { return contains(id) && special_[id]; }
+
+std::string_view PipelineTokenizer::bytes(int32_t id) const {
+  return contains(id) ? pipeline_.tokens.entries[id]->bytes : std::string_view();
+}
+
+std::string_view PipelineTokenizer::opening_bytes(int32_t id) const {
+  return contains(id) ? pipeline_.tokens.entries[id]->opening_bytes : std::string_view();
+}
+
+}  // namespace cria::tokenizer

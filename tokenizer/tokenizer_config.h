@@ -1,0 +1,39 @@
+#pragma once
+
+// What transformers reads beside the tokenizer itself: tokenizer_config.json, and the older
+// special_tokens_map.json and added_tokens.json.
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tokenizer/added_tokens.h"
+#include "tokenizer/bpe.h"
+
+namespace cria::tokenizer {
+
+struct TokenizerConfig {
+  std::vector<AddedToken> listed;  // in the order of the ids that the file states
+  bool listed_overrides = false;   // whether their flags replace those in tokenizer.json
+  std::vector<AddedToken> named;   // bos_token and the like; no ids
+  std::vector<AddedToken> extra;   // the special tokens without a role; no ids
+
+  // These concern only tokenizer.model.
+  std::string bos_token;  // empty if not named
+  std::string eos_token;
+  bool add_bos_token = true;
+  bool add_eos_token = false;
+  bool add_prefix_space = true;
+  std::optional<bool> legacy;
+  bool is_llama_class = false;  // whether transformers would use its LlamaTokenizer
+};
+
+/// Any of the files may be missing. Throws LoadError, naming the file.
+TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder);
+
+/// Adds to `tokens` those of `config` that it lacks, numbering the new ones as transformers does.
+void add_configured_tokens(const TokenizerConfig& config, const Vocabulary& vocabulary,
+                           std::vector<AddedToken>& tokens);
+
+}  // namespace cria::tokenizer
