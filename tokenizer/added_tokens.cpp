@@ -5,10 +5,13 @@
 #include <tuple>
 #include <utility>
 
+#include "tokenizer/loading.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::tokenizer {
 namespace {
+
+constexpr size_t kMaxTokenBytes = 1024;
 
 unsigned char byte_at(std::string_view text, size_t offset) { return text[offset]; }
 
@@ -35,7 +38,12 @@ AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(s
   // Two tokens can be the same once normalized; the lower id wins.
   std::ranges::sort(tokens_, {},
                     [](const AddedToken& token) { return std::tie(token.content, token.id); });
-  for (const AddedToken& token : tokens_) first_bytes_.set(byte_at(token.content, 0));
+  for (const AddedToken& token : tokens_) {
+    if (token.content.size() > kMaxTokenBytes) {
+      throw_unsupported("an added token of over " + std::to_string(kMaxTokenBytes) + " bytes");
+    }
+    first_bytes_.set(byte_at(token.content, 0));
+  }
 }
 
 const AddedToken* AddedTokenMatcher::longest_at(MarkedView input, size_t begin) const {

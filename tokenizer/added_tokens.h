@@ -32,7 +32,7 @@ class AddedTokenMatcher {
   };
 
   AddedTokenMatcher() = default;
-  /// No token may be empty.
+  /// No token may be empty. Throws LoadError if one is so long that matching would be slow.
   explicit AddedTokenMatcher(std::vector<AddedToken> tokens);
 
   /// Matches leftmost first, then longest. A special token never matches marked text.

@@ -20,6 +20,7 @@ Rewriter::Rewriter(MarkedView source) : source_(source) {
 }
 
 void Rewriter::replace(Range stretch, std::string_view replacement) {
+  const MarkedView whole = source_.slice(stretch.begin, stretch.end);
   // What stays the same at either end keeps its own marks.
   while (stretch.begin < stretch.end && replacement.starts_with(source_.text[stretch.begin])) {
     ++stretch.begin;
@@ -32,7 +33,8 @@ void Rewriter::replace(Range stretch, std::string_view replacement) {
   copy_until(stretch.begin);
   result_.text += replacement;
   if (!source_.marks.empty()) {
-    const bool marked = source_.slice(stretch.begin, stretch.end).has_mark();
+    const MarkedView changed = source_.slice(stretch.begin, stretch.end);
+    const bool marked = (changed.text.empty() ? whole : changed).has_mark();
     result_.marks.append(replacement.size(), marked ? '\1' : '\0');
   }
   done_ = stretch.end;

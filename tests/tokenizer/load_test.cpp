@@ -125,6 +125,11 @@ TEST(TokenizerLoad, RefusesStepsThatMultiplyTheText) {
                        "times as long");
 }
 
+TEST(TokenizerLoad, RefusesAnAddedTokenThatWouldMakeMatchingQuadratic) {
+  expect_patch_refused(R"({"added_tokens":[{"id":0,"content":")" + std::string(1025, 'a') + "\"}]}",
+                       unsupported, "over 1024 bytes");
+}
+
 TEST(TokenizerLoad, NamesADamagedFileBesideTheTokenizer) {
   const std::array<const char*, 3> cases[] = {
       {"tokenizer_config.json", R"({"added_tokens_decoder":{"x":{"content":"a"}}})", "an id"},

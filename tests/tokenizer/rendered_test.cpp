@@ -97,6 +97,13 @@ TEST(RenderedChatText, IsFollowedThroughNormalization) {
   EXPECT_EQ(specials_in(*tokenizer, "<{\u212a}>").size(), 0);
 }
 
+TEST(RenderedChatText, OwnsWhatANormalizerAddsToIt) {
+  const auto tokenizer = load_patched(R"({
+      "normalizer":{"type":"Replace","pattern":{"String":"a"},"content":"a<x>"},
+      "added_tokens":[{"id":0,"content":"<x>","special":true,"normalized":true}]})");
+  EXPECT_EQ(specials_in(*tokenizer, "a{a}").size(), 1);
+}
+
 TEST(RenderedChatText, MayLendItsLastSpaceToANormalizedToken) {
   // The token is looked for as "▁</s>".
   const auto tokenizer = load_file("tokenizer.json", patched_json(R"({"pre_tokenizer":null,
