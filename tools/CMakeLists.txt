@@ -12,6 +12,8 @@ foreach(example hello text_completion streaming)
   target_link_libraries(cria-example-${example} PRIVATE cria::cria)
 endforeach()
 
+add_subdirectory(tokenizers)
+
 # The benchmark reaches below the public API, for random weights and for the sampler alone.
 add_library(cria_rigs STATIC bench/cpu_sampler_rig.cpp)
 target_link_libraries(cria_rigs PUBLIC cria_cpu_kernels cria_headers PRIVATE fmt::fmt)

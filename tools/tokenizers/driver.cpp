@@ -1,0 +1,59 @@
+// Runs a folder's tokenizer for compare.py and bench.py: cria-tokenizer-driver encode|time FOLDER
+//
+// Standard input and output are records: a size in bytes, a newline, and that many bytes. Each one
+// read is a text. `encode` answers each with its ids, then their decoded text. `time` answers once,
+// with the CPU seconds that encoding them all took.
+
+#include <ctime>
+#include <exception>
+#include <iostream>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "tokenizer/stream_decoder.h"
+#include "tokenizer/tokenizer.h"
+
+namespace {
+
+using cria::tokenizer::Tokenizer;
+
+std::vector<std::string> read_records() {
+  std::vector<std::string> records;
+  for (std::streamsize size = 0; std::cin >> size;) {
+    std::cin.ignore().read(records.emplace_back(size, '\0').data(), size);
+  }
+  return records;
+}
+
+void write_record(const std::string& record) { std::cout << record.size() << '\n' << record; }
+
+void encode(const Tokenizer& tokenizer, const std::vector<std::string>& texts) {
+  for (const std::string& text : texts) {
+    const std::vector<int32_t> ids = tokenizer.encode(text, true);
+    std::string listed;
+    for (const int32_t id : ids) listed += std::to_string(id) + ' ';
+    write_record(listed);
+    write_record(decode(tokenizer, ids));
+  }
+}
+
+void time_encoding(const Tokenizer& tokenizer, const std::vector<std::string>& texts) {
+  const std::clock_t start = std::clock();
+  for (const std::string& text : texts) std::ignore = tokenizer.encode(text, true);
+  write_record(std::to_string(static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::string mode = argc == 3 ? argv[1] : "";
+  if (mode != "encode" && mode != "time") {
+    std::cerr << "usage: cria-tokenizer-driver encode|time FOLDER\n";
+    return 2;
+  }
+  (mode == "encode" ? encode : time_encoding)(*cria::tokenizer::load(argv[2]), read_records());
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
