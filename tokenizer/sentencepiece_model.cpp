@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <new>
 #include <stdexcept>
 #include <utility>
 
@@ -21,10 +22,15 @@ using Processor = sentencepiece::SentencePieceProcessor;
 
 std::shared_ptr<const Processor> load_processor(std::string_view model) {
   auto processor = std::make_shared<Processor>();
-  if (!processor->LoadFromSerializedProto(model).ok()) {
-    throw_damaged("not a sentencepiece model, or a truncated or damaged one");
+  try {
+    if (processor->LoadFromSerializedProto(model).ok()) return processor;
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    // The library reports through its status, but the trie that it builds throws.
+    throw_damaged("sentencepiece cannot load the model: " + quote(error.what()));
   }
-  return processor;
+  throw_damaged("not a sentencepiece model, or a truncated or damaged one");
 }
 
 /// Runs any model, through the library.

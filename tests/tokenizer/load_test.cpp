@@ -181,6 +181,12 @@ TEST(TokenizerLoad, RefusesFilesThatAreNotWhatTheirNameSays) {
   expect_file_refused("tokenizer.model", "IQ== 0\nIg== 1\n", unsupported, "tiktoken");
 }
 
+TEST(TokenizerLoad, RefusesAPieceThatTheLibraryThrowsOn) {
+  std::string model = read_fixture("unigram.model");
+  model.at(model.find("<t>")) = '\0';
+  expect_file_refused("tokenizer.model", model, damaged, "sentencepiece cannot load");
+}
+
 TEST(TokenizerLoad, RefusesTruncatedFilesInSilence) {
   ::testing::internal::CaptureStderr();
   const std::string json = patched_json("{}");

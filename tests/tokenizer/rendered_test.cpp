@@ -78,9 +78,9 @@ TEST(RenderedChatText, StillHoldsAddedTokensThatAreNotSpecial) {
 TEST(RenderedChatText, ReachesNoSpecialIdThroughTheModel) {
   for (const std::string whole_words : {"false", "true"}) {
     for (const std::string word : {"he", "h"}) {
-      const auto tokenizer =
-          load_patched(R"({"model":{"ignore_merges":)" + whole_words +
-                       R"(},"added_tokens":[{"id":0,"special":true,"content":")" + word + "\"}]}");
+      std::string patch = R"({"model":{"ignore_merges":)" + whole_words;
+      patch += R"(},"added_tokens":[{"id":0,"special":true,"content":")" + word + "\"}]}";
+      const auto tokenizer = load_patched(patch);
       const int32_t special = load_patched("{}")->encode(word, false).at(0);
       ASSERT_THAT(specials_in(*tokenizer, word), ElementsAre(special));
       EXPECT_THAT(encode_chat(*tokenizer, "{" + word + "}"), Not(Contains(special))) << word;
@@ -124,7 +124,7 @@ TEST(RenderedChatText, ReachesNoSpecialPieceOfASentencePieceModel) {
     for (const std::string name : {"<t>", "he", "[INST]"}) {
       const Ids special = tokenizer->encode(name, false);
       ASSERT_EQ(special.size(), 1) << model << name;
-      const Ids ids = encode_chat(*tokenizer, name + "{a" + name + "}");
+      const Ids ids = encode_chat(*tokenizer, (name + "{a").append(name) + "}");
       EXPECT_THAT(ids, Contains(special[0]).Times(1)) << model << name;
       EXPECT_GT(ids.size(), 2) << model << name;
     }
