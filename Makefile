@@ -1,13 +1,14 @@
 # The front door. CMake does the building; the scripts in tools/dev/ do the rest.
 
 PROMPT ?= Once upon a time,
+FUZZ_SECONDS ?= 600
 
 # These reach the recipes as environment variables, unexpanded, so quotes and $ stay text.
 override PROMPT := $(value PROMPT)
 override MODEL := $(value MODEL)
 export PROMPT MODEL
 
-.PHONY: help run test test-package test-threads package lint format bench gpu-bundle build configure clean
+.PHONY: help run test test-package test-threads fuzz package lint format bench gpu-bundle build configure clean
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -27,6 +28,12 @@ test-threads: configure ## Run the engine's tests under ThreadSanitizer
 	@cmake --preset threads
 	@cmake --build build-threads --target cria-engine-tests
 	@build-threads/bin/cria-engine-tests --gtest_brief=1 --gtest_filter='Running.*/cpu:CApi.*'
+
+fuzz: ## Fuzz each parser for FUZZ_SECONDS=600; FUZZERS='names' narrows it
+	@tools/dev/install_packages.sh tools/dev/packages.txt
+	@tools/dev/install_packages.sh tests/fuzz/packages.txt
+	@cmake --preset fuzz $(CMAKE_ARGS)
+	@tests/fuzz/run.sh $(FUZZ_SECONDS) $(FUZZERS)
 
 package: configure ## Build .deb and .tar.gz packages for every supported GPU into build-package/
 	@cmake --preset package $(CMAKE_ARGS)
@@ -54,4 +61,4 @@ configure:
 	@cmake --preset default $(CMAKE_ARGS)
 
 clean: ## Remove what was built; downloaded models stay
-	rm -rf build build-cpu build-package build-sanitize build-threads gpu-bundle
+	rm -rf build build-cpu build-fuzz build-package build-sanitize build-threads gpu-bundle

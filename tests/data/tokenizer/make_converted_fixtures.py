@@ -31,7 +31,11 @@ from transformers import AutoTokenizer
 
 MARK = "\u2581"
 SPACED = ["the herd", " the  herd ", f"{MARK}the{MARK} a", "<s>the</s> herd <s>", "a <s> <unk>", ""]
-TURNS = ["<s>[INST] the herd [/INST]walks</s> the", "the<t>herd <t> a<u>b", "the <x> a<y>herd [PAD]"]
+TURNS = [
+    "<s>[INST] the herd [/INST]walks</s> the",
+    "the<t>herd <t> a<u>b",
+    "the <x> a<y>herd [PAD]",
+]
 
 
 def metaspace(scheme: str, splits: bool = False) -> Json:
@@ -136,7 +140,10 @@ def folders() -> dict[str, tuple[str, dict[str, Json]]]:
         "ModelFolderOfMistral": ("llama.model", {**config(), **mistral}),
         "ModelFolderOfNewerMistral": ("llama.model", {**config(legacy=False), **mistral}),
         "ModelFolderWithOlderFiles": ("llama.model", older_files),
-        "ModelFolderWithListedTokens": ("turns.model", config(added_tokens_decoder=listed, **turns)),
+        "ModelFolderWithListedTokens": (
+            "turns.model",
+            config(added_tokens_decoder=listed, **turns),
+        ),
         "ModelFolderWithRenamedPiece": (
             "turns.model",
             {**config(added_tokens_decoder=renamed), **mistral},

@@ -1,0 +1,58 @@
+// An input is: a byte for rows, one for columns, a flag byte, an index or nothing, NUL, and a file.
+// If the flag is odd the file is a header, NUL and data, and gets the right size in front, so that
+// edits to the header are not all lost on that check.
+
+#include <cstdint>
+#include <string>
+
+#include "cria/error.h"
+#include "engine/checkpoint/safetensors.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/support/temp_folder.h"
+
+namespace cria::testing {
+namespace {
+
+std::string with_size(std::string_view parts) {
+  const std::string_view header = take_part(parts);
+  const uint64_t size = header.size();
+  return std::string(reinterpret_cast<const char*>(&size), sizeof size)
+      .append(header)
+      .append(parts);
+}
+
+void read_tensors(const TensorFiles& files, int rows, int columns, std::string_view contents) {
+  for (const std::string& name : files.names()) {
+    try {
+      const Tensor tensor =
+          rows == 0 ? files.vector(name, columns) : files.matrix(name, rows, columns);
+      // AddressSanitizer does not see reads past the end of a mapped file.
+      const std::string_view bytes(reinterpret_cast<const char*>(tensor.data.get()),
+                                   tensor.size() * size_of(tensor.dtype));
+      check(contents.find(bytes) != std::string_view::npos, "a tensor lies inside its file");
+    } catch (const Error& error) {
+      check(*error.what() != '\0', "a refusal has a cause");
+    }
+  }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  if (size < 3) return -1;
+  std::string_view input(reinterpret_cast<const char*>(data) + 3, size - 3);
+  const std::string_view index = take_part(input);
+  const std::string contents = data[2] % 2 == 1 ? with_size(input) : std::string(input);
+
+  const TempFolder folder;
+  folder.write(index.empty() ? "model.safetensors" : "shard", contents);
+  if (!index.empty()) folder.write("model.safetensors.index.json", index);
+  try {
+    read_tensors(TensorFiles(folder.path()), data[0], data[1], contents);
+  } catch (const Error& error) {
+    check(*error.what() != '\0', "a refusal has a cause");
+  }
+  return 0;
+}
+
+}  // namespace cria::testing
