@@ -17,10 +17,20 @@ namespace {
 // The register tile: its sums, its tokens and one row of weights fill 16 or 32 registers.
 constexpr int kTileRows = 4;
 constexpr int kTileTokens = kLanes == 16 ? 6 : 3;
-// Tokens that stay in the L2 cache while the weights pass by.
-constexpr int kBlockTokens = 48;
+// Tokens that stay in the caches while the weights pass by.
+constexpr int kBlockTokens = 192;
+// Up to here, widening the weights again for each tile costs less than a pass of its own.
+constexpr int kMostUnwidenedTiles = 8;
 // Far enough ahead to cover the latency of memory, and near enough to stay in the L1 cache.
 constexpr size_t kPrefetchBytes = 2048;
+
+/// Rows that each tile of tokens meets before the next: what stays in the L2 cache when widened.
+constexpr int rows_in_block(int columns, int tokens) {
+  constexpr int kBlockFloats = 24 << 10;
+  // With few tokens, a long block would only take the lookahead out of the L1 cache.
+  const int most = std::clamp(tokens / 8, 1, 8);
+  return kTileRows * std::clamp(kBlockFloats / columns / kTileRows, 1, most);
+}
 
 template <class Weight>
 struct Panel {
@@ -29,8 +39,23 @@ struct Panel {
   int columns;
 };
 
+/// Asks for the weights to come at an even pace, so that memory works while the sums are made. The
+/// hardware's prefetcher loses track of four short rows read side by side.
+struct Lookahead {
+  const char* next;
+  size_t pace;  ///< Bytes for each vector of columns in each tile.
+
+  HWY_INLINE void advance() {
+    for (size_t line = 0; line < kTileRows * kLanes * sizeof(Bits16); line += 64) {
+      __builtin_prefetch(next + line);
+    }
+    next += pace;
+  }
+};
+
 template <int Tokens, class Weight>
-HWY_INLINE void multiply_tile(const Panel<Weight>& panel, const float* x, const MatmulOutput& out) {
+HWY_INLINE void multiply_tile(const Panel<Weight>& panel, const float* x, const MatmulOutput& out,
+                              Lookahead& lookahead) {
   Vector sums[kTileRows][Tokens];
   for (auto& row : sums) std::fill_n(row, Tokens, broadcast(0));
 
@@ -51,76 +76,79 @@ HWY_INLINE void multiply_tile(const Panel<Weight>& panel, const float* x, const 
     }
   };
 
-  // The hardware's prefetcher loses track of four short rows read side by side.
-  const auto* ahead = reinterpret_cast<const char*>(panel.rows[kTileRows - 1] + columns);
   int k = 0;
   for (; k + kLanes <= columns; k += kLanes) {
-    if constexpr (sizeof(Weight) == sizeof(Bits16)) {
-      for (size_t line = 0; line < kTileRows * kLanes * sizeof(Weight); line += 64) {
-        __builtin_prefetch(ahead + kPrefetchBytes + k * kTileRows * sizeof(Weight) + line);
-      }
-    }
+    lookahead.advance();
     add_products(k, kLanes);
   }
   if (k < columns) add_products(k, columns - k);
 
 #pragma GCC unroll 8
   for (int token = 0; token < Tokens; ++token) {
-#pragma GCC unroll 8
-    for (int row = 0; row < kTileRows; ++row) {
-      if (row >= panel.valid_rows) continue;
-      float& element = out.data[token * out.stride + row];
-      const float sum = sum_of(sums[row][token]);
-      element = out.accumulate ? element + sum : sum;
-    }
+    float totals[kTileRows];
+    sum_each(sums[0][token], sums[1][token], sums[2][token], sums[3][token], totals);
+    float* elements = out.data + token * out.stride;
+    const auto write = [&](int rows) {
+      for (int row = 0; out.accumulate && row < rows; ++row) totals[row] += elements[row];
+      for (int row = 0; row < rows; ++row) elements[row] = totals[row];
+    };
+    // A constant count makes each loop one instruction.
+    HWY_LIKELY(panel.valid_rows == kTileRows) ? write(kTileRows) : write(panel.valid_rows);
   }
 }
 
-/// Covers `tokens` with the widest tiles that fit.
+/// One tile of tokens, which stays in the L1 cache, against each panel of a few rows.
 template <int Tokens = kTileTokens, class Weight>
-void multiply_panel(const Panel<Weight>& panel, const float* x, int tokens, MatmulOutput out) {
-  for (; tokens >= Tokens; tokens -= Tokens) {
-    multiply_tile<Tokens>(panel, x, out);
-    x += static_cast<size_t>(Tokens) * panel.columns;
-    out.data += Tokens * out.stride;
-  }
+void multiply_rows(const Weight* weights, int rows, int columns, const float* x, int tokens,
+                   MatmulOutput out, Lookahead& shared_lookahead) {
   if constexpr (Tokens > 1) {
-    if (tokens > 0) multiply_panel<Tokens - 1>(panel, x, tokens, out);
+    if (tokens < Tokens)
+      return multiply_rows<Tokens - 1>(weights, rows, columns, x, tokens, out, shared_lookahead);
   }
+  Lookahead lookahead = shared_lookahead;  // so that it stays in registers
+  for (int first = 0; first < rows; first += kTileRows, out.data += kTileRows) {
+    Panel<Weight> panel{{}, std::min(kTileRows, rows - first), columns};
+    for (int row = 0; row < kTileRows; ++row) {
+      panel.rows[row] = weights + static_cast<size_t>(std::min(first + row, rows - 1)) * columns;
+    }
+    multiply_tile<Tokens>(panel, x, out, lookahead);
+  }
+  shared_lookahead = lookahead;
 }
 
 template <class Weight>
-Panel<float> widen_panel(const Panel<Weight>& panel, float* scratch) {
-  Panel<float> wide{{}, panel.valid_rows, panel.columns};
-  for (int row = 0; row < kTileRows; ++row) {
-    float* to = scratch + static_cast<size_t>(row) * round_up(panel.columns, kLanes);
-    for (int k = 0; k < panel.columns; k += kLanes) {
-      __builtin_prefetch(panel.rows[row] + kTileRows * panel.columns + k, 0, 2);
-      store(load_some(panel.rows[row] + k, panel.columns - k), to + k);
-    }
-    wide.rows[row] = to;
-  }
-  return wide;
+void widen_all(const Weight* weights, int count, float* to) {
+  for (int i = 0; i < count; i += kLanes)
+    store_some(load_some(weights + i, count - i), to + i, count - i);
 }
 
 template <class Weight>
 void multiply_as(const Matrix& matrix, const float* x, int tokens, const MatmulOutput& out,
                  float* scratch) {
-  const auto* weights = reinterpret_cast<const Weight*>(matrix.data);
   const size_t columns = matrix.columns;
-  for (int token = 0; token < tokens; token += kBlockTokens) {
-    const int block = std::min(kBlockTokens, tokens - token);
-    for (int first = 0; first < matrix.rows; first += kTileRows) {
-      Panel<Weight> panel{{}, std::min(kTileRows, matrix.rows - first), matrix.columns};
-      for (int row = 0; row < kTileRows; ++row) {
-        panel.rows[row] = weights + std::min(first + row, matrix.rows - 1) * columns;
-      }
-      const MatmulOutput corner{out.data + token * out.stride + first, out.stride, out.accumulate};
-      // Widening is exact, so doing it once for several tiles changes no result.
-      if (block > 2 * kTileTokens) {
-        multiply_panel(widen_panel(panel, scratch), x + token * columns, block, corner);
+  const int block_rows = rows_in_block(matrix.columns, tokens);
+  for (int begin = 0; begin < tokens; begin += kBlockTokens) {
+    const int end = std::min(begin + kBlockTokens, tokens);
+    const int tiles = ceil_div(end - begin, kTileTokens);
+    const size_t pace = ceil_div(kTileRows * kLanes * sizeof(Weight), tiles);
+    for (int first = 0; first < matrix.rows; first += block_rows) {
+      const auto* weights = reinterpret_cast<const Weight*>(matrix.data) + first * columns;
+      const int rows = std::min(block_rows, matrix.rows - first);
+      Lookahead lookahead{reinterpret_cast<const char*>(weights + rows * columns) + kPrefetchBytes,
+                          pace};
+      const auto multiply_block = [&](const auto* block) HWY_ATTR {
+        for (int token = begin; token < end; token += kTileTokens) {
+          multiply_rows(block, rows, matrix.columns, x + token * columns, end - token,
+                        {out.data + token * out.stride + first, out.stride, out.accumulate},
+                        lookahead);
+        }
+      };
+      // Widening is exact, so doing it once for many tiles changes no result.
+      if (tiles > kMostUnwidenedTiles) {
+        widen_all(weights, rows * matrix.columns, scratch);
+        multiply_block(scratch);
       } else {
-        multiply_panel(panel, x + token * columns, block, corner);
+        multiply_block(weights);
       }
     }
   }
@@ -147,20 +175,28 @@ HWY_EXPORT(multiply);
 
 void matmul(ThreadPool& pool, std::span<const Matrix> parts, const float* x, int tokens,
             const MatmulOutput& out) {
-  // Whole cache lines of output for each task, and enough tasks to even out a slow thread.
-  constexpr int kRowStep = 16;
-  constexpr int kTasksPerThread = 4;
   int rows = 0;
   for (const Matrix& part : parts) rows += part.rows;
-  const int task_rows = round_up(ceil_div(rows, pool.size() * kTasksPerThread), kRowStep);
+  // Each thread starts with a long run of rows, since every start stalls on memory. Two rounds of
+  // shorter ones even out a slow thread.
+  constexpr int kRoundStarts[] = {0, 12, 15, 16, 16};  // in sixteenths
+  constexpr int kRowStep = 8;
+  const int threads = pool.size();
+  const int tasks = 3 * threads;
+  const auto first_row = [&](int task) {
+    const int* round = &kRoundStarts[task / threads];
+    const int64_t share = round[0] * threads + (round[1] - round[0]) * (task % threads);
+    return std::min(round_up(static_cast<int>(rows * share / (16 * threads)), kRowStep), rows);
+  };
+  const int columns = parts.front().columns;
   const size_t scratch_bytes =
-      sizeof(float) * HWY_STATIC_DISPATCH(kTileRows) * round_up(parts.front().columns, 16);
+      sizeof(float) * columns * HWY_STATIC_DISPATCH(rows_in_block)(columns, tokens);
 
-  pool.run(ceil_div(rows, task_rows), scratch_bytes, [&](int task, std::byte* scratch) {
+  pool.run(tasks, scratch_bytes, [&](int task, std::byte* scratch) {
     int offset = 0;
     for (const Matrix& part : parts) {
-      const int first = std::max(task * task_rows - offset, 0);
-      const int end = std::min((task + 1) * task_rows - offset, part.rows);
+      const int first = std::max(first_row(task) - offset, 0);
+      const int end = std::min(first_row(task + 1) - offset, part.rows);
       if (first < end) {
         const Matrix share{part.data + static_cast<size_t>(first) * part.columns, part.dtype,
                            end - first, part.columns};
@@ -171,10 +207,10 @@ void matmul(ThreadPool& pool, std::span<const Matrix> parts, const float* x, int
       offset += part.rows;
     }
     if (out.bias == nullptr) return;
-    const int end = std::min((task + 1) * task_rows, rows);
+    const int end = first_row(task + 1);
     for (int token = 0; token < tokens; ++token) {
       float* sums = out.data + token * out.stride;
-      for (int row = task * task_rows; row < end; ++row) sums[row] += out.bias[row];
+      for (int row = first_row(task); row < end; ++row) sums[row] += out.bias[row];
     }
   });
 }

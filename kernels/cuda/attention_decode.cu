@@ -50,6 +50,17 @@ struct Task {
   [[nodiscard]] __device__ bool is_hidden() const { return chunk_index < first_chunk; }
 };
 
+/// Safe while the previous kernel is still writing to the chunk, since the L2 cache is coherent.
+__device__ void prefetch_chunk(const LayerCache& cache, const Task& task) {
+  const int bytes = kPageTokens * cache.shape.head_dim * static_cast<int>(sizeof(Bits16));
+  const Bits16* half = lane_id() == 0 ? cache.keys : cache.values;
+#pragma unroll
+  for (int turn = 0; turn < task.pages.kCount; ++turn) {
+    if (lane_id() > 1 || task.pages.first_key(turn) >= task.pages.end) continue;
+    prefetch(half + cache.shape.page_offset(task.pages.ids[turn], task.kv_head), bytes);
+  }
+}
+
 /// The queries of up to 16 heads of the group, from `first_member` on.
 template <int HeadDim>
 __device__ void load_members(const AttentionArguments& arguments, const Task& task,
@@ -162,7 +173,7 @@ __device__ void merge_chunks(const AttentionArguments& arguments, const DecodeWo
 
 template <class T, int HeadDim>
 __global__ void __launch_bounds__(kThreads, resident_blocks(HeadDim))
-    attend_decode(AttentionArguments arguments, DecodeWork work, int prefetches) {
+    attend_decode(AttentionArguments arguments, DecodeWork work, bool prefetches) {
   Shared<HeadDim>& shared = *dynamic_shared<Shared<HeadDim>>();
   const LayerCache& cache = arguments.cache;
   const int kv_heads = cache.shape.kv_heads;
@@ -171,15 +182,7 @@ __global__ void __launch_bounds__(kThreads, resident_blocks(HeadDim))
   auto index = static_cast<int>(blockIdx.x);
   if (index >= tasks) return;
   Task task = Task::at(arguments, work, index);
-  if (prefetches && !task.is_hidden() && lane_id() < 2) {
-#pragma unroll
-    for (int turn = 0; turn < task.pages.kCount; ++turn) {
-      if (task.pages.first_key(turn) >= task.pages.end) continue;
-      prefetch((lane_id() == 0 ? cache.keys : cache.values) +
-                   cache.shape.page_offset(task.pages.ids[turn], task.kv_head),
-               kPageTokens * HeadDim * 2);
-    }
-  }
+  if (prefetches && !task.is_hidden()) prefetch_chunk(cache, task);
   wait_for_previous_kernel();
 
   while (index < tasks) {
@@ -217,7 +220,7 @@ void decode_attention(const Queue& queue, const AttentionArguments& arguments,
         queue.multiprocessors * std::min(queue.tuning.attention_blocks, resident_blocks(HeadDim)));
     launch(queue, "run decode attention", attend_decode<T, HeadDim>,
            {dim3(blocks), kThreads, sizeof(Shared<HeadDim>)}, arguments, work,
-           queue.tuning.attention_prefetch);
+           queue.tuning.attention_prefetch != 0);
   });
 }
 

@@ -1,6 +1,6 @@
 // The matmul for up to 8 tokens, which is one pass over the weights. One block on each
 // multiprocessor walks over 16-row tiles. Each warp sums one part of k through a ring of its own,
-// so 48 to 64 KiB are in flight all the time, across tiles too, with one barrier a tile.
+// so with 4 stages 48 to 64 KiB are always in flight, across tiles too, with one barrier a tile.
 
 #include <algorithm>
 
@@ -27,8 +27,11 @@ struct alignas(128) Shared {
 
 using Stage = uint4[kTilePieces];
 
-size_t shared_bytes(const MatmulPlan& plan) {
-  return sizeof(Shared) + sizeof(Stage) * kParts * plan.tuning.narrow_stages;
+/// Shortens the rings to what the device has room for, and gives the bytes up to their end.
+size_t fit_rings(const Queue& queue, MatmulPlan& plan) {
+  plan.stages = fit_stages(plan.tuning.narrow_stages, sizeof(Stage) * kParts,
+                           queue.max_shared_bytes - sizeof(Shared));
+  return sizeof(Shared) + sizeof(Stage) * kParts * plan.stages;
 }
 
 /// Offset by 64 bytes, so that the two tokens that 8 lanes read lie in different banks.
@@ -40,21 +43,15 @@ class WeightRing {
   __device__ WeightRing(const MatmulPlan& plan, Stage* stages)
       : stages_(stages), begin_(plan.first_step(warp_id())), end_(plan.first_step(warp_id() + 1)) {
     start_tile(plan, static_cast<int>(blockIdx.x));
-    for (int stage = 0; stage < plan.tuning.narrow_stages; ++stage) refill(plan);
-    int step = step_;
-    for (int tile = tile_, left = plan.tuning.prefetch_steps; left > 0 && tile < plan.pairs.tiles();
-         tile += static_cast<int>(gridDim.x)) {
-      prefetch_tile(plan, tile, step, min(step + left, end_));
-      left -= end_ - step;
-      step = begin_;
-    }
+    for (int stage = 0; stage < plan.stages; ++stage) refill(plan);
+    prefetch_beyond(plan);
   }
 
   [[nodiscard]] __device__ int begin() const { return begin_; }
   [[nodiscard]] __device__ int end() const { return end_; }
 
   [[nodiscard]] __device__ const uint4* wait_for_oldest(const MatmulPlan& plan) const {
-    wait_for_copies<kMaxStages - 1>(plan.tuning.narrow_stages - 1);
+    wait_for_copies<kMaxStages - 1>(plan.stages - 1);
     __syncwarp();
     return stages_[oldest_];
   }
@@ -67,10 +64,21 @@ class WeightRing {
       if (++step_ == end_) start_tile(plan, tile_ + static_cast<int>(gridDim.x));
     }
     commit_copies();
-    if (++oldest_ == plan.tuning.narrow_stages) oldest_ = 0;
+    if (++oldest_ == plan.stages) oldest_ = 0;
   }
 
  private:
+  /// Asks the L2 cache for the part of the stream that follows what the ring holds.
+  __device__ void prefetch_beyond(const MatmulPlan& plan) const {
+    int step = step_;
+    for (int tile = tile_, left = plan.tuning.prefetch_steps; left > 0 && tile < plan.pairs.tiles();
+         tile += static_cast<int>(gridDim.x)) {
+      prefetch_tile(plan, tile, step, min(step + left, end_));
+      left -= end_ - step;
+      step = begin_;
+    }
+  }
+
   __device__ void start_tile(const MatmulPlan& plan, int tile) {
     tile_ = tile;
     fetcher_.start(plan, tile);
@@ -103,6 +111,7 @@ struct Inputs {
 };
 
 /// `inputs` are those of the part's first step, before and after: they are loaded a step ahead.
+/// `steps_left` counts down the warp's whole stream.
 template <class T>
 __device__ float4 sum_part(const MatmulPlan& plan, WeightRing& ring, const Bits16* x, int stride,
                            Inputs& inputs, int& steps_left) {
@@ -139,7 +148,7 @@ __global__ void __launch_bounds__(kMatmulThreads, 2)
     multiply_narrow(const __grid_constant__ MatmulPlan plan, const Bits16* x, NormInput norm) {
   Shared& shared = *dynamic_shared<Shared>();
   auto* rings = reinterpret_cast<Stage*>(&shared + 1);
-  WeightRing ring(plan, rings + warp_id() * plan.tuning.narrow_stages);
+  WeightRing ring(plan, rings + warp_id() * plan.stages);
   int steps_left =
       (ring.end() - ring.begin()) *
       ceil_div(plan.pairs.tiles() - static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x));
@@ -147,7 +156,7 @@ __global__ void __launch_bounds__(kMatmulThreads, 2)
 
   int stride = plan.weights.columns;
   if constexpr (NormTokens > 0) {
-    auto* staged = reinterpret_cast<Bits16*>(rings + kParts * plan.tuning.narrow_stages);
+    auto* staged = reinterpret_cast<Bits16*>(rings + kParts * plan.stages);
     stride = staged_stride(stride);
     normalise_rows<T, NormTokens>(norm, 0, plan.tokens, plan.weights.columns, staged, stride,
                                   shared.norm_sums);
@@ -189,13 +198,14 @@ void launch_narrow(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
 
 }  // namespace
 
-void matmul_narrow(const Queue& queue, const MatmulPlan& plan, const Bits16* x) {
-  launch_narrow<0>(queue, plan, x, {}, shared_bytes(plan));
+void matmul_narrow(const Queue& queue, MatmulPlan plan, const Bits16* x) {
+  const size_t bytes = fit_rings(queue, plan);
+  launch_narrow<0>(queue, plan, x, {}, bytes);
 }
 
-bool try_norm_matmul_narrow(const Queue& queue, const MatmulPlan& plan, const NormInput& input) {
+bool try_norm_matmul_narrow(const Queue& queue, MatmulPlan plan, const NormInput& input) {
   const size_t bytes =
-      shared_bytes(plan) + sizeof(Bits16) * plan.tokens * staged_stride(plan.weights.columns);
+      fit_rings(queue, plan) + sizeof(Bits16) * plan.tokens * staged_stride(plan.weights.columns);
   if (input.shift != nullptr ||
       plan.tokens > std::min(plan.tuning.norm_tokens, plan.tuning.narrow_tokens) ||
       bytes > std::min(kMaxSharedBytes, queue.max_shared_bytes)) {

@@ -7,6 +7,8 @@
 // within groups, and then the groups in order. The narrow kernel gives each part to a warp; the
 // wide one gives each group to a block.
 
+#include <algorithm>
+
 #include "kernels/cuda/epilogue.cuh"
 #include "kernels/cuda/matmul.h"
 #include "kernels/cuda/ptx.cuh"
@@ -34,6 +36,7 @@ struct MatmulPlan {
   int tokens;
   int groups = 1;
   int block_tiles = kWideTiles;  ///< For the wide kernel.
+  int stages = 0;                ///< Set by the launcher.
   Epilogue epilogue;
   Tuning tuning;
 
@@ -79,14 +82,14 @@ struct RowFetcher {
 
   /// Past the last column it writes zeros.
   __device__ void fetch(const Bits16* matrix, int columns, int step, int first_slot, uint4* to,
-                        int mode = 0) const {
+                        auto... policy) const {
     const int piece = step * kRowPieces + lane_id() % kRowPieces;
     const bool valid = piece < columns / kPieceElements;
     const uint4* from = reinterpret_cast<const uint4*>(matrix) + (valid ? piece : 0);
     to += piece_index(first_slot, lane_id() % kRowPieces);
 #pragma unroll
     for (int i = 0; i < Rows; ++i)
-      copy_async_once(to + i * Spacing * kRowPieces, from + first_pieces[i], valid, mode);
+      copy_async(to + i * Spacing * kRowPieces, from + first_pieces[i], valid, policy...);
   }
 };
 
@@ -103,18 +106,8 @@ class TileFetcher {
   }
 
   __device__ void fetch(const MatmulPlan& plan, int step, uint4* to) const {
-    const auto go = [&](int mode) {
-      rows_.fetch(plan.weights.data, plan.weights.columns, step, lane_id() / kRowPieces, to, mode);
-    };
-    const int mode = plan.tuning.load_mode;
-    if (mode == 0)
-      go(0);
-    else if (mode == 1)
-      go(1);
-    else if (mode == 2)
-      go(2);
-    else
-      go(3);
+    rows_.fetch(plan.weights.data, plan.weights.columns, step, lane_id() / kRowPieces, to,
+                cache_policy(plan.tuning.evict_first != 0));
   }
 
  private:
@@ -158,10 +151,14 @@ struct WeightFragment {
   }
 };
 
+inline int fit_stages(int wanted, size_t stage_bytes, size_t room) {
+  return std::min(wanted, static_cast<int>(room / stage_bytes));
+}
+
 /// Up to `kNarrowTokens` tokens.
-void matmul_narrow(const Queue& queue, const MatmulPlan& plan, const Bits16* x);
+void matmul_narrow(const Queue& queue, MatmulPlan plan, const Bits16* x);
 /// Returns false, having done nothing, for a LayerNorm or for more tokens than it takes.
-bool try_norm_matmul_narrow(const Queue& queue, const MatmulPlan& plan, const NormInput& input);
+bool try_norm_matmul_narrow(const Queue& queue, MatmulPlan plan, const NormInput& input);
 void matmul_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                  const MatmulWorkspace& workspace);
 

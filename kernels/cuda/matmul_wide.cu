@@ -32,7 +32,7 @@ struct Stage {
 
 template <int Tokens>
 union Shared {
-  Stage<Tokens> stages[kMaxStages];
+  Stage<Tokens> stages[kMaxStages];             // only those that the plan uses are allocated
   float products[Tokens][2 * kBlockPairs + 4];  // low rows, then high; padded against conflicts
 };
 
@@ -104,7 +104,7 @@ __device__ WarpSums<Tokens> sum_group(const MatmulPlan& plan, const Bits16* x, i
   const int first_part = static_cast<int>(blockIdx.z) * group_parts;
   const int begin = plan.first_step(first_part);
   const int end = plan.first_step(first_part + group_parts);
-  const int depth = plan.tuning.wide_stages - 1;
+  const int depth = plan.stages - 1;
   TileFetcher weights;
   const int tile = static_cast<int>(blockIdx.y) * plan.block_tiles + warp_id();
   const bool has_tile = warp_id() < plan.block_tiles;
@@ -218,16 +218,17 @@ __global__ void __launch_bounds__(kMatmulThreads, kResidentBlocks)
 }
 
 template <int Tokens>
-void launch_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
+void launch_wide(const Queue& queue, MatmulPlan plan, const Bits16* x,
                  const MatmulWorkspace& workspace) {
+  plan.stages = fit_stages(plan.tuning.wide_stages, sizeof(Stage<Tokens>), queue.max_shared_bytes);
   const int most = plan.groups > 1 ? kMaxLaunchTokens : plan.tokens;
   for (int first = 0; first < plan.tokens; first += most) {
     const dim3 blocks(ceil_div(std::min(most, plan.tokens - first), Tokens), plan.row_blocks(),
                       plan.groups);
     with_type(plan.weights.dtype, [&]<class T>(T) {
       launch(queue, "run the wide matmul", multiply_wide<T, Tokens>,
-             {blocks, kMatmulThreads, sizeof(Stage<Tokens>) * plan.tuning.wide_stages}, plan, x,
-             first, workspace);
+             {blocks, kMatmulThreads, sizeof(Stage<Tokens>) * plan.stages}, plan, x, first,
+             workspace);
     });
   }
 }
@@ -237,7 +238,7 @@ void launch_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
 void matmul_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                  const MatmulWorkspace& workspace) {
   if (plan.tokens <= 16) return launch_wide<16>(queue, plan, x, workspace);
-  if (plan.tokens <= 32 || (plan.tuning.wide_tokens == 32 && plan.tokens <= 128))
+  if (plan.tokens <= 32 || (plan.tuning.wide_tokens == 32 && plan.tokens <= kMostStreamedTokens))
     return launch_wide<32>(queue, plan, x, workspace);
   launch_wide<64>(queue, plan, x, workspace);
 }

@@ -6,9 +6,9 @@ namespace {
 
 template <class T>
 __global__ void __launch_bounds__(kNormThreads)
-    rms_norm_row(NormInput input, int width, Bits16* out, int early) {
+    rms_norm_row(NormInput input, int width, Bits16* out) {
   __shared__ float warp_sums[kNormWarps];
-  if (early) admit_next_kernel();
+
   wait_for_previous_kernel();
   normalise_rows<T, 1>(input, static_cast<int>(blockIdx.x), 1, width,
                        out + static_cast<size_t>(blockIdx.x) * width, width, warp_sums);
@@ -48,13 +48,8 @@ __global__ void __launch_bounds__(kNormThreads)
 void normalise(const Queue& queue, const NormInput& input, int row_count, int width, Dtype dtype,
                Bits16* out) {
   with_type(dtype, [&]<class T>(T) {
-    if (input.shift != nullptr) {
-      launch(queue, "normalise", layer_norm_row<T>, {dim3(row_count), kNormThreads}, input, width,
-             out);
-    } else {
-      launch(queue, "normalise", rms_norm_row<T>, {dim3(row_count), kNormThreads}, input, width,
-             out, queue.tuning.early_norm);
-    }
+    launch(queue, "normalise", input.shift != nullptr ? layer_norm_row<T> : rms_norm_row<T>,
+           {dim3(row_count), kNormThreads}, input, width, out);
   });
 }
 

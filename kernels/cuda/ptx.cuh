@@ -26,26 +26,20 @@ __device__ inline void copy_async(uint4* to, const void* from, bool valid) {
                : "memory");
 }
 
-__device__ inline void copy_async_once(uint4* to, const void* from, bool valid, int mode) {
-  uint64_t policy = 0;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  if (mode == 0) {
-    copy_async(to, from, valid);
-  } else if (mode == 1) {
-    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-                 "l"(from), "r"(valid ? 16 : 0)
-                 : "memory");
-  } else if (mode == 2) {
-    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(
-                     shared_address(to)),
-                 "l"(from), "r"(valid ? 16 : 0), "l"(policy)
-                 : "memory");
-  } else {
-    asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::256B [%0], [%1], 16, %2, %3;" ::"r"(
-                     shared_address(to)),
-                 "l"(from), "r"(valid ? 16 : 0), "l"(policy)
-                 : "memory");
-  }
+/// How the L2 cache treats what a copy reads. Data that is read once should be the first to go.
+__device__ inline uint64_t cache_policy(bool evict_first) {
+  uint64_t first = 0;
+  uint64_t normal = 0;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
+  return evict_first ? first : normal;
+}
+
+__device__ inline void copy_async(uint4* to, const void* from, bool valid, uint64_t policy) {
+  asm volatile(
+      "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(shared_address(to)),
+      "l"(from), "r"(valid ? 16 : 0), "l"(policy)
+      : "memory");
 }
 
 /// Starts bringing a multiple of 16 bytes into the L2 cache. Does nothing before sm_90.
@@ -63,7 +57,7 @@ __device__ void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
-/// Likewise, for a count that is known only at run time.
+/// Likewise for `pending`, up to `Most`: the instruction takes only a constant.
 template <int Most>
 __device__ void wait_for_copies(int pending) {
   if constexpr (Most > 0) {

@@ -8,13 +8,13 @@
 namespace cria::cuda {
 
 std::vector<Knob> tuning_knobs() {
-  return {{"load_mode", &Tuning::load_mode, {0, 1, 2, 3}},
+  return {{"evict_first", &Tuning::evict_first, {0, 1}},
           {"even_blocks", &Tuning::even_blocks, {0, 1}},
           {"lead_steps", &Tuning::lead_steps, {1, 2, 4, 6, 8, 12, 1000}},
           {"prefetch_steps", &Tuning::prefetch_steps, {0, 2, 4, 8}},
-          {"output_prefetch_steps", &Tuning::output_prefetch_steps, {0, 4, 8, 12}},
+
           {"attention_prefetch", &Tuning::attention_prefetch, {0, 1}},
-          {"early_norm", &Tuning::early_norm, {0, 1}},
+
           {"narrow_stages", &Tuning::narrow_stages, {2, 3, 4, 5, 6}},
           {"wide_stages", &Tuning::wide_stages, {3, 4, 5, 6, 8}},
           {"narrow_tokens", &Tuning::narrow_tokens, {1, 4, 8}},
@@ -30,12 +30,14 @@ void Tuning::set(std::string_view settings) {
     const std::string_view entry = settings.substr(0, settings.find(','));
     settings.remove_prefix(std::min(entry.size() + 1, settings.size()));
     const auto knob = std::ranges::find(knobs, entry.substr(0, entry.find('=')), &Knob::name);
-    if (knob == knobs.end()) throw std::invalid_argument(fmt::format("unknown setting {}", entry));
+    if (knob == knobs.end())
+      throw std::invalid_argument(
+          fmt::format("CRIA_CUDA_TUNING has an unknown setting, '{}'", entry));
     const auto value = std::ranges::find_if(
         knob->values, [&](int known) { return entry == fmt::format("{}={}", knob->name, known); });
     if (value == knob->values.end()) {
-      throw std::invalid_argument(
-          fmt::format("{} must be one of {}", knob->name, fmt::join(knob->values, ", ")));
+      throw std::invalid_argument(fmt::format("in CRIA_CUDA_TUNING, {} must be one of {}",
+                                              knob->name, fmt::join(knob->values, ", ")));
     }
     this->*knob->field = *value;
   }

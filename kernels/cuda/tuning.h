@@ -5,23 +5,21 @@
 
 namespace cria::cuda {
 
-/// How kernels are launched. The defaults are the best found on an H100. None changes a result's
-/// bits, except that `own_tokens` decides when cuBLAS is used.
+/// How kernels are launched. None changes a result's bits, except that `own_tokens` decides when
+/// cuBLAS is used. A step is 64 columns of a tile's weights.
 struct Tuning {
-  int narrow_tokens = 8;
+  int own_tokens = 64;    ///< The most for our matmul, unless it has to take them all.
+  int narrow_tokens = 8;  ///< The most for its narrow kernel.
+  int norm_tokens = 4;    ///< The most that the narrow kernel normalises itself.
   int narrow_stages = 4;
-  int norm_tokens = 4;
-  int wide_tokens = 64;
+  int wide_tokens = 64;  ///< In a tile of the wide kernel.
   int wide_stages = 4;
-  int own_tokens = 64;
-  int lead_steps = 1000;
-  int prefetch_steps = 0;
-  int output_prefetch_steps = 0;
-  int attention_blocks = 4;
-  int attention_prefetch = 0;
-  int early_norm = 0;
-  int load_mode = 0;
-  int even_blocks = 1;
+  int even_blocks = 1;         ///< Whether it takes fewer rows a block to fill the last wave.
+  int evict_first = 0;         ///< Whether weights leave the L2 cache before anything else.
+  int lead_steps = 1000;       ///< How long before a matmul's end the next kernel may start.
+  int prefetch_steps = 0;      ///< Asked of the L2 cache before the previous kernel has ended.
+  int attention_prefetch = 0;  ///< Whether a block's first chunk is, too.
+  int attention_blocks = 4;    ///< On a multiprocessor, if they fit.
 
   /// Applies "name=value,...". Throws std::invalid_argument, naming the entry at fault.
   void set(std::string_view settings);

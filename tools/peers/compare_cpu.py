@@ -29,8 +29,8 @@ def report_of(command: list[Any]) -> Any:
 class Engines:
     def __init__(self, arguments: argparse.Namespace) -> None:
         threads = f"--threads={arguments.threads}"
-        ours = ["-m", arguments.model, "--device=cpu", threads, "--json"]
-        self.bench = [arguments.bin / "cria-bench", *ours, "--repeats=1"]
+        ours = ["-m", arguments.model, "--device=cpu", threads]
+        self.bench = [arguments.bin / "cria-bench", *ours, "--json", "--repeats=1"]
         self.generate = [arguments.bin / "cria", "generate", *ours, "--ignore-eos"]
         self.peers = {
             f"llama.cpp {gguf.name}": [sys.executable, HERE / "llama_cpp_peer.py", gguf, threads]
@@ -56,10 +56,17 @@ class Engines:
         }
 
     def start_ms(self) -> dict[str, float]:
-        """cria's is the life of the whole process."""
+        """cria's runs from the start of the process to the first byte of its output."""
+        prompt = report_of([*self.generate, "--json", "--max-tokens=1", START_PROMPT])[
+            "prompt_tokens"
+        ]
+        command = [*self.generate, "--max-tokens=1", "--temperature=0", START_PROMPT]
         start = time.perf_counter()
-        prompt = report_of([*self.generate, "--max-tokens=1", START_PROMPT])["prompt_tokens"]
-        times = {"cria": 1e3 * (time.perf_counter() - start)}
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+            if process.stdout is None or not process.stdout.read(1):
+                raise SystemExit("cria generate printed nothing")
+            times = {"cria": 1e3 * (time.perf_counter() - start)}
+            process.communicate()
         for name in self.llama_cpp:
             command = [*self.peers[name], f"--prompt-tokens={prompt}", "--tokens=2"]
             times[name] = report_of(command)["results"][0]["start_ms"]

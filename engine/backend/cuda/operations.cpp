@@ -22,12 +22,7 @@ bool Operations::uses_blas(int tokens) const {
 
 void Operations::project(const Matrix& matrix, const Bits16* x, int tokens,
                          const Epilogue& epilogue) const {
-  if (!uses_blas(tokens)) {
-    Queue queue = queue_;
-    if (epilogue.kind == Epilogue::Kind::add && matrix.columns == config_.attention.q_width())
-      queue.tuning.prefetch_steps = queue.tuning.output_prefetch_steps;
-    return matmul(queue, matrix, x, tokens, epilogue, workspace_.matmul);
-  }
+  if (!uses_blas(tokens)) return matmul(queue_, matrix, x, tokens, epilogue, workspace_.matmul);
   if (epilogue.floats != nullptr && epilogue.bias == nullptr) {
     return blas_->multiply(matrix, x, tokens, epilogue.floats, epilogue.stride,
                            epilogue.kind == Epilogue::Kind::add);
