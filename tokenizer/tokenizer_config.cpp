@@ -56,6 +56,7 @@ struct SpecialTokens {
   }
 
   void move_to(TokenizerConfig& config) {
+    for (const auto& [role, token] : by_role) config.spellings[role] = token.content;
     config.bos_token = by_role["bos_token"].content;
     config.eos_token = by_role["eos_token"].content;
     for (const std::string_view role : kRoles) {

@@ -4,6 +4,7 @@
 // special_tokens_map.json and added_tokens.json.
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,6 +19,7 @@ struct TokenizerConfig {
   bool listed_overrides = false;   // whether their flags replace those in tokenizer.json
   std::vector<AddedToken> named;   // bos_token and the like; no ids
   std::vector<AddedToken> extra;   // the special tokens without a role; no ids
+  std::map<std::string, std::string> spellings;  // of `named`, by role, for chat templates
 
   // These concern only tokenizer.model.
   std::string bos_token;  // empty if not named

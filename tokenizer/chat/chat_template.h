@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "tokenizer/chat/template.h"
+
+namespace cria::chat {
+
+/// A checkpoint's chat templates and the special tokens that they name.
+class ChatTemplate {
+ public:
+  /// For a model that has no template.
+  ChatTemplate() = default;
+  /// Keeps whatever is wrong with a template for `render` to throw, since only chats need one.
+  /// The tokenizer must have loaded from the same folder.
+  explicit ChatTemplate(const std::filesystem::path& folder);
+
+  /// `messages` are dicts, and `arguments` are further variables, such as `tools`. Throws Error.
+  [[nodiscard]] Text render(const Items& messages, const Dict& arguments, Budget budget) const;
+
+  /// The token that the tokenizer's own files give as the end of a reply, or nothing.
+  [[nodiscard]] std::string_view eos_token() const;
+
+ private:
+  struct Entry {
+    std::string file;
+    std::variant<Template, Error> parsed;
+  };
+
+  void add(const std::string& name, const std::string& file, std::string_view source);
+  void add_from_config(const Value& entry);
+  [[nodiscard]] const Entry& choose(const Dict& arguments) const;
+
+  std::map<std::string, Entry> templates_;
+  Dict special_tokens_;
+  std::optional<Error> failure_;
+};
+
+}  // namespace cria::chat
