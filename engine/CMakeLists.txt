@@ -26,6 +26,7 @@ add_library(cria_core STATIC
   backend/open_backend.cpp
   c_api.cpp
   channel.cpp
+  chat.cpp
   decoding/choice_writer.cpp
   decoding/explain.cpp
   decoding/job.cpp
@@ -41,7 +42,7 @@ add_library(cria_core STATIC
   scheduler/scheduler.cpp
   stream.cpp
   text.cpp)
-target_link_libraries(cria_core PUBLIC cria_common cria_cpu_kernels cria_tokenizer ${CMAKE_DL_LIBS})
+target_link_libraries(cria_core PUBLIC cria_common cria_cpu_kernels cria_chat ${CMAKE_DL_LIBS})
 
 add_library(cria SHARED $<TARGET_OBJECTS:cria_core>)
 add_library(cria::cria ALIAS cria)

@@ -86,6 +86,14 @@ char* cria_tokenize(const cria_engine* engine, const char* text, char** error) {
   });
 }
 
+char* cria_render_chat(const cria_engine* engine, const char* request, char** error) {
+  return guarded(error, {}, [&] {
+    const cria::Request chat = json::parse_request(required(request, "request"));
+    return copy_out(json::format(
+        required(engine, "engine")->engine.render_chat(chat.messages, chat.chat_template_kwargs)));
+  });
+}
+
 char* cria_generate(cria_engine* engine, const char* request, cria_delta_callback on_delta,
                     void* user_data, char** error) {
   std::string id;

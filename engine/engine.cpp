@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "engine/chat.h"
 #include "engine/decoding/explain.h"
 #include "engine/errors.h"
 #include "engine/runtime.h"
@@ -14,7 +15,8 @@ namespace {
 
 std::unique_ptr<Runtime> load(const std::filesystem::path& folder, const EngineOptions& options) {
   const Checkpoint checkpoint = open_checkpoint(folder);
-  return std::make_unique<Runtime>(checkpoint, load_tokenizer(folder), options);
+  return std::make_unique<Runtime>(checkpoint, load_tokenizer(folder), options,
+                                   load_chat_template(folder));
 }
 
 }  // namespace
@@ -97,6 +99,11 @@ std::vector<Token> Engine::tokenize(std::string_view text) const {
 
 std::string Engine::detokenize(std::span<const Token> tokens) const {
   return tokenizer().detokenize(tokens);
+}
+
+RenderedChat Engine::render_chat(std::span<const Message> messages,
+                                 std::string_view chat_template_kwargs) const {
+  return tokenizer().render_chat(messages, chat_template_kwargs);
 }
 
 const ModelInfo& Engine::info() const { return runtime_->info(); }

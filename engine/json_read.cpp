@@ -5,8 +5,10 @@
 #include <set>
 
 #include "cria/json.h"
+#include "engine/chat.h"
 #include "engine/errors.h"
 #include "engine/json_object.h"
+#include "engine/text.h"
 
 namespace cria::json {
 namespace {
@@ -41,7 +43,12 @@ class KeyReader {
 
 decltype(Request::prompt) read_prompt(const JsonObject& object) {
   const nlohmann::json* prompt = object.find_raw("prompt");
-  if (prompt != nullptr && prompt->is_array()) return object.require<std::vector<int>>("prompt");
+  if (object.find_raw("messages") != nullptr) {
+    if (prompt != nullptr) object.fail("a request has either a prompt or messages, not both");
+    return {};
+  }
+  if (prompt == nullptr) object.fail("prompt is missing, and so is messages");
+  if (prompt->is_array()) return object.require<std::vector<int>>("prompt");
   return object.require<std::string>("prompt");
 }
 
@@ -85,7 +92,9 @@ Request read_request(const JsonObject& object) {
   reader.read("no_repeat_ngram_size", sampling.no_repeat_ngram_size);
   reader.read("seed", sampling.seed);
 
-  for (const char* key : {"id", "prompt", "logit_bias"}) reader.known(key);
+  for (const char* key : {"id", "prompt", "messages", "chat_template_kwargs", "logit_bias"}) {
+    reader.known(key);
+  }
   reader.refuse_unknown_keys();
   request.prompt = read_prompt(object);
   sampling.logit_bias = read_logit_bias(object);
@@ -101,10 +110,16 @@ Request parse_request(std::string_view text, std::string* id) {
       throw Error(ErrorCode::invalid_request,
                   fmt::format("the request is larger than {} MiB", kMaxRequestBytes >> 20));
     }
+    require_utf8(text, "the request");
     const JsonObject object = JsonObject::parse(text, "", ErrorCode::invalid_request);
     const nlohmann::json* given_id = object.find_raw("id");
     if (id != nullptr && given_id != nullptr) *id = given_id->dump();
-    return read_request(object);
+    Request request = read_request(object);
+    if (object.find_raw("messages") != nullptr ||
+        object.find_raw("chat_template_kwargs") != nullptr) {
+      read_chat(text, request);
+    }
+    return request;
   });
 }
 

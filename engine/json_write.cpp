@@ -84,6 +84,11 @@ std::string format(const Delta& delta, std::string_view id) {
   });
 }
 
+std::string format(const RenderedChat& chat) {
+  return throwing_only_errors(
+      [&] { return to_line({{"text", chat.text}, {"tokens", chat.tokens}}); });
+}
+
 std::string format(const ModelInfo& info) {
   return to_line({{"architecture", info.architecture},
                   {"parameters", info.parameters},

@@ -8,6 +8,7 @@
 #include <future>
 #include <utility>
 
+#include "engine/decoding/request_checks.h"
 #include "engine/decoding/sampling_options.h"
 #include "engine/errors.h"
 #include "engine/scheduler/scheduler.h"
@@ -17,19 +18,14 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-void require_option(std::string_view name, int value, int least, int most) {
-  if (value >= least && value <= most) return;
-  throw Error(ErrorCode::invalid_option,
-              fmt::format("{} must be from {} to {}, got {}", name, least, most, value));
-}
-
 void check_options(const EngineOptions& options, const ModelConfig& config) {
-  require_option("max_batch", options.max_batch, 1, 4096);
-  require_option("max_context (for this model)", options.max_context, 0, config.max_context);
-  require_option("kv_tokens", options.kv_tokens, 0, 1 << 28);
-  require_option("max_step_tokens", options.max_step_tokens, 0, 32768);
-  require_option("max_queue", options.max_queue, 1, 1 << 24);
-  require_option("threads", options.threads, 0, 1024);
+  constexpr ErrorCode kCode = ErrorCode::invalid_option;
+  require_within("max_batch", options.max_batch, 1, 4096, kCode);
+  require_within("max_context (for this model)", options.max_context, 0, config.max_context, kCode);
+  require_within("kv_tokens", options.kv_tokens, 0, 1 << 28, kCode);
+  require_within("max_step_tokens", options.max_step_tokens, 0, 32768, kCode);
+  require_within("max_queue", options.max_queue, 1, 1 << 24, kCode);
+  require_within("threads", options.threads, 0, 1024, kCode);
 }
 
 /// The back end checks the whole need, but choosing the weights' type may read them all first.
@@ -104,8 +100,9 @@ void keep_inspections(Backend& backend, const Batch& batch) {
 
 Runtime::Runtime(const Checkpoint& checkpoint,
                  std::shared_ptr<const tokenizer::Tokenizer> tokenizer,
-                 const EngineOptions& options)
-    : tokenizer_(std::move(tokenizer)),
+                 const EngineOptions& options,
+                 std::shared_ptr<const chat::ChatTemplate> chat_template)
+    : tokenizer_(std::move(tokenizer), std::move(chat_template)),
       generation_(checkpoint.generation),
       max_queue_(options.max_queue) {
   check_options(options, checkpoint.config);
@@ -246,7 +243,8 @@ void Runtime::stop() {
 }
 
 JobContext Runtime::context() const {
-  return {*tokenizer_.implementation_, generation_, info_.vocab_size, info_.max_context};
+  return {*tokenizer_.implementation_, generation_, info_.vocab_size, info_.max_context,
+          tokenizer_.chat_template_.get()};
 }
 
 void Runtime::describe(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo& backend) {

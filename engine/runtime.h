@@ -22,8 +22,10 @@ class Runtime {
  public:
   enum class WhenFull { wait, refuse };
 
+  /// Without `chat_template`, it takes only prompts.
   Runtime(const Checkpoint& checkpoint, std::shared_ptr<const tokenizer::Tokenizer> tokenizer,
-          const EngineOptions& options);
+          const EngineOptions& options,
+          std::shared_ptr<const chat::ChatTemplate> chat_template = nullptr);
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
   ~Runtime() { stop(); }

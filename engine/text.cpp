@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cria/tokenizer.h"
+#include "engine/chat.h"
 #include "engine/errors.h"
 #include "tokenizer/stream_decoder.h"
 #include "tokenizer/unicode.h"
@@ -55,14 +56,24 @@ std::vector<Token> encode(const tokenizer::Tokenizer& tokenizer, std::string_vie
 }
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder)
-    : Tokenizer(throwing_only_errors([&] { return load_tokenizer(folder); })) {}
+    : implementation_(throwing_only_errors([&] { return load_tokenizer(folder); })),
+      chat_template_(throwing_only_errors([&] { return load_chat_template(folder); })) {}
 
-Tokenizer::Tokenizer(std::shared_ptr<const tokenizer::Tokenizer> implementation)
-    : implementation_(std::move(implementation)) {}
+Tokenizer::Tokenizer(std::shared_ptr<const tokenizer::Tokenizer> implementation,
+                     std::shared_ptr<const chat::ChatTemplate> chat_template)
+    : implementation_(std::move(implementation)), chat_template_(std::move(chat_template)) {}
 
 std::vector<Token> Tokenizer::tokenize(std::string_view text, bool add_special_tokens) const {
   return throwing_only_errors(
       [&] { return encode(*implementation_, text, add_special_tokens, "the text"); });
+}
+
+RenderedChat Tokenizer::render_chat(std::span<const Message> messages,
+                                    std::string_view chat_template_kwargs) const {
+  return throwing_only_errors([&] {
+    return cria::render_chat(chat_template_.get(), *implementation_, messages,
+                             chat_template_kwargs);
+  });
 }
 
 std::string Tokenizer::detokenize(std::span<const Token> tokens) const {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <random>
 
+#include "engine/chat.h"
 #include "engine/decoding/request_checks.h"
 #include "engine/decoding/sampling_options.h"
 #include "engine/text.h"
@@ -44,10 +45,23 @@ std::vector<Token> special_stops(const std::vector<std::string>& texts,
   return tokens;
 }
 
-std::vector<Token> make_prompt(const Request& request, const JobContext& context) {
+std::vector<Token> tokens_of(const Request& request, const JobContext& context) {
+  if (!request.messages.empty()) {
+    if (std::visit([](const auto& prompt) { return !prompt.empty(); }, request.prompt)) {
+      refuse("a request has either a prompt or messages, not both");
+    }
+    return render_chat(context.chat_template, context.tokenizer, request.messages,
+                       request.chat_template_kwargs)
+        .tokens;
+  }
+  if (!request.chat_template_kwargs.empty()) refuse("chat_template_kwargs needs messages");
   const auto* text = std::get_if<std::string>(&request.prompt);
-  std::vector<Token> prompt = text != nullptr ? encode(context.tokenizer, *text, true, "the prompt")
-                                              : std::get<std::vector<Token>>(request.prompt);
+  return text != nullptr ? encode(context.tokenizer, *text, true, "the prompt")
+                         : std::get<std::vector<Token>>(request.prompt);
+}
+
+std::vector<Token> make_prompt(const Request& request, const JobContext& context) {
+  std::vector<Token> prompt = tokens_of(request, context);
   if (prompt.empty()) refuse("the prompt is empty, and this model needs at least one token");
   if (prompt.size() > static_cast<size_t>(context.max_context)) {
     refuse(fmt::format("the prompt has {} tokens, but the context holds {}", prompt.size(),
@@ -80,6 +94,12 @@ Job make_job(const Request& request, const JobContext& context) {
   check_sampling(job.options);
   if (!job.options.seed) job.options.seed = fresh_seed();
   job.prompt = make_prompt(request, context);
+  if (!request.messages.empty() && !request.ignore_eos) {
+    // A chat model's config often still has its base model's EOS, which ends no turn.
+    for (const Token end : special_stops({chat_eos(*context.chat_template)}, context.tokenizer)) {
+      job.stop_tokens.push_back(end);
+    }
+  }
   job.max_tokens = std::min(max_tokens, context.max_context - static_cast<int>(job.prompt.size()));
 
   job.row = make_row(job.options, context.vocab_size);

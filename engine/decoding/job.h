@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cria/request.h"
+#include "cria/tokenizer.h"
 #include "engine/checkpoint/generation_config.h"
 #include "engine/decoding/stop_strings.h"
 #include "kernels/sampling.h"
@@ -19,7 +20,8 @@ struct Job {
   bool ignore_eos = false;
   bool echo = false;
   std::vector<StopString> stops;
-  std::vector<Token> stop_tokens;  ///< Stop strings that spell a special token, which has no text.
+  /// Stop strings that spell a special token, which has no text, and the end of a chat's turn.
+  std::vector<Token> stop_tokens;
 
   SamplingOptions options;  ///< Every field is set; the biases have moved out.
   SampleRow row;            ///< What all of its sampled rows have in common.
@@ -34,6 +36,7 @@ struct JobContext {
   const GenerationConfig& generation;
   int vocab_size = 0;
   int max_context = 0;
+  const chat::ChatTemplate* chat_template = nullptr;
 };
 
 /// Throws `Error`, naming the option, if the request is out of range or does not fit the context.

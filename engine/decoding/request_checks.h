@@ -19,9 +19,10 @@ void require(bool holds, std::string_view name, std::string_view range, Value va
   if (!holds) refuse(fmt::format("{} must be {}, got {}", name, range, value));
 }
 
-inline void require_within(std::string_view name, double value, double least, double most) {
+inline void require_within(std::string_view name, double value, double least, double most,
+                           ErrorCode code = ErrorCode::invalid_request) {
   if (value >= least && value <= most) return;
-  refuse(fmt::format("{} must be from {} to {}, got {}", name, least, most, value));
+  throw Error(code, fmt::format("{} must be from {} to {}, got {}", name, least, most, value));
 }
 
 }  // namespace cria

@@ -16,9 +16,11 @@ namespace {
 constexpr const char* kConfig = "config.json";
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kShardIndex = "model.safetensors.index.json";
-constexpr std::array kOptionalFiles = {"generation_config.json", "tokenizer.json",
-                                       "tokenizer.model", "tokenizer_config.json",
-                                       "chat_template.jinja"};
+constexpr std::array kOptionalFiles = {
+    "generation_config.json",  "tokenizer.json",
+    "tokenizer.model",         "tokenizer_config.json",
+    "special_tokens_map.json", "added_tokens.json",
+    "chat_template.jinja",     "additional_chat_templates/tool_use.jinja"};
 
 std::set<std::string> shard_names(const std::filesystem::path& index_file) {
   const auto index = nlohmann::json::parse(read_text(index_file), nullptr, false);

@@ -39,6 +39,9 @@ CRIA_API char* cria_engine_statistics(const cria_engine* engine, char** error);
 /* The ids of `text`, as a prompt would have them, as a JSON array. */
 CRIA_API char* cria_tokenize(const cria_engine* engine, const char* text, char** error);
 
+/* {"text": ..., "tokens": [...]}: the prompt that a request with "messages" would have. */
+CRIA_API char* cria_render_chat(const cria_engine* engine, const char* request, char** error);
+
 /* Runs a request to its end and returns its result. `on_delta` may be NULL. */
 CRIA_API char* cria_generate(cria_engine* engine, const char* request, cria_delta_callback on_delta,
                              void* user_data, char** error);

@@ -56,6 +56,8 @@ class CRIA_API Engine {
   [[nodiscard]] const Tokenizer& tokenizer() const;
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text) const;
   [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
+  [[nodiscard]] RenderedChat render_chat(std::span<const Message> messages,
+                                         std::string_view chat_template_kwargs = {}) const;
 
   [[nodiscard]] const ModelInfo& info() const;
   [[nodiscard]] Statistics statistics() const;

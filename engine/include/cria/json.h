@@ -10,6 +10,7 @@
 #include "cria/options.h"
 #include "cria/request.h"
 #include "cria/result.h"
+#include "cria/tokenizer.h"
 
 /// Requests and results as JSON text. docs/api.md lists the keys.
 namespace cria::json {
@@ -27,6 +28,7 @@ CRIA_API EngineOptions parse_options(std::string_view text);
 CRIA_API std::string format(const Result& result, std::string_view id = {});
 CRIA_API std::string format(const Error& error, std::string_view id = {});
 CRIA_API std::string format(const Delta& delta, std::string_view id = {});
+CRIA_API std::string format(const RenderedChat& chat);
 CRIA_API std::string format(const ModelInfo& info);
 CRIA_API std::string format(const Statistics& statistics);
 

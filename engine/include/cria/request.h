@@ -40,6 +40,16 @@ struct SamplingOptions {
   std::optional<std::uint64_t> seed;
 };
 
+/// One turn of a chat. Its text stays text: nothing in it is read as a special token.
+struct Message {
+  /// Usually "system", "user", "assistant" or "tool".
+  std::string role;
+  /// Unset for a turn that has none, such as a call of a tool.
+  std::optional<std::string> content;
+  /// The message's other keys, such as `tool_calls`, as a JSON object. May be empty.
+  std::string extra;
+};
+
 struct Request {
   /// UTF-8 text, which gets the tokenizer's special tokens such as BOS, or ids, used as given.
   std::variant<std::string, std::vector<Token>> prompt;
@@ -58,6 +68,10 @@ struct Request {
   std::optional<int> logprobs;
   /// Reports the logprobs of the prompt's tokens. With `max_tokens` 0, nothing else is done.
   bool echo = false;
+  /// Instead of `prompt`: a chat, which the checkpoint's template turns into one.
+  std::vector<Message> messages;
+  /// Variables for the template, such as `tools`, as a JSON object. May be empty.
+  std::string chat_template_kwargs;
 };
 
 }  // namespace cria

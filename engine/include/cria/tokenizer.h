@@ -12,9 +12,19 @@
 
 namespace cria {
 
+namespace chat {
+class ChatTemplate;
+}
 namespace tokenizer {
 class Tokenizer;
 }
+
+/// A chat as the model is given it.
+struct RenderedChat {
+  std::string text;
+  /// Not always the tokens of `text`: a special token that a message spells stays text here.
+  std::vector<Token> tokens;
+};
 
 /// A checkpoint's tokenizer without its weights. Copies are cheap, and any thread may use one.
 class CRIA_API Tokenizer {
@@ -26,6 +36,11 @@ class CRIA_API Tokenizer {
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text,
                                             bool add_special_tokens = true) const;
 
+  /// The prompt of a `Request` with these fields. Throws if the checkpoint has no chat template,
+  /// or one that is damaged or refuses these messages.
+  [[nodiscard]] RenderedChat render_chat(std::span<const Message> messages,
+                                         std::string_view chat_template_kwargs = {}) const;
+
   /// The text of `tokens`, without special tokens. Throws for an id that the tokenizer lacks.
   [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
 
@@ -35,9 +50,11 @@ class CRIA_API Tokenizer {
 
  private:
   friend class Runtime;
-  explicit Tokenizer(std::shared_ptr<const tokenizer::Tokenizer> implementation);
+  Tokenizer(std::shared_ptr<const tokenizer::Tokenizer> implementation,
+            std::shared_ptr<const chat::ChatTemplate> chat_template);
 
   std::shared_ptr<const tokenizer::Tokenizer> implementation_;
+  std::shared_ptr<const chat::ChatTemplate> chat_template_;
 };
 
 }  // namespace cria
