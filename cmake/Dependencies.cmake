@@ -12,6 +12,7 @@ pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 if(CRIA_BUILD_TOOLS OR CRIA_BUILD_TESTS)
   find_package(CLI11 2.1 REQUIRED)
+  pkg_check_modules(Editline REQUIRED IMPORTED_TARGET libedit)
 endif()
 if(CRIA_BUILD_TESTS)
   find_package(GTest 1.12 REQUIRED)

@@ -2,12 +2,13 @@ add_library(cria_console STATIC cli/console.cpp)
 target_link_libraries(cria_console PUBLIC cria::hub fmt::fmt CLI11::CLI11)
 
 add_executable(cria-cli cli/arguments.cpp cli/batch.cpp cli/batch_monitor.cpp
-  cli/explain.cpp cli/generate.cpp cli/main.cpp)
-target_link_libraries(cria-cli PRIVATE cria::cria cria_console nlohmann_json::nlohmann_json)
+  cli/chat.cpp cli/explain.cpp cli/generate.cpp cli/line_reader.cpp cli/main.cpp cli/prompt_file.cpp)
+target_link_libraries(cria-cli PRIVATE
+  cria::cria cria_chat cria_console nlohmann_json::nlohmann_json PkgConfig::Editline)
 target_compile_definitions(cria-cli PRIVATE CRIA_VERSION="${PROJECT_VERSION}")
 set_target_properties(cria-cli PROPERTIES OUTPUT_NAME cria)
 
-foreach(example hello text_completion streaming)
+foreach(example hello text_completion chat_completion streaming)
   add_executable(cria-example-${example} examples/${example}.cpp)
   target_link_libraries(cria-example-${example} PRIVATE cria::cria)
 endforeach()

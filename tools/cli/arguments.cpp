@@ -6,6 +6,7 @@
 
 #include "cria/json.h"
 #include "tools/cli/engine_flags.h"
+#include "tools/cli/prompt_file.h"
 
 namespace cria::cli {
 namespace {
@@ -64,12 +65,44 @@ void add_sampling_flags(CLI::App& command, Request& request) {
       ->group(group);
 }
 
-void add_output_flags(CLI::App& command, Arguments& arguments) {
-  Request& request = arguments.request;
+void add_ending_flags(CLI::App& command, Request& request) {
   command.add_option("--max-tokens", request.max_tokens, "Unset runs to the end of the text");
   command.add_option("--stop", request.stop, "End before this text; may be repeated")
       ->allow_extra_args(false);
   command.add_flag("--ignore-eos", request.ignore_eos, "Carry on past the end of the text");
+}
+
+void add_chat_flags(CLI::App& command, Arguments& arguments) {
+  Request& request = arguments.request;
+  command.add_option_function<std::string>(
+      "--system", [&](const std::string& text) { request.messages = {{"system", text}}; },
+      "The system prompt; unset leaves it to the model's template");
+  command
+      .add_option("--chat-template-kwargs", request.chat_template_kwargs,
+                  R"(Variables for the template: '{"enable_thinking": false}')")
+      ->type_name("JSON");
+  command.add_flag("--json", arguments.json, "Print each reply's result object");
+}
+
+/// The command's text is its operand or a file's contents.
+void add_text_operand(CLI::App& command, const std::string& name, const char* help,
+                      std::string& text) {
+  CLI::Option* operand = command.add_option(name, text, help);
+  const CLI::Option* file =
+      command
+          .add_option_function<std::string>(
+              "--prompt-file", [&](const std::string& path) { text = read_prompt_file(path); },
+              "Read " + name + " from a UTF-8 file; - is standard input")
+          ->type_name("FILE")
+          ->excludes(operand);
+  command.parse_complete_callback([=] {
+    if (operand->empty() && file->empty()) throw CLI::RequiredError(name + " or --prompt-file");
+  });
+}
+
+void add_output_flags(CLI::App& command, Arguments& arguments) {
+  Request& request = arguments.request;
+  add_ending_flags(command, request);
   command.add_option("--n", request.n, "The number of independent continuations");
   command.add_flag("--json", arguments.json, "Print the result object");
   command.add_option("--logprobs", request.logprobs,
@@ -88,28 +121,34 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   app.set_version_flag("--version", "cria " CRIA_VERSION);
   app.require_subcommand(0, 1);
 
-  const auto add_command = [&](Command command, const char* name, const char* help,
-                               const char* operand, const char* operand_help) -> CLI::App& {
+  const auto add_command = [&](Command command, const char* name, const char* help) -> CLI::App& {
     CLI::App& added = *app.add_subcommand(name, help);
     added.callback([&arguments, command] { arguments.command = command; });
-    added.add_option(operand, arguments.operand, operand_help)->required();
     add_model_flags(added, arguments.model, arguments.engine);
     if (command != Command::tokenize) add_engine_flags(added, arguments.engine);
     return added;
   };
-  CLI::App& generate = add_command(Command::generate, "generate", "Stream a prompt's continuation",
-                                   "PROMPT", "The text to continue");
+  CLI::App& generate = add_command(Command::generate, "generate", "Stream a prompt's continuation");
+  add_text_operand(generate, "PROMPT", "The text to continue", arguments.operand);
   add_output_flags(generate, arguments);
   add_sampling_flags(generate, arguments.request);
 
-  add_command(Command::batch, "batch", "Run a file of JSON requests, printing a result a line",
-              "FILE", "One request a line; - is standard input");
-  add_command(Command::tokenize, "tokenize", "Print the ids of a text, as a prompt would have them",
-              "TEXT", "The text to encode");
+  CLI::App& chat = add_command(Command::chat, "chat", "Hold a conversation, a message a line");
+  add_chat_flags(chat, arguments);
+  add_ending_flags(chat, arguments.request);
+  add_sampling_flags(chat, arguments.request);
+
+  add_command(Command::batch, "batch", "Run a file of JSON requests, printing a result a line")
+      .add_option("FILE", arguments.operand, "One request a line; - is standard input")
+      ->required();
+
+  CLI::App& tokenize = add_command(Command::tokenize, "tokenize",
+                                   "Print the ids of a text, as a prompt would have them");
+  add_text_operand(tokenize, "TEXT", "The text to encode", arguments.operand);
 
   CLI::App& explain = add_command(Command::explain, "explain",
-                                  "Show the next token's odds and what each filter cuts", "PROMPT",
-                                  "The text before the token");
+                                  "Show the next token's odds and what each filter cuts");
+  add_text_operand(explain, "PROMPT", "The text before the token", arguments.operand);
   explain.add_option("--rows", arguments.rows, "How many tokens to show")
       ->capture_default_str()
       ->check(CLI::Range(1, 1000));

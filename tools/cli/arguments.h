@@ -9,15 +9,15 @@
 
 namespace cria::cli {
 
-enum class Command { generate, batch, tokenize, explain };
+enum class Command { generate, batch, chat, tokenize, explain };
 
 struct Arguments {
   Command command = Command::generate;
   std::string model{hub::kDefaultModel};
   EngineOptions engine;
   std::string operand;  ///< The prompt, the text or the file.
-  Request request;
-  std::string id;  ///< JSON text, or empty.
+  Request request;      ///< For a chat, its messages are the system prompt, if there is one.
+  std::string id;       ///< JSON text, or empty.
   bool json = false;
   int rows = 15;
 };

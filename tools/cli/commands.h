@@ -7,6 +7,7 @@ namespace cria::cli {
 
 int run_generate(const Arguments& arguments);
 int run_batch(const Arguments& arguments);
+int run_chat(const Arguments& arguments);
 int run_explain(const Arguments& arguments);
 
 }  // namespace cria::cli

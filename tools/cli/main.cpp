@@ -20,6 +20,8 @@ int run(const Arguments& arguments) {
   switch (arguments.command) {
     case Command::batch:
       return run_batch(arguments);
+    case Command::chat:
+      return run_chat(arguments);
     case Command::tokenize:
       return run_tokenize(arguments);
     case Command::explain:

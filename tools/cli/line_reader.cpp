@@ -1,0 +1,87 @@
+#include "tools/cli/line_reader.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <clocale>
+#include <cstdio>
+#include <iostream>
+#include <new>
+#include <system_error>
+
+#include "tokenizer/chat/saved_text.h"
+
+namespace cria::cli {
+namespace {
+
+constexpr int kHistoryLines = 1000;
+
+/// Redirected output holds the replies alone.
+std::FILE* terminal() { return isatty(STDOUT_FILENO) != 0 ? stdout : stderr; }
+
+char* prompt_of(EditLine* editor) {
+  void* prompt = nullptr;
+  el_get(editor, EL_CLIENTDATA, &prompt);
+  return static_cast<std::string*>(prompt)->data();
+}
+
+}  // namespace
+
+LineReader::LineReader() {
+  if (isatty(STDIN_FILENO) == 0) return;
+  between_messages_.emplace();
+  // Our text is UTF-8 in any locale, and in the default one libedit drops all but ASCII.
+  std::setlocale(LC_CTYPE, "C.UTF-8");
+  history_.reset(history_init());
+  editor_.reset(el_init("cria", stdin, terminal(), stderr));
+  if (!history_ || !editor_) throw std::bad_alloc();
+  HistEvent event{};
+  history(history_.get(), &event, H_SETSIZE, kHistoryLines);
+  el_set(editor_.get(), EL_HIST, history, history_.get());
+  el_set(editor_.get(), EL_EDITOR, "emacs");
+  el_set(editor_.get(), EL_CLIENTDATA, &prompt_);
+  el_set(editor_.get(), EL_PROMPT, prompt_of);
+  el_set(editor_.get(), EL_SIGNAL, 1);  // restores the terminal when a signal stops or ends us
+  el_source(editor_.get(), nullptr);
+}
+
+std::optional<std::string> LineReader::next() {
+  for (;;) {
+    std::optional<std::string> line = on_terminal() ? edit() : read();
+    if (!line || line->find_first_not_of(" \t\n") != std::string::npos) return line;
+  }
+}
+
+std::optional<std::string> LineReader::edit() {
+  std::string message;
+  for (;;) {
+    prompt_ = message.empty() ? "> " : ". ";
+    const InterruptCatcher interrupt;
+    int size = 0;
+    const char* typed = el_gets(editor_.get(), &size);
+    if (typed == nullptr) {
+      std::fputc('\n', terminal());
+      // Ctrl-C discards what was typed.
+      return interrupt.caught() ? std::optional<std::string>("") : std::nullopt;
+    }
+    std::string line = typed;
+    if (line.ends_with('\n')) line.pop_back();
+    HistEvent event{};
+    if (!line.empty()) history(history_.get(), &event, H_ENTER, line.c_str());
+    message += line;
+    if (!line.ends_with('\\')) return message;
+    message.back() = '\n';
+  }
+}
+
+std::optional<std::string> LineReader::read() {
+  std::string line;
+  if (!std::getline(std::cin, line)) {
+    if (std::ferror(stdin) == 0) return std::nullopt;
+    throw std::system_error(errno, std::generic_category(), "cannot read standard input");
+  }
+  if (line.ends_with('\r')) line.pop_back();
+  return chat::clean_saved_text(line, ++lines_read_);
+}
+
+}  // namespace cria::cli

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace cria::cli {
+
+/// The text of a file, or of standard input for "-", less what an editor adds: a byte-order mark,
+/// carriage returns, the final newline, and blank lines at either end.
+std::string read_prompt_file(const std::string& path);
+
+}  // namespace cria::cli
