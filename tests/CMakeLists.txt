@@ -12,6 +12,7 @@ function(cria_add_tests name)
 endfunction()
 
 add_subdirectory(tokenizer)
+add_subdirectory(chat)
 add_subdirectory(fuzz)
 add_subdirectory(hub)
 

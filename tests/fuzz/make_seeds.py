@@ -67,9 +67,15 @@ def safetensors_seeds() -> Iterator[bytes]:
         yield bytes([0, 6, 0, 0]) + struct.pack("<Q", claim) + header + data
 
 
+def jinja_seeds() -> Iterator[bytes]:
+    folder = DATA / "chat"
+    yield from (folder / "snippets.txt").read_bytes().replace("⏎".encode(), b"\r").split(b"\n")
+    yield from (path.read_bytes() for path in sorted(folder.glob("*.jinja")))
+
+
 def main() -> None:
     name, folder, dictionary = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
-    makers = {"safetensors": safetensors_seeds, "tokenizer": tokenizer_seeds}
+    makers = {"jinja": jinja_seeds, "safetensors": safetensors_seeds, "tokenizer": tokenizer_seeds}
     seeds = list(makers[name]()) if name in makers else []
     seeds += [path.read_bytes() for path in sorted((HERE / "seeds" / name).glob("*"))]
     folder.mkdir(parents=True, exist_ok=True)
@@ -77,7 +83,9 @@ def main() -> None:
         (folder / f"seed-{number}").write_bytes(seed)
 
     words = {b"true", b"false", b"null", b"2147483647", b"18446744073709551615", b"1e99"}
-    words |= {word for seed in seeds for word in re.findall(rb'"\w+":?', seed)}
+    words |= {
+        word for seed in seeds for word in re.findall(rb'"\w+":?|(?:\{% |\| |is )\w+|\.\w+\(', seed)
+    }
     lines = ('"' + word.decode().replace('"', r"\"") + '"\n' for word in sorted(words))
     dictionary.write_text("".join(lines))
 

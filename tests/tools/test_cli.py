@@ -120,7 +120,7 @@ class Batch(unittest.TestCase):
         self.assertEqual(second["error"]["code"], "invalid_request")
         self.assertIn("UTF-8", third["error"]["message"])
         self.assertEqual(fourth["choices"][0]["tokens"], EXPECTED["tokens"][:8])
-        self.assertIn("line 3: ", done.stderr)
+        self.assertIn("line 3: the request: the text is not valid UTF-8 at byte 15", done.stderr)
 
     def test_a_file_as_windows_saves_it_gives_the_same_results(self):
         line = json.dumps({**GREEDY, "seed": 1})

@@ -1,0 +1,1 @@
+cria_add_tests(cria-chat-tests SOURCES checkpoint_test.cpp jinja_test.cpp LIBRARIES cria_core)

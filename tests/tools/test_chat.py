@@ -1,0 +1,223 @@
+"""Chats and prompt files through the commands, on the CPU."""
+
+import json
+import os
+import pty
+import select
+import shutil
+import signal
+import subprocess
+import tempfile
+import termios
+import unittest
+from pathlib import Path
+
+from commands import BIN, MODEL, failure_line, run
+
+# The tiny model's tokens are bytes.
+TEMPLATE = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}|{% endfor %}{{ tail }}a:"
+SHORT = ["--temperature", 0, "--max-tokens", 6, "--ignore-eos"]
+
+
+def cria(command, model, *arguments, **options):
+    return run("cria", command, "-m", model, "--device", "cpu", *arguments, **options)
+
+
+def results(done):
+    return [json.loads(line) for line in done.stdout.split("\n")[:-1]]
+
+
+def only_letters():
+    ids = json.loads(cria("tokenize", MODEL, "abcdefgh").stdout)
+    return ["--logit-bias", json.dumps(dict.fromkeys(ids, 100))]
+
+
+class WithTemplate(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.model = Path(shutil.copytree(MODEL, Path(scratch.name) / "model"))
+        (self.model / "chat_template.jinja").write_text(TEMPLATE)
+        self.short = [*SHORT, *only_letters()]
+
+    def reply_to(self, prompt):
+        return cria("generate", self.model, *self.short, prompt).stdout.removesuffix("\n")
+
+
+class Piped(WithTemplate):
+    def chat(self, lines, *flags):
+        return cria("chat", self.model, *self.short, *flags, stdin=lines)
+
+    def test_each_reply_continues_the_whole_conversation(self):
+        done = self.chat(b"one\ntwo\n", "--system=Be brief", '--chat-template-kwargs={"tail": "!"}')
+        first = self.reply_to("s:Be brief|u:one|!a:")
+        second = self.reply_to(f"s:Be brief|u:one|a:{first}|u:two|!a:")
+        self.assertEqual((done.returncode, done.stdout), (0, f"{first}\n{second}\n"))
+
+    def test_a_turn_reuses_the_pages_of_the_one_before(self):
+        turns = results(self.chat((b"x" * 40 + b"\n") * 3, "--json"))
+        self.assertEqual([turn["prompt_tokens"] for turn in turns], [45, 97, 149])
+        self.assertEqual([turn["cached_tokens"] for turn in turns], [0, 48, 96])
+
+    def test_input_as_windows_saves_it_gives_the_same_replies(self):
+        saved = self.chat("\ufeffone\r\n\r\n \r\ntwo".encode(), "--json", "--seed=1")
+        self.assertEqual(saved.stdout, self.chat(b"one\ntwo\n", "--json", "--seed=1").stdout)
+        self.assertEqual(len(results(saved)), 2)
+        self.assertIn(
+            "line 2: the text is not valid UTF-8", failure_line(self, self.chat(b"\n\xe9"))
+        )
+
+    def test_a_full_context_forgets_the_oldest_turns_and_keeps_the_system_prompt(self):
+        lines = [b"1" * 20, b"2" * 20, b"3" * 200, b"4" * 20, b"5" * 20]
+        done = self.chat(b"\n".join(lines), "--system=S", "--max-context=100")
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("the message is too long: it takes 209 tokens", done.stderr)
+        self.assertIn("forgot the oldest 3 of 3 exchanges", done.stderr)
+        self.assertEqual(done.stdout.split()[3], self.reply_to(f"s:S|u:{'5' * 20}|a:"))
+
+    def test_it_forgets_no_more_than_brings_the_rest_to_half(self):
+        # An exchange takes 13 tokens, and the last message 6.
+        done = self.chat(b"x\n" * 9, "--max-context=100", "--json")
+        self.assertIn("forgot the oldest 4 of 7 exchanges", done.stderr)
+        self.assertEqual([turn["prompt_tokens"] for turn in results(done)][6:], [84, 45, 58])
+
+    def test_a_reply_that_fills_the_context_says_so_and_the_chat_goes_on(self):
+        done = cria("chat", self.model, "--ignore-eos", "--json", "--max-context=32", stdin=b"a\nb")
+        self.assertEqual([len(turn["choices"][0]["tokens"]) for turn in results(done)], [26, 26])
+        self.assertIn("the reply was cut short: the context holds 32 tokens", done.stderr)
+
+    def test_what_cannot_work_fails_before_any_input(self):
+        self.assertIn("has no chat template", failure_line(self, cria("chat", MODEL)))
+        self.assertIn("top_p", failure_line(self, self.chat(b"", "--top-p=2")))
+        self.assertIn("kwargs", failure_line(self, self.chat(b"", "--chat-template-kwargs=[]")))
+
+    def test_batch_and_the_example_take_chats(self):
+        line = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 6, "seed": 1}
+        flags = ["--json", "--max-tokens=6", "--seed=1", "u:Hi|a:"]
+        batch = cria("batch", self.model, "-", stdin=json.dumps(line).encode())
+        self.assertEqual(results(batch), results(cria("generate", self.model, *flags)))
+        flags = ["--max-tokens=64", "--seed=1", "u:Why does bread rise?|a:"]
+        first = run("cria", "generate", "-m", self.model, *flags).stdout
+        self.assertTrue(run("cria-example-chat_completion", self.model).stdout.startswith(first))
+
+
+class Terminal(WithTemplate):
+    def start(self, *flags):
+        self.terminal, own = pty.openpty()
+        self.addCleanup(os.close, self.terminal)
+        command = [BIN / "cria", "chat", "-m", self.model, "--device=cpu", *map(str, flags)]
+        self.process = subprocess.Popen(
+            command,
+            stdin=own,
+            stdout=own,
+            stderr=own,
+            env={**os.environ, "TERM": "xterm", "LC_ALL": "C", "EDITRC": os.devnull},
+            preexec_fn=lambda: self.attach(os.ttyname(own)),
+        )
+        os.close(own)
+        self.addCleanup(self.process.wait)
+        self.addCleanup(self.process.kill)
+        self.unread = b""
+        self.read_until(b"> ")
+
+    @staticmethod
+    def attach(terminal):
+        """Makes it the controlling terminal, so that Ctrl-C is a signal."""
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.setsid()
+        os.close(os.open(terminal, os.O_RDWR))
+
+    def read_until(self, end):
+        while end not in self.unread:
+            self.assertTrue(select.select([self.terminal], [], [], 120)[0], self.unread)
+            self.unread += os.read(self.terminal, 4096)
+        shown, self.unread = self.unread.split(end, 1)
+        return shown
+
+    def wait_until_reading(self):
+        """A key typed earlier would go to the terminal's own editor, and Ctrl-C would be missed."""
+        stat = Path(f"/proc/{self.process.pid}/stat")
+        while termios.tcgetattr(self.terminal)[3] & termios.ICANON or ") S" not in stat.read_text():
+            self.assertIsNone(self.process.poll())
+
+    def type(self, keys, until=b"\n> "):
+        self.wait_until_reading()
+        os.write(self.terminal, keys.encode())
+        return self.read_until(until).decode()
+
+    def leave(self):
+        self.type("\x04", until=b"\n")
+        self.assertEqual(self.process.wait(120), 0)
+        self.assertTrue(termios.tcgetattr(self.terminal)[3] & termios.ECHO)
+
+    def test_edits_recalls_and_continues_lines(self):
+        self.start(*self.short)
+        history = ""
+        left, up, home, erase = "\x1b[D", "\x1b[A", "\x01", "\x7f"
+        for keys, message in [
+            (f"aé🙂{erase}d{left}c{home}_\n", "_aécd"),
+            (f"{up}!\n", "_aécd!"),
+            ("two\\\nlines\n", "two\nlines"),
+        ]:
+            reply = self.reply_to(f"{history}u:{message}|a:")
+            self.assertEqual(self.type(keys).split()[-1], reply)
+            history += f"u:{message}|a:{reply}|"
+        self.leave()
+
+    def test_ctrl_c_at_the_prompt_discards_the_line(self):
+        self.start(*self.short)
+        self.type("oops", until=b"oops")
+        self.type("\x03")
+        self.assertEqual(self.type("Hi\n").split()[-1], self.reply_to("u:Hi|a:"))
+        self.leave()
+
+    def test_ctrl_c_stops_a_reply_and_the_chat_goes_on(self):
+        # Only Ctrl-C can end a reply in the test's lifetime.
+        config = json.loads((self.model / "config.json").read_text())
+        config["max_position_embeddings"] = 1 << 16
+        (self.model / "config.json").write_text(json.dumps(config))
+        self.start("--ignore-eos", "--logit-bias", json.dumps({self.id_of("z"): 100}))
+        for message in ["one\n", "two\n"]:
+            self.type(message, until=b"zzz")
+            os.write(self.terminal, b"\x03")
+            self.assertNotIn(b"cut short", self.read_until(b"\n> "))
+        self.leave()
+
+    def id_of(self, letter):
+        return json.loads(cria("tokenize", self.model, letter).stdout)[0]
+
+
+class PromptFile(unittest.TestCase):
+    def test_a_file_as_people_save_it_gives_the_same_prompt(self):
+        text = " é one\n\ntwo "
+        expected = cria("tokenize", MODEL, text).stdout
+        windows = text.replace("\n", "\r\n")
+        for saved in [text, f"{text}\n", f"\ufeff{windows}\r\n", f"\n \r\n{text}\n\t\n\n"]:
+            with self.subTest(saved), tempfile.NamedTemporaryFile() as file:
+                Path(file.name).write_bytes(saved.encode())
+                self.assertEqual(
+                    cria("tokenize", MODEL, "--prompt-file", file.name).stdout, expected
+                )
+
+    def test_generate_and_explain_take_one(self):
+        for command, flags in [("generate", SHORT), ("explain", ["--seed=1"])]:
+            done = cria(command, MODEL, *flags, "--prompt-file", "-", stdin=b"Hi\n")
+            self.assertEqual(done.returncode, 0, done.stderr)
+            self.assertEqual(done.stdout, cria(command, MODEL, *flags, "Hi").stdout)
+
+    def test_a_bad_one_is_named(self):
+        for arguments, contents, cause in [
+            (
+                ["-"],
+                b"one\r\ntwo\r\ncaf\xe9",
+                "standard input: line 3: the text is not valid UTF-8",
+            ),
+            (["-"], "Hi".encode("utf-16-le"), "UTF-16"),
+            (["-", "Hi"], b"Hi", "excludes"),
+            ([MODEL / "absent"], b"", f"cannot read {MODEL / 'absent'}: No such file"),
+            ([MODEL], b"", f"cannot read {MODEL}: Is a directory"),
+            (["/dev/zero"], b"", "longer than 16 MiB"),
+        ]:
+            with self.subTest(cause):
+                done = cria("generate", MODEL, "--prompt-file", *arguments, stdin=contents)
+                self.assertIn(cause, failure_line(self, done))
