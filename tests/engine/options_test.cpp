@@ -114,7 +114,7 @@ TEST(Json, ReadsEveryKey) {
                         ElementsAre("x"), true,
                         FieldsAre(0.1, 3, 0.2, 0.3, true, 1.4, 0.5, 0.6, 7,
                                   ElementsAre(std::pair<const Token, double>(8, -1)), UINT64_MAX),
-                        4, 0, true));
+                        4, 0, true, ::testing::IsEmpty(), ""));
 }
 
 TEST(Json, ReadsEveryEngineOption) {
