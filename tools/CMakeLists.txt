@@ -2,7 +2,8 @@ add_library(cria_console STATIC cli/console.cpp)
 target_link_libraries(cria_console PUBLIC cria::hub fmt::fmt CLI11::CLI11)
 
 add_executable(cria-cli cli/arguments.cpp cli/batch.cpp cli/batch_monitor.cpp
-  cli/chat.cpp cli/explain.cpp cli/generate.cpp cli/line_reader.cpp cli/main.cpp cli/prompt_file.cpp)
+  cli/chat.cpp cli/explain.cpp cli/generate.cpp cli/line_reader.cpp cli/main.cpp
+  cli/prompt_file.cpp)
 target_link_libraries(cria-cli PRIVATE
   cria::cria cria_chat cria_console nlohmann_json::nlohmann_json PkgConfig::Editline)
 target_compile_definitions(cria-cli PRIVATE CRIA_VERSION="${PROJECT_VERSION}")
