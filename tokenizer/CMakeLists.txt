@@ -4,6 +4,7 @@ add_library(cria_tokenizer STATIC
   byte_level.cpp
   components.cpp
   json_file.cpp
+  json_tree.cpp
   load.cpp
   loading.cpp
   marked_text.cpp

@@ -1,7 +1,6 @@
 #include "tokenizer/json_file.h"
 
-#include <fmt/format.h>
-#include <nlohmann/json.hpp>
+#include <fmt/core.h>
 
 #include <algorithm>
 
@@ -10,70 +9,49 @@
 namespace cria::tokenizer {
 namespace {
 
-using nlohmann::json;
+using Kind = JsonTree::Kind;
 
-constexpr int kMaxDepth = 64;
-
-// Runs before the parser, which would allocate for every level. The parser's own callback could
-// count levels, but takes quadratic time on an array of objects.
-void require_shallow(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (c == '\\') ++i;
-    } else if (c == '[' || c == '{') {
-      if (++depth > kMaxDepth) throw_damaged(fmt::format("nested over {} levels deep", kMaxDepth));
-    } else if (c == ']' || c == '}') {
-      --depth;
-    }
-  }
-}
-
-std::string path_step(const std::string& key) {
+std::string path_step(std::string_view key) {
   const bool plain =
       !key.empty() && key.size() < 32 &&
       std::ranges::all_of(key, [](char c) { return (c >= 'a' && c <= 'z') || c == '_'; });
-  return plain ? "." + key : "[" + quote(key) + "]";
+  return plain ? "." + std::string(key) : "[" + quote(key) + "]";
 }
 
 // Searching for the place after a failure spares every value from carrying its own.
-std::optional<std::string> path_to(const json& target, const json& from) {
-  if (&from == &target) return "";
-  if (!from.is_structured()) return std::nullopt;
-  for (auto child = from.begin(); child != from.end(); ++child) {
-    if (const auto rest = path_to(target, *child)) {
-      if (from.is_object()) return path_step(child.key()) + *rest;
-      return fmt::format("[{}]{}", child - from.begin(), *rest);
-    }
+std::string path_to(const JsonTree::Node* target, const JsonTree& tree) {
+  std::string path;
+  for (const JsonTree::Node* node = tree.nodes.data(); node != target;) {
+    const bool in_object = node->kind == Kind::object;
+    int index = 0;
+    for (++node; node + node->span <= target; node += node->span) ++index;
+    path += in_object ? path_step(tree.view(node->key)) : fmt::format("[{}]", index);
   }
-  return std::nullopt;
+  return path;
 }
 
 }  // namespace
 
-JsonFile::JsonFile(const std::filesystem::path& path) {
-  const std::string text = read_contents(path);
-  require_shallow(text);
-  try {
-    root_ = std::make_shared<const json>(json::parse(text));
-  } catch (const json::parse_error& error) {
-    // The parser's message quotes the input, at any length.
-    if (error.byte > text.size()) throw_damaged("the JSON ends early; the file is truncated");
-    throw_damaged(fmt::format("not valid JSON at byte {}", error.byte - 1));
-  } catch (const json::out_of_range&) {
-    throw_damaged("a number is out of range");
+JsonFile::JsonFile(const std::filesystem::path& path) : tree_(read_contents(path)) {}
+
+void JsonValue::require(Kind kind, const char* complaint) const {
+  if (node_->kind != kind) reject(complaint);
+}
+
+template <class Visit>
+void JsonValue::for_each_child(const Visit& visit) const {
+  for (const auto* child = node_ + 1; child != node_ + node_->span; child += child->span) {
+    visit(tree_->view(child->key), JsonValue(*tree_, *child));
   }
 }
 
 std::optional<JsonValue> JsonValue::find(std::string_view key) const {
-  if (!value_->is_object()) reject("must be an object");
-  const auto member = value_->find(key);
-  if (member == value_->end() || member->is_null()) return std::nullopt;
-  return JsonValue(*root_, *member);
+  require(Kind::object, "must be an object");
+  std::optional<JsonValue> found;
+  for_each_child([&](std::string_view name, JsonValue member) {
+    if (name == key) found = member;
+  });
+  return found && found->node_->kind != Kind::null ? found : std::nullopt;
 }
 
 JsonValue JsonValue::at(std::string_view key) const {
@@ -87,52 +65,49 @@ bool JsonValue::flag(std::string_view key, bool when_absent) const {
   return member ? member->boolean() : when_absent;
 }
 
-bool JsonValue::is_object() const { return value_->is_object(); }
+bool JsonValue::is_object() const { return node_->kind == Kind::object; }
 
-bool JsonValue::is_string() const { return value_->is_string(); }
+bool JsonValue::is_string() const { return node_->kind == Kind::string; }
 
 std::string_view JsonValue::string() const {
-  if (!is_string()) reject("must be a string");
-  return value_->get_ref<const std::string&>();
+  require(Kind::string, "must be a string");
+  return tree_->view(node_->string);
 }
 
 bool JsonValue::boolean() const {
-  if (!value_->is_boolean()) reject("must be true or false");
-  return value_->get<bool>();
+  require(Kind::boolean, "must be true or false");
+  return node_->number != 0;
 }
 
 double JsonValue::number() const {
-  if (!value_->is_number()) reject("must be a number");
-  return value_->get<double>();
+  if (node_->kind != Kind::whole) require(Kind::real, "must be a number");
+  return node_->number;
 }
 
 int32_t JsonValue::id(int32_t limit) const {
-  if (!value_->is_number_unsigned() || std::cmp_greater_equal(value_->get<uint64_t>(), limit)) {
+  if (node_->kind != Kind::whole || node_->number >= limit) {
     reject(fmt::format("must be an id from 0 to {}", limit - 1));
   }
-  return value_->get<int32_t>();
+  return static_cast<int32_t>(node_->number);
 }
 
 std::vector<JsonValue> JsonValue::elements() const {
-  if (!value_->is_array()) reject("must be an array");
+  require(Kind::array, "must be an array");
   std::vector<JsonValue> elements;
-  elements.reserve(value_->size());
-  for (const json& element : *value_) elements.emplace_back(*root_, element);
+  for_each_child([&](std::string_view, JsonValue element) { elements.push_back(element); });
   return elements;
 }
 
 std::vector<std::pair<std::string_view, JsonValue>> JsonValue::members() const {
-  if (!value_->is_object()) reject("must be an object");
+  require(Kind::object, "must be an object");
   std::vector<std::pair<std::string_view, JsonValue>> members;
-  members.reserve(value_->size());
-  for (const auto& [key, value] : value_->get_ref<const json::object_t&>()) {
-    members.emplace_back(key, JsonValue(*root_, value));
-  }
+  for_each_child(
+      [&](std::string_view key, JsonValue member) { members.emplace_back(key, member); });
   return members;
 }
 
 void JsonValue::reject(const std::string& complaint) const {
-  std::string place = path_to(*value_, *root_).value();
+  std::string place = path_to(node_, *tree_);
   if (place.starts_with('.')) place.erase(0, 1);
   throw_damaged(fmt::format("{} {}", place.empty() ? "the top level" : place, complaint));
 }

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include <cstdint>
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "tokenizer/json_tree.h"
 
 namespace cria::tokenizer {
 
@@ -17,10 +16,9 @@ namespace cria::tokenizer {
 /// that says where the value is.
 class JsonValue {
  public:
-  JsonValue(const nlohmann::json& root, const nlohmann::json& value)
-      : root_(&root), value_(&value) {}
+  JsonValue(const JsonTree& tree, const JsonTree::Node& node) : tree_(&tree), node_(&node) {}
 
-  /// A member that is null counts as absent.
+  /// A member that is null counts as absent. Of two with one key, the later counts.
   [[nodiscard]] std::optional<JsonValue> find(std::string_view key) const;
   [[nodiscard]] JsonValue at(std::string_view key) const;
   [[nodiscard]] bool flag(std::string_view key, bool when_absent) const;
@@ -33,14 +31,19 @@ class JsonValue {
   /// An integer in [0, limit).
   [[nodiscard]] int32_t id(int32_t limit) const;
   [[nodiscard]] std::vector<JsonValue> elements() const;
+  /// In the file's order, repeated keys included.
   [[nodiscard]] std::vector<std::pair<std::string_view, JsonValue>> members() const;
 
   /// Throws LoadError(damaged) with this value's place, then `complaint`.
   [[noreturn]] void reject(const std::string& complaint) const;
 
  private:
-  const nlohmann::json* root_;
-  const nlohmann::json* value_;
+  void require(JsonTree::Kind kind, const char* complaint) const;
+  template <class Visit>
+  void for_each_child(const Visit& visit) const;
+
+  const JsonTree* tree_;
+  const JsonTree::Node* node_;
 };
 
 /// A parsed file. Its nesting is bounded, so readers may recurse.
@@ -48,10 +51,10 @@ class JsonFile {
  public:
   explicit JsonFile(const std::filesystem::path& path);
 
-  [[nodiscard]] JsonValue root() const { return {*root_, *root_}; }
+  [[nodiscard]] JsonValue root() const { return {tree_, tree_.nodes.front()}; }
 
  private:
-  std::shared_ptr<const nlohmann::json> root_;
+  JsonTree tree_;
 };
 
 }  // namespace cria::tokenizer

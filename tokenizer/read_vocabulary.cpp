@@ -96,7 +96,7 @@ Vocabulary read_vocabulary(JsonValue model) {
     const int32_t id = value.id(limit);
     if (taken[id]) value.reject("repeats the id " + std::to_string(id));
     taken[id] = true;
-    vocabulary.emplace(token, id);
+    vocabulary.insert_or_assign(std::string(token), id);
   }
   return vocabulary;
 }

@@ -130,6 +130,12 @@ TEST_P(Attention, DecodeGivesTheSameBitsAsPrefill) {
   });
 }
 
+TEST_P(Attention, NoTuningChangesABit) {
+  if (!on_cuda()) GTEST_SKIP() << "only the GPU has launch settings";
+  const AttentionCase problem = random_case({2, 1, 64}, Dtype::bf16, {{300, 1}, {17, 1}});
+  expect_the_same_with_any_tuning([&](KernelRig& rig) { return rig.attention(problem); });
+}
+
 CRIA_ON_BOTH_DEVICES(Attention);
 
 }  // namespace

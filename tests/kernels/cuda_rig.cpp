@@ -22,6 +22,8 @@ std::vector<Bits16> paged(const std::vector<float>& by_slot, const AttentionCase
 
 class CudaRig final : public KernelRig {
  public:
+  explicit CudaRig(std::string_view tuning) { queue_.tuning.set(tuning); }
+
   void matmul(const MatmulCase& problem, std::vector<float>& out, size_t stride) override {
     cuda::DeviceMemory memory(stream_.get());
     using Kind = cuda::Epilogue::Kind;
@@ -80,6 +82,8 @@ class CudaRig final : public KernelRig {
 
 }  // namespace
 
-std::unique_ptr<KernelRig> make_cuda_rig() { return std::make_unique<CudaRig>(); }
+std::unique_ptr<KernelRig> make_cuda_rig(std::string_view tuning) {
+  return std::make_unique<CudaRig>(tuning);
+}
 
 }  // namespace cria::testing

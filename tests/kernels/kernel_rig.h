@@ -3,6 +3,7 @@
 // One way to call either back end's matmul and attention, on host arrays.
 
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "kernels/dtype.h"
@@ -44,6 +45,6 @@ class KernelRig {
 };
 
 std::unique_ptr<KernelRig> make_cpu_rig();
-std::unique_ptr<KernelRig> make_cuda_rig();
+std::unique_ptr<KernelRig> make_cuda_rig(std::string_view tuning = "");
 
 }  // namespace cria::testing

@@ -2,6 +2,7 @@
 
 #include <hwy/targets.h>
 
+#include "kernels/cuda/tuning.h"
 #include "tests/kernels/kernel_rig.h"
 #include "tests/support/devices.h"
 
@@ -21,5 +22,18 @@ class KernelTest : public DeviceTest {
     hwy::SetSupportedTargetsForTest(0);
   }
 };
+
+/// `run` takes a CUDA rig and gives its output.
+template <class Run>
+void expect_the_same_with_any_tuning(const Run& run) {
+  const std::vector<float> expected = run(*make_cuda_rig());
+  for (const cuda::Knob& knob : cuda::tuning_knobs()) {
+    for (const int value : knob.values) {
+      if (value == cuda::Tuning().*knob.field) continue;
+      const std::string tuning = std::string(knob.name) + "=" + std::to_string(value);
+      EXPECT_TRUE(run(*make_cuda_rig(tuning)) == expected) << tuning;
+    }
+  }
+}
 
 }  // namespace cria::testing

@@ -96,6 +96,21 @@ TEST_P(Matmul, GivesATokenTheSameBitsInAnyBatch) {
   });
 }
 
+TEST_P(Matmul, NoTuningChangesABit) {
+  if (!on_cuda()) GTEST_SKIP() << "only the GPU has launch settings";
+  Random random(4);
+  // More steps in a part than any ring has stages, and more tiles than blocks.
+  for (const MatmulCase& problem :
+       {random_case(random, 24, 4680, 3), random_case(random, 24, 4680, 40),
+        random_case(random, 2200, 72, 2)}) {
+    expect_the_same_with_any_tuning([&](KernelRig& rig) {
+      std::vector<float> out(static_cast<size_t>(problem.tokens()) * problem.rows);
+      rig.matmul(problem, out, problem.rows);
+      return out;
+    });
+  }
+}
+
 CRIA_ON_BOTH_DEVICES(Matmul);
 
 }  // namespace

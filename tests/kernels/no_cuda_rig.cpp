@@ -2,6 +2,6 @@
 
 namespace cria::testing {
 
-std::unique_ptr<KernelRig> make_cuda_rig() { return nullptr; }
+std::unique_ptr<KernelRig> make_cuda_rig(std::string_view) { return nullptr; }
 
 }  // namespace cria::testing

@@ -244,11 +244,32 @@ class Bench(unittest.TestCase):
             parts = row["microseconds"]
             self.assertGreater(parts["total"], max(parts["schedule"], parts["update"]))
 
+    def test_times_each_operation_against_what_it_must_read_and_compute(self):
+        done = run("cria-bench", "--device=cpu", "--json", "--kernels", "--batch=2", "-m", MODEL)
+        report = json.loads(done.stdout)
+        config = json.loads((Path(MODEL) / "config.json").read_text())
+        rows = {(row["load"], row["operation"]): row for row in report["results"]}
+        self.assertEqual(len(rows), 14)
+        weights = config["hidden_size"] * config["intermediate_size"]
+        for load, tokens in [("decode", 2), ("prefill", 32)]:
+            row = rows[load, "mlp_out"]
+            seconds = row["microseconds"] / 1e6
+            read = row["bandwidth_share"] * report["bytes_per_second"] * seconds
+            computed = row["matmul_share"] * report["flops_per_second"] * seconds
+            self.assertEqual((round(read), round(computed)), (2 * weights, 2 * weights * tokens))
+
+    def test_serves_four_requests_of_mixed_lengths_for_each_slot(self):
+        (row,) = self.report("--serving", "-m", MODEL, "--tokens", 8)
+        self.assertEqual((row["batch"], row["requests"]), (3, 12))
+        self.assertTrue(12 * 4 < row["output_tokens"] < 12 * 12)
+
     def test_refuses_what_it_could_not_measure(self):
         for flags, cause in [
             (["--sampler", "--top-p", "nan"], "--top-p"),
             (["--sampler", "--methods", "on_host"], "needs a GPU"),
             (["-m", MODEL, "--batch", 8, "--max-batch", 1], "needs --max-batch 8"),
+            (["-m", MODEL, "--sweep"], "needs a GPU"),
+            (["-m", MODEL, "--once", "norm"], "--once takes"),
         ]:
             self.assertIn(cause, failure_line(self, run("cria-bench", "--device=cpu", *flags)))
 

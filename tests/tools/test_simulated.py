@@ -66,6 +66,10 @@ class Failures(unittest.TestCase):
             line, r"not enough GPU memory on cuda:0: [\d.]+ MiB is free and [\d.]+ MiB"
         )
 
+    def test_a_mistyped_tuning_is_one_line(self):
+        self.assertIn("'stages=4'", self.failure(CRIA_CUDA_TUNING="evict_first=1,stages=4"))
+        self.assertIn("one of 3, 4, 5, 6, 8", self.failure(CRIA_CUDA_TUNING="wide_stages=7"))
+
     def test_an_allocation_that_fails_is_one_line(self):
         self.assertIn("out of memory", self.failure(PTXSIM_FAIL_ALLOC="3"))
 

@@ -78,14 +78,14 @@ void measure_serving(const Settings& settings) {
                                         measure_ceilings(info.device, settings.engine.threads)) /
                        seconds;
   if (settings.json) {
-    const nlohmann::ordered_json report = {{"model", model_name(settings)},
-                                           {"device_name", info.device_name},
-                                           {"batch", batch},
-                                           {"requests", requests.size()},
-                                           {"prompt_tokens", total.prompt},
-                                           {"output_tokens", total.output},
-                                           {"seconds", seconds},
-                                           {"roofline_share", share}};
+    nlohmann::ordered_json report = {{"model", model_name(settings)},
+                                     {"device_name", info.device_name}};
+    report["results"].push_back({{"batch", batch},
+                                 {"requests", requests.size()},
+                                 {"prompt_tokens", total.prompt},
+                                 {"output_tokens", total.output},
+                                 {"seconds", seconds},
+                                 {"roofline_share", share}});
     return cli::print(report.dump() + "\n");
   }
   cli::print(

@@ -25,10 +25,6 @@ class Row:
     detail: str
 
 
-class MeasurementError(Exception):
-    pass
-
-
 class Part:
     """Runs one part's commands against its deadline, keeping their output and their figures."""
 
@@ -37,6 +33,7 @@ class Part:
         self.log.write_text("")
         self.quick = quick
         self.figures: list[dict[str, Any]] = []
+        self.failures: list[Row] = []
         self.deadline = time.monotonic() + PART_SECONDS
 
     def run(
@@ -77,14 +74,16 @@ class Part:
         return Row(name, passed, summary if passed else f"{summary}; {last_line(output)}")
 
     def measure(self, command: list[str], settings: dict[str, str]) -> dict[str, Any]:
-        """The JSON object that the command prints last."""
+        """The JSON object that the command prints last. A failure is noted, and has no results."""
         passed, output = self.run(command, settings)
         reports = re.findall(r"^\{.*\}$", output, re.MULTILINE)
-        if not passed or not reports:
-            raise MeasurementError(last_line(output))
+
         shown = " ".join(
             word.removeprefix(f"{BUNDLE}/") for word in command if word != sys.executable
         )
+        if not passed or not reports:
+            self.failures.append(Row(shown, False, last_line(output)))
+            return {"results": []}
         self.figures.append({"command": shown, **json.loads(reports[-1])})
         return self.figures[-1]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import checks
 import timings
-from part import BUNDLE, MeasurementError, Part, Row
+from part import BUNDLE, Part, Row
 
 PARTS: dict[str, Callable[[Part], Iterator[Row]]] = {
     "tests": checks.tests,
@@ -29,11 +29,7 @@ PARTS: dict[str, Callable[[Part], Iterator[Row]]] = {
 def run_part(name: str, out: Path, quick: bool) -> list[Row]:
     """Replaces the part's entry in results.json, and keeps those of earlier runs' other parts."""
     part = Part(name, out, quick)
-    rows: list[Row] = []
-    try:
-        rows.extend(PARTS[name](part))
-    except MeasurementError as error:
-        rows.append(Row(name, False, str(error)))
+    rows = [*PARTS[name](part), *part.failures]
     file = out / "results.json"
     results = json.loads(file.read_text()) if file.exists() else {}
     results[name] = {"rows": [asdict(row) for row in rows], "figures": part.figures}

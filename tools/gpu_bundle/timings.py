@@ -23,6 +23,7 @@ def throughput(part: Part, label: str, flags: str, settings: dict[str, str]) -> 
         speeds = (result[way]["tokens_per_second"] for way in ["greedy", "nucleus"])
         detail = "greedy {:.1f} tok/s, nucleus {:.1f}".format(*speeds)
         detail += f", first token {result['greedy']['first_token_ms']:.1f} ms"
+        detail += f", mean batch {result['greedy']['mean_batch']:.1f}"
         yield Row(f"{label}, batch {result['batch']}", True, detail)
 
 
@@ -35,18 +36,14 @@ def bench(part: Part) -> Iterator[Row]:
         flags = f"--shape={shape} --repeats=1"
         yield from throughput(part, shape, f"{flags} --batch=1,4,16,64,256", {})
         yield from throughput(part, f"{shape}, unchained", f"{flags} --batch=1", UNCHAINED)
-    flags = f"--shape={LARGE} --repeats=1 --tokens=64"
-    for label, more in [
-        ("1k cached", "--batch=64 --prompt-tokens=1024 --max-step-tokens=4096"),
-        ("2k prompt", "--batch=1 --prompt-tokens=2048"),
-        ("8k prompt", "--batch=1 --prompt-tokens=8192"),
-    ]:
-        yield from throughput(part, f"{LARGE}, {label}", f"{flags} {more}", {})
-    served = measure(part, f"--serving --shape={LARGE} --batch=64 --prompt-tokens=512 --repeats=1")
-    detail = f"{served['output_tokens'] / served['seconds']:.0f} output tok/s"
-    yield Row(
-        f"{LARGE}, serving", True, f"{detail}, {served['roofline_share']:.0%} of the roofline"
-    )
+    for prompt in [2048, 8192]:
+        flags = f"--shape={LARGE} --repeats=1 --batch=1 --tokens=64 --prompt-tokens={prompt}"
+        yield from throughput(part, f"{LARGE}, prompt of {prompt}", flags, {})
+    flags = f"--serving --shape={LARGE} --batch=64 --prompt-tokens=512 --repeats=1"
+    for result in measure(part, flags)["results"]:
+        detail = f"{result['output_tokens'] / result['seconds']:.0f} output tok/s"
+        detail += f", {result['roofline_share']:.0%} of the roofline"
+        yield Row(f"{LARGE}, serving", True, detail)
 
 
 def kernel_rows(label: str, load: str, ours: dict[str, Any], peer: dict[str, Any]) -> Iterator[Row]:
@@ -57,9 +54,7 @@ def kernel_rows(label: str, load: str, ours: dict[str, Any], peer: dict[str, Any
         detail = f"{result['microseconds']:.1f} us, {share:.0%} of the ceiling"
         if result["operation"] == "step":
             detail += f", {result['tokens_per_second']:.1f} tok/s"
-        elif not peer:
-            continue
-        else:
+        elif load in peer:
             detail += f"; PyTorch {peer[load][str(result['tokens'])][result['operation']]:.1f} us"
         yield Row(f"{label}, {load} {result['tokens']}, {result['operation']}", True, detail)
 
@@ -72,7 +67,9 @@ def kernels(part: Part) -> Iterator[Row]:
     )
     sizes = "--vocab-size=5000 --iterations=1 --batch=1" if part.quick else "--batch=1,64"
     for result in measure(part, f"--sampler --repeats=1 {sizes}")["results"]:
-        times = result["microseconds"] | {"PyTorch": peer["top_p"][str(result["batch"])]}
+        times = dict(result["microseconds"])
+        if "top_p" in peer:
+            times["PyTorch"] = peer["top_p"][str(result["batch"])]
         detail = ", ".join(f"{method} {time:.1f} us" for method, time in times.items())
         yield Row(f"sampler, {result['logits']}, batch {result['batch']}", True, detail)
     if part.quick:

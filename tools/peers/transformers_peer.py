@@ -11,15 +11,17 @@ from shapes import SHAPES, llama_config
 
 
 def time_generate(model: Any, prompts: Any, tokens: int, compiled: bool) -> dict[str, float]:
-    times = []
+    times: list[float] = []
 
     def note_time(ids: Any, scores: Any, **_: Any) -> Any:
-        ids[0, -1].item()  # waits for the device, as generate itself does at every step
-        times.append(time.perf_counter())
+        # Only once, since generate may otherwise run ahead of the device.
+        if not times:
+            ids[0, -1].item()
+            times.append(time.perf_counter())
         return torch.zeros(len(ids), dtype=torch.bool, device=ids.device)
 
     start = time.perf_counter()
-    model.generate(
+    output = model.generate(
         prompts,
         attention_mask=torch.ones_like(prompts),
         max_new_tokens=tokens,
@@ -28,9 +30,11 @@ def time_generate(model: Any, prompts: Any, tokens: int, compiled: bool) -> dict
         # On a GPU, generate compiles the decode step whenever the cache is static.
         cache_implementation="static" if compiled else "dynamic",
     )
+    output[0, -1].item()
+    decoded = output.numel() - prompts.numel() - len(prompts)
     return {
         "first_token_ms": 1e3 * (times[0] - start),
-        "tokens_per_second": len(prompts) * (len(times) - 1) / (times[-1] - times[0]),
+        "tokens_per_second": decoded / (time.perf_counter() - times[0]),
     }
 
 
