@@ -53,6 +53,17 @@ TEST_F(HubResolve, AnotherClientsSnapshotIsUsedAndToppedUp) {
   EXPECT_THAT(weight_ranges(), IsEmpty());
 }
 
+TEST_F(HubResolve, FetchesEveryFileThatTheTokenizerAndTheChatRead) {
+  const std::vector<std::string> names = {"tokenizer_config.json", "special_tokens_map.json",
+                                          "added_tokens.json", "chat_template.jinja",
+                                          "additional_chat_templates/tool_use.jinja"};
+  for (const std::string& name : names) {
+    server.files[name] = {name, "opaque-" + fs::path(name).stem().string()};
+  }
+  const fs::path snapshot = hub::resolve(kModel, {.weights = false});
+  for (const std::string& name : names) EXPECT_EQ(read_file(snapshot / name), name);
+}
+
 TEST_F(HubResolve, WeightsCanComeLater) {
   const fs::path snapshot = hub::resolve(kModel, {.weights = false});
   EXPECT_TRUE(fs::exists(snapshot / "tokenizer.json"));
