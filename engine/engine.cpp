@@ -15,8 +15,9 @@ namespace {
 
 std::unique_ptr<Runtime> load(const std::filesystem::path& folder, const EngineOptions& options) {
   const Checkpoint checkpoint = open_checkpoint(folder);
-  return std::make_unique<Runtime>(checkpoint, load_tokenizer(folder), options,
-                                   load_chat_template(folder));
+  const auto chat_template = load_chat_template(folder);
+  return std::make_unique<Runtime>(checkpoint, load_tokenizer(folder, chat_template.get()), options,
+                                   chat_template);
 }
 
 }  // namespace

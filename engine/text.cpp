@@ -8,14 +8,16 @@
 #include "cria/tokenizer.h"
 #include "engine/chat.h"
 #include "engine/errors.h"
+#include "tokenizer/chat/chat_template.h"
 #include "tokenizer/stream_decoder.h"
+#include "tokenizer/tokenizer_config.h"
 #include "tokenizer/unicode.h"
 
 namespace cria {
 namespace {
 
 // Some millions of tokens: beyond any context, and refused without the seconds that it would take.
-constexpr size_t kMaxTextBytes = size_t{16} << 20;
+using chat::kMaxTextBytes;
 
 ErrorCode code_of(tokenizer::LoadError::Kind kind) {
   using Kind = tokenizer::LoadError::Kind;
@@ -34,9 +36,12 @@ auto naming_bad_text(std::string_view what, const Call& call) {
 
 }  // namespace
 
-std::shared_ptr<const tokenizer::Tokenizer> load_tokenizer(const std::filesystem::path& folder) {
+std::shared_ptr<const tokenizer::Tokenizer> load_tokenizer(
+    const std::filesystem::path& folder, const chat::ChatTemplate* chat_template) {
   try {
-    return tokenizer::load(folder);
+    tokenizer::TokenizerConfig config = tokenizer::read_tokenizer_config(folder);
+    if (chat_template != nullptr) config.sample_chat = chat_template->sample();
+    return tokenizer::load(folder, config);
   } catch (const tokenizer::LoadError& error) {
     throw Error(code_of(error.kind()), error.what());
   }
@@ -56,8 +61,9 @@ std::vector<Token> encode(const tokenizer::Tokenizer& tokenizer, std::string_vie
 }
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder)
-    : implementation_(throwing_only_errors([&] { return load_tokenizer(folder); })),
-      chat_template_(throwing_only_errors([&] { return load_chat_template(folder); })) {}
+    : chat_template_(throwing_only_errors([&] { return load_chat_template(folder); })) {
+  throwing_only_errors([&] { implementation_ = load_tokenizer(folder, chat_template_.get()); });
+}
 
 Tokenizer::Tokenizer(std::shared_ptr<const tokenizer::Tokenizer> implementation,
                      std::shared_ptr<const chat::ChatTemplate> chat_template)

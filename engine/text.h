@@ -8,11 +8,14 @@
 #include <vector>
 
 #include "cria/request.h"
+#include "cria/tokenizer.h"
 #include "tokenizer/tokenizer.h"
 
 namespace cria {
 
-std::shared_ptr<const tokenizer::Tokenizer> load_tokenizer(const std::filesystem::path& folder);
+/// With `chat_template`, users' text in a chat cannot give the markers of its turns either.
+std::shared_ptr<const tokenizer::Tokenizer> load_tokenizer(
+    const std::filesystem::path& folder, const chat::ChatTemplate* chat_template = nullptr);
 
 /// `what` names the text in a message, such as "the prompt".
 void require_utf8(std::string_view text, std::string_view what);

@@ -50,7 +50,7 @@ const AddedToken* AddedTokenMatcher::longest_at(MarkedView input, size_t begin) 
   if (!first_bytes_[byte_at(input.text, begin)]) return nullptr;
   const std::string_view text = input.text.substr(begin);
   const auto may_match = [&](const AddedToken& token) {
-    return !token.special ||
+    return !(token.special || token.guarded) ||
            !input.slice(begin + token.prefix_bytes, begin + token.content.size()).has_mark();
   };
   const AddedToken* longest = nullptr;

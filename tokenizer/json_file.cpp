@@ -14,25 +14,6 @@ using nlohmann::json;
 
 constexpr int kMaxDepth = 64;
 
-// Runs before the parser, which would allocate for every level. The parser's own callback could
-// count levels, but takes quadratic time on an array of objects.
-void require_shallow(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (c == '\\') ++i;
-    } else if (c == '[' || c == '{') {
-      if (++depth > kMaxDepth) throw_damaged(fmt::format("nested over {} levels deep", kMaxDepth));
-    } else if (c == ']' || c == '}') {
-      --depth;
-    }
-  }
-}
-
 std::string path_step(const std::string& key) {
   const bool plain =
       !key.empty() && key.size() < 32 &&
@@ -55,9 +36,32 @@ std::optional<std::string> path_to(const json& target, const json& from) {
 
 }  // namespace
 
+// Runs before the parser, which would allocate for every level. The parser's own callback could
+// count levels, but takes quadratic time on an array of objects.
+std::string read_json_text(const std::filesystem::path& path) {
+  constexpr std::string_view kInfinity = "Infinity";
+  std::string text = read_contents(path);
+  int depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      if (c == '\\') ++i;
+    } else if (c == '[' || c == '{') {
+      if (++depth > kMaxDepth) throw_damaged(fmt::format("nested over {} levels deep", kMaxDepth));
+    } else if (c == ']' || c == '}') {
+      --depth;
+    } else if (c == 'I' && std::string_view(text).substr(i).starts_with(kInfinity)) {
+      text.replace(i, kInfinity.size(), "1.00e308");  // as long, so errors keep their offsets
+    }
+  }
+  return text;
+}
+
 JsonFile::JsonFile(const std::filesystem::path& path) {
-  const std::string text = read_contents(path);
-  require_shallow(text);
+  const std::string text = read_json_text(path);
   try {
     root_ = std::make_shared<const json>(json::parse(text));
   } catch (const json::parse_error& error) {

@@ -54,4 +54,8 @@ class JsonFile {
   std::shared_ptr<const nlohmann::json> root_;
 };
 
+/// A file's text, fit for a JSON parser: not too deep, and with a number for each `Infinity`, which
+/// Python writes for a setting such as `model_max_length`. Throws LoadError.
+std::string read_json_text(const std::filesystem::path& path);
+
 }  // namespace cria::tokenizer

@@ -8,6 +8,11 @@
 namespace cria::tokenizer {
 
 std::unique_ptr<Tokenizer> load(const std::filesystem::path& folder) {
+  return load(folder, read_tokenizer_config(folder));
+}
+
+std::unique_ptr<Tokenizer> load(const std::filesystem::path& folder,
+                                const TokenizerConfig& config) {
   const std::filesystem::path json_path = folder / "tokenizer.json";
   const std::filesystem::path model_path = folder / "tokenizer.model";
   const bool has_json = is_present(json_path);
@@ -17,7 +22,6 @@ std::unique_ptr<Tokenizer> load(const std::filesystem::path& folder) {
                     folder.string() + ": found neither tokenizer.json nor tokenizer.model");
   }
 
-  const TokenizerConfig config = read_tokenizer_config(folder);
   std::optional<Pipeline> pipeline;
   if (has_json) {
     naming_file(json_path, [&] {

@@ -9,10 +9,12 @@ void TokenTable::assign(int32_t id, Entry entry) {
   entries[id] = std::move(entry);
 }
 
-std::vector<bool> TokenTable::special_ids() const {
-  std::vector<bool> special(entries.size());
-  for (size_t id = 0; id < entries.size(); ++id) special[id] = entries[id] && entries[id]->special;
-  return special;
+std::vector<bool> Pipeline::banned_ids() const {
+  std::vector<bool> banned;
+  banned.reserve(tokens.entries.size());
+  for (const auto& entry : tokens.entries) banned.push_back(entry && entry->special);
+  for (const int32_t id : guarded_ids) banned.at(id) = true;
+  return banned;
 }
 
 void Pipeline::match(std::vector<AddedToken>& added_tokens) {
@@ -24,7 +26,9 @@ void Pipeline::match(std::vector<AddedToken>& added_tokens) {
           std::exchange(token.content, normalize(normalizers, {token.content}).text);
       if (token.content.ends_with(own)) token.prefix_bytes = token.content.size() - own.size();
     }
-    if (!token.content.empty()) (token.normalized ? normalized : raw).push_back(token);
+    if (token.content.empty()) continue;
+    (token.normalized ? normalized : raw).push_back(token);
+    if (token.guarded) guarded_ids.push_back(token.id);
   }
   raw_tokens = AddedTokenMatcher(std::move(raw));
   normalized_tokens = AddedTokenMatcher(std::move(normalized));
@@ -51,7 +55,7 @@ std::vector<int32_t> PipelineTokenizer::encode_rendered(std::string_view text,
     for (const auto& [gap, token] : pipeline_.normalized_tokens.split(normalized.view())) {
       if (!gap.text.empty()) {
         pipeline_.model(pre_tokenize(pipeline_.pre_tokenizers, gap.text, opens_text),
-                        gap.has_mark() ? &special_ : nullptr, ids);
+                        gap.has_mark() ? &banned_ : nullptr, ids);
       }
       opens_text = false;
       if (token) ids.push_back(*token);
@@ -61,13 +65,15 @@ std::vector<int32_t> PipelineTokenizer::encode_rendered(std::string_view text,
   return ids;
 }
 
-int32_t PipelineTokenizer::size() const { return static_cast<int32_t>(special_.size()); }
+int32_t PipelineTokenizer::size() const { return static_cast<int32_t>(banned_.size()); }
 
 bool PipelineTokenizer::contains(int32_t id) const {
   return id >= 0 && id < size() && pipeline_.tokens.entries[id].has_value();
 }
 
-bool PipelineTokenizer::is_special(int32_t id) const { return contains(id) && special_[id]; }
+bool PipelineTokenizer::is_special(int32_t id) const {
+  return contains(id) && pipeline_.tokens.entries[id]->special;
+}
 
 std::string_view PipelineTokenizer::bytes(int32_t id) const {
   return contains(id) ? pipeline_.tokens.entries[id]->bytes : std::string_view();

@@ -34,7 +34,6 @@ struct TokenTable {
   bool replaces_each_byte = false;
 
   void assign(int32_t id, Entry entry);
-  [[nodiscard]] std::vector<bool> special_ids() const;
 };
 
 /// Appends the tokens of each word, other than those that are true in `banned`, if it is given.
@@ -51,15 +50,18 @@ struct Pipeline {
   WordModel model;
   PromptFrame frame;
   TokenTable tokens;
+  std::vector<int32_t> guarded_ids;
 
   /// Fills both matchers, and normalizes in place the tokens that are looked for in that form.
   void match(std::vector<AddedToken>& added_tokens);
+  /// By id, whether users' text must not give the token.
+  [[nodiscard]] std::vector<bool> banned_ids() const;
 };
 
 class PipelineTokenizer final : public Tokenizer {
  public:
   explicit PipelineTokenizer(Pipeline pipeline)
-      : pipeline_(std::move(pipeline)), special_(pipeline_.tokens.special_ids()) {}
+      : pipeline_(std::move(pipeline)), banned_(pipeline_.banned_ids()) {}
 
   [[nodiscard]] std::vector<int32_t> encode(std::string_view text,
                                             bool add_special_tokens) const override;
@@ -79,7 +81,7 @@ class PipelineTokenizer final : public Tokenizer {
 
  private:
   Pipeline pipeline_;
-  std::vector<bool> special_;  // by id
+  std::vector<bool> banned_;
 };
 
 }  // namespace cria::tokenizer

@@ -162,7 +162,13 @@ void add_configured_tokens(const TokenizerConfig& config, const Vocabulary& voca
     if (!token.content.empty()) find_or_add(token).special = true;
   }
   for (const AddedToken& token : config.extra) {
-    if (!token.content.empty()) find_or_add(token);
+    if (!token.content.empty()) find_or_add(token).guarded = true;
+  }
+  // Some checkpoints do not call the markers of their turns special. Without a bracket, a token of
+  // the sample is only a word or white space.
+  for (AddedToken& token : tokens) {
+    if (!token.content.starts_with('<') && !token.content.starts_with('[')) continue;
+    if (config.sample_chat.find(token.content) != std::string::npos) token.guarded = true;
   }
 }
 

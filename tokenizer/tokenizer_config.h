@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +21,7 @@ struct TokenizerConfig {
   std::vector<AddedToken> named;   // bos_token and the like; no ids
   std::vector<AddedToken> extra;   // the special tokens without a role; no ids
   std::map<std::string, std::string> spellings;  // of `named`, by role, for chat templates
+  std::string sample_chat;  // a short one through the model's template, to show how it marks turns
 
   // These concern only tokenizer.model.
   std::string bos_token;  // empty if not named
@@ -34,7 +36,11 @@ struct TokenizerConfig {
 /// Any of the files may be missing. Throws LoadError, naming the file.
 TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder);
 
-/// Adds to `tokens` those of `config` that it lacks, numbering the new ones as transformers does.
+/// As `load(folder)`, with `config` in place of the folder's.
+std::unique_ptr<Tokenizer> load(const std::filesystem::path& folder, const TokenizerConfig& config);
+
+/// Adds to `tokens` those of `config` that it lacks, numbering the new ones as transformers does,
+/// and guards those that mark turns.
 void add_configured_tokens(const TokenizerConfig& config, const Vocabulary& vocabulary,
                            std::vector<AddedToken>& tokens);
 

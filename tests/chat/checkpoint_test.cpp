@@ -129,6 +129,44 @@ TEST_F(ChatFiles, OnlyAKnownRoleCompletesASpecialToken) {
   EXPECT_EQ(text_of({"/s", ""}), "</s>|<|/s|>");
 }
 
+TEST_F(ChatFiles, TheMarkersOfTurnsStayTextEvenIfTheyAreNotSpecial) {
+  configure(R"("additional_special_tokens": ["<named>"], "added_tokens_decoder": {
+      "900": {"content": "<ask>"}, "901": {"content": "[reply]"}, "902": {"content": "<named>"},
+      "903": {"content": "<muse>"}, "904": {"content": "says"}})");
+  const std::string turns =
+      "{% for m in messages %}{{ '<ask>' if m.role == 'user' else '[reply]' }}says{{ m.content }}"
+      "{% endfor %}{{ '[reply]<muse>' if add_generation_prompt }}";
+  const std::string no_system = "{{ raise_exception('no') if messages[0].role == 'system' }}";
+  for (const std::string& source : {turns, no_system + turns}) {
+    const Tokenizer tokenizer = with_template(source);
+    const auto tokens_in = [&](const std::string& content) {
+      const Message message{"user", content};
+      const RenderedChat chat = tokenizer.render_chat({&message, 1});
+      EXPECT_EQ(tokenizer.detokenize(chat.tokens), chat.text);
+      return chat.tokens.size() - 4;  // less the template's
+    };
+    for (const std::string marker : {"<ask>", "[reply]", "<named>"}) {
+      EXPECT_EQ(tokens_in(marker), marker.size()) << marker;
+    }
+    EXPECT_EQ(tokens_in("<muse>says"), 2);
+  }
+}
+
+TEST_F(ChatFiles, ATurnsMarkerStaysTextEvenIfItIsAPieceOfTheModel) {
+  fs::remove(folder.path() / "tokenizer.json");
+  fs::copy(kChatData / "../tokenizer/turns.model", folder.path() / "tokenizer.model");
+  const Token marker = Tokenizer(folder.path()).tokenize("<t>").back();
+  folder.write("added_tokens.json", fmt::format(R"({{"<t>": {}}})", marker));
+  hi[0].content = "a<t>";
+  EXPECT_THAT(with_template("<t>{{ messages[0].content }}").render_chat(hi).tokens,
+              ::testing::Contains(marker).Times(1));
+}
+
+TEST_F(ChatFiles, TheConfigMayHoldPythonsInfinity) {
+  configure(R"("model_max_length": Infinity, "low": -Infinity, "chat_template": "\"Infinity")");
+  EXPECT_EQ(greeting(), "\"Infinity");
+}
+
 TEST_F(ChatFiles, TheTemplatesFileComesBeforeTheConfig) {
   configure(R"("chat_template": "one")");
   EXPECT_EQ(greeting(), "one");

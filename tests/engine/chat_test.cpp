@@ -66,6 +66,18 @@ TEST_F(Chat, ABrokenTemplateLeavesCompletionWorking) {
   EXPECT_EQ(engine.generate(greedy("Hi", 2)).choices[0].tokens.size(), 2);
 }
 
+TEST_F(Chat, ADamagedTokenizerConfigIsADamagedCheckpoint) {
+  model.folder.write("tokenizer_config.json", R"({"eos_token": {}})");
+  EXPECT_THAT([&] { open(); }, fails_with(ErrorCode::invalid_checkpoint, "eos_token lacks"));
+}
+
+TEST_F(Chat, AMessageCannotSpellATurnsMarkerThatIsNotSpecial) {
+  model.folder.write("tokenizer_config.json",
+                     R"({"added_tokens_decoder": {"257": {"content": "<turn>"}}})");
+  const Engine engine = open("{% for m in messages %}<turn>{{ m.content }}{% endfor %}");
+  EXPECT_EQ(engine.render_chat(chat({{"user", "<turn>"}}, 0).messages).tokens.size(), 1 + 6);
+}
+
 TEST_F(Chat, ARequestIsAPromptOrAChat) {
   Engine engine = open();
   EXPECT_THAT([&] { engine.generate({.prompt = "Hi", .messages = {{"user", "Hi"}}}); },

@@ -1,6 +1,7 @@
 #include "tokenizer/chat/chat_template.h"
 
 #include "tokenizer/chat/read_json.h"
+#include "tokenizer/json_file.h"
 #include "tokenizer/loading.h"
 #include "tokenizer/tokenizer_config.h"
 
@@ -32,7 +33,8 @@ Dict read_config(const fs::path& folder) {
   if (!is_present(folder / kConfig)) return {};
   return from_file(kConfig, [&] {
     Budget budget;
-    return read_json(tokenizer::read_contents(folder / kConfig), Author::checkpoint, budget).dict();
+    return read_json(tokenizer::read_json_text(folder / kConfig), Author::checkpoint, budget)
+        .dict();
   });
 }
 
@@ -94,6 +96,8 @@ ChatTemplate::ChatTemplate(const fs::path& folder) {
     }
   } catch (const Error& error) {
     failure_ = error;
+  } catch (const tokenizer::LoadError& error) {
+    failure_ = Error(Error::Kind::damaged, error.what());
   }
 }
 
@@ -152,6 +156,31 @@ Text ChatTemplate::render(const Items& messages, const Dict& arguments, Budget b
   } catch (const Error& error) {
     throw error.in(entry.file);
   }
+}
+
+std::string ChatTemplate::sample() const {
+  // Both are small, since every load pays for this and searches it for each added token.
+  constexpr size_t kWork = size_t{4} << 20;
+  constexpr size_t kLongest = 4096;
+  Items turns;
+  for (const std::string_view role : {"system", "user", "assistant", "user"}) {
+    Dict turn;
+    turn.set("role", Text(role));
+    turn.set("content", Text("Hi"));
+    turns.emplace_back(std::move(turn));
+  }
+  Dict arguments;
+  arguments.set("add_generation_prompt", false);
+  // Some templates refuse a system prompt.
+  for (const Items& messages : {turns, Items(turns.begin() + 1, turns.end())}) {
+    try {
+      const Text text = render(messages, arguments, Budget(kWork));
+      return std::string(text.view().substr(text.size() - std::min(text.size(), kLongest)));
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return {};
 }
 
 std::string_view ChatTemplate::eos_token() const {

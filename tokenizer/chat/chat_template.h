@@ -17,11 +17,14 @@ class ChatTemplate {
   /// For a model that has no template.
   ChatTemplate() = default;
   /// Keeps whatever is wrong with a template for `render` to throw, since only chats need one.
-  /// The tokenizer must have loaded from the same folder.
   explicit ChatTemplate(const std::filesystem::path& folder);
 
   /// `messages` are dicts, and `arguments` are further variables, such as `tools`. Throws Error.
   [[nodiscard]] Text render(const Items& messages, const Dict& arguments, Budget budget) const;
+
+  /// The end of a short chat with no tools, reasoning or prompt for a reply. Empty if the template
+  /// cannot render one.
+  [[nodiscard]] std::string sample() const;
 
   /// The token that the tokenizer's own files give as the end of a reply, or nothing.
   [[nodiscard]] std::string_view eos_token() const;
