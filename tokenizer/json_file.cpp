@@ -32,7 +32,23 @@ std::string path_to(const JsonTree::Node* target, const JsonTree& tree) {
 
 }  // namespace
 
-JsonFile::JsonFile(const std::filesystem::path& path) : tree_(read_contents(path)) {}
+std::string read_json_text(const std::filesystem::path& path) {
+  constexpr std::string_view kInfinity = "Infinity";
+  std::string text = read_contents(path);
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      if (text[i] == '\\') ++i;
+    } else if (text[i] == 'I' && std::string_view(text).substr(i).starts_with(kInfinity)) {
+      text.replace(i, kInfinity.size(), "1.00e308");  // as long, so errors keep their offsets
+    }
+  }
+  return text;
+}
+
+JsonFile::JsonFile(const std::filesystem::path& path) : tree_(read_json_text(path)) {}
 
 void JsonValue::require(Kind kind, const char* complaint) const {
   if (node_->kind != kind) reject(complaint);

@@ -57,4 +57,8 @@ class JsonFile {
   JsonTree tree_;
 };
 
+/// A file's text, with a number for each `Infinity`, which
+/// Python writes for a setting such as `model_max_length`. Throws LoadError.
+std::string read_json_text(const std::filesystem::path& path);
+
 }  // namespace cria::tokenizer

@@ -247,7 +247,7 @@ class Bench(unittest.TestCase):
     def test_times_each_operation_against_what_it_must_read_and_compute(self):
         done = run("cria-bench", "--device=cpu", "--json", "--kernels", "--batch=2", "-m", MODEL)
         report = json.loads(done.stdout)
-        config = json.loads((Path(MODEL) / "config.json").read_text())
+        config = json.loads((MODEL / "config.json").read_text())
         rows = {(row["load"], row["operation"]): row for row in report["results"]}
         self.assertEqual(len(rows), 14)
         weights = config["hidden_size"] * config["intermediate_size"]

@@ -191,7 +191,7 @@ Text change_case(const Text& text, Case style, Budget& budget) {
     const auto code = static_cast<utf8proc_int32_t>(character);
     std::string bytes;
     if (raised && character == U'ß') {
-      bytes = style == Case::upper || style == Case::jinja_title ? "SS" : "Ss";
+      bytes = {'S', style == Case::upper || style == Case::jinja_title ? 'S' : 's'};
     } else {
       tokenizer::append_utf8(raised ? utf8proc_toupper(code) : utf8proc_tolower(code), bytes);
     }
