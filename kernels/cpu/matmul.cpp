@@ -19,16 +19,17 @@ constexpr int kTileRows = 4;
 constexpr int kTileTokens = kLanes == 16 ? 6 : 3;
 // Tokens that stay in the caches while the weights pass by.
 constexpr int kBlockTokens = 192;
+constexpr int kMostBlockRows = 32;
 // Up to here, widening the weights again for each tile costs less than a pass of its own.
 constexpr int kMostUnwidenedTiles = 8;
 // Far enough ahead to cover the latency of memory, and near enough to stay in the L1 cache.
-constexpr size_t kPrefetchBytes = 2048;
+constexpr size_t kPrefetchBytes = 1024;
 
 /// Rows that each tile of tokens meets before the next: what stays in the L2 cache when widened.
 constexpr int rows_in_block(int columns, int tokens) {
   constexpr int kBlockFloats = 24 << 10;
   // With few tokens, a long block would only take the lookahead out of the L1 cache.
-  const int most = std::clamp(tokens / 8, 1, 8);
+  const int most = std::clamp(tokens / 8, 1, kMostBlockRows / kTileRows);
   return kTileRows * std::clamp(kBlockFloats / columns / kTileRows, 1, most);
 }
 
@@ -50,6 +51,14 @@ struct Lookahead {
       __builtin_prefetch(next + line);
     }
     next += pace;
+  }
+
+  /// Touches each page of the `bytes` that lie well ahead, so that no prefetch has to wait for its
+  /// address to be translated.
+  HWY_INLINE void warm_pages(size_t bytes) const {
+    constexpr size_t kPageBytes = 4096;
+    for (size_t at = 0; at < bytes; at += kPageBytes)
+      __builtin_prefetch(next + 8 * kPageBytes + at, 0, 2);
   }
 };
 
@@ -97,7 +106,7 @@ HWY_INLINE void multiply_tile(const Panel<Weight>& panel, const float* x, const 
   }
 }
 
-/// One tile of tokens, which stays in the L1 cache, against each panel of a few rows.
+/// The widest tile of tokens that fits, which stays in the L1 cache, against each panel of rows.
 template <int Tokens = kTileTokens, class Weight>
 void multiply_rows(const Weight* weights, int rows, int columns, const float* x, int tokens,
                    MatmulOutput out, Lookahead& shared_lookahead) {
@@ -111,6 +120,8 @@ void multiply_rows(const Weight* weights, int rows, int columns, const float* x,
     for (int row = 0; row < kTileRows; ++row) {
       panel.rows[row] = weights + static_cast<size_t>(std::min(first + row, rows - 1)) * columns;
     }
+    // Only one long stream is limited by memory.
+    if (rows > kMostBlockRows) lookahead.warm_pages(kTileRows * sizeof(Weight) * columns);
     multiply_tile<Tokens>(panel, x, out, lookahead);
   }
   shared_lookahead = lookahead;
@@ -126,16 +137,28 @@ template <class Weight>
 void multiply_as(const Matrix& matrix, const float* x, int tokens, const MatmulOutput& out,
                  float* scratch) {
   const size_t columns = matrix.columns;
+  const auto lookahead_after = [&](const Weight* rows, int count, int tiles) {
+    return Lookahead{reinterpret_cast<const char*>(rows + count * columns) + kPrefetchBytes,
+                     static_cast<size_t>(ceil_div(kTileRows * kLanes * sizeof(Weight), tiles))};
+  };
+  const auto* all = reinterpret_cast<const Weight*>(matrix.data);
+  if (tokens <= kTileTokens) {
+    // Nothing is read twice, so the rows are one stream.
+    Lookahead lookahead = lookahead_after(all, kTileRows, 1);
+    for (const char* line = reinterpret_cast<const char*>(all); line < lookahead.next; line += 64)
+      __builtin_prefetch(line);
+    return multiply_rows(all, matrix.rows, matrix.columns, x, tokens, out, lookahead);
+  }
+
   const int block_rows = rows_in_block(matrix.columns, tokens);
   for (int begin = 0; begin < tokens; begin += kBlockTokens) {
     const int end = std::min(begin + kBlockTokens, tokens);
     const int tiles = ceil_div(end - begin, kTileTokens);
-    const size_t pace = ceil_div(kTileRows * kLanes * sizeof(Weight), tiles);
+
     for (int first = 0; first < matrix.rows; first += block_rows) {
-      const auto* weights = reinterpret_cast<const Weight*>(matrix.data) + first * columns;
+      const Weight* weights = all + first * columns;
       const int rows = std::min(block_rows, matrix.rows - first);
-      Lookahead lookahead{reinterpret_cast<const char*>(weights + rows * columns) + kPrefetchBytes,
-                          pace};
+      Lookahead lookahead = lookahead_after(weights, rows, tiles);
       const auto multiply_block = [&](const auto* block) HWY_ATTR {
         for (int token = begin; token < end; token += kTileTokens) {
           multiply_rows(block, rows, matrix.columns, x + token * columns, end - token,

@@ -57,13 +57,14 @@ HWY_EXPORT(multiply_add);
 Ceilings measure_cpu_ceilings(int threads) {
   constexpr int kTasks = 256;
   constexpr size_t kTaskFloats = size_t{1} << 20;
-  constexpr size_t kTaskMultiplyAdds = size_t{1} << 23;
+  constexpr size_t kTaskMultiplyAdds = size_t{1} << 22;
   cpu::ThreadPool pool(threads);
   std::vector<float> results(kTasks);
   const auto least_seconds = [&](const auto& task) {
     using Clock = std::chrono::steady_clock;
     std::chrono::duration<double> least = std::chrono::hours(1);
-    for (int repeat = 0; repeat < 5; ++repeat) {
+    // Enough repeats for the system to have spread the threads over its cores.
+    for (int repeat = 0; repeat < 20; ++repeat) {
       const Clock::time_point start = Clock::now();
       pool.run(kTasks, [&](int index) { results[index] = task(index); });
       least = std::min<decltype(least)>(least, Clock::now() - start);

@@ -23,6 +23,8 @@ find "$bundle/bin" -type f -exec ldd {} + |
   awk '$2 == "=>" && $3 ~ /^\// { print $1, $3 }' | grep -Ev "$from_host" | sort -u |
   while read -r name path; do cp "$path" "$bundle/lib/$name"; done
 
+tar -czf "$bundle/lib.tar.gz" -C "$bundle" --remove-files lib
+
 mib=$(du -sm "$bundle" | cut -f1)
 if ((mib >= most_mib)); then
   echo "$bundle takes $mib MiB, and the limit is $most_mib; build for fewer architectures." >&2

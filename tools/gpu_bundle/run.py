@@ -6,6 +6,7 @@ Each part stops within 8 minutes. Where a command may run for only 10, give one 
 
 import argparse
 import json
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -46,6 +47,8 @@ def main() -> int:
     for name in set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {name}; choose from {', '.join(PARTS)}")
     arguments.out.mkdir(parents=True, exist_ok=True)
+    if not (BUNDLE / "lib").exists():
+        shutil.unpack_archive(BUNDLE / "lib.tar.gz", BUNDLE)
 
     rows: list[Row] = []
     for name in arguments.parts or PARTS:
