@@ -26,7 +26,7 @@ def main() -> None:
     ratio.axhline(1, color="lightgrey")
     ratio.vlines(batches, *([one[end] for one in results] for end in ["ratio_min", "ratio_max"]))
     ratio.plot(batches, [one["ratio"] for one in results], "o")
-    ratio.set(xlabel="batch", ylabel="nucleus / greedy: median and range")
+    ratio.set(xlabel="batch", ylabel="nucleus / greedy")
     figure.savefig(picture)
 
 

@@ -1,7 +1,7 @@
 """Times PyTorch's counterparts of the operations of cria-bench --kernels. Prints one JSON object.
 
 The matmuls are cuBLAS's alone, without the norm, RoPE, activation or residual that cria's include.
-Attention reads a contiguous cache. Each runs in a CUDA graph, over inputs that outsize the L2 cache.
+Attention reads a contiguous cache. Each runs in a CUDA graph, over inputs too large for the L2.
 """
 
 import argparse
@@ -32,13 +32,14 @@ def microseconds(call: Callable[[Any], Any], inputs: Any) -> float:
         for one in inputs:
             call(one)
 
-    run, wait = run_all, lambda: None
+    run: Callable[[], None] = run_all
+    wait = torch.cuda.synchronize if ON_GPU else torch.cpu.synchronize
     run_all()
     if ON_GPU:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             run_all()
-        run, wait = graph.replay, torch.cuda.synchronize
+        run = graph.replay
     repeats = 20
     run()
     wait()
