@@ -60,7 +60,7 @@ class WeightRing {
   __device__ void refill(const MatmulPlan& plan) {
     __syncwarp();
     if (tile_ < plan.pairs.tiles() && begin_ < end_) {
-      fetcher_.fetch(plan, step_, stages_[oldest_]);
+      fetcher_.fetch(plan.weights, step_, stages_[oldest_]);
       if (++step_ == end_) start_tile(plan, tile_ + static_cast<int>(gridDim.x));
     }
     commit_copies();

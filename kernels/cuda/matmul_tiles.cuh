@@ -23,7 +23,7 @@ inline constexpr int kStepColumns = 64;
 inline constexpr int kRowPieces = kStepColumns / kPieceElements;
 inline constexpr int kTilePieces = 16 * kRowPieces;
 inline constexpr int kWideTiles = kMatmulWarps;
-inline constexpr int kNarrowTokens = 8;
+
 /// Up to here, the time goes to reading the weights.
 inline constexpr int kMostStreamedTokens = 64;
 /// A matrix is split along k until the wide kernel has this many blocks. It is a constant, and not
@@ -81,15 +81,15 @@ struct RowFetcher {
   }
 
   /// Past the last column it writes zeros.
-  __device__ void fetch(const Bits16* matrix, int columns, int step, int first_slot, uint4* to,
-                        auto... policy) const {
+  __device__ void fetch(const Bits16* matrix, int columns, int step, int first_slot,
+                        uint4* to) const {
     const int piece = step * kRowPieces + lane_id() % kRowPieces;
     const bool valid = piece < columns / kPieceElements;
     const uint4* from = reinterpret_cast<const uint4*>(matrix) + (valid ? piece : 0);
     to += piece_index(first_slot, lane_id() % kRowPieces);
 #pragma unroll
     for (int i = 0; i < Rows; ++i)
-      copy_async(to + i * Spacing * kRowPieces, from + first_pieces[i], valid, policy...);
+      copy_async(to + i * Spacing * kRowPieces, from + first_pieces[i], valid);
   }
 };
 
@@ -105,9 +105,8 @@ class TileFetcher {
     }
   }
 
-  __device__ void fetch(const MatmulPlan& plan, int step, uint4* to) const {
-    rows_.fetch(plan.weights.data, plan.weights.columns, step, lane_id() / kRowPieces, to,
-                cache_policy(plan.tuning.evict_first != 0));
+  __device__ void fetch(const Matrix& weights, int step, uint4* to) const {
+    rows_.fetch(weights.data, weights.columns, step, lane_id() / kRowPieces, to);
   }
 
  private:
@@ -155,7 +154,7 @@ inline int fit_stages(int wanted, size_t stage_bytes, size_t room) {
   return std::min(wanted, static_cast<int>(room / stage_bytes));
 }
 
-/// Up to `kNarrowTokens` tokens.
+/// Up to 8 tokens.
 void matmul_narrow(const Queue& queue, MatmulPlan plan, const Bits16* x);
 /// Returns false, having done nothing, for a LayerNorm or for more tokens than it takes.
 bool try_norm_matmul_narrow(const Queue& queue, MatmulPlan plan, const NormInput& input);

@@ -112,7 +112,7 @@ __device__ WarpSums<Tokens> sum_group(const MatmulPlan& plan, const Bits16* x, i
   const InputFetcher<Tokens> inputs(plan, first_token);
 
   for (int step = begin; has_tile && step < min(begin + depth, end); ++step) {
-    weights.fetch(plan, step, stages[step - begin].weights[warp_id()]);
+    weights.fetch(plan.weights, step, stages[step - begin].weights[warp_id()]);
   }
   if (has_tile)
     prefetch_tile(plan, tile, begin + depth, min(begin + depth + plan.tuning.prefetch_steps, end));
@@ -133,7 +133,7 @@ __device__ WarpSums<Tokens> sum_group(const MatmulPlan& plan, const Bits16* x, i
       __syncthreads();  // this step has arrived, and the previous one's stage is free
       if (step + depth < end) {
         Stage<Tokens>& free = stages[oldest == 0 ? depth : oldest - 1];
-        if (has_tile) weights.fetch(plan, step + depth, free.weights[warp_id()]);
+        if (has_tile) weights.fetch(plan.weights, step + depth, free.weights[warp_id()]);
         inputs.fetch(x, plan.weights.columns, step + depth, free);
       }
       commit_copies();

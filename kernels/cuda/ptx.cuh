@@ -26,22 +26,6 @@ __device__ inline void copy_async(uint4* to, const void* from, bool valid) {
                : "memory");
 }
 
-/// How the L2 cache treats what a copy reads. Data that is read once should be the first to go.
-__device__ inline uint64_t cache_policy(bool evict_first) {
-  uint64_t first = 0;
-  uint64_t normal = 0;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
-  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
-  return evict_first ? first : normal;
-}
-
-__device__ inline void copy_async(uint4* to, const void* from, bool valid, uint64_t policy) {
-  asm volatile(
-      "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(shared_address(to)),
-      "l"(from), "r"(valid ? 16 : 0), "l"(policy)
-      : "memory");
-}
-
 /// Starts bringing a multiple of 16 bytes into the L2 cache. Does nothing before sm_90.
 __device__ inline void prefetch([[maybe_unused]] const void* from, [[maybe_unused]] int bytes) {
 #if __CUDA_ARCH__ >= 900

@@ -15,7 +15,6 @@ struct Tuning {
   int wide_tokens = 64;  ///< In a tile of the wide kernel.
   int wide_stages = 4;
   int even_blocks = 1;         ///< Whether it takes fewer rows a block to fill the last wave.
-  int evict_first = 0;         ///< Whether weights leave the L2 cache before anything else.
   int lead_steps = 1000;       ///< How long before a matmul's end the next kernel may start.
   int prefetch_steps = 0;      ///< Asked of the L2 cache before the previous kernel has ended.
   int attention_prefetch = 0;  ///< Whether a block's first chunk is, too.

@@ -67,7 +67,7 @@ class Failures(unittest.TestCase):
         )
 
     def test_a_mistyped_tuning_is_one_line(self):
-        self.assertIn("'stages=4'", self.failure(CRIA_CUDA_TUNING="evict_first=1,stages=4"))
+        self.assertIn("'stages=4'", self.failure(CRIA_CUDA_TUNING="even_blocks=0,stages=4"))
         self.assertIn("one of 3, 4, 5, 6, 8", self.failure(CRIA_CUDA_TUNING="wide_stages=7"))
 
     def test_an_allocation_that_fails_is_one_line(self):
