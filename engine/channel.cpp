@@ -1,5 +1,6 @@
 #include "engine/channel.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace cria {
@@ -53,6 +54,7 @@ void Channel::push(const Delta& delta) {
   has_part_.notify_all();
   if (!part.last) return;
   choice.finish_reason = *delta.finish_reason;
+  choice.score = delta.score;
   if (--open_choices_ == 0) end();
 }
 
@@ -66,6 +68,11 @@ void Channel::set_cached_tokens(int tokens) {
   if (open_choices_ > 0) result_.cached_tokens = tokens;
 }
 
+void Channel::keep_choices(int count) {
+  const std::scoped_lock lock(mutex_);
+  if (open_choices_ > 0) result_.choices.resize(open_choices_ = count);
+}
+
 void Channel::fail(const Error& error) {
   const std::scoped_lock lock(mutex_);
   if (open_choices_ == 0) return;
@@ -76,7 +83,7 @@ void Channel::fail(const Error& error) {
 
 std::optional<Delta> Channel::next() {
   std::unique_lock lock(mutex_);
-  has_part_.wait(lock, [&] { return parts_read_ < parts_.size() || open_choices_ == 0; });
+  has_part_.wait(lock, [&] { return readable(); });
   if (parts_read_ == parts_.size()) {
     if (result_.error) throw Error(*result_.error);
     return std::nullopt;
@@ -88,7 +95,15 @@ std::optional<Delta> Channel::next() {
                .tokens = slice(choice.tokens, part.first_token, part.tokens),
                .logprobs = slice(choice.logprobs, part.first_token, part.tokens),
                .top_logprobs = slice(choice.top_logprobs, part.first_token, part.tokens),
-               .finish_reason = part.last ? std::optional(choice.finish_reason) : std::nullopt};
+               .finish_reason = part.last ? std::optional(choice.finish_reason) : std::nullopt,
+               .score = part.last ? choice.score : std::nullopt};
+}
+
+bool Channel::wait_for(std::chrono::milliseconds timeout) {
+  // The clock counts nanoseconds, and `milliseconds::max()` would overflow it.
+  constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
+  std::unique_lock lock(mutex_);
+  return has_part_.wait_for(lock, std::clamp(timeout, {}, kLongest), [&] { return readable(); });
 }
 
 Result Channel::outcome() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -41,11 +42,14 @@ class Channel {
   void push(const Delta& delta);
   void add_prompt_logprob(float logprob);
   void set_cached_tokens(int tokens);
+  /// Before any is pushed, when beam search has found fewer than were asked for.
+  void keep_choices(int count);
   void fail(const Error& error);
   [[nodiscard]] bool abandoned() const { return abandoned_; }
 
   // For the reader.
   std::optional<Delta> next();
+  bool wait_for(std::chrono::milliseconds timeout);
   /// Waits for the end. A failure is in the result's `error`.
   Result outcome();
   void cancel();
@@ -63,6 +67,7 @@ class Channel {
   };
 
   void end();
+  [[nodiscard]] bool readable() const { return parts_read_ < parts_.size() || open_choices_ == 0; }
 
   const Job job_;
   const std::shared_ptr<Mailbox> mailbox_;

@@ -136,12 +136,18 @@ std::string chat_eos(const chat::ChatTemplate& chat_template) {
   return std::string(chat_template.eos_token());
 }
 
-void read_chat(std::string_view json, Request& request) {
+void read_ordered_keys(std::string_view json, Request& request) {
   Budget budget;
   const Dict members = parse_object(json, "the request", budget);
   if (const Value* kwargs = find_given(members, "chat_template_kwargs")) {
     request.chat_template_kwargs =
         translating_errors("chat_template_kwargs", [&] { return write_object(*kwargs, budget); });
+  }
+  if (const Value* schema = find_given(members, "json_schema")) {
+    request.json_schema = translating_errors("json_schema", [&] {
+      const bool is_text = schema->is(Value::Kind::string);
+      return std::string((is_text ? schema->text() : chat::to_json(*schema, {}, budget)).view());
+    });
   }
   const Value* messages = find_given(members, "messages");
   if (messages == nullptr) return;

@@ -24,8 +24,8 @@ RenderedChat render_chat(const chat::ChatTemplate* chat_template,
 /// The spelling of the tokenizer's EOS, or nothing.
 std::string chat_eos(const chat::ChatTemplate& chat_template);
 
-/// Sets `messages` and `chat_template_kwargs` from a request's valid JSON. `JsonObject` cannot: it
-/// sorts keys, and their order shows in the prompt.
-void read_chat(std::string_view json, Request& request);
+/// Sets `messages`, `chat_template_kwargs` and `json_schema` from a request's valid JSON.
+/// `JsonObject` cannot: it sorts keys, and their order shows in the prompt or the output.
+void read_ordered_keys(std::string_view json, Request& request);
 
 }  // namespace cria

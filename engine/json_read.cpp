@@ -69,6 +69,14 @@ std::map<Token, double> read_logit_bias(const JsonObject& object) {
   return biases;
 }
 
+EarlyStopping read_early_stopping(const JsonObject& object) {
+  const nlohmann::json* value = object.find_raw("early_stopping");
+  if (value == nullptr || *value == false) return EarlyStopping::when_behind;
+  if (*value == true) return EarlyStopping::at_once;
+  if (*value != "never") object.fail(R"(early_stopping must be true, false or "never")");
+  return EarlyStopping::never;
+}
+
 Request read_request(const JsonObject& object) {
   Request request;
   KeyReader reader(object);
@@ -79,6 +87,10 @@ Request read_request(const JsonObject& object) {
   reader.read("n", request.n);
   reader.read("logprobs", request.logprobs);
   reader.read("echo", request.echo);
+  reader.read("num_beams", request.num_beams);
+  reader.read("length_penalty", request.length_penalty);
+  reader.read("regex", request.regex);
+  reader.read("grammar", request.grammar);
 
   SamplingOptions& sampling = request.sampling;
   reader.read("temperature", sampling.temperature);
@@ -92,12 +104,14 @@ Request read_request(const JsonObject& object) {
   reader.read("no_repeat_ngram_size", sampling.no_repeat_ngram_size);
   reader.read("seed", sampling.seed);
 
-  for (const char* key : {"id", "prompt", "messages", "chat_template_kwargs", "logit_bias"}) {
+  for (const char* key : {"id", "prompt", "messages", "chat_template_kwargs", "logit_bias",
+                          "early_stopping", "json_schema"}) {
     reader.known(key);
   }
   reader.refuse_unknown_keys();
   request.prompt = read_prompt(object);
   sampling.logit_bias = read_logit_bias(object);
+  request.early_stopping = read_early_stopping(object);
   return request;
 }
 
@@ -115,9 +129,10 @@ Request parse_request(std::string_view text, std::string* id) {
     const nlohmann::json* given_id = object.find_raw("id");
     if (id != nullptr && given_id != nullptr) *id = given_id->dump();
     Request request = read_request(object);
-    if (object.find_raw("messages") != nullptr ||
-        object.find_raw("chat_template_kwargs") != nullptr) {
-      read_chat(text, request);
+
+    const auto has = [&](const char* key) { return object.find_raw(key) != nullptr; };
+    if (has("messages") || has("chat_template_kwargs") || has("json_schema")) {
+      read_ordered_keys(text, request);
     }
     return request;
   });
@@ -139,6 +154,8 @@ EngineOptions parse_options(std::string_view text) {
     reader.read("max_queue", options.max_queue);
     reader.read("threads", options.threads);
     reader.read("reproducible", options.reproducible);
+    reader.read("draft", options.draft);
+    reader.read("draft_tokens", options.draft_tokens);
     reader.refuse_unknown_keys();
     return options;
   });

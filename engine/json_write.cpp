@@ -27,6 +27,7 @@ Json to_json(const Output& choice, Json out) {
   out["tokens"] = choice.tokens;
   const std::optional<FinishReason> reason = choice.finish_reason;
   out["finish_reason"] = reason ? Json(to_string(*reason)) : Json();
+  if (choice.score) out["score"] = shortest(*choice.score);
   for (const float logprob : choice.logprobs) out["logprobs"].push_back(shortest(logprob));
   for (const std::vector<TokenLogprob>& likeliest : choice.top_logprobs) {
     Json& entries = out["top_logprobs"].emplace_back(Json::array());
@@ -120,7 +121,9 @@ std::string format(const Statistics& statistics) {
                   {"decode_seconds", statistics.decode_seconds},
                   {"graph_launches", statistics.graph_launches},
                   {"bytes_to_host", statistics.bytes_to_host},
-                  {"device_allocations", statistics.device_allocations}});
+                  {"device_allocations", statistics.device_allocations},
+                  {"drafted_tokens", statistics.drafted_tokens},
+                  {"accepted_tokens", statistics.accepted_tokens}});
 }
 
 }  // namespace cria::json

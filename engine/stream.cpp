@@ -19,6 +19,7 @@ Stream& Stream::operator=(Stream&& other) noexcept {
 }
 
 std::optional<Delta> Stream::next() { return channel_->next(); }
+bool Stream::wait_for(std::chrono::milliseconds timeout) { return channel_->wait_for(timeout); }
 std::uint64_t Stream::seed() const { return channel_->job().row.seed; }
 
 Result Stream::result() {

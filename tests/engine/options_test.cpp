@@ -104,7 +104,9 @@ TEST(Json, ReadsEveryKey) {
           "ignore_eos": true, "temperature": 0.1, "top_k": 3, "top_p": 0.2, "min_p": 0.3,
           "temperature_last": true, "repetition_penalty": 1.4, "frequency_penalty": 0.5,
           "presence_penalty": 0.6, "no_repeat_ngram_size": 7, "logit_bias": {"8": -1},
-          "seed": 18446744073709551615, "n": 4, "logprobs": 0, "echo": true})",
+          "seed": 18446744073709551615, "n": 4, "logprobs": 0, "echo": true, "num_beams": 5,
+          "length_penalty": 1.5, "early_stopping": "never", "json_schema": {"b": 1, "a": 2},
+          "regex": "r", "grammar": "g"})",
       &id);
   using ::testing::ElementsAre;
   using ::testing::FieldsAre;
@@ -114,7 +116,8 @@ TEST(Json, ReadsEveryKey) {
                         ElementsAre("x"), true,
                         FieldsAre(0.1, 3, 0.2, 0.3, true, 1.4, 0.5, 0.6, 7,
                                   ElementsAre(std::pair<const Token, double>(8, -1)), UINT64_MAX),
-                        4, 0, true, ::testing::IsEmpty(), ""));
+                        4, 0, true, ::testing::IsEmpty(), "", 5, 1.5, EarlyStopping::never,
+                        R"({"b": 1, "a": 2})", "r", "g"));
 }
 
 TEST(Json, ReadsEveryEngineOption) {
@@ -122,8 +125,9 @@ TEST(Json, ReadsEveryEngineOption) {
   EXPECT_THAT(
       json::parse_options(R"({"device": "cpu", "dtype": "f16", "max_batch": 1, "max_context": 2,
       "kv_tokens": 3, "memory_budget": 5000000000, "prefix_cache": false, "max_step_tokens": 4,
-      "max_queue": 5, "threads": 6, "reproducible": true})"),
-      ::testing::FieldsAre("cpu", "f16", 1, 2, 3, 5'000'000'000U, false, 4, 5, 6, true, _, _, _));
+      "max_queue": 5, "threads": 6, "reproducible": true, "draft": "lookup", "draft_tokens": 7})"),
+      ::testing::FieldsAre("cpu", "f16", 1, 2, 3, 5'000'000'000U, false, 4, 5, 6, true, _, _, _,
+                           "lookup", 7));
   EXPECT_THAT([] { json::parse_options(R"({"thread": 1})"); },
               fails_with(ErrorCode::invalid_option, R"(unknown key "thread")"));
 }

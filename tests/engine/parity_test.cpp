@@ -115,7 +115,7 @@ class Parity : public DeviceTest {
 
   /// Most of the error comes from rounding the f32 weights to f16.
   static void expect_gpt2_parity(std::string_view model, const std::string& file) {
-    if (!is_set("CRIA_SLOW_TESTS") || simulated()) GTEST_SKIP() << "a slow test, with a download";
+    if (!is_set("CRIA_SLOW_TESTS")) GTEST_SKIP() << "a slow test, with a download";
     expect_real_parity(model, file, {.mean_logprob = 0.015, .near_tie = on_cuda() ? 0.1 : 0.01});
   }
 };

@@ -65,6 +65,42 @@ void add_sampling_flags(CLI::App& command, Request& request) {
       ->group(group);
 }
 
+void add_beam_flags(CLI::App& command, Request& request) {
+  const std::string group = "Beam search";
+  command.add_option("--num-beams", request.num_beams, "Search with this many beams [1: off]")
+      ->group(group);
+  command.add_option("--length-penalty", request.length_penalty, "Larger favours longer [1]")
+      ->group(group);
+  const auto set_rule = [&](const std::string& rule) {
+    request.early_stopping = rule == "never"  ? EarlyStopping::never
+                             : rule == "true" ? EarlyStopping::at_once
+                                              : EarlyStopping::when_behind;
+  };
+  command.add_option_function<std::string>("--early-stopping", set_rule, "As in transformers")
+      ->check(CLI::IsMember({"false", "true", "never"}))
+      ->group(group);
+}
+
+void add_constraint_flags(CLI::App& command, Request& request) {
+  const std::string group = "Constraints (at most one)";
+  const auto add = [&](const std::string& name, std::optional<std::string>& text,
+                       const char* help) {
+    CLI::Option* flag = command.add_option_function<std::string>(
+        name, [&](const std::string& given) { text = given; }, help);
+    flag->group(group);
+    command
+        .add_option_function<std::string>(
+            name + "-file", [&](const std::string& path) { text = read_prompt_file(path); },
+            "The same, from a file")
+        ->type_name("FILE")
+        ->excludes(flag)
+        ->group(group);
+  };
+  add("--json-schema", request.json_schema, "Write JSON that fits this schema");
+  add("--regex", request.regex, "Write text that this pattern matches whole");
+  add("--grammar", request.grammar, "Write text of this GBNF grammar");
+}
+
 void add_ending_flags(CLI::App& command, Request& request) {
   command.add_option("--max-tokens", request.max_tokens, "Unset runs to the end of the text");
   command.add_option("--stop", request.stop, "End before this text; may be repeated")
@@ -103,7 +139,7 @@ void add_text_operand(CLI::App& command, const std::string& name, const char* he
 void add_output_flags(CLI::App& command, Arguments& arguments) {
   Request& request = arguments.request;
   add_ending_flags(command, request);
-  command.add_option("--n", request.n, "The number of independent continuations");
+  command.add_option("--n", request.n, "The number of continuations");
   command.add_flag("--json", arguments.json, "Print the result object");
   command.add_option("--logprobs", request.logprobs,
                      "Report each token's logprob and this many alternatives; implies --json");
@@ -132,11 +168,15 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   add_text_operand(generate, "PROMPT", "The text to continue", arguments.operand);
   add_output_flags(generate, arguments);
   add_sampling_flags(generate, arguments.request);
+  add_beam_flags(generate, arguments.request);
+  add_constraint_flags(generate, arguments.request);
 
   CLI::App& chat = add_command(Command::chat, "chat", "Hold a conversation, a message a line");
   add_chat_flags(chat, arguments);
   add_ending_flags(chat, arguments.request);
   add_sampling_flags(chat, arguments.request);
+  add_beam_flags(chat, arguments.request);
+  add_constraint_flags(chat, arguments.request);
 
   add_command(Command::batch, "batch", "Run a file of JSON requests, printing a result a line")
       .add_option("FILE", arguments.operand, "One request a line; - is standard input")
@@ -153,6 +193,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
       ->capture_default_str()
       ->check(CLI::Range(1, 1000));
   add_sampling_flags(explain, arguments.request);
+  add_constraint_flags(explain, arguments.request);
 
   for (CLI::App* command : app.get_subcommands({})) check_numbers(*command);
   try {

@@ -64,4 +64,9 @@ std::filesystem::path fetch_model(const std::string& model, bool weights) {
   return hub::resolve(model, options);
 }
 
+void fetch_draft(EngineOptions& options) {
+  if (!options.draft.empty() && options.draft != "lookup")
+    options.draft = fetch_model(options.draft);
+}
+
 }  // namespace cria::cli

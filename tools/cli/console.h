@@ -18,6 +18,9 @@ void report(std::string_view message);
 /// The checkpoint folder for a folder or a Hub name, with a progress bar while it downloads.
 std::filesystem::path fetch_model(const std::string& model, bool weights = true);
 
+/// Turns a draft model's Hub name into its folder.
+void fetch_draft(EngineOptions& options);
+
 /// Holds the engine's notices back until the work has been accepted, so that a failure to start is
 /// the only line on standard error.
 class Notices {

@@ -62,6 +62,9 @@ inline void add_engine_flags(CLI::App& command, EngineOptions& options) {
       ->group("Engine");
   command.add_flag("--reproducible", options.reproducible, "Make results independent of batching")
       ->group("Engine");
+  add("--draft", options.draft, "Speculate with a small model, or with 'lookup' in the context")
+      ->type_name("MODEL|lookup");
+  add("--draft-tokens", options.draft_tokens, "Tokens to draft a step; 0 adapts");
 }
 
 }  // namespace cria::cli

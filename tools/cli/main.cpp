@@ -37,8 +37,10 @@ int run(const Arguments& arguments) {
 
 int main(int argc, char** argv) {
   try {
-    const auto arguments = cria::cli::parse_arguments(argc, argv);
-    return arguments ? cria::cli::run(*arguments) : 0;
+    auto arguments = cria::cli::parse_arguments(argc, argv);
+    if (!arguments) return 0;
+    cria::cli::fetch_draft(arguments->engine);
+    return cria::cli::run(*arguments);
   } catch (const std::exception& error) {
     cria::cli::report(error.what());
     return 1;

@@ -30,15 +30,15 @@ struct Statistics {
   // Now. A request has a sequence for each of its choices.
   std::int64_t running_sequences = 0;
   std::int64_t waiting_sequences = 0;
-  std::int64_t kv_tokens_in_use =
-      0;  ///< In whole pages; what is only kept for reuse is not counted.
+  /// In whole pages; what is only kept for reuse is not counted.
+  std::int64_t kv_tokens_in_use = 0;
 
   // Totals since the engine was constructed.
   std::int64_t prompt_tokens = 0;
   std::int64_t cached_tokens = 0;  ///< Of those, the ones that did not have to be computed.
   std::int64_t generated_tokens = 0;
-  std::int64_t preemptions =
-      0;  ///< Times that a sequence gave up its cache, to recompute it later.
+  /// Times that a sequence gave up its cache, to recompute it later.
+  std::int64_t preemptions = 0;
   std::int64_t steps = 0;
   double step_seconds = 0;
 
@@ -51,6 +51,10 @@ struct Statistics {
   std::int64_t graph_launches = 0;
   std::int64_t bytes_to_host = 0;
   std::int64_t device_allocations = 0;
+
+  // Totals of speculative decoding. Their ratio is the acceptance rate.
+  std::int64_t drafted_tokens = 0;
+  std::int64_t accepted_tokens = 0;
 };
 
 }  // namespace cria

@@ -37,7 +37,7 @@ struct EngineOptions {
   /// Slows long prompts on a GPU.
   bool reproducible = false;
 
-  // The rest act only while the engine is being constructed, possibly on another thread than the
+  // These three act only while the engine is being constructed, possibly on another thread than the
   // constructor's. An exception from a callback ends the construction.
 
   /// Receives one-line notices, such as which device "auto" chose.
@@ -46,6 +46,12 @@ struct EngineOptions {
   std::function<void(std::uint64_t loaded, std::uint64_t total)> on_progress;
   /// A stop request ends the load after the current matrix, with `ErrorCode::cancelled`.
   std::stop_token stop_token;
+
+  /// Speculative decoding: the folder of a small model with the same vocabulary, or "lookup" to
+  /// copy from the context. It changes the speed and not the tokens. Empty is off.
+  std::string draft;
+  /// Drafts this many tokens a step, up to 15. 0 adapts to the acceptance rate and the load.
+  int draft_tokens = 0;
 };
 
 }  // namespace cria

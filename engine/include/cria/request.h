@@ -50,6 +50,13 @@ struct Message {
   std::string extra;
 };
 
+/// When beam search ends, once `num_beams` sequences have finished. In JSON: false, true, "never".
+enum class EarlyStopping {
+  when_behind,  ///< When the best unfinished one, at its present length, scores below them all.
+  at_once,
+  never,  ///< Only when no unfinished one could overtake them at any length.
+};
+
 struct Request {
   /// UTF-8 text, which gets the tokenizer's special tokens such as BOS, or ids, used as given.
   std::variant<std::string, std::vector<Token>> prompt;
@@ -62,7 +69,7 @@ struct Request {
   /// Carries on past end-of-sequence tokens.
   bool ignore_eos = false;
   SamplingOptions sampling;
-  /// The number of independent choices.
+  /// The number of independent choices; with beams, how many of the best to return.
   int n = 1;
   /// 0 reports each token's logprob; up to 20 also reports that many likeliest alternatives.
   std::optional<int> logprobs;
@@ -72,6 +79,17 @@ struct Request {
   std::vector<Message> messages;
   /// Variables for the template, such as `tools`, as a JSON object. May be empty.
   std::string chat_template_kwargs;
+
+  /// Above 1, searches for the likeliest sequences with this many beams, instead of sampling.
+  int num_beams = 1;
+  /// A beam's score is the sum of its logprobs over its length to this power.
+  double length_penalty = 1;
+  EarlyStopping early_stopping = EarlyStopping::when_behind;
+
+  // At most one of these constrains the output. docs/constraints.md has their syntax and limits.
+  std::optional<std::string> json_schema;  ///< As JSON text.
+  std::optional<std::string> regex;        ///< Matches the whole output.
+  std::optional<std::string> grammar;      ///< GBNF, starting at the rule `root`.
 };
 
 }  // namespace cria

@@ -31,6 +31,7 @@ struct Choice {
   FinishReason finish_reason = FinishReason::length;
   std::vector<float> logprobs;                          ///< One for each token, if asked for.
   std::vector<std::vector<TokenLogprob>> top_logprobs;  ///< Likewise; likeliest first.
+  std::optional<float> score;  ///< From beam search, whose choices come best first.
 };
 
 struct Result {
@@ -53,6 +54,7 @@ struct Delta {
   std::vector<float> logprobs;
   std::vector<std::vector<TokenLogprob>> top_logprobs;
   std::optional<FinishReason> finish_reason;  ///< Set in the choice's last part.
+  std::optional<float> score;                 ///< Likewise, for beam search.
 };
 
 }  // namespace cria

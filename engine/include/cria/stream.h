@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -46,6 +47,9 @@ class CRIA_API Stream {
   /// Waits for the next part; empty once every choice has finished. If the request failed, throws
   /// its `Error` after the parts that came before the failure.
   std::optional<Delta> next();
+
+  /// Waits at most `timeout` until `next` would return without waiting; returns whether it would.
+  [[nodiscard]] bool wait_for(std::chrono::milliseconds timeout);
 
   /// Waits for the end and returns the whole result, including the parts already read, or throws
   /// the request's `Error`.

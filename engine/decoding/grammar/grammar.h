@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "cria/request.h"
+#include "tokenizer/tokenizer.h"
+
+namespace cria::grammar {
+
+enum class Syntax { json_schema, regex, gbnf };
+
+/// A constraint that has been read and found sound, whatever the vocabulary.
+class Grammar;
+
+/// Quick, for any thread. Throws `Error` (invalid_request), naming the request's key and the cause.
+std::shared_ptr<const Grammar> parse(Syntax syntax, std::string_view text);
+
+/// Where one output stands in its grammar. It knows only tokens that have text: the caller decides
+/// how an output ends. A copy goes its own way.
+class Matcher {
+ public:
+  Matcher(const Matcher& other);
+  Matcher(Matcher&& other) noexcept;
+  Matcher& operator=(Matcher other) noexcept;
+  ~Matcher();
+
+  /// False, with nothing changed, if the token cannot come next.
+  bool accept(Token token);
+  /// Takes back the last accepted tokens.
+  void rollback(int tokens);
+  /// Whether the output may end here.
+  [[nodiscard]] bool is_complete();
+  /// Sets bit `token % 32` of word `token / 32` for the tokens that can come next, and clears all
+  /// others. `mask` has a word for every 32 of the compiler's `vocab_size`, rounded up.
+  void fill_mask(std::span<uint32_t> mask);
+
+ private:
+  friend class Compiler;
+  struct State;
+  explicit Matcher(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+/// Fits grammars to one vocabulary, and keeps the recent ones. It costs nothing until first used.
+class Compiler {
+ public:
+  /// `tokenizer` must outlive the compiler; matchers need neither.
+  Compiler(const tokenizer::Tokenizer& tokenizer, int vocab_size);
+  ~Compiler();
+
+  /// A matcher at the start, if the grammar is cached. Quick, for any thread.
+  [[nodiscard]] std::optional<Matcher> find(const Grammar& grammar);
+  /// The same, compiling if need be. Slow; one thread at a time. Throws `Error`.
+  [[nodiscard]] Matcher compile(const Grammar& grammar);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace cria::grammar
