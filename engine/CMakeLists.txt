@@ -28,19 +28,30 @@ add_library(cria_core STATIC
   c_api.cpp
   channel.cpp
   chat.cpp
+  decoding/beam_options.cpp
+  decoding/beam_search.cpp
   decoding/choice_writer.cpp
+  decoding/constraint.cpp
+  decoding/draft_lengths.cpp
   decoding/explain.cpp
   decoding/job.cpp
+  decoding/lookup_drafter.cpp
+  decoding/model_drafter.cpp
   decoding/sampling_options.cpp
   decoding/stop_strings.cpp
+  device_setup.cpp
   engine.cpp
+  grammar_thread.cpp
   json_read.cpp
   json_write.cpp
   names.cpp
   runtime.cpp
+  scheduler/batch.cpp
+  scheduler/outcomes.cpp
   scheduler/page_pool.cpp
   scheduler/page_table.cpp
   scheduler/scheduler.cpp
+  scheduler/speculation.cpp
   stream.cpp
   text.cpp)
 target_link_libraries(cria_core PUBLIC cria_common cria_cpu_kernels cria_chat ${CMAKE_DL_LIBS})

@@ -25,6 +25,7 @@ struct Mailbox {
   std::vector<std::shared_ptr<Channel>> arrivals;
   int unfinished = 0;
   bool has_cancellation = false;
+  bool has_grammar = false;  ///< One has been compiled.
   bool stopping = false;
   std::optional<Error> failure;  ///< Once the device has failed, every request gets this.
 };

@@ -78,6 +78,10 @@ Explanation Engine::explain(const Request& request, int count) {
       throw Error(ErrorCode::invalid_request,
                   fmt::format("count must be 1 or more, got {}", count));
     }
+    if (request.num_beams > 1) {
+      throw Error(ErrorCode::invalid_request,
+                  "explain shows how one token is chosen, and beam search chooses sequences");
+    }
     Job job = runtime_->prepare(request);
     if (job.max_tokens == 0) {
       throw Error(ErrorCode::invalid_request,

@@ -156,6 +156,7 @@ EngineOptions parse_options(std::string_view text) {
     reader.read("reproducible", options.reproducible);
     reader.read("draft", options.draft);
     reader.read("draft_tokens", options.draft_tokens);
+    reader.read("cache_share", options.cache_share);
     reader.refuse_unknown_keys();
     return options;
   });

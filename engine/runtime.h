@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include "engine/backend/backend.h"
 #include "engine/channel.h"
 #include "engine/decoding/job.h"
+#include "engine/grammar_thread.h"
 
 namespace cria {
 
@@ -39,7 +41,6 @@ class Runtime {
 
  private:
   [[nodiscard]] JobContext context() const;
-  void describe(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo& backend);
   void serve(Backend& backend, Scheduler& scheduler);
   bool read_mail(Scheduler& scheduler, bool wait);
   void record_statistics(const Backend& backend, const Scheduler& scheduler);
@@ -48,10 +49,12 @@ class Runtime {
 
   Tokenizer tokenizer_;
   GenerationConfig generation_;
+  int max_batch_;
   int max_queue_;
   ModelInfo info_;
   std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   std::vector<std::shared_ptr<Channel>> arrivals_;  // the engine's thread's own
+  std::optional<GrammarThread> grammars_;
 
   mutable std::mutex statistics_mutex_;
   Statistics statistics_;

@@ -5,6 +5,8 @@ add_library(cria_cpu_kernels STATIC
   cpu/norm.cpp
   cpu/rope.cpp
   cpu/sampler.cpp
+  cpu/sampler_adjust.cpp
+  cpu/sampler_beams.cpp
   cpu/softmax.cpp
   cpu/thread_pool.cpp)
 target_link_libraries(cria_cpu_kernels PUBLIC PkgConfig::Highway Threads::Threads)
@@ -32,6 +34,7 @@ if(CRIA_HAS_CUDA)
     cuda/norm.cu
     cuda/queue.cu
     cuda/sampler.cpp
+    cuda/sampler_beams.cu
     cuda/sampler_cut.cu
     cuda/sampler_draw.cu
     cuda/sampler_finish.cu

@@ -13,11 +13,17 @@ namespace cria {
 inline constexpr int kTokenIdBits = 20;
 inline constexpr int kMaxVocabulary = 1 << kTokenIdBits;
 inline constexpr int kMaxTopLogprobs = 20;
+inline constexpr int kMaxBeams = 256;
+inline constexpr int kMaxCandidatesPerBeam = 16;
+
+/// In place of a row's slot or mask.
+inline constexpr int32_t kNone = -1;
 
 /// The branch that the host picked for a row.
 enum class SampleMode : int32_t {
   skip,   ///< Padding.
   score,  ///< Only report the logprob of `target`.
+  beam,   ///< Offer continuations to a beam search.
   greedy,
   draw,
 };
@@ -30,7 +36,7 @@ struct TokenBias {
 /// How to turn one row of logits into a token.
 struct SampleRow {
   SampleMode mode = SampleMode::skip;
-  int32_t slot = 0;       ///< Where the chosen token stays on the device, for the next step.
+  int32_t slot = 0;       ///< Where the chosen token stays on the device, or `kNone`.
   int32_t target = 0;     ///< For `score`.
   int32_t logprobs = -1;  ///< Negative: none. Else the token's, and this many likeliest.
 
@@ -46,6 +52,7 @@ struct SampleRow {
   float presence_penalty = 0;
   int32_t no_repeat_ngram = 0;
   bool ban_eos = false;
+  int32_t mask = kNone;  ///< Which of the batch's masks lists the tokens that it may choose.
 
   float filter_scale = 1;  ///< 1 / temperature for the filters; finite.
   float draw_scale = 1;    ///< 1 / temperature for the draw; finite.
@@ -54,6 +61,12 @@ struct SampleRow {
   double top_p = 1;
   uint64_t seed = 0;
   int32_t choice = 0;
+
+  // The beams of one search are consecutive rows, and the first of them describes the group.
+  float beam_sum = 0;  ///< Of the beam's adjusted logprobs so far.
+  int32_t beam_rows = 0;
+  int32_t first_candidate = 0;
+  int32_t candidate_count = 0;
 
   [[nodiscard]] CRIA_HOST_DEVICE bool chooses() const { return mode >= SampleMode::greedy; }
   [[nodiscard]] CRIA_HOST_DEVICE bool penalises() const {
@@ -78,10 +91,13 @@ struct Vocabulary {
 
   /// Whether the row chooses from other logits than the model's.
   [[nodiscard]] CRIA_HOST_DEVICE bool adjusts(const SampleRow& row) const {
-    return row.chooses() &&
-           (missing_count > 0 || row.bias_count > 0 || row.ban_eos || row.reads_history());
+    return row.chooses() && (missing_count > 0 || row.bias_count > 0 || row.ban_eos ||
+                             row.reads_history() || row.mask != kNone);
   }
 };
+
+/// A mask allows the tokens whose bits are set: bit `token % 32` of word `token / 32`.
+CRIA_HOST_DEVICE constexpr int mask_words(int vocab_size) { return ceil_div(vocab_size, 32); }
 
 // In place of a token, for a row that failed.
 inline constexpr int32_t kNotANumber = -1;
@@ -90,6 +106,22 @@ inline constexpr int32_t kNothingAllowed = -2;
 struct Sampled {
   int32_t token = 0;
   float logprob = 0;
+};
+
+/// Turns a row's logits into logprobs.
+struct LogSoftmax {
+  float peak = 0;
+  float log_sum = 0;  ///< Of e^(logit - peak).
+
+  CRIA_HOST_DEVICE float operator()(float logit) const { return logit - peak - log_sum; }
+};
+
+/// One beam with one more token.
+struct BeamCandidate {
+  int32_t beam = 0;
+  int32_t token = kNothingAllowed;  ///< Stays so once the allowed continuations have run out.
+  float sum = 0;
+  float logprob = 0;  ///< Of the token alone and unadjusted, if the rows ask for logprobs.
 };
 
 /// Orders tokens: a higher key is a higher logit or, on a tie, a lower id. No token has key 0.
@@ -113,6 +145,20 @@ CRIA_HOST_DEVICE inline float logit_of(RankKey key) {
   float logit = 0;
   memcpy(&logit, &bits, sizeof logit);
   return logit;
+}
+
+/// Orders a search's candidates: by sum, then by lowest beam, then by lowest id.
+using BeamKey = uint64_t;
+
+CRIA_HOST_DEVICE inline BeamKey beam_key(RankKey key, int beam) {
+  const BeamKey sum_and_beam = key / kMaxVocabulary * kMaxBeams + (kMaxBeams - 1 - beam);
+  return sum_and_beam * kMaxVocabulary + key % kMaxVocabulary;
+}
+
+CRIA_HOST_DEVICE inline BeamCandidate candidate_of(BeamKey key) {
+  const BeamKey sum_and_beam = key / kMaxVocabulary;
+  return {kMaxBeams - 1 - static_cast<int>(sum_and_beam % kMaxBeams), token_of(key),
+          logit_of(sum_and_beam / kMaxBeams * kMaxVocabulary), 0};
 }
 
 /// The lowest keys that top-k, and top-k and top-p together, keep. 0 keeps everything.
@@ -163,15 +209,26 @@ struct SampleBatch {
   const TokenBias* biases = nullptr;
   const int32_t* pages = nullptr;
   const int32_t* history = nullptr;  ///< [cache slots]
+  const uint32_t* masks = nullptr;   ///< [masks][mask_words]
 
-  float* adjusted = nullptr;        ///< [row_count][stride]; written where `vocabulary.adjusts`.
-  Cuts* cuts = nullptr;             ///< [row_count]
-  Sampled* sampled = nullptr;       ///< [row_count]
-  Sampled* top_logprobs = nullptr;  ///< [row_count][kMaxTopLogprobs]
-  int32_t* slot_tokens = nullptr;   ///< [slots]; a row that fails leaves token 0.
+  float* adjusted = nullptr;  ///< [row_count][stride]; for rows that are adjusted or beams.
+  Cuts* cuts = nullptr;       ///< [row_count]
+  LogSoftmax* log_softmaxes = nullptr;  ///< [row_count]; working space.
+  Sampled* sampled = nullptr;           ///< [row_count]
+  Sampled* top_logprobs = nullptr;      ///< [row_count][kMaxTopLogprobs]
+  int32_t* slot_tokens = nullptr;       ///< [slots]; a row that fails leaves token 0.
+  BeamCandidate* candidates = nullptr;  ///< Each search's best, in order.
 
   [[nodiscard]] CRIA_HOST_DEVICE History history_of(const SampleRow& row) const {
     return {history, pages + row.first_page, row.length};
+  }
+
+  [[nodiscard]] CRIA_HOST_DEVICE const uint32_t* mask_of(const SampleRow& row) const {
+    return masks + static_cast<size_t>(row.mask) * mask_words(vocabulary.size);
+  }
+
+  CRIA_HOST_DEVICE void keep_choice(const SampleRow& row, int token) const {
+    if (row.chooses() && row.slot != kNone) slot_tokens[row.slot] = token < 0 ? 0 : token;
   }
 
   /// The logits from which row `index` chooses.

@@ -16,6 +16,9 @@ class StreamDecoder {
   /// has no text. `tokenizer` must outlive the decoder.
   explicit StreamDecoder(const Tokenizer& tokenizer, std::span<const int32_t> context = {});
 
+  /// Before the first `push`: makes the text exactly the tokens' bytes, whatever the context.
+  void keep_leading_space() { at_start_ = false; }
+
   /// Appends the text that `id` completes to `text`.
   void push(int32_t id, std::string& text);
 

@@ -30,7 +30,7 @@ add_executable(cria-bench
   bench/chosen_model.cpp bench/costs.cpp bench/cpu_ceilings.cpp bench/engine_load.cpp
   bench/kernel_timing.cpp bench/main.cpp bench/random_model.cpp bench/sampler_timing.cpp
   bench/scheduler_timing.cpp bench/serving.cpp bench/step_rig.cpp bench/sweep.cpp
-  bench/throughput.cpp)
+  bench/strategies.cpp bench/throughput.cpp)
 target_link_libraries(cria-bench PRIVATE cria_core cria_console cria_cuda_tuning cria_rigs)
 if(CRIA_HAS_CUDA)
   target_sources(cria-bench PRIVATE bench/cuda_ceilings.cpp)

@@ -25,6 +25,9 @@ struct BackendOptions {
   int max_step_tokens = 0;
   int threads = 0;
   bool reproducible = false;
+  double cache_share = 0;
+  /// For a draft model: what the model that is loaded after it needs at least.
+  size_t reserved_bytes = 0;
   // As in Vocabulary.
   int token_limit = 0;
   std::vector<int32_t> missing_tokens;
@@ -51,6 +54,8 @@ struct BackendInfo {
   std::string device_name;
   Capacity capacity;
   bool asynchronous = false;  ///< Whether `launch` returns before the step has run.
+  /// What each token adds to a step, as a share of the time to read the weights.
+  double token_cost = 0;
 };
 
 struct DeviceCounts {
@@ -80,8 +85,11 @@ class Backend {
   [[nodiscard]] virtual DeviceCounts counts() const = 0;
 
   /// Starts a step, and is done with `step` when it returns. Only an asynchronous back end takes
-  /// a second step before the first is collected.
+  /// a second step before the first is collected. A step with masks stops at its logits.
   virtual void launch(const Step& step) = 0;
+
+  /// Samples the newest step, now that its masks are written.
+  virtual void sample_masked(const Step& step) = 0;
 
   /// Waits for the oldest step in flight.
   virtual void collect(StepResult& result) = 0;

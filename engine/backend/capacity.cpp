@@ -10,11 +10,13 @@
 namespace cria {
 namespace {
 
-constexpr int kDefaultKvTokens = 65536;
 // A default cache smaller than this would be of no use.
 constexpr int kLeastDefaultKvTokens = 256;
-// Scoring a prompt takes this many rows of logits a step, however small the batch.
+// Scoring a prompt or verifying drafts gets this many rows of logits, however small the batch.
 constexpr int kLeastLogitRows = 64;
+
+// Of the memory that both models leave, a draft model's default cache takes at most this.
+constexpr double kDraftCacheShare = 0.2;
 
 // Where pages take memory on demand, what a default cache may add just to remember prefixes.
 constexpr size_t kSpareBytes = size_t{32} << 20;
@@ -23,14 +25,19 @@ double mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); 
 
 }  // namespace
 
+size_t page_bytes_of(const ModelConfig& config) {
+  return 2 * sizeof(Bits16) * config.layers * config.attention.page_size() +
+         kPageTokens * sizeof(int32_t);
+}
+
 Capacity wanted_capacity(const ModelConfig& config, const BackendOptions& options,
-                         int default_step_tokens) {
+                         int default_step_tokens, int default_kv_tokens) {
   const int context = options.max_context > 0 ? options.max_context : config.max_context;
   Capacity capacity{.sequences = options.max_batch};
   if (options.kv_tokens > 0) {
     capacity.pages = ceil_div(options.kv_tokens, kPageTokens);
   } else {
-    const int most = ceil_div(std::max(kDefaultKvTokens, options.max_context), kPageTokens);
+    const int most = ceil_div(std::max(default_kv_tokens, options.max_context), kPageTokens);
     const int64_t usable = int64_t{options.max_batch} * ceil_div(context, kPageTokens);
     capacity.pages = static_cast<int>(std::min<int64_t>(most, usable));
   }
@@ -47,13 +54,12 @@ Capacity wanted_capacity(const ModelConfig& config, const BackendOptions& option
 
 Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendOptions& options,
                       const MemoryBudget& budget) {
-  // Keys and values of every layer, and the token ids that the penalties read.
-  const size_t page_bytes = 2 * sizeof(Bits16) * config.layers * config.attention.page_size() +
-                            kPageTokens * sizeof(int32_t);
+  const size_t page_bytes = page_bytes_of(config);
   const bool fixed = options.kv_tokens > 0;
   const int least_pages =
       fixed ? wanted.pages : std::min(wanted.pages, kLeastDefaultKvTokens / kPageTokens);
-  const size_t model_bytes = budget.weight_bytes + budget.working_bytes;
+  const size_t weight_bytes = budget.weight_bytes + options.reserved_bytes;
+  const size_t model_bytes = weight_bytes + budget.working_bytes;
   const size_t least_bytes = model_bytes + least_pages * page_bytes;
   const size_t allowed = options.memory_budget > 0 ? options.memory_budget : SIZE_MAX;
   if (least_bytes > std::min(budget.free_bytes, allowed)) {
@@ -65,13 +71,17 @@ Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendO
         ErrorCode::out_of_memory,
         fmt::format("not enough {}: {} and {:.1f} MiB is needed ({:.1f} for weights, {:.1f} "
                     "for a cache of {} tokens, {:.1f} for working space)",
-                    budget.memory, available, mebibytes(least_bytes),
-                    mebibytes(budget.weight_bytes), mebibytes(least_pages * page_bytes),
-                    least_pages * kPageTokens, mebibytes(budget.working_bytes)));
+                    budget.memory, available, mebibytes(least_bytes), mebibytes(weight_bytes),
+                    mebibytes(least_pages * page_bytes), least_pages * kPageTokens,
+                    mebibytes(budget.working_bytes)));
   }
-  const size_t affordable =
-      std::min((budget.free_bytes - model_bytes) / 2, allowed - model_bytes) / page_bytes;
-  wanted.pages = static_cast<int>(std::clamp<size_t>(affordable, least_pages, wanted.pages));
+  const auto free_left = static_cast<double>(budget.free_bytes - model_bytes);
+  const auto allowed_left = static_cast<double>(allowed - model_bytes);
+  const double affordable = options.reserved_bytes > 0
+                                ? kDraftCacheShare * std::min(free_left, allowed_left)
+                                : std::min(budget.cache_share * free_left, allowed_left);
+  wanted.pages = static_cast<int>(
+      std::clamp<double>(affordable / static_cast<double>(page_bytes), least_pages, wanted.pages));
   wanted.context = std::min(wanted.context, wanted.pages * kPageTokens);
   wanted.spare_pages =
       budget.on_demand && !fixed ? static_cast<int>(kSpareBytes / page_bytes) : wanted.pages;

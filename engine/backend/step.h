@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "kernels/sampling.h"
 #include "kernels/shapes.h"
 
 namespace cria {
+
+/// With the token before it, a draft is no longer than a page.
+inline constexpr int kMaxDraftTokens = kPageTokens - 1;
 
 /// One forward pass over a ragged batch, and what to do with its logits. A back end applies
 /// `copies`, runs every sequence's tokens, and turns row i of the logits into result i.
@@ -19,9 +23,28 @@ struct Step {
   std::vector<int32_t> logit_tokens;  ///< For each row, the index in `tokens` that it follows.
   std::vector<SampleRow> rows;
   std::vector<TokenBias> biases;
+  int candidate_count = 0;  ///< Of all its beam searches.
+
+  int mask_count = 0;
+  /// [mask_count][mask_words]. Written last, while the forward pass runs.
+  std::vector<uint32_t> masks;
 
   /// Whether the next step may be launched before this one's result has been read.
   bool overlaps = true;
+
+  /// Starts a sequence, whose tokens the caller appends. Returns where its page table starts.
+  int32_t add_sequence(int position, int token_count, std::span<const int32_t> table) {
+    const auto first_page = static_cast<int32_t>(pages.size());
+    sequences.push_back({static_cast<int32_t>(tokens.size()), token_count, position, first_page});
+    pages.insert(pages.end(), table.begin(), table.end());
+    return first_page;
+  }
+
+  /// Asks for the logits after the last token so far.
+  SampleRow& add_row(const SampleRow& row) {
+    logit_tokens.push_back(static_cast<int32_t>(tokens.size()) - 1);
+    return rows.emplace_back(row);
+  }
 
   /// Keeps the vectors' capacity, so that a steady state allocates nothing.
   void clear() {
@@ -32,6 +55,7 @@ struct Step {
     logit_tokens.clear();
     rows.clear();
     biases.clear();
+    candidate_count = mask_count = 0;
     overlaps = true;
   }
 };
@@ -40,6 +64,7 @@ struct StepResult {
   std::vector<Sampled> sampled;  ///< [rows]
   /// [rows][kMaxTopLogprobs]; only the entries that a row asked for are meaningful.
   std::vector<Sampled> top_logprobs;
+  std::vector<BeamCandidate> candidates;
 };
 
 }  // namespace cria

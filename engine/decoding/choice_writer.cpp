@@ -10,7 +10,17 @@ ChoiceWriter::ChoiceWriter(const Job& job, int index, const JobContext& context)
       index_(index),
       eos_tokens_(context.generation.eos_tokens),
       decoder_(context.tokenizer, job.prompt),
-      stop_filter_(job.stops) {}
+      stop_filter_(job.stops) {
+  // The grammar has seen that space.
+  if (job.grammar) decoder_.keep_leading_space();
+}
+
+bool ChoiceWriter::is_end(Token token) const {
+  // A grammar's mask has already withheld these for as long as it could.
+  if (job_.grammar) return std::ranges::count(job_.end_tokens, token) > 0;
+  return (!job_.ignore_eos && std::ranges::binary_search(eos_tokens_, token)) ||
+         (may_stop() && std::ranges::count(job_.stop_tokens, token) > 0);
+}
 
 void ChoiceWriter::reset(Delta& delta) const {
   delta.index = index_;
@@ -19,6 +29,7 @@ void ChoiceWriter::reset(Delta& delta) const {
   delta.logprobs.clear();
   delta.top_logprobs.clear();
   delta.finish_reason.reset();
+  delta.score.reset();
 }
 
 void ChoiceWriter::push(const Sampled& sampled, std::span<const Sampled> top, Delta& delta) {
@@ -33,10 +44,7 @@ void ChoiceWriter::push(const Sampled& sampled, std::span<const Sampled> top, De
     }
   }
 
-  if ((!job_.ignore_eos && std::ranges::binary_search(eos_tokens_, sampled.token)) ||
-      (may_stop() && std::ranges::count(job_.stop_tokens, sampled.token) > 0)) {
-    return end(FinishReason::stop, delta);
-  }
+  if (is_end(sampled.token)) return end(FinishReason::stop, delta);
   piece_.clear();
   decoder_.push(sampled.token, piece_);
   if (stop_filter_.push(piece_, may_stop(), delta.text)) {

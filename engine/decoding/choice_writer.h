@@ -24,6 +24,7 @@ class ChoiceWriter {
 
  private:
   [[nodiscard]] bool may_stop() const { return generated_ > job_.min_tokens; }
+  [[nodiscard]] bool is_end(Token token) const;
   void reset(Delta& delta) const;
   void end(FinishReason reason, Delta& delta);
 

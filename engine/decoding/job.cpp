@@ -6,6 +6,7 @@
 #include <random>
 
 #include "engine/chat.h"
+#include "engine/decoding/beam_options.h"
 #include "engine/decoding/request_checks.h"
 #include "engine/decoding/sampling_options.h"
 #include "engine/text.h"
@@ -73,6 +74,26 @@ std::vector<Token> make_prompt(const Request& request, const JobContext& context
   return prompt;
 }
 
+std::shared_ptr<const grammar::Grammar> parse_constraint(const Request& request) {
+  using grammar::Syntax;
+  if (request.json_schema.has_value() + request.regex.has_value() + request.grammar.has_value() >
+      1) {
+    refuse("a request takes only one of json_schema, regex and grammar");
+  }
+  if (request.json_schema) return grammar::parse(Syntax::json_schema, *request.json_schema);
+  if (request.regex) return grammar::parse(Syntax::regex, *request.regex);
+  return request.grammar ? grammar::parse(Syntax::gbnf, *request.grammar) : nullptr;
+}
+
+std::vector<Token> end_tokens_of(const Job& job, const JobContext& context) {
+  std::vector<Token> tokens = context.generation.eos_tokens;
+  for (const Token token : job.stop_tokens) {
+    if (std::ranges::count(tokens, token) == 0) tokens.push_back(token);
+  }
+  std::erase_if(tokens, [&](Token token) { return token >= context.vocab_size; });
+  return tokens;
+}
+
 }  // namespace
 
 Job make_job(const Request& request, const JobContext& context) {
@@ -83,18 +104,23 @@ Job make_job(const Request& request, const JobContext& context) {
   require_within("n", request.n, 1, kMaxChoices);
   require_within("logprobs", request.logprobs.value_or(0), 0, kMaxTopLogprobs);
 
+  check_beam_options(request, context.max_batch);
+  const bool searches = request.num_beams > 1;
+
   Job job{.choices = request.n,
           .min_tokens = request.min_tokens,
           .ignore_eos = request.ignore_eos,
           .echo = request.echo,
           .stops = make_stops(request.stop),
           .stop_tokens = special_stops(request.stop, context.tokenizer),
-          .options = with_defaults(request.sampling, context.generation.sampling),
+          .options = with_defaults(request.sampling, searches ? SamplingOptions{.temperature = 0}
+                                                              : context.generation.sampling),
           .biases = make_biases(request.sampling.logit_bias, context.vocab_size)};
   check_sampling(job.options);
   if (!job.options.seed) job.options.seed = fresh_seed();
   job.prompt = make_prompt(request, context);
-  if (!request.messages.empty() && !request.ignore_eos) {
+  job.grammar = parse_constraint(request);
+  if (!request.messages.empty() && (!request.ignore_eos || job.grammar)) {
     // A chat model's config often still has its base model's EOS, which ends no turn.
     for (const Token end : special_stops({chat_eos(*context.chat_template)}, context.tokenizer)) {
       job.stop_tokens.push_back(end);
@@ -106,6 +132,12 @@ Job make_job(const Request& request, const JobContext& context) {
   job.row.logprobs = std::min(request.logprobs.value_or(-1), context.vocab_size);
   job.row.prompt_length = static_cast<int32_t>(job.prompt.size());
   job.row.bias_count = static_cast<int32_t>(job.biases.size());
+
+  job.end_tokens = end_tokens_of(job, context);
+  if (job.grammar && job.end_tokens.empty()) {
+    refuse("constrained output needs an end-of-sequence token, and this model names none");
+  }
+  if (searches) plan_beams(request, context.pages, job);
   return job;
 }
 

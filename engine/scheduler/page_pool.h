@@ -37,6 +37,7 @@ class PagePool {
   int32_t take();
   void share(int32_t page);
   void release(int32_t page);
+  [[nodiscard]] bool is_shared(int32_t page) const { return pages_[page].holders > 1; }
 
   /// The page listed under `key`, or `kNone`.
   [[nodiscard]] int32_t find(const PageKey& key) const;

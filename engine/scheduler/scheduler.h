@@ -8,29 +8,28 @@
 #include "cria/error.h"
 #include "cria/info.h"
 #include "engine/backend/backend.h"
-#include "engine/scheduler/sequence.h"
+#include "engine/scheduler/batch.h"
+#include "engine/scheduler/speculation.h"
 
 namespace cria {
-
-/// A step, and whose each of its rows is.
-struct Batch {
-  Step step;
-  std::vector<std::shared_ptr<Sequence>> owners;
-};
 
 /// Continuous batching, first come first served. Every step gives each running sequence a token at
 /// least, and what is left of the step's budget to prompts. When pages run out, the youngest
 /// sequence gives up its own and recomputes them later; the oldest always fits, so all progress.
 ///
-/// A step may be scheduled before the previous one's result is known, but not two ahead.
+/// A step may be scheduled before the result of one that overlaps is known, but not two ahead.
 class Scheduler {
  public:
-  Scheduler(const Capacity& capacity, const JobContext& context, bool prefix_cache);
+  Scheduler(const Capacity& capacity, const JobContext& context, bool prefix_cache,
+            std::unique_ptr<Speculation> speculation = nullptr);
 
   void add(const std::shared_ptr<Channel>& channel);
 
   /// Plans the next step; false if there is nothing to run until a result or a request comes.
   bool schedule(Batch& batch);
+
+  /// For a step with masks, once every earlier step has had its update.
+  void write_masks(Batch& batch);
 
   /// Hands a step's tokens to their requests.
   void update(Batch& batch, const StepResult& result);
@@ -45,18 +44,23 @@ class Scheduler {
   void report(Statistics& statistics) const;
 
  private:
-  using SequencePtr = std::shared_ptr<Sequence>;
-
-  [[nodiscard]] int tokens_that_fit(const Sequence& sequence, const Step& step, int kept) const;
-  bool make_room(size_t index, int tokens);
+  // scheduler.cpp: which sequences run.
+  void enqueue(SequencePtr sequence);
+  void take_compiled();
+  bool draft(int& claimed);
+  [[nodiscard]] int positions_that_fit(const Sequence& sequence, const Step& step, int kept) const;
+  bool make_room(size_t index, int positions);
   void admit(Batch& batch);
   bool start(Sequence& sequence, int reserved_pages, Step& step);
   [[nodiscard]] const Sequence* sibling_to_fork(const Sequence& sequence) const;
-  void append(const SequencePtr& owner, int tokens, Batch& batch) const;
 
+  // outcomes.cpp: what results, failures and cancellations do to them.
+  bool accept_row(const Batch& batch, size_t index, const StepResult& result);
+  void accept_token(Sequence& sequence, const Sampled& sampled, std::span<const Sampled> top);
+  bool accept_candidates(Sequence& sequence, std::span<const BeamCandidate> candidates,
+                         std::span<const Sampled> top);
+  void check_draft(Sequence& sequence, Token token, bool ends);
   void recompute_alone(const SequencePtr& sequence);
-  void accept(const SequencePtr& owner, const SampleRow& row, const Sampled& sampled,
-              std::span<const Sampled> top);
   void release(Sequence& sequence);
   void retire(Sequence& sequence);
   void finish(Sequence& sequence, FinishReason reason);
@@ -68,9 +72,12 @@ class Scheduler {
   bool prefix_cache_;
   PagePool pool_;
   std::vector<int> free_slots_;
+  int free_width_;  // of the batch; a search takes one slot, but a place for every beam
+  std::unique_ptr<Speculation> speculation_;
   std::vector<SequencePtr> running_;  // oldest first
   std::deque<SequencePtr> waiting_;
-  Delta delta_;  // reused, so that a token allocates nothing
+  std::deque<SequencePtr> compiling_;  // in the order in which their grammars will be ready
+  Delta delta_;                        // reused, so that a token allocates nothing
   Statistics totals_;
 };
 

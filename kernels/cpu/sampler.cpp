@@ -7,13 +7,14 @@
 #include <functional>
 #include <span>
 
+#include "kernels/cpu/sampler_adjust.h"
+#include "kernels/cpu/sampler_beams.h"
+#include "kernels/cpu/sampler_top.h"
 #include "kernels/cpu/softmax.h"
 #include "kernels/race.h"
 
 namespace cria::cpu {
 namespace {
-
-using Logits = std::span<const float>;
 
 /// One thread's working space; each array is as long as the vocabulary.
 struct Scratch {
@@ -28,60 +29,6 @@ struct Scratch {
   float* masses;
   int32_t* counts;
 };
-
-template <class Visit>
-void for_each_at_least(Logits logits, const float& floor, Visit visit) {
-  const auto size = static_cast<int>(logits.size());
-  for (int token = 0; token < size; ++token) {
-    if (logits[token] < floor) token = find_at_least(logits, token, floor);
-    if (token < size) visit(token);
-  }
-}
-
-void apply_penalties(const SampleRow& row, const History& history, float* logits, int32_t* counts) {
-  constexpr int32_t kDone = -1;
-  for (int i = 0; i < row.length; ++i) counts[history[i]] = 0;
-  for (int i = row.prompt_length; i < row.length; ++i) ++counts[history[i]];
-  for (int i = 0; i < row.length; ++i) {
-    const int token = history[i];
-    if (counts[token] != kDone) logits[token] = penalise(row, logits[token], counts[token]);
-    counts[token] = kDone;
-  }
-}
-
-void adjust(const SampleBatch& batch, const SampleRow& row, float* logits, int32_t* counts) {
-  for (const TokenBias& entry : std::span(batch.biases + row.first_bias, row.bias_count)) {
-    logits[entry.token] += entry.bias;
-  }
-  const History history = batch.history_of(row);
-  if (row.penalises()) apply_penalties(row, history, logits, counts);
-  for (int i = 0; row.no_repeat_ngram > 0 && i < row.length; ++i) {
-    if (history.would_repeat(i, row.no_repeat_ngram)) logits[history[i]] = -INFINITY;
-  }
-  const Vocabulary& vocabulary = batch.vocabulary;
-  for (int i = 0; i < vocabulary.missing_count; ++i) logits[vocabulary.missing[i]] = -INFINITY;
-  for (int i = 0; row.ban_eos && i < vocabulary.eos_count; ++i) {
-    logits[vocabulary.eos[i]] = -INFINITY;
-  }
-}
-
-/// The keys of the k best logits not below `floor`, in no order. Each time the list fills it is cut
-/// back and the floor rises, so most tokens cost one comparison.
-std::span<RankKey> select_top(Logits logits, int k, float floor, RankKey* keys) {
-  const int room = 2 * k + 64;
-  int count = 0;
-  const auto cut_back = [&] {
-    std::nth_element(keys, keys + k - 1, keys + count, std::greater<>());
-    count = k;
-    floor = logit_of(keys[k - 1]);
-  };
-  for_each_at_least(logits, floor, [&](int token) {
-    keys[count++] = rank_key(logits[token], token);
-    if (count == room) cut_back();
-  });
-  if (count > k) cut_back();
-  return {keys, keys + count};
-}
 
 /// Moves the tokens with at most `budget` of mass ranked above them to the front, by halving.
 std::span<RankKey> select_nucleus(std::span<RankKey> keys, const float* masses, double budget) {
@@ -169,7 +116,7 @@ int choose(const SampleBatch& batch, int index, float raw_peak, const Scratch& s
   if (adjusted) {
     float* copy = batch.adjusted + index * batch.stride;
     std::copy_n(logits.data(), vocabulary.size, copy);
-    adjust(batch, row, copy, scratch.counts);
+    adjust_logits(batch, row, copy, scratch.counts);
     logits = {copy, logits.size()};
   }
   const float peak = adjusted || vocabulary.limit < vocabulary.size ? largest(logits) : raw_peak;
@@ -188,17 +135,20 @@ void sample_row(const SampleBatch& batch, int index, const Scratch& scratch) {
   batch.cuts[index] = {};
   int token = kNotANumber;
   if (!std::isnan(peak)) token = row.chooses() ? choose(batch, index, peak, scratch) : row.target;
-  if (row.chooses()) batch.slot_tokens[row.slot] = std::max(token, 0);
+  batch.keep_choice(row, token);
   batch.sampled[index] = {token, 0};
-  if (token < 0 || row.logprobs < 0) return;
+  const bool is_beam = row.mode == SampleMode::beam;
+  if (token < 0 || (row.logprobs < 0 && !is_beam)) return;
 
   const auto log_sum = static_cast<float>(std::log(exponentiate(raw, peak, 1, scratch.masses)));
-  batch.sampled[index].logprob = raw[token] - peak - log_sum;
-  if (row.logprobs == 0) return;
+  const LogSoftmax logprob_of = batch.log_softmaxes[index] = {peak, log_sum};
+  batch.sampled[index].logprob = logprob_of(raw[token]);
+  if (is_beam) sum_beam(batch, index, scratch.counts);
+  if (row.logprobs <= 0) return;
   const std::span<RankKey> top = select_top(raw, row.logprobs, -INFINITY, scratch.keys);
   std::ranges::sort(top, std::greater<>());
   std::ranges::transform(top, batch.top_logprobs + index * kMaxTopLogprobs, [&](RankKey key) {
-    return Sampled{token_of(key), logit_of(key) - peak - log_sum};
+    return Sampled{token_of(key), logprob_of(logit_of(key))};
   });
 }
 
@@ -208,6 +158,7 @@ void sample(ThreadPool& pool, const SampleBatch& batch) {
   const int size = batch.vocabulary.size;
   pool.run(batch.row_count, Scratch::kBytesPerToken * size,
            [&](int index, std::byte* bytes) { sample_row(batch, index, Scratch(bytes, size)); });
+  select_candidates(pool, batch);
 }
 
 }  // namespace cria::cpu

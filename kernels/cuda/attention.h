@@ -21,10 +21,10 @@ inline constexpr int kChunkPages = kChunkKeys / kPageTokens;
 inline constexpr int kPrefillRows = 128;
 inline constexpr int kNoWindow = 1 << 30;
 
-/// One chunk of the keys of a sequence that has a single query token.
+/// One chunk of the keys that one query token sees.
 struct DecodeChunk {
   int32_t token = 0;        ///< The query's row in the step.
-  int32_t length = 0;       ///< The sequence's keys, in all its chunks.
+  int32_t length = 0;       ///< The query's keys, in all its chunks.
   int32_t first_chunk = 0;  ///< Where those start in the list.
   int32_t pages[kChunkPages] = {};
 };
@@ -40,10 +40,14 @@ struct AttentionPlan {
   std::vector<DecodeChunk> chunks;
   std::vector<PrefillTile> tiles;
 
-  /// Sequences of one token go to the decode kernel while its workspace lasts; the rest, to
-  /// prefill.
+  /// While its workspace lasts, the decode kernel takes single tokens, and runs of up to
+  /// `most_queries` that follow cached ones, as a draft does. A prefill tile would walk all of
+  /// their keys in one block.
   void build(std::span<const SequenceSpan> sequences, std::span<const int32_t> pages, int group,
-             int max_chunks);
+             int max_chunks, int most_queries);
+
+ private:
+  void add_query(int token, int length, const int32_t* table);
 };
 
 struct AttentionArguments {

@@ -1,13 +1,15 @@
 #pragma once
 
-// The sampler, in at most five launches, whatever the mix of rows:
-//   scan       applies bias, penalties and bans; finds each slice's best token and raw softmax sum
+// The sampler, whatever the mix of rows:
+//   scan       applies bias, penalties, bans and masks; finds each slice's best and softmax sum
 //   histogram  the temperature-softmax, summed into buckets by distance from the best logit
 //   cut        sorts only the bucket in which k or p is crossed, to find the last token kept
 //   draw       runs the race among the kept tokens
+//   beams      two launches, for the best continuations of each search
 //   finish     combines the slices into a token and its logprobs
-// A batch with no row that draws runs only the first and last.
+// A batch of greedy rows runs only the first and last.
 
+#include <compare>
 #include <cstdint>
 #include <span>
 
@@ -25,14 +27,20 @@ inline constexpr int kBuckets = 1024;
 struct SamplePlan {
   bool draws = false;
   bool truncates = false;
+  bool searches = false;
+  bool masks = false;
 
   SamplePlan() = default;
   explicit SamplePlan(std::span<const SampleRow> rows) {
     for (const SampleRow& row : rows) {
       draws |= row.mode == SampleMode::draw;
       truncates |= row.truncates();
+      searches |= row.mode == SampleMode::beam;
+      masks |= row.mask != kNone;
     }
   }
+
+  auto operator<=>(const SamplePlan&) const = default;
 };
 
 struct SliceSummary {
@@ -64,6 +72,8 @@ void sample(const Queue& queue, const SampleBatch& batch, const SampleWorkspace&
 void scan_logits(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace);
 void select_cuts(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace);
 void race_kept(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace);
+void select_candidates(const Queue& queue, const SampleBatch& batch,
+                       const SampleWorkspace& workspace);
 void finish_rows(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace);
 
 }  // namespace cria::cuda

@@ -11,22 +11,6 @@ __device__ int choose(const SampleRow& row, const RowSlices& slices) {
   return token_of(row.mode == SampleMode::greedy ? best : slices.largest(&SliceSummary::winner));
 }
 
-struct LogSoftmax {
-  float peak;
-  float log_sum = 0;
-
-  __device__ explicit LogSoftmax(const RowSlices& slices)
-      : peak(slices.largest(&SliceSummary::raw_peak)) {
-    float sum = 0;
-    for (int i = lane_id(); i < slices.count; i += kWarpSize) {
-      sum += slices.slices[i].raw_sum * expf(slices.slices[i].raw_peak - peak);
-    }
-    log_sum = logf(warp_reduce(sum, Sum()));
-  }
-
-  __device__ float operator()(float logit) const { return logit - peak - log_sum; }
-};
-
 /// Merges the slices' own lists of their `count` best.
 __device__ void write_top(const RowSlices& slices, int count, const LogSoftmax& logprob_of,
                           Sampled* out) {
@@ -56,13 +40,13 @@ __global__ void __launch_bounds__(kWarpSize)
 
   Sampled sampled{choose(row, slices), 0};
   if (sampled.token >= 0 && row.logprobs >= 0) {
-    const LogSoftmax logprob_of(slices);
+    const LogSoftmax logprob_of = slices.log_softmax();
     sampled.logprob = logprob_of(batch.logits[index * batch.stride + sampled.token]);
     write_top(slices, row.logprobs, logprob_of, batch.top_logprobs + index * kMaxTopLogprobs);
   }
   if (lane_id() != 0) return;
   batch.sampled[index] = sampled;
-  if (row.chooses()) batch.slot_tokens[row.slot] = max(sampled.token, 0);
+  batch.keep_choice(row, sampled.token);
 }
 
 }  // namespace

@@ -45,6 +45,15 @@ struct Strip {
   }
   [[nodiscard]] __device__ RankKey key(int i) const { return rank_key(logits[i], token(i)); }
 
+  __device__ void store(float* row, int end) const {
+#pragma unroll
+    for (int i = 0; i < kSize; i += 4) {
+      if (token(i) >= end) continue;
+      *reinterpret_cast<float4*>(row + token(i)) = {logits[i], logits[i + 1], logits[i + 2],
+                                                    logits[i + 3]};
+    }
+  }
+
   __device__ void end_at(int end) {
 #pragma unroll
     for (int i = 0; i < kSize; ++i) {
@@ -80,7 +89,17 @@ struct RowSlices {
     return best == kInvalidKey || logit_of(best) == -INFINITY ? NAN : logit_of(best);
   }
 
-  [[nodiscard]] __device__ float strip_peak(int strip) const {
+  /// Of the raw logits, if the scan has summed them. A whole warp calls this.
+  [[nodiscard]] __device__ LogSoftmax log_softmax() const {
+    const float peak = largest(&SliceSummary::raw_peak);
+    float sum = 0;
+    for (int i = lane_id(); i < count; i += kWarpSize) {
+      sum += slices[i].raw_sum * expf(slices[i].raw_peak - peak);
+    }
+    return {peak, logf(warp_reduce(sum, Sum()))};
+  }
+
+  [[nodiscard]] __device__ float& strip_peak(int strip) const {
     return slices[strip / kSliceStrips].strip_peaks[strip % kSliceStrips];
   }
 };

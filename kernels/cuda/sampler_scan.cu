@@ -1,81 +1,7 @@
-#include "kernels/cuda/sampler_rows.cuh"
+#include "kernels/cuda/sampler_adjust.cuh"
 
 namespace cria::cuda {
 namespace {
-
-/// What a row's options do to each token of one slice. Every block goes through the row's short
-/// lists and keeps the entries in its own range, so nothing the size of the vocabulary is stored.
-class SliceAdjustments {
- public:
-  __device__ void gather(const SampleBatch& batch, const SampleRow& row) {
-    for (int i = thread_id(); i < kSliceTokens; i += kSliceThreads) {
-      biases_[i] = 0;
-      marks_[i] = 0;
-    }
-    __syncthreads();
-    for (int i = thread_id(); i < row.bias_count; i += kSliceThreads) {
-      const TokenBias entry = batch.biases[row.first_bias + i];
-      if (holds(entry.token)) biases_[entry.token % kSliceTokens] = entry.bias;
-    }
-    if (row.reads_history()) gather_history(row, batch.history_of(row));
-    ban_all(batch.vocabulary.missing, batch.vocabulary.missing_count);
-    if (row.ban_eos) ban_all(batch.vocabulary.eos, batch.vocabulary.eos_count);
-    __syncthreads();
-  }
-
-  __device__ void apply(const SampleRow& row, Strip& strip) const {
-#pragma unroll
-    for (int i = 0; i < Strip::kSize; i += 4) {
-      const int index = strip.token(i) % kSliceTokens;
-      const float4 biases = *reinterpret_cast<const float4*>(biases_ + index);
-      const uint4 marks = *reinterpret_cast<const uint4*>(marks_ + index);
-      adjust(row, biases.x, marks.x, strip.logits[i]);
-      adjust(row, biases.y, marks.y, strip.logits[i + 1]);
-      adjust(row, biases.z, marks.z, strip.logits[i + 2]);
-      adjust(row, biases.w, marks.w, strip.logits[i + 3]);
-    }
-  }
-
- private:
-  // Below these flags, a mark counts the token's occurrences in the output.
-  static constexpr uint32_t kBanned = 1U << 31;
-  static constexpr uint32_t kInPrompt = 1U << 30;
-
-  __device__ static bool holds(int token) {
-    return token / kSliceTokens == static_cast<int>(blockIdx.x);
-  }
-
-  __device__ static void adjust(const SampleRow& row, float bias, uint32_t mark, float& logit) {
-    logit += bias;
-    if (mark == 0) return;
-    logit = mark >= kBanned ? -INFINITY : penalise(row, logit, static_cast<int>(mark % kInPrompt));
-  }
-
-  __device__ void gather_history(const SampleRow& row, const History& history) {
-    for (int position = thread_id(); position < row.length; position += kSliceThreads) {
-      const int token = history[position];
-      if (!holds(token)) continue;
-      uint32_t* mark = &marks_[token % kSliceTokens];
-      if (position < row.prompt_length) {
-        atomicOr(mark, kInPrompt);
-      } else {
-        atomicAdd(mark, 1);
-      }
-      if (row.no_repeat_ngram > 0 && history.would_repeat(position, row.no_repeat_ngram)) {
-        atomicOr(mark, kBanned);
-      }
-    }
-  }
-
-  __device__ void ban_all(const int32_t* tokens, int count) {
-    for (int i = thread_id(); i < count; i += kSliceThreads) {
-      if (holds(tokens[i])) atomicOr(&marks_[tokens[i] % kSliceTokens], kBanned);
-    }
-  }
-
-  alignas(16) float biases_[kSliceTokens];
-  alignas(16) uint32_t marks_[kSliceTokens];
-};
 
 /// The lane's best key, or `kInvalidKey` if it holds NaN or plus infinity.
 __device__ RankKey best_in(const Strip& strip) {
@@ -117,15 +43,6 @@ __device__ void summarise_raw(const Strip& strip, RankKey lane_best, int top_cou
   }
 }
 
-__device__ void store(const Strip& strip, float* row, int end) {
-#pragma unroll
-  for (int i = 0; i < Strip::kSize; i += 4) {
-    if (strip.token(i) >= end) continue;
-    *reinterpret_cast<float4*>(row + strip.token(i)) = {strip.logits[i], strip.logits[i + 1],
-                                                        strip.logits[i + 2], strip.logits[i + 3]};
-  }
-}
-
 __global__ void __launch_bounds__(kSliceThreads)
     scan_slice(SampleBatch batch, SampleWorkspace workspace) {
   __shared__ SliceAdjustments adjustments;
@@ -138,13 +55,15 @@ __global__ void __launch_bounds__(kSliceThreads)
 
   Strip strip(batch.logits + index * batch.stride, own_strip(), vocabulary.size);
   RankKey best = best_in(strip);
-  if (row.logprobs >= 0) summarise_raw(strip, best, row.logprobs, summary);
+  if (row.logprobs >= 0 || row.mode == SampleMode::beam) {
+    summarise_raw(strip, best, row.logprobs, summary);
+  }
 
   const bool adjusted = vocabulary.adjusts(row);
   if (adjusted) {
     adjustments.gather(batch, row);
-    adjustments.apply(row, strip);
-    store(strip, batch.adjusted + index * batch.stride, vocabulary.size);
+    adjustments.apply(batch, row, strip);
+    strip.store(batch.adjusted + index * batch.stride, vocabulary.size);
   }
   if (row.chooses() && best != kInvalidKey && (adjusted || vocabulary.limit < vocabulary.size)) {
     strip.end_at(vocabulary.limit);

@@ -125,9 +125,10 @@ TEST(Json, ReadsEveryEngineOption) {
   EXPECT_THAT(
       json::parse_options(R"({"device": "cpu", "dtype": "f16", "max_batch": 1, "max_context": 2,
       "kv_tokens": 3, "memory_budget": 5000000000, "prefix_cache": false, "max_step_tokens": 4,
-      "max_queue": 5, "threads": 6, "reproducible": true, "draft": "lookup", "draft_tokens": 7})"),
+      "max_queue": 5, "threads": 6, "reproducible": true, "draft": "lookup", "draft_tokens": 7,
+      "cache_share": 0.5})"),
       ::testing::FieldsAre("cpu", "f16", 1, 2, 3, 5'000'000'000U, false, 4, 5, 6, true, _, _, _,
-                           "lookup", 7));
+                           "lookup", 7, 0.5));
   EXPECT_THAT([] { json::parse_options(R"({"thread": 1})"); },
               fails_with(ErrorCode::invalid_option, R"(unknown key "thread")"));
 }

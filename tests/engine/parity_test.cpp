@@ -7,6 +7,7 @@
 
 #include "cria/engine.h"
 #include "cria/hub.h"
+#include "cria/json.h"
 #include "engine/checkpoint/model_config.h"
 #include "engine/model/rope.h"
 #include "tests/support/devices.h"
@@ -92,6 +93,37 @@ void expect_parity(Engine& engine, const std::string& file, const Tolerance& tol
   EXPECT_LT(total / scored, tolerance.mean_logprob);
 }
 
+/// All searches run in one batch. One may differ only where noise moved transformers' own.
+void expect_beam_parity(Engine& engine, const std::string& file, const Tolerance& tolerance) {
+  const Json cases = Json::parse(read_file(parity_data() / file))["cases"];
+  std::vector<Request> requests;
+  for (const Json& expected : cases)
+    requests.push_back(json::parse_request(expected["request"].dump()));
+  const std::vector<Result> results = engine.generate(requests);
+  int equal = 0;
+  int ended_early = 0;
+  for (size_t i = 0; i < results.size(); ++i) {
+    SCOPED_TRACE(cases[i]["request"].dump());
+    Json sequences;
+    for (const Choice& choice : results[i].choices) sequences.push_back(choice.tokens);
+    if (sequences != cases[i]["sequences"] && cases[i]["near_tie"].get<bool>()) {
+      std::cout << "a near tie: " << sequences << " for " << cases[i] << '\n';
+      continue;
+    }
+    ASSERT_EQ(sequences, cases[i]["sequences"]);
+    ++equal;
+    for (size_t rank = 0; const Choice& choice : results[i].choices) {
+      const auto length = static_cast<double>(choice.tokens.size());
+      EXPECT_NEAR(choice.score.value(), cases[i]["scores"][rank++].get<double>(),
+                  tolerance.mean_logprob * std::pow(length, 1 - requests[i].length_penalty));
+      ended_early += choice.finish_reason == FinishReason::stop ? 1 : 0;
+    }
+  }
+  std::cout << equal << " of " << cases.size() << " searches are equal; " << ended_early
+            << " of their sequences end early\n";
+  EXPECT_GT(ended_early, 10);
+}
+
 class Parity : public DeviceTest {
  protected:
   static void expect_tiny_parity(const std::string& name) {
@@ -100,8 +132,14 @@ class Parity : public DeviceTest {
     expect_parity(engine, name + ".json", {.mean_logprob = 0.005, .near_tie = 0.01});
   }
 
+  static void expect_tiny_beam_parity(const std::string& name) {
+    Engine engine(parity_data() / name, {.device = GetParam(), .kv_tokens = 2048});
+    expect_beam_parity(engine, name + "_beams.json", {.mean_logprob = 0.005});
+  }
+
   static void expect_real_parity(std::string_view model, const std::string& file,
-                                 const Tolerance& tolerance) {
+                                 const Tolerance& tolerance,
+                                 decltype(expect_parity) expect = expect_parity) {
     std::filesystem::path folder;
     try {
       folder = hub::resolve(model);
@@ -110,13 +148,15 @@ class Parity : public DeviceTest {
       GTEST_SKIP() << error.what();
     }
     Engine engine(folder, {.device = GetParam(), .kv_tokens = 1024});
-    expect_parity(engine, file, tolerance);
+    expect(engine, file, tolerance);
   }
 
   /// Most of the error comes from rounding the f32 weights to f16.
-  static void expect_gpt2_parity(std::string_view model, const std::string& file) {
+  static void expect_gpt2_parity(std::string_view model, const std::string& file,
+                                 decltype(expect_parity) expect = expect_parity) {
     if (!is_set("CRIA_SLOW_TESTS")) GTEST_SKIP() << "a slow test, with a download";
-    expect_real_parity(model, file, {.mean_logprob = 0.015, .near_tie = on_cuda() ? 0.1 : 0.01});
+    expect_real_parity(model, file, {.mean_logprob = 0.015, .near_tie = on_cuda() ? 0.1 : 0.01},
+                       expect);
   }
 };
 
@@ -141,6 +181,13 @@ TEST_P(Parity, RealGpt2MatchesTransformers) {
 
 TEST_P(Parity, RealDistilGpt2MatchesTransformers) {
   expect_gpt2_parity("distilbert/distilgpt2", "distilgpt2.json");
+}
+
+TEST_P(Parity, TinyLlamaBeamsMatchTransformers) { expect_tiny_beam_parity("tiny_llama"); }
+TEST_P(Parity, TinyGpt2BeamsMatchTransformers) { expect_tiny_beam_parity("tiny_gpt2"); }
+
+TEST_P(Parity, RealGpt2BeamsMatchTransformers) {
+  expect_gpt2_parity("openai-community/gpt2", "gpt2_beams.json", expect_beam_parity);
 }
 
 CRIA_ON_BOTH_DEVICES(Parity);

@@ -1,14 +1,15 @@
-// The scheduler against a stand-in device whose next token is a hash of the sequence's pages. Any
-// page that is lost, shared wrongly or read too early changes the output.
+// The scheduler under random loads, on a stand-in device.
 
 #include "engine/scheduler/scheduler.h"
 
 #include <gmock/gmock.h>
 
 #include <optional>
-#include <set>
 
+#include "engine/decoding/lookup_drafter.h"
+#include "engine/decoding/model_drafter.h"
 #include "engine/text.h"
+#include "tests/engine/hash_device.h"
 #include "tests/support/random.h"
 #include "tests/support/tiny_model.h"
 
@@ -17,69 +18,35 @@ namespace {
 
 using ::testing::ElementsAre;
 
-uint32_t hash_of(std::span<const Token> tokens, int choice) {
-  uint32_t hash = choice;
-  for (const Token token : tokens) hash = (hash ^ (hash >> 13) ^ token) * 0x9E3779B1;
-  return hash >> 8;
-}
-
-Token next_token(std::span<const Token> tokens, int choice) {
-  const uint32_t hash = hash_of(tokens, choice);
-  return hash % 23 == 0 ? TinyModel::kEos : static_cast<Token>('a' + hash % 26);
-}
-
-class HashDevice {
- public:
-  explicit HashDevice(const Capacity& capacity)
-      : capacity_(capacity), cache_(capacity.pages * kPageTokens), slots_(capacity.sequences) {}
-
-  StepResult run(const Step& step) {
-    EXPECT_LE(std::ssize(step.tokens), capacity_.step_tokens);
-    EXPECT_LE(std::ssize(step.rows), capacity_.logit_rows);
-    EXPECT_LE(std::ssize(step.sequences), capacity_.sequences);
-    for (const PageCopy& copy : step.copies) {
-      std::copy_n(&cache_.at(copy.from * kPageTokens), kPageTokens,
-                  &cache_.at(copy.to * kPageTokens));
+/// Runs the search with no scheduler, pages or device.
+void expect_right_beams(const Job& job, const JobContext& context, const Result& result) {
+  BeamSearch search(job, context);
+  const std::vector<Sampled> top(kMaxBeams * kMaxTopLogprobs);
+  while (search.beam_count() > 0) {
+    std::vector<BeamCandidate> candidates;
+    for (int index = 0; const BeamSearch::Beam& beam : search.beams()) {
+      std::vector<Token> tokens = job.prompt;
+      tokens.resize(tokens.size() + search.length());
+      search.read_tokens(beam, 0, std::span(tokens).last(search.length()));
+      offer_candidates(tokens, index++, beam.sum, job.beams->candidates, candidates);
     }
-    std::vector<std::vector<Token>> seen;
-    std::set<int> written;
-    for (const SequenceSpan& sequence : step.sequences) {
-      std::vector<Token> tokens;
-      for (int i = -sequence.position; i < sequence.token_count; ++i) {
-        const int slot = cache_slot(&step.pages.at(sequence.first_page), sequence.position + i);
-        if (i >= 0)
-          cache_.at(slot) = resolve_token(step.tokens[sequence.first_token + i], slots_.data());
-        tokens.push_back(cache_.at(slot));
-        if (i < 0) continue;
-        EXPECT_TRUE(written.insert(slot).second);
-        seen.push_back(tokens);
-      }
-    }
-
-    StepResult result{.top_logprobs = std::vector<Sampled>(step.rows.size() * kMaxTopLogprobs)};
-    for (size_t index = 0; index < step.rows.size(); ++index) {
-      const SampleRow& row = step.rows[index];
-      const std::vector<Token>& tokens = seen.at(step.logit_tokens[index]);
-      EXPECT_EQ(row.length, std::ssize(tokens));
-      if (row.chooses()) {
-        result.sampled.push_back({slots_.at(row.slot) = next_token(tokens, row.choice)});
-      } else {
-        result.sampled.push_back({row.target, static_cast<float>(hash_of(tokens, row.target))});
-      }
-    }
-    return result;
+    search.advance(candidates, top);
   }
+  const std::vector<std::vector<Delta>> expected = search.choices();
+  ASSERT_EQ(result.choices.size(), expected.size());
+  for (size_t index = 0; index < expected.size(); ++index) {
+    ASSERT_EQ(result.choices[index].tokens.size(), expected[index].size());
+    ASSERT_EQ(result.choices[index].score, expected[index].back().score);
+  }
+}
 
- private:
-  Capacity capacity_;
-  std::vector<Token> cache_;
-  std::vector<Token> slots_;
-};
-
-void expect_right_result(Channel& channel) {
+void expect_right_result(Channel& channel, const JobContext& context) {
   const Job& job = channel.job();
   const Result result = channel.outcome();
-  for (int index = 0; index < job.choices; ++index) {
+  ASSERT_FALSE(result.error);
+  if (job.beams && job.max_tokens > 0 && !channel.abandoned())
+    expect_right_beams(job, context, result);
+  for (int index = 0; !job.beams && index < job.choices; ++index) {
     const Choice& choice = result.choices[index];
     std::vector<Token> tokens = job.prompt;
     for (const Token token : choice.tokens) {
@@ -117,6 +84,32 @@ std::vector<Token> random_prompt(Random& random, int context,
   return prompt;
 }
 
+std::unique_ptr<Speculation> random_speculation(Random& random, const Capacity& capacity) {
+  if (random.chance(0.4)) return nullptr;
+  Capacity own = capacity;
+  own.pages = random.between(1, 12);
+  own.context = random.between(1, own.pages * kPageTokens);
+  return std::make_unique<Speculation>(
+      random.chance(0.3)
+          ? make_lookup_drafter(capacity.sequences)
+          : make_model_drafter(std::make_unique<HashDevice>(own, /*errs=*/true), 300, 0.1),
+      random.chance(0.5) ? 0 : random.between(1, kMaxDraftTokens), BackendInfo{.token_cost = 0.02});
+}
+
+Request random_request(Random& random, std::vector<Token> prompt, int max_batch) {
+  Request request{.prompt = std::move(prompt),
+                  .max_tokens = random.chance(0.1) ? 0 : random.between(1, 60),
+                  .n = random.chance(0.4) ? random.between(2, 4) : 1,
+                  .echo = random.chance(0.4)};
+  if (max_batch > 1 && random.chance(0.2)) {
+    request.num_beams = random.between(2, max_batch);
+    request.n = std::min(request.n, request.num_beams);
+    // It then runs until the cache is full.
+    if (request.max_tokens > 1) request.max_tokens.reset();
+  }
+  return request;
+}
+
 Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer) {
   Random random(seed);
   Capacity capacity{.sequences = random.between(1, 6), .pages = random.between(1, 10)};
@@ -125,8 +118,10 @@ Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer)
   capacity.context = capacity.pages * kPageTokens;
   capacity.spare_pages = random.between(0, capacity.pages);
   const GenerationConfig generation{.eos_tokens = {TinyModel::kEos}};
-  const JobContext context{tokenizer, generation, 300, capacity.context};
-  Scheduler scheduler(capacity, context, /*prefix_cache=*/random.chance(0.8));
+  const JobContext context{tokenizer, generation,         300,           capacity.context,
+                           nullptr,   capacity.sequences, capacity.pages};
+  const bool prefix_cache = random.chance(0.8);
+  Scheduler scheduler(capacity, context, prefix_cache, random_speculation(random, capacity));
   HashDevice device(capacity);
   const auto mailbox = std::make_shared<Mailbox>();
   std::vector<std::shared_ptr<Channel>> channels;
@@ -136,10 +131,8 @@ Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer)
   constexpr size_t kRequests = 12;
   for (int turn = 0; channels.size() < kRequests || mailbox->unfinished > 0; ++turn) {
     if (channels.size() < kRequests && random.chance(0.3)) {
-      const Request request{.prompt = random_prompt(random, capacity.context, channels),
-                            .max_tokens = random.chance(0.1) ? 0 : random.between(1, 60),
-                            .n = random.chance(0.4) ? random.between(2, 4) : 1,
-                            .echo = random.chance(0.4)};
+      const Request request = random_request(
+          random, random_prompt(random, capacity.context, channels), capacity.sequences);
       ++mailbox->unfinished;
       scheduler.add(
           channels.emplace_back(std::make_shared<Channel>(make_job(request, context), mailbox)));
@@ -159,13 +152,15 @@ Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer)
     }
     if (unread) scheduler.update(batches[1 - turn % 2], *unread);
     unread = result;
-    if (unread && random.chance(0.2)) scheduler.update(batch, *std::exchange(unread, std::nullopt));
+    if (unread && (!batch.step.overlaps || random.chance(0.2))) {
+      scheduler.update(batch, *std::exchange(unread, std::nullopt));
+    }
   }
   EXPECT_EQ(mailbox->unfinished, 0);
   Statistics statistics;
   scheduler.report(statistics);
   EXPECT_EQ(statistics.kv_tokens_in_use, 0);
-  for (const std::shared_ptr<Channel>& channel : channels) expect_right_result(*channel);
+  for (const std::shared_ptr<Channel>& channel : channels) expect_right_result(*channel, context);
   return statistics;
 }
 
@@ -174,14 +169,21 @@ TEST(Scheduler, EveryRequestEndsOnceWithTheRightTokensAndNoPageLeaks) {
   const auto tokenizer = load_tokenizer(model.save());
   int64_t preemptions = 0;
   int64_t cached_tokens = 0;
+  int64_t accepted = 0;
+  int64_t drafted = 0;
   for (uint32_t seed = 0; seed < 3000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     const Statistics statistics = run_random_load(seed, *tokenizer);
     preemptions += statistics.preemptions;
     cached_tokens += statistics.cached_tokens;
+    accepted += statistics.accepted_tokens;
+    drafted += statistics.drafted_tokens;
   }
   EXPECT_GT(preemptions, 1000);
   EXPECT_GT(cached_tokens, 10'000);
+  // A draft model whose cache went wrong would guess one token in 26.
+  EXPECT_GT(accepted, std::max<int64_t>(10'000, drafted / 3));
+  EXPECT_LT(accepted, drafted);
 }
 
 /// Plans steps for requests that all arrive before the first.
@@ -201,18 +203,24 @@ class Planning : public ::testing::Test {
     if (!scheduler_->schedule(batch)) return counts;
     for (const SequenceSpan& sequence : batch.step.sequences)
       counts.push_back(sequence.token_count);
+    Statistics statistics;
+    scheduler_->report(statistics);
+    pages_in_step_ = statistics.kv_tokens_in_use / kPageTokens;
     scheduler_->update(batch, device_.run(batch.step));
     return counts;
   }
 
+  [[nodiscard]] int64_t pages_in_last_step() const { return pages_in_step_; }
+
   void switch_prefix_cache_off() { scheduler_.emplace(capacity_, context_, false); }
 
  private:
+  int64_t pages_in_step_ = 0;
   Random random_{1};
   TinyModel model_;
   std::shared_ptr<const tokenizer::Tokenizer> tokenizer_ = load_tokenizer(model_.save());
   GenerationConfig generation_;
-  JobContext context_{*tokenizer_, generation_, 300, 512};
+  JobContext context_{*tokenizer_, generation_, 300, 512, nullptr, 4, 64};
   Capacity capacity_{
       .sequences = 4, .step_tokens = 100, .logit_rows = 4, .pages = 64, .context = 512};
   std::optional<Scheduler> scheduler_{std::in_place, capacity_, context_, /*prefix_cache=*/true};
@@ -248,6 +256,16 @@ TEST_F(Planning, ALateChoiceForksARunningOne) {
   add(30, {.max_tokens = 5, .n = 2});
   EXPECT_THAT(step(), ElementsAre(1, 1, 1, 30));
   EXPECT_THAT(step(), ElementsAre(1, 1));
+}
+
+TEST_F(Planning, BeamsRunThePromptOnceAndThenInStep) {
+  add(120, {.max_tokens = 3, .num_beams = 3});
+  add(5, {.max_tokens = 9, .n = 2});
+  EXPECT_THAT(step(), ElementsAre(100));
+  EXPECT_THAT(step(), ElementsAre(20, 5));
+  EXPECT_THAT(step(), ElementsAre(1, 1, 1, 1));
+  // Seven of the search's pages are shared.
+  EXPECT_EQ(pages_in_last_step(), 7 + 3 + 1);
 }
 
 TEST(PagePool, EvictsTheLeastRecentlyUsedAndTouchesFewPages) {

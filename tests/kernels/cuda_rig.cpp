@@ -49,7 +49,7 @@ class CudaRig final : public KernelRig {
         problem.window > 0 ? problem.window : cuda::kNoWindow};
 
     cuda::AttentionPlan plan;
-    plan.build(problem.sequences, problem.pages, shape.group(), INT32_MAX);
+    plan.build(problem.sequences, problem.pages, shape.group(), INT32_MAX, /*most_queries=*/1);
     if (const size_t count = plan.chunks.size(); count > 0) {
       const cuda::DecodeWork work{
           memory.upload(plan.chunks), memory.upload<int32_t>({static_cast<int32_t>(count)}),

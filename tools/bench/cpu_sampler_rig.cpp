@@ -15,10 +15,14 @@
 namespace cria::bench {
 
 CpuSamplerRig::CpuSamplerRig(const SamplerInput& input, int threads)
-    : pool_(threads), input_(input), adjusted_(input.logits.size()) {
+    : pool_(threads),
+      input_(input),
+      adjusted_(input.logits.size()),
+      log_softmaxes_(input.rows.size()) {
   const size_t rows = input.rows.size();
   output_ = {std::vector<Sampled>(rows), std::vector<Sampled>(rows * kMaxTopLogprobs),
-             std::vector<Cuts>(rows), std::vector<int32_t>(rows)};
+             std::vector<Cuts>(rows), std::vector<int32_t>(rows),
+             std::vector<BeamCandidate>(rows * kMaxCandidatesPerBeam)};
 }
 
 std::string CpuSamplerRig::device_name() const {
@@ -48,11 +52,14 @@ void CpuSamplerRig::sample(SamplerMethod method) {
                .biases = input_.biases.data(),
                .pages = input_.pages.data(),
                .history = input_.history.data(),
+               .masks = input_.masks.data(),
                .adjusted = adjusted_.data(),
                .cuts = output_.cuts.data(),
+               .log_softmaxes = log_softmaxes_.data(),
                .sampled = output_.sampled.data(),
                .top_logprobs = output_.top_logprobs.data(),
-               .slot_tokens = output_.slot_tokens.data()});
+               .slot_tokens = output_.slot_tokens.data(),
+               .candidates = output_.candidates.data()});
 }
 
 /// Temperature and top-p only, as the textbook has them: softmax, sort, cut, draw.

@@ -26,6 +26,7 @@ class CpuSamplerRig final : public SamplerRig {
   cpu::ThreadPool pool_;
   SamplerInput input_;
   std::vector<float> adjusted_;
+  std::vector<LogSoftmax> log_softmaxes_;
   SamplerOutput output_;
 };
 

@@ -26,6 +26,7 @@ class CudaSamplerRig final : public SamplerRig {
     batch.biases = memory_.upload(input.biases);
     batch.pages = memory_.upload(input.pages);
     batch.history = memory_.upload(input.history);
+    batch.masks = memory_.upload(input.masks);
     for (size_t row = 0; row < input.rows.size(); ++row) {
       memory_.write(buffers_.logits + row * batch.stride, &input.logits[row * input.vocab_size],
                     row_bytes());
@@ -54,7 +55,8 @@ class CudaSamplerRig final : public SamplerRig {
     const size_t rows = batch.row_count;
     return {memory_.download(batch.sampled, rows),
             memory_.download(batch.top_logprobs, rows * kMaxTopLogprobs),
-            memory_.download(batch.cuts, rows), memory_.download(batch.slot_tokens, rows)};
+            memory_.download(batch.cuts, rows), memory_.download(batch.slot_tokens, rows),
+            memory_.download(batch.candidates, rows * kMaxCandidatesPerBeam)};
   }
 
   /// In a graph and with the logits just read, as they are in a decode step.

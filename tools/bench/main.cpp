@@ -38,6 +38,7 @@ void add_flags(CLI::App& app, Settings& settings) {
   CLI::Option_group* modes = app.add_option_group("Other measurements");
   modes->require_option(0, 1);
   modes->add_flag("--serving", settings.serving, "Requests of mixed lengths, at the largest batch");
+  modes->add_flag("--constraints", settings.constraints, "A JSON schema and a regex, against none");
   modes->add_flag("--kernels", settings.kernels, "Steps, and each of their operations alone");
   modes->add_option("--once", settings.once,
                     "Only run this operation of --kernels, for a profiler");
@@ -65,7 +66,8 @@ void add_flags(CLI::App& app, Settings& settings) {
 void run(int argc, const char* const* argv) {
   Settings settings;
   CLI::App app(
-      "Compares greedy with nucleus throughput, or times another load or one part of the engine.",
+      "Compares greedy with nucleus throughput or, given --draft, speculative with plain decoding; "
+      "or times another load or one part of the engine.",
       "cria-bench");
   add_flags(app, settings);
   cli::check_numbers(app);
@@ -75,12 +77,15 @@ void run(int argc, const char* const* argv) {
     app.exit(asked);
     return;
   }
+  cli::fetch_draft(settings.engine);
+  if (settings.constraints) return measure_constraints(settings);
   if (settings.serving) return measure_serving(settings);
   if (!settings.once.empty()) return run_once(settings);
   if (settings.kernels) return measure_kernels(settings);
   if (settings.sweep) return sweep_tuning(settings);
   if (settings.sampler) return measure_sampler(settings);
   if (settings.scheduler) return measure_scheduler(settings);
+  if (!settings.engine.draft.empty()) return measure_drafts(settings);
   measure_throughput(settings);
 }
 

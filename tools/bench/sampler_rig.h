@@ -21,6 +21,7 @@ struct SamplerInput {
   std::vector<TokenBias> biases;
   std::vector<int32_t> pages;
   std::vector<int32_t> history;
+  std::vector<uint32_t> masks;
 };
 
 struct SamplerOutput {
@@ -28,6 +29,7 @@ struct SamplerOutput {
   std::vector<Sampled> top_logprobs;
   std::vector<Cuts> cuts;
   std::vector<int32_t> slot_tokens;
+  std::vector<BeamCandidate> candidates;  ///< [rows][kMaxCandidatesPerBeam]
 };
 
 enum class SamplerMethod {

@@ -27,6 +27,7 @@ struct Settings {
   bool kernels = false;
   bool sweep = false;
   bool serving = false;
+  bool constraints = false;
   std::string once;  ///< An operation's name.
   bool sampler = false;
 
@@ -42,6 +43,12 @@ inline double median(std::vector<double> values) {
 
 /// Greedy against nucleus decoding, through the whole engine.
 void measure_throughput(const Settings& settings);
+
+/// Speculative against plain decoding, on loads from easy to guess to hopeless.
+void measure_drafts(const Settings& settings);
+
+/// Constrained against free decoding.
+void measure_constraints(const Settings& settings);
 
 /// Requests of mixed lengths that come and go, so that prompts share steps with decoding.
 void measure_serving(const Settings& settings);

@@ -48,6 +48,7 @@ inline void add_engine_flags(CLI::App& command, EngineOptions& options) {
   add("--max-context", options.max_context,
       "The most tokens in a sequence; 0 is the model's limit");
   add("--kv-tokens", options.kv_tokens, "Tokens of cache; 0 is up to 64k and half the free memory");
+  add("--cache-share", options.cache_share, "Instead, this share of a GPU's free memory");
   add("--max-step-tokens", options.max_step_tokens,
       "The most tokens in a pass; 0 suits the device");
   command

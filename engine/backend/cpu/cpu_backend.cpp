@@ -19,6 +19,8 @@ namespace {
 
 // Enough to run the matmuls at full speed, and short enough not to stall other streams for long.
 constexpr int kDefaultStepTokens = 192;
+// From the time of decode steps with 1 to 16 sequences.
+constexpr double kTokenCost = 0.14;
 
 size_t available_memory() {
   std::ifstream meminfo("/proc/meminfo");
@@ -50,17 +52,20 @@ class CpuBackend final : public Backend {
               .device_name =
                   fmt::format("{} x {}", pool_.size(),
                               hwy::TargetName(hwy::SupportedAndGeneratedTargets().front())),
-              .capacity = plan_capacity(checkpoint, options)},
+              .capacity = plan_capacity(checkpoint, options),
+              .token_cost = kTokenCost},
         weights_(options.dtype),
         model_(checkpoint, weights_, options.progress),
         operations_(checkpoint.config, info_.capacity, pool_),
         missing_tokens_(options.missing_tokens),
         eos_tokens_(checkpoint.generation.eos_tokens),
-        cuts_(info_.capacity.logit_rows) {
+        cuts_(info_.capacity.logit_rows),
+        log_softmaxes_(cuts_.size()) {
     operations_.expose(batch_);
     adjusted_ = Buffer<float>(info_.capacity.logit_rows * batch_.stride);
     batch_.adjusted = adjusted_.data();
     batch_.cuts = cuts_.data();
+    batch_.log_softmaxes = log_softmaxes_.data();
     batch_.vocabulary = {checkpoint.config.vocab_size, options.token_limit,
                          missing_tokens_.data(),       static_cast<int>(missing_tokens_.size()),
                          eos_tokens_.data(),           static_cast<int>(eos_tokens_.size())};
@@ -73,15 +78,20 @@ class CpuBackend final : public Backend {
     operations_.begin(step);
     TrialOperations chosen(operations_, trial_);
     model_.forward(chosen);
-    if (trial_.only) return;
+    if (!trial_.only && step.mask_count == 0) sample_masked(step);
+  }
 
+  void sample_masked(const Step& step) override {
     rows_ = step.rows;
     result_.sampled.resize(rows_.size());
     result_.top_logprobs.resize(rows_.size() * kMaxTopLogprobs);
+    result_.candidates.resize(step.candidate_count);
     batch_.rows = rows_.data();
     batch_.row_count = static_cast<int>(rows_.size());
     batch_.biases = step.biases.data();
     batch_.pages = step.pages.data();
+    batch_.masks = step.masks.data();
+    batch_.candidates = result_.candidates.data();
     batch_.sampled = result_.sampled.data();
     batch_.top_logprobs = result_.top_logprobs.data();
     sample(pool_, batch_);
@@ -111,6 +121,7 @@ class CpuBackend final : public Backend {
   std::vector<int32_t> eos_tokens_;
   std::vector<SampleRow> rows_;
   std::vector<Cuts> cuts_;
+  std::vector<LogSoftmax> log_softmaxes_;
   Buffer<float> adjusted_;
   SampleBatch batch_;
   StepResult result_;

@@ -12,6 +12,8 @@ namespace cria::cuda {
 namespace {
 
 constexpr int kDefaultStepTokens = 2048;
+// An estimate for an H100, at which 64 sequences take 1.75 times as long as one.
+constexpr double kTokenCost = 0.012;
 // For what the driver allocates itself: kernels as they load, graphs, cuBLAS's handle.
 constexpr size_t kDriverReserveBytes = size_t{128} << 20;
 
@@ -35,17 +37,24 @@ BackendInfo plan_device(const Checkpoint& checkpoint, const BackendOptions& opti
   check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure free GPU memory");
 
   const std::string device = fmt::format("cuda:{}", ordinal);
-  const Capacity wanted = wanted_capacity(checkpoint.config, options, kDefaultStepTokens);
+  const bool takes_share = options.cache_share > 0;
+  const auto tokens_in_memory = static_cast<int>(std::clamp<size_t>(
+      free_bytes / page_bytes_of(checkpoint.config) * kPageTokens, 1, kMaxKvTokens));
+  const Capacity wanted = wanted_capacity(checkpoint.config, options, kDefaultStepTokens,
+                                          takes_share ? tokens_in_memory : kDefaultKvTokens);
   DeviceMemory working = DeviceMemory::measuring();
   const Workspace measured(working, checkpoint, options, wanted);
+  const std::string memory = "GPU memory on " + device;
+  MemoryBudget budget{.memory = memory,
+                      .free_bytes = free_bytes,
+                      .weight_bytes = checkpoint.parameters() * sizeof(Bits16),
+                      .working_bytes = working.bytes() + kDriverReserveBytes};
+  if (takes_share) budget.cache_share = options.cache_share;
   return {.device = device,
           .device_name = properties.name,
-          .capacity = fit_capacity(wanted, checkpoint.config, options,
-                                   {.memory = "GPU memory on " + device,
-                                    .free_bytes = free_bytes,
-                                    .weight_bytes = checkpoint.parameters() * sizeof(Bits16),
-                                    .working_bytes = working.bytes() + kDriverReserveBytes}),
-          .asynchronous = true};
+          .capacity = fit_capacity(wanted, checkpoint.config, options, budget),
+          .asynchronous = true,
+          .token_cost = kTokenCost};
 }
 
 KvCache allocate_cache(DeviceMemory& memory, const ModelConfig& config, int pages) {
@@ -72,8 +81,12 @@ CudaBackend::CudaBackend(const Checkpoint& checkpoint, const BackendOptions& opt
   if (workspace_.blas != nullptr) blas_.emplace(stream_.get(), workspace_.blas);
   const size_t rows = info_.capacity.logit_rows;
   for (Flight& flight : flights_) {
-    flight = {allocate_pinned<std::byte>(packer_.max_bytes()), allocate_pinned<Sampled>(rows),
-              allocate_pinned<Sampled>(rows * kMaxTopLogprobs), make_event()};
+    flight = {.step = allocate_pinned<std::byte>(packer_.max_bytes()),
+              .masks = allocate_pinned<uint32_t>(rows * mask_words(config_.vocab_size)),
+              .sampled = allocate_pinned<Sampled>(rows),
+              .top_logprobs = allocate_pinned<Sampled>(rows * kMaxTopLogprobs),
+              .candidates = allocate_pinned<BeamCandidate>(rows * kMaxCandidatesPerBeam),
+              .done = make_event()};
   }
 }
 
@@ -92,37 +105,59 @@ void CudaBackend::launch(const Step& step) {
   const ProfilerRange range("cria: launch step");
   reporting_failures([&] {
     Flight& flight = flights_[launched_++ % flights_.size()];
-    const DeviceStep packed = packer_.pack(step, flight.step.get(), workspace_.step);
+    const DeviceStep& packed = flight.packed =
+        packer_.pack(step, flight.step.get(), workspace_.step);
     check(cudaMemcpyAsync(workspace_.step, flight.step.get(), packed.bytes, cudaMemcpyHostToDevice,
                           queue_.stream),
           "send a step");
     if (packed.copy_count > 0) {
       copy_pages(queue_.unchained(), cache_, packed.copies, packed.copy_count);
     }
-    if (packed.replayable) {
-      replay(packed);
-    } else {
-      enqueue(packed);
-    }
-    fetch_results(step, flight);
     if (!step.overlaps) inspectable_rows_ = step.rows;
+    if (step.mask_count > 0) return run(packed, Part::forward);
+    run(packed, Part::whole);
+    fetch_results(step, flight);
   });
 }
 
-void CudaBackend::enqueue(const DeviceStep& step) const {
+void CudaBackend::sample_masked(const Step& step) {
+  const ProfilerRange range("cria: sample with masks");
+  reporting_failures([&] {
+    Flight& flight = flights_[(launched_ - 1) % flights_.size()];
+    std::ranges::copy(step.masks, flight.masks.get());
+    check(cudaMemcpyAsync(workspace_.sampler.masks, flight.masks.get(),
+                          step.masks.size() * sizeof(uint32_t), cudaMemcpyHostToDevice,
+                          queue_.stream),
+          "send masks");
+    run(flight.packed, Part::sample);
+    fetch_results(step, flight);
+  });
+}
+
+void CudaBackend::enqueue(const DeviceStep& step, Part part) const {
   const Operations operations(queue_, config_, dtype_, workspace_, cache_,
                               blas_ ? &*blas_ : nullptr, step);
   TrialOperations chosen(operations, trial_);
-  model_.forward(chosen);
-  if (!trial_.only) operations.sample();
+  if (part != Part::sample) model_.forward(chosen);
+  if (part != Part::forward && !trial_.only) operations.sample();
 }
 
-void CudaBackend::replay(const DeviceStep& step) {
-  OwnedGraph& graph = graphs_[{step.token_count, step.plan.draws, step.plan.truncates}];
-  if (!graph) graph = capture_graph(queue_.stream, [&] { enqueue(step); });
-  if (!graph) return enqueue(step);
+void CudaBackend::run(const DeviceStep& step, Part part) {
+  if (!step.replayable) return enqueue(step, part);
+  OwnedGraph& graph =
+      graphs_[{step.token_count, part, part == Part::forward ? SamplePlan() : step.plan}];
+  if (!graph) graph = capture_graph(queue_.stream, [&] { enqueue(step, part); });
+  if (!graph) return enqueue(step, part);
   check(cudaGraphLaunch(graph.get(), queue_.stream), "launch a decode step");
   ++counts_.graph_launches;
+}
+
+template <class T>
+void CudaBackend::copy_to_host(T* to, const T* from, size_t count) {
+  if (count == 0) return;
+  check(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDeviceToHost, queue_.stream),
+        "fetch tokens");
+  counts_.bytes_to_host += static_cast<int64_t>(count * sizeof(T));
 }
 
 void CudaBackend::fetch_results(const Step& step, Flight& flight) {
@@ -133,14 +168,9 @@ void CudaBackend::fetch_results(const Step& step, Flight& flight) {
                                         [](const SampleRow& row) { return row.logprobs > 0; });
   copy_to_host(flight.top_logprobs.get(), batch.top_logprobs,
                (step.rows.rend() - last_asking) * kMaxTopLogprobs);
+  flight.candidate_count = step.candidate_count;
+  copy_to_host(flight.candidates.get(), batch.candidates, flight.candidate_count);
   check(cudaEventRecord(flight.done.get(), queue_.stream), "mark the end of a step");
-}
-
-void CudaBackend::copy_to_host(Sampled* to, const Sampled* from, size_t count) {
-  if (count == 0) return;
-  check(cudaMemcpyAsync(to, from, count * sizeof(Sampled), cudaMemcpyDeviceToHost, queue_.stream),
-        "fetch tokens");
-  counts_.bytes_to_host += static_cast<int64_t>(count * sizeof(Sampled));
 }
 
 void CudaBackend::collect(StepResult& result) {
@@ -150,6 +180,8 @@ void CudaBackend::collect(StepResult& result) {
   result.sampled.assign(flight.sampled.get(), flight.sampled.get() + flight.rows);
   result.top_logprobs.assign(flight.top_logprobs.get(),
                              flight.top_logprobs.get() + flight.rows * kMaxTopLogprobs);
+  result.candidates.assign(flight.candidates.get(),
+                           flight.candidates.get() + flight.candidate_count);
 }
 
 RowInspection CudaBackend::inspect(int row) {

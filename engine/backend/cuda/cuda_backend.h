@@ -19,6 +19,7 @@ namespace cria::cuda {
 
 /// Runs on the calling thread's current device, on one stream. A step is one copy to the device,
 /// one graph (or, with a prompt in it, plain launches) and one copy of the chosen tokens back.
+/// A step with masks is two graphs, with a copy of the masks between them.
 class CudaBackend final : public Backend {
  public:
   CudaBackend(const Checkpoint& checkpoint, const BackendOptions& options);
@@ -29,6 +30,7 @@ class CudaBackend final : public Backend {
   [[nodiscard]] const BackendInfo& info() const override { return info_; }
   [[nodiscard]] DeviceCounts counts() const override;
   void launch(const Step& step) override;
+  void sample_masked(const Step& step) override;
   void collect(StepResult& result) override;
   [[nodiscard]] RowInspection inspect(int row) override;
   void set_trial(const Trial& trial) override;
@@ -37,18 +39,24 @@ class CudaBackend final : public Backend {
   /// The host's side of one step in flight.
   struct Flight {
     Pinned<std::byte> step;
+    Pinned<uint32_t> masks;
     Pinned<Sampled> sampled;
     Pinned<Sampled> top_logprobs;
+    Pinned<BeamCandidate> candidates;
     OwnedEvent done;
+    DeviceStep packed;
     size_t rows = 0;
+    size_t candidate_count = 0;
   };
-  /// The bucket, and the sampler's plan.
-  using GraphKey = std::tuple<int, bool, bool>;
+  enum class Part { whole, forward, sample };
+  /// The bucket comes first.
+  using GraphKey = std::tuple<int, Part, SamplePlan>;
 
-  void enqueue(const DeviceStep& step) const;
-  void replay(const DeviceStep& step);
+  void enqueue(const DeviceStep& step, Part part) const;
+  void run(const DeviceStep& step, Part part);
   void fetch_results(const Step& step, Flight& flight);
-  void copy_to_host(Sampled* to, const Sampled* from, size_t count);
+  template <class T>
+  void copy_to_host(T* to, const T* from, size_t count);
 
   ModelConfig config_;
   Dtype dtype_;

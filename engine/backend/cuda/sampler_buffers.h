@@ -22,6 +22,9 @@ struct SamplerBuffers {
     batch.logits = logits = memory.allocate_zeroed<float>(rows * batch.stride);
     batch.adjusted = memory.allocate<float>(rows * batch.stride);
     batch.cuts = memory.allocate<Cuts>(rows);
+    batch.masks = masks = memory.allocate<uint32_t>(rows * mask_words(vocab_size));
+    batch.log_softmaxes = memory.allocate<LogSoftmax>(rows);
+    batch.candidates = memory.allocate_zeroed<BeamCandidate>(rows * kMaxCandidatesPerBeam);
     batch.sampled = memory.allocate<Sampled>(rows);
     batch.top_logprobs = memory.allocate_zeroed<Sampled>(rows * kMaxTopLogprobs);
     batch.slot_tokens = memory.allocate_zeroed<int32_t>(rows);  // there are no more slots than rows
@@ -30,6 +33,7 @@ struct SamplerBuffers {
   }
 
   float* logits;
+  uint32_t* masks;
   SampleBatch batch;  ///< Lacks what comes with a step: rows, biases, pages and history.
   SampleWorkspace workspace;
 };

@@ -63,11 +63,11 @@ void locate_tokens(const Step& step, std::span<StepToken> tokens) {
 
 StepPacker::StepPacker(const Capacity& capacity, const HeadShape& shape)
     : capacity_(capacity), group_(shape.group()) {
-  // Sequences that share pages can see more keys in all than the cache holds.
+  // Queries that share pages can see more keys in all than the cache holds.
   constexpr int64_t kSharing = 4;
   max_chunks_ = static_cast<int>(
-      std::min(int64_t{capacity.sequences} * ceil_div(capacity.context, kChunkKeys),
-               kSharing * ceil_div(capacity.pages, kChunkPages) + capacity.sequences));
+      std::min(int64_t{capacity.logit_rows} * ceil_div(capacity.context, kChunkKeys),
+               kSharing * ceil_div(capacity.pages, kChunkPages) + capacity.logit_rows));
 }
 
 size_t StepPacker::max_bytes() const {
@@ -83,8 +83,8 @@ size_t StepPacker::max_bytes() const {
 }
 
 DeviceStep StepPacker::pack(const Step& step, std::byte* host, const std::byte* device) {
-  attention_.build(step.sequences, step.pages, group_, max_chunks_);
-  DeviceStep out{.replayable = attention_.tiles.empty(),
+  attention_.build(step.sequences, step.pages, group_, max_chunks_, kMaxDraftTokens + 1);
+  DeviceStep out{.replayable = attention_.tiles.empty() && step.tokens.size() == step.rows.size(),
                  .plan = SamplePlan(step.rows),
                  .token_count = static_cast<int>(step.tokens.size()),
                  .row_count = static_cast<int>(step.rows.size()),
@@ -94,7 +94,9 @@ DeviceStep StepPacker::pack(const Step& step, std::byte* host, const std::byte* 
                  .pages = reinterpret_cast<const int32_t*>(device),
                  .biases = reinterpret_cast<const TokenBias*>(device)};
   if (out.replayable) {
-    out.token_count = out.row_count = std::min(bucket_for(out.token_count), capacity_.sequences);
+    const int most =
+        out.token_count <= capacity_.sequences ? capacity_.sequences : capacity_.logit_rows;
+    out.token_count = out.row_count = std::min(bucket_for(out.token_count), most);
     out.most_chunks = static_cast<int>(std::min<int64_t>(
         max_chunks_, int64_t{out.token_count} * ceil_div(capacity_.context, kChunkKeys)));
   }

@@ -12,8 +12,8 @@ namespace cria::cuda {
 
 /// A step as the kernels read it: one block of memory, sent in one copy. Pointers are the device's.
 struct DeviceStep {
-  /// Every sequence has one token. The batch is then padded to a bucket, and all that the forward
-  /// pass and the sampler are launched with depends only on `token_count` and `plan`.
+  /// Every token is decoded or part of a draft. The batch is then padded to a bucket, and all that
+  /// the forward pass and the sampler are launched with depends only on `token_count` and `plan`.
   bool replayable = false;
   SamplePlan plan;
   size_t bytes = 0;

@@ -20,7 +20,8 @@ struct ModelInfo {
   std::string dtype;        ///< "bf16" or "f16".
   int max_context = 0;
   int kv_tokens = 0;
-  // The device's memory. On the CPU, the last two are taken only as they are used.
+  // The device's memory, with a draft model's. On the CPU, the last two are taken only as they are
+  // used.
   std::uint64_t weight_bytes = 0;
   std::uint64_t cache_bytes = 0;
   std::uint64_t working_bytes = 0;

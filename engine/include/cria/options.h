@@ -52,6 +52,9 @@ struct EngineOptions {
   std::string draft;
   /// Drafts this many tokens a step, up to 15. 0 adapts to the acceptance rate and the load.
   int draft_tokens = 0;
+  /// On a GPU with `kv_tokens` 0, gives the cache this share of the memory that the model leaves
+  /// free, however many tokens that is. 0 keeps the modest default.
+  double cache_share = 0;
 };
 
 }  // namespace cria

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/decoding/choice_writer.h"
+#include "engine/decoding/constraint.h"
+
+namespace cria {
+
+/// The bookkeeping of transformers' beam search: which candidates go on, which have finished, and
+/// when nothing better can come. It starts with one beam, the prompt.
+class BeamSearch {
+ public:
+  struct Beam {
+    int tip;  ///< Its last link.
+    float sum;
+    ChoiceWriter writer;
+    std::optional<Constraint> constraint;
+  };
+
+  /// `job` and what `context` refers to must outlive the search.
+  BeamSearch(const Job& job, const JobContext& context);
+
+  /// Best first; empty once the search is over.
+  [[nodiscard]] std::span<Beam> beams() { return beams_; }
+  [[nodiscard]] int beam_count() const { return static_cast<int>(beams_.size()); }
+  /// The tokens in each beam.
+  [[nodiscard]] int length() const { return length_; }
+
+  /// Copies the beam's tokens from index `first` on, until `out` is full.
+  void read_tokens(const Beam& beam, int first, std::span<Token> out) const;
+
+  /// Takes a step's candidates, and `kMaxTopLogprobs` entries of `top` for each beam. Returns the
+  /// beam that each of the new ones continues.
+  std::span<const int> advance(std::span<const BeamCandidate> candidates,
+                               std::span<const Sampled> top);
+
+  /// The parts of the job's best sequences, in order. There may be fewer than it asked for.
+  [[nodiscard]] std::vector<std::vector<Delta>> choices() const;
+
+ private:
+  static constexpr int kPrompt = -1;
+
+  /// Sequences share their beginnings, so a step costs the same however long they are.
+  struct Link {
+    int previous;
+    Delta delta;
+  };
+  struct Finished {
+    int tip;
+    double score;
+  };
+
+  [[nodiscard]] double score(float sum, int length) const;
+  int link(int previous, Delta delta);
+  void keep_if_good(const Finished& finished);
+  [[nodiscard]] bool is_decided() const;
+
+  const Job& job_;
+  const BeamOptions& options_;
+  int length_ = 0;
+  std::vector<Link> links_;
+  std::vector<Beam> beams_;
+  std::vector<int> parents_;
+  std::vector<Finished> finished_;  // best first
+};
+
+}  // namespace cria

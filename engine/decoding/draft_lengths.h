@@ -1,0 +1,59 @@
+#pragma once
+
+// How much to draft. Costs are modelled rather than timed, so that a run can be repeated.
+
+#include <span>
+
+namespace cria {
+
+/// The share of drafted tokens that stand, with recent ones counting most.
+class AcceptanceRate {
+ public:
+  /// Each token's weight falls by `memory` with every later one.
+  explicit AcceptanceRate(double memory) : memory_(memory) {}
+
+  /// Tokens after the first wrong one say nothing.
+  void record(int drafted, int accepted) {
+    for (int i = 0; i < drafted && i <= accepted; ++i) {
+      fade(memory_);
+      hits_ += i < accepted ? 1 : 0;
+      trials_ += 1;
+    }
+  }
+
+  /// Without this, a run of misses would end drafting for good.
+  void fade(double kept) {
+    hits_ *= kept;
+    trials_ *= kept;
+  }
+
+  [[nodiscard]] double estimate(double prior) const {
+    constexpr double kPriorTrials = 3;
+    return (hits_ + kPriorTrials * prior) / (trials_ + kPriorTrials);
+  }
+
+ private:
+  double memory_;
+  double hits_ = 0;
+  double trials_ = 0;
+};
+
+/// In units of the time that the model takes to read its weights.
+struct DraftCosts {
+  double token = 0;  ///< One more token in the model's step.
+  double pass = 0;   ///< One pass of the drafter, whose own tokens cost in proportion.
+  double wait = 0;   ///< A device's idle time in a step that cannot overlap.
+};
+
+struct DraftWish {
+  double acceptance = 0;
+  int most = 0;
+  int length = 0;  ///< The answer.
+};
+
+/// Lengthens the drafts, by `spare` tokens in all at most, while that raises the expected tokens a
+/// second of a step that already has `sequences`.
+void choose_draft_lengths(std::span<DraftWish> wishes, int sequences, int spare,
+                          const DraftCosts& costs);
+
+}  // namespace cria

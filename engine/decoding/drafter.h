@@ -1,0 +1,51 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/decoding/job.h"
+
+namespace cria {
+
+/// A running sequence, as a drafter sees it.
+struct DraftRequest {
+  const Job* job = nullptr;
+  int choice = 0;
+  int slot = 0;  ///< Names the sequence until it is forgotten.
+  std::span<const Token> output;
+
+  int length = 0;                       ///< The tokens wanted.
+  std::vector<Token>* draft = nullptr;  ///< Receives them, or fewer.
+
+  [[nodiscard]] int known() const { return static_cast<int>(job->prompt.size() + output.size()); }
+
+  /// The prompt, the output and the draft so far, as one.
+  [[nodiscard]] Token at(size_t position) const {
+    if (position < job->prompt.size()) return job->prompt[position];
+    position -= job->prompt.size();
+    return position < output.size() ? output[position] : (*draft)[position - output.size()];
+  }
+};
+
+/// Guesses how sequences go on. A guess can only change the speed: the model draws every token
+/// itself, with the noise of its position, and a draft stands for as long as the two agree.
+class Drafter {
+ public:
+  virtual ~Drafter() = default;
+
+  /// The time to guess one more token for all sequences, as a share of the model's own step.
+  [[nodiscard]] virtual double pass_cost() const = 0;
+
+  /// How likely each token of a draft would be to stand; 0 if there can be none. Cheap.
+  virtual double confidence(const DraftRequest& request) = 0;
+
+  /// Follows a call of `confidence` for each of these requests.
+  virtual void propose(std::span<const DraftRequest> requests) = 0;
+
+  /// Reports on the last draft for this slot.
+  virtual void verified(int /*slot*/, int /*drafted*/, int /*accepted*/) {}
+
+  virtual void forget(int slot) = 0;
+};
+
+}  // namespace cria

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cria/info.h"
+#include "cria/options.h"
+#include "engine/backend/backend.h"
+#include "engine/scheduler/speculation.h"
+#include "tokenizer/tokenizer.h"
+
+namespace cria {
+
+/// What an engine's options come to. It belongs to the thread that made it.
+struct DeviceSetup {
+  std::unique_ptr<Backend> backend;
+  std::unique_ptr<Speculation> speculation;  ///< Null without a draft.
+  ModelInfo info;
+  std::vector<std::string> notices;  ///< For `EngineOptions::on_log`.
+};
+
+/// Checks the options, then loads the model and its draft model, if it has one.
+DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
+                          const EngineOptions& options);
+
+}  // namespace cria

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/scheduler/page_table.h"
+
+namespace cria {
+
+/// The page tables of a search's beams, all of one length. A beam shares its parent's pages, and
+/// copies the last only when it writes there and a sibling needs it too.
+class BeamPages {
+ public:
+  /// True until the prompt is in the cache.
+  [[nodiscard]] bool empty() const { return tables_.empty(); }
+
+  /// Gives `count` beams the pages of their prompt.
+  void start(PageTable prompt, int count) {
+    tables_.assign(count, prompt);
+    younger_siblings_ = count - 1;
+  }
+
+  /// Makes beam i a continuation of the present beam `parents[i]`.
+  void branch(std::span<const int> parents) {
+    std::vector<PageTable> children;
+    std::vector<bool> has_child(tables_.size());
+    younger_siblings_ = 0;
+    for (const int parent : parents) {
+      children.push_back(tables_[parent]);
+      younger_siblings_ += has_child[parent] ? 1 : 0;
+      has_child[parent] = true;
+    }
+    tables_.swap(children);
+  }
+
+  /// The free pages that it takes to go from `cached` tokens to `end`.
+  [[nodiscard]] int shortfall(int cached, int end) const {
+    const int copies = cached % kPageTokens != 0 && end > cached ? younger_siblings_ : 0;
+    return copies + static_cast<int>(tables_.size()) * tables_.front().shortfall(end);
+  }
+
+  /// Takes those pages, and adds the copies that have to come before the writing.
+  void grow(int cached, int end, std::vector<PageCopy>& copies) {
+    for (PageTable& table : tables_) {
+      const auto copy = cached % kPageTokens != 0 ? table.unshare_last() : std::nullopt;
+      if (copy) copies.push_back(*copy);
+      table.grow(end);
+    }
+    younger_siblings_ = 0;
+  }
+
+  [[nodiscard]] std::span<const int32_t> of(int beam) const { return tables_[beam].pages(); }
+
+  /// Withdraws the prompt's pages from the prefix cache.
+  void unlist() {
+    if (!empty()) tables_.front().unlist();
+  }
+
+  void clear() { tables_.clear(); }
+
+ private:
+  std::vector<PageTable> tables_;
+  int younger_siblings_ = 0;  // beams whose last page an earlier beam holds too
+};
+
+}  // namespace cria
