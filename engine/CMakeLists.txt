@@ -20,6 +20,8 @@ add_library(cria_common STATIC
 target_link_libraries(cria_common PUBLIC cria_headers fmt::fmt nlohmann_json::nlohmann_json)
 target_compile_definitions(cria_common PUBLIC CRIA_VERSION="${PROJECT_VERSION}")
 
+add_subdirectory(decoding/grammar)
+
 # The library's code with its internals visible, for the tests and the benchmark.
 add_library(cria_core STATIC
   backend/cpu/cpu_backend.cpp
@@ -43,7 +45,8 @@ add_library(cria_core STATIC
   scheduler/scheduler.cpp
   stream.cpp
   text.cpp)
-target_link_libraries(cria_core PUBLIC cria_common cria_cpu_kernels cria_chat ${CMAKE_DL_LIBS})
+target_link_libraries(cria_core PUBLIC
+  cria_common cria_cpu_kernels cria_chat cria_grammar ${CMAKE_DL_LIBS})
 
 add_library(cria SHARED $<TARGET_OBJECTS:cria_core>)
 add_library(cria::cria ALIAS cria)

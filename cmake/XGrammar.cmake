@@ -1,0 +1,33 @@
+# XGrammar's sources, as the target cria_xgrammar. FETCHCONTENT_SOURCE_DIR_XGRAMMAR names an
+# unpacked copy to use instead. engine/decoding/grammar/matcher.cpp relies on this version's
+# internals.
+
+include(FetchContent)
+
+# The folder has no CMakeLists.txt, which keeps XGrammar's own build out of ours.
+FetchContent_Declare(xgrammar
+  URL https://files.pythonhosted.org/packages/3a/2f/5bf8e8fa6619cff534932f79b0abc81a417d354bc5093252c1a6081d0a93/xgrammar-0.2.9.tar.gz
+  URL_HASH SHA256=87b466bca2475e29bb0323abc62c6c33cbcbcff47e5fb800a3e2099ac9620b90
+  SOURCE_SUBDIR include)
+FetchContent_MakeAvailable(xgrammar)
+
+# One header holds the sources that we need, with internal linkage. The compiler then drops the
+# many functions that we never call, and a program can link an XGrammar of its own.
+set(xgrammar_header "#pragma once\ninline namespace { namespace xgrammar {} }\n")
+foreach(source compiled_grammar earley_parser fsm grammar_builder grammar_compiler grammar_functor
+               grammar_matcher testing tokenizer_info)
+  string(APPEND xgrammar_header "#include <${source}.cc>\n")
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/xgrammar/xgrammar_sources.h CONTENT ${xgrammar_header})
+
+add_library(cria_xgrammar INTERFACE)
+target_include_directories(cria_xgrammar SYSTEM INTERFACE
+  ${PROJECT_BINARY_DIR}/xgrammar
+  ${xgrammar_SOURCE_DIR}/cpp
+  ${xgrammar_SOURCE_DIR}/include
+  ${xgrammar_SOURCE_DIR}/3rdparty/dlpack/include
+  ${xgrammar_SOURCE_DIR}/3rdparty/picojson)
+target_compile_definitions(cria_xgrammar INTERFACE
+  XGRAMMAR_ENABLE_CPPTRACE=0 XGRAMMAR_LOG_CUSTOMIZE=1)
+# Without it, GCC keeps unused functions at -O0, and they call what we left out.
+target_compile_options(cria_xgrammar INTERFACE $<$<CXX_COMPILER_ID:GNU>:-ftoplevel-reorder>)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "engine/decoding/grammar/automata.h"
+#include "engine/decoding/grammar/grammar.h"
+
+namespace cria::grammar {
+
+class Grammar {
+ public:
+  const char* key;     ///< The request's, for messages.
+  std::string source;  ///< The key and the text, which identify it in a cache.
+  Automata automata;
+};
+
+}  // namespace cria::grammar

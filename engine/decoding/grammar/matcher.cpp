@@ -1,0 +1,232 @@
+// The one file that sees XGrammar. It hands our automata straight to XGrammar's mask compiler and
+// Earley matcher. XGrammar's readers and optimiser are bypassed: they drop constraints silently,
+// and no limit on their input bounds their time.
+
+#include <xgrammar_sources.h>
+
+#include <list>
+#include <mutex>
+#include <unordered_map>
+
+#include "engine/decoding/grammar/grammar_contents.h"
+
+inline namespace {
+namespace xgrammar {
+
+// NOLINTBEGIN(readability-identifier-naming): XGrammar calls these instead of printing.
+void LogFatalImpl(const std::string&, int, const std::string& message) {
+  throw cria::Error(cria::ErrorCode::internal, "XGrammar: " + message.substr(0, message.find('\n')));
+}
+
+void LogMessageImpl(const std::string&, int, int, const std::string&) {}
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace xgrammar
+}  // namespace
+
+namespace cria::grammar {
+namespace {
+
+constexpr size_t kCacheBytes = size_t{128} << 20;
+constexpr size_t kMaxTokenTrials = 100'000'000;
+constexpr size_t kMaxReadings = 128;
+
+xgrammar::TokenizerInfo read_vocabulary(const tokenizer::Tokenizer& tokenizer, int vocab_size) {
+  // XGrammar never allows an empty token, and guesses at stop tokens unless it is given a list.
+  std::vector<std::string> tokens(vocab_size);
+  for (Token token = 0; token < vocab_size; ++token) {
+    const std::string_view bytes = tokenizer.bytes(token);
+    if (bytes.find(kEndMark) == std::string_view::npos) tokens[token] = bytes;
+  }
+  return {tokens, xgrammar::VocabType::RAW, vocab_size, std::vector<int32_t>{}};
+}
+
+/// `counts` collects the bounds of counted edges, which XGrammar keeps in one table.
+xgrammar::CompactFSMWithStartEndWithSize translate(const Automaton& automaton,
+                                                   xgrammar::FSM& counts) {
+  const auto size = static_cast<int>(automaton.size());
+  xgrammar::FSM fsm(size);
+  std::vector<int32_t> finals;
+  bool has_counts = false;
+  for (int from = 0; from < size; ++from) {
+    if (automaton[from].is_final) finals.push_back(from);
+    for (const Edge& edge : automaton[from].edges) {
+      if (edge.kind == Edge::Kind::bytes) {
+        fsm.AddEdge(from, edge.target, edge.low, edge.high);
+      } else if (edge.kind == Edge::Kind::call) {
+        fsm.AddRuleEdge(from, edge.target, edge.callee);
+      } else {
+        // The matcher comes back here after each character, so no other edge may leave it.
+        const int counter = fsm.AddState();
+        fsm.AddEpsilonEdge(from, counter);
+        counts.AddRepeatEdge(0, 0, edge.callee, edge.low, edge.high);
+        const xgrammar::FSMEdge& entry = counts.GetEdges(0).back();
+        fsm.AddEdge(counter, edge.target, entry.min, entry.max);
+        has_counts = true;
+      }
+    }
+  }
+  if (has_counts) fsm.SetEdgeAuxData(counts.GetEdgeAuxData());
+  const xgrammar::CompactFSMWithStartEnd compact(fsm.ToCompact(), 0, std::move(finals));
+  return xgrammar::CompactFSMWithStartEndWithSize(compact, 0, size);
+}
+
+xgrammar::Grammar translate(const Automata& automata) {
+  // The automata do the matching. A rule's body only has to be a class, or it is not counted fast.
+  xgrammar::GrammarBuilder builder;
+  const int32_t body = builder.AddCharacterClass({});
+  for (size_t i = 0; i < automata.automata.size(); ++i) builder.AddRule(std::to_string(i), body);
+  xgrammar::Grammar grammar = builder.Get(0);
+  xgrammar::FSM counts(1);
+  for (const Automaton& automaton : automata.automata) {
+    grammar->per_rule_fsms.emplace_back(translate(automaton, counts));
+  }
+  grammar->complete_fsm = counts.ToCompact();
+  grammar->allow_empty_rule_ids = automata.matching_empty;
+  grammar->optimized = true;
+  return grammar;
+}
+
+struct Compiled {
+  std::string source;
+  const char* key;
+  xgrammar::CompiledGrammar masks;
+  size_t bytes;
+};
+
+/// Finds the tokens that each position allows. `parse` has bounded this work for vocabularies as
+/// we know them; the checks here hold for any.
+Compiled compile_masks(const Grammar& grammar, const xgrammar::TokenizerInfo& vocabulary) {
+  auto compiled = std::make_shared<xgrammar::CompiledGrammar::Impl>();
+  compiled->grammar = translate(grammar.automata);
+  compiled->tokenizer_info = vocabulary;
+  auto& masks = compiled->adaptive_token_mask_cache;
+  const std::unordered_map<int32_t, xgrammar::DynamicBitset> no_tags;
+  std::optional<xgrammar::RuleLevelCache> no_cache;
+  size_t bytes = 0;
+  size_t trials = 0;
+  for (int rule = 0; rule < compiled->grammar->NumRules(); ++rule) {
+    const auto& fsm = compiled->grammar->per_rule_fsms[rule]->GetFsm();
+    for (int position = 0; position < fsm.NumStates(); ++position) {
+      if (!fsm.IsScanableState(position)) continue;
+      const xgrammar::ParserState state(rule, compiled->grammar->GetRule(rule).body_expr_id,
+                                        position, xgrammar::ParserState::kNoPrevInputPos);
+      xgrammar::GrammarMatcherForTokenMaskCache finder(compiled->grammar, state, no_tags,
+                                                       vocabulary, no_cache);
+      const auto& mask = masks[state] = finder.GetAdaptiveTokenMask(/*is_root_rule=*/rule == 0);
+      using Store = xgrammar::AdaptiveTokenMask::StoreType;
+      trials += mask.uncertain_indices.size() + mask.accepted_indices.size();
+      if (mask.store_type == Store::kAcceptedBitset) trials += mask.accepted_bitset.Count();
+      if (mask.store_type == Store::kRejected) trials += vocabulary.GetVocabSize();
+      bytes += MemorySize(mask);
+      if (trials > kMaxTokenTrials || bytes > kCacheBytes) {
+        refuse("{}: it is too large for this vocabulary: its masks pass {} million tokens or {} MiB",
+               grammar.key, kMaxTokenTrials / 1'000'000, kCacheBytes >> 20);
+      }
+    }
+  }
+  xgrammar::PopulateRepeatInteriorBitsets(compiled->grammar, vocabulary, &masks);
+  bytes = grammar.source.size() + xgrammar::MemorySize(masks) +
+          xgrammar::MemorySize(compiled->grammar->per_rule_fsms);
+  return {grammar.source, grammar.key, xgrammar::CompiledGrammar(compiled), bytes};
+}
+
+}  // namespace
+
+struct Matcher::State {
+  xgrammar::GrammarMatcher matcher;
+  const char* key;
+};
+
+Matcher::Matcher(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Matcher::Matcher(const Matcher& other)
+    : state_(std::make_unique<State>(State{other.state_->matcher.Fork(), other.state_->key})) {}
+Matcher::Matcher(Matcher&& other) noexcept = default;
+Matcher::~Matcher() = default;
+
+Matcher& Matcher::operator=(Matcher other) noexcept {
+  state_ = std::move(other.state_);
+  return *this;
+}
+
+bool Matcher::accept(Token token) { return state_->matcher.AcceptToken(token); }
+
+void Matcher::rollback(int tokens) { state_->matcher.Rollback(tokens); }
+
+bool Matcher::is_complete() {
+  if (!state_->matcher.AcceptString(std::string(1, kEndMark))) return false;
+  state_->matcher.Rollback(1);
+  return true;
+}
+
+void Matcher::fill_mask(std::span<uint32_t> mask) {
+  // Only ambiguity puts the matcher at one position twice, and its cost is cubic in that number.
+  const auto readings = state_->matcher->GetLatestScanableStates();
+  if (readings.size() > kMaxReadings) {
+    std::map<std::pair<int, int>, size_t> at_position;
+    for (const xgrammar::ParserState& reading : readings) {
+      if (++at_position[{reading.rule_id, reading.element_id}] > kMaxReadings) {
+        refuse("{}: it is too ambiguous: the output so far can be read in over {} ways",
+               state_->key, kMaxReadings);
+      }
+    }
+  }
+  auto words = static_cast<int64_t>(mask.size());
+  DLTensor tensor{.data = mask.data(),
+                  .device = {kDLCPU, 0},
+                  .ndim = 1,
+                  .dtype = xgrammar::GetBitmaskDLType(),
+                  .shape = &words};
+  state_->matcher.FillNextTokenBitmask(&tensor);
+}
+
+struct Compiler::State {
+  const tokenizer::Tokenizer& tokenizer;
+  int vocab_size;
+  std::optional<xgrammar::TokenizerInfo> vocabulary;  // only `compile` uses it
+
+  std::mutex mutex;            // guards the rest
+  std::list<Compiled> recent;  // the latest first
+  std::unordered_map<std::string_view, std::list<Compiled>::iterator> by_source;
+  size_t bytes = 0;
+
+  static Matcher start(const Compiled& compiled) {
+    return Matcher(std::make_unique<Matcher::State>(
+        Matcher::State{xgrammar::GrammarMatcher(compiled.masks), compiled.key}));
+  }
+};
+
+Compiler::Compiler(const tokenizer::Tokenizer& tokenizer, int vocab_size)
+    : state_(new State{tokenizer, vocab_size}) {}
+
+Compiler::~Compiler() = default;
+
+std::optional<Matcher> Compiler::find(const Grammar& grammar) {
+  const std::scoped_lock lock(state_->mutex);
+  const auto found = state_->by_source.find(grammar.source);
+  if (found == state_->by_source.end()) return std::nullopt;
+  state_->recent.splice(state_->recent.begin(), state_->recent, found->second);
+  return State::start(*found->second);
+}
+
+Matcher Compiler::compile(const Grammar& grammar) {
+  if (std::optional<Matcher> cached = find(grammar)) return *std::move(cached);
+  State& state = *state_;
+  if (!state.vocabulary) state.vocabulary = read_vocabulary(state.tokenizer, state.vocab_size);
+  Compiled compiled = compile_masks(grammar, *state.vocabulary);
+  Matcher matcher = State::start(compiled);
+
+  std::list<Compiled> evicted;  // freed after the lock, so that `find` stays quick
+  const std::scoped_lock lock(state.mutex);
+  state.bytes += compiled.bytes;
+  state.recent.push_front(std::move(compiled));
+  state.by_source[state.recent.front().source] = state.recent.begin();
+  while (state.bytes > kCacheBytes) {
+    state.bytes -= state.recent.back().bytes;
+    state.by_source.erase(state.recent.back().source);
+    evicted.splice(evicted.end(), state.recent, std::prev(state.recent.end()));
+  }
+  return matcher;
+}
+
+}  // namespace cria::grammar

@@ -1,0 +1,97 @@
+#pragma once
+
+// What schemas, regexes and GBNF are all read into.
+
+#include <fmt/core.h>
+
+#include <climits>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "cria/error.h"
+
+namespace cria::grammar {
+
+template <class... Arguments>
+[[noreturn]] void refuse(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  throw Error(ErrorCode::invalid_request,
+              fmt::format(format, std::forward<Arguments>(arguments)...));
+}
+
+constexpr int kUnbounded = INT_MAX;
+constexpr int kMaxCount = 1'000'000;  ///< Of a repeat.
+constexpr int kMaxGroupDepth = 64;
+constexpr char32_t kLastCharacter = 0x10FFFF;
+
+/// Ranges of code points, both ends included, in any order.
+using Characters = std::vector<std::pair<char32_t, char32_t>>;
+
+/// The rest of Unicode, in order and without the surrogates.
+Characters complement(Characters characters);
+
+using Expression = int;
+
+struct Node {
+  enum class Kind : uint8_t {
+    text,
+    characters,
+    sequence,
+    choice,
+    repeat,   ///< The first part, with the second between its matches.
+    members,  ///< Those of `parts` that are not left out, with the last between them.
+    both,     ///< What matches two parts, which refer to no rule.
+    except,   ///< Likewise, what matches the first but not the second.
+    rule,
+  };
+
+  Kind kind = Kind::text;
+  std::string text;
+  Characters characters;  ///< In order.
+  std::vector<Expression> parts;
+  std::vector<bool> is_optional;  ///< For each member.
+  int min = 0;
+  int max = 0;
+  int rule = 0;
+  int depth = 0;
+};
+
+struct Rule {
+  std::string name;  ///< For messages.
+  Expression body = -1;
+  bool is_shared = false;  ///< Always called, since each copy would be slow to compile.
+};
+
+class Rules {
+ public:
+  Expression text(std::string bytes);
+  Expression characters(Characters characters);
+  Expression sequence(std::vector<Expression> parts);
+  /// With no parts, it matches nothing.
+  Expression choice(std::vector<Expression> parts);
+  Expression repeat(Expression item, int min, int max);
+  Expression repeat(Expression item, int min, int max, Expression separator);
+  Expression members(std::vector<Expression> parts, std::vector<bool> is_optional,
+                     Expression separator);
+  Expression both(Expression first, Expression second);
+  Expression except(Expression wanted, Expression unwanted);
+  /// A reference to a new rule, whose body may come later.
+  Expression declare(Rule rule);
+
+  [[nodiscard]] const Node& operator[](Expression expression) const { return nodes_[expression]; }
+  [[nodiscard]] Rule& rule_of(Expression reference) { return rules_[nodes_[reference].rule]; }
+  [[nodiscard]] const std::vector<Rule>& all() const { return rules_; }
+
+  /// Counts work, in steps of some nanoseconds, and refuses a grammar that takes too much.
+  void spend(size_t steps);
+
+ private:
+  Expression add(Node node);
+
+  std::vector<Node> nodes_;
+  std::vector<Rule> rules_;
+  size_t steps_ = 0;
+};
+
+}  // namespace cria::grammar

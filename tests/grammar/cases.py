@@ -1,0 +1,110 @@
+"""Constraints whose outputs test_outputs.py validates."""
+
+
+def record(required=None, **properties):
+    names = list(properties) if required is None else required
+    return {"type": "object", "properties": properties, "required": names}
+
+
+def array(items, **keywords):
+    return {"type": "array", "items": items, **keywords}
+
+
+def string(**keywords):
+    return {"type": "string", **keywords}
+
+
+def ref(name):
+    return {"$ref": f"#/$defs/{name}"}
+
+
+INTEGER, NUMBER, BOOLEAN, NULL = ({"type": t} for t in ("integer", "number", "boolean", "null"))
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+
+SCHEMAS = {
+    "any": {},
+    "true": True,
+    "any object": {"type": "object"},
+    "flat": record(name=string(), age=INTEGER, height=NUMBER, alive=BOOLEAN, spouse=NULL),
+    "nested": record(a=record(b=record(c=array(record(d=BOOLEAN))))),
+    "all optional": record([], a=INTEGER, ab=BOOLEAN, abc=NULL, b=string(maxLength=3)),
+    "some optional": record(["b", "d"], a=NULL, b=NULL, c=NULL, d=NULL, e=NULL),
+    "required but undeclared": {"required": ["x"], "additionalProperties": BOOLEAN},
+    "forbidden property": record([], never=False, fine=True),
+    "enum": {"enum": ["red", "green", 1, 2.5, None, True, [1, {"a": []}]]},
+    "enum with escapes": {"enum": ['a"b', "back\\slash", "line\nbreak\t", "\x00\x1f\x7f", ""]},
+    "enum narrowed by type": {"type": "integer", "enum": ["1", 2, 3.5, True]},
+    "const": record(version={"const": {"major": 1, "tags": ["x", None]}}),
+    "non-ASCII": record(**{"größe": {"enum": ["klein", "groß"]}, "名前": {"const": "猫 🐈"}}),
+    "odd keys": record(**{'q"uote': NULL, "a/b~c": NULL, "": NULL, "new\nline": NULL}),
+    "type list": array({"type": ["integer", "null", "string"], "minimum": 3, "maxLength": 2}),
+    "counted array": array(BOOLEAN, minItems=2, maxItems=5),
+    "matrix": array(array({"enum": [0, 1]}, minItems=2, maxItems=2), minItems=1),
+    "tuple": array(False, prefixItems=[INTEGER, string(maxLength=4), NULL], minItems=2),
+    "tuple with rest": array(NULL, prefixItems=[BOOLEAN], minItems=3, maxItems=4),
+    "old tuple": array([BOOLEAN, NULL], additionalItems=INTEGER) | {"$schema": DRAFT_7},
+    "map": {"propertyNames": {"pattern": "^[a-c]{1,2}$"}, "additionalProperties": BOOLEAN},
+    "lengths": record(a=string(minLength=2, maxLength=3), b=string(minLength=6, maxLength=9)),
+    "minimum length": string(minLength=7),
+    "pattern": record(zip=string(pattern=r"^\d{5}(-\d{4})?$"), has=string(pattern=r"a\d")),
+    "pattern with escapes": string(pattern=r'^["\\\n\x01é]{2,8}$'),
+    "pattern with lengths": record(
+        a=string(pattern="^[a-z]+$", minLength=3, maxLength=7),
+        b=string(pattern="^(ab|c)+x?$", minLength=4, maxLength=6),
+    ),
+    "lookahead": string(pattern=r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$"),
+    "times": record(**{f: string(format=f) for f in ("date", "time", "date-time", "duration")}),
+    "addresses": record(**{f: string(format=f) for f in ("ipv4", "ipv6", "uuid", "hostname")}),
+    "contacts": record(
+        site=string(format="uri", minLength=1, maxLength=2083), mail=string(format="email")
+    ),
+    "integer bounds": array({"type": "integer", "exclusiveMinimum": -12, "maximum": 105.5}),
+    "number bounds": record(
+        p={"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1},
+        t={"type": "number", "minimum": -273.15, "maximum": -0.05},
+    ),
+    "ref": record(a=ref("Point"), b=array(ref("Point"))) | {"$defs": {"Point": record(x=INTEGER)}},
+    "ref with siblings": ref("n") | {"maximum": 7, "$defs": {"n": INTEGER | {"minimum": 5}}},
+    "tree": record(["leaf"], leaf=BOOLEAN, children=array({"$ref": "#"}, maxItems=2)),
+    "linked list": ref("Node") | {"$defs": {"Node": record(next={"anyOf": [ref("Node"), NULL]})}},
+    "anyOf with siblings": record([], a=NULL, b=NULL)
+    | {"anyOf": [{"required": ["a"]}, {"required": ["b"]}]},
+    "allOf": {"allOf": [record(a=INTEGER | {"minimum": 1}), record(a={"maximum": 3}, b=NULL)]},
+    "oneOf by type": {"oneOf": [INTEGER, string(maxLength=1), array(NULL), {"const": 0.5}]},
+    "oneOf by tag": {
+        "oneOf": [ref("Cat"), ref("Dog")],
+        "discriminator": {"propertyName": "kind"},
+        "$defs": {
+            "Cat": record([], kind={"const": "cat", "default": "cat"}, lives=INTEGER),
+            "Dog": record([], kind={"enum": ["dog", "wolf"], "title": "Kind"}, good=BOOLEAN),
+        },
+    },
+}
+
+REGEXES = [
+    r"(yes|no)",
+    r"^\(\d{3}\) \d{3}-\d{4}$",
+    r"[a-z]{2,12}@[a-z]{2,12}\.(com|org)",
+    r"(?:[A-Z][a-z]{0,3} ){1,3}\w\.",
+    r"[^\n]{5,9}\n",
+    r".{0,7}x",
+    r"[α-ω]{2}[一-龥][😀-🙏]é?",
+    r"\D\W\S[^\d\s][\]\-^]",
+    r"(a*)*b(|c)(?P<name>d+?){2,}",
+    r"(?=.*\d)(?!.*aa)[a1]{3,6}",
+]
+
+SQL_TABLE = "CREATE TABLE people (name TEXT, age INTEGER, city TEXT)"
+SQL = r"""# A small SELECT
+root      ::= "SELECT " columns " FROM people" where? order? limit? ";"
+columns   ::= "*" | "COUNT(*)" | column (", " column)*
+column    ::= "name" | "age" | "city"
+where     ::= " WHERE " condition
+condition ::= term ((" AND " | " OR ") term)*
+term      ::= column " " operator " " value |
+              "(" condition ")"
+operator  ::= "=" | "<>" | "<" | ">=" | "LIKE"
+value     ::= [0-9]{1,3} | "'" [^'\x00]* "'"  # SQLite ends a statement at NUL
+order     ::= " ORDER BY " column " DESC"?
+limit     ::= " LIMIT " [1-9] [0-9]?
+"""
