@@ -12,6 +12,7 @@ namespace {
 constexpr size_t kMaxAutomata = 2048;
 constexpr int kMaxOpenPositions = 512;
 constexpr int kLongestUncounted = 4;
+constexpr size_t kMaxCountedClasses = 64;  // each has a mask for every length of token
 
 /// Chooses between copying and calling. The matcher must try one by one the tokens that run past
 /// the end of a call, so a copy is faster to match, while a call is faster to compile.
@@ -146,6 +147,7 @@ class Builder {
         if (position.is_final || edge.kind != Edge::Kind::bytes || edge.target == 0) return -1;
       }
     }
+    if (characters_.size() == kMaxCountedClasses && !characters_.contains(character)) return -1;
     const auto [found, is_new] = characters_.try_emplace(character);
     if (is_new) {
       found->second = add("", -1);

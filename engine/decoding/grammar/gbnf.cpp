@@ -9,6 +9,36 @@
 namespace cria::grammar {
 namespace {
 
+/// An expression's alternatives: those that end in the rule itself, less that end, and the others.
+struct TailRecursion {
+  std::vector<Expression> before_self;
+  std::vector<Expression> without_self;
+};
+
+TailRecursion split_tail(Rules& rules, Expression expression, Expression self) {
+  if (expression == self) return {.before_self = {rules.text("")}};
+  const Node node = rules[expression];  // a copy, since nodes move as more are added
+  TailRecursion split;
+  if (node.kind == Node::Kind::sequence && !node.parts.empty()) {
+    split = split_tail(rules, node.parts.back(), self);
+    for (std::vector<Expression>* endings : {&split.before_self, &split.without_self}) {
+      if (split.before_self.empty() || endings->empty()) continue;
+      std::vector<Expression> parts = node.parts;
+      parts.back() = rules.choice(*endings);
+      *endings = {rules.sequence(std::move(parts))};
+    }
+  } else if (node.kind == Node::Kind::choice ||
+             (node.kind == Node::Kind::repeat && node.min == 0 && node.max == 1)) {
+    if (node.kind == Node::Kind::repeat) split.without_self.push_back(rules.text(""));
+    for (const Expression part : node.parts) {
+      const auto [before, without] = split_tail(rules, part, self);
+      split.before_self.insert(split.before_self.end(), before.begin(), before.end());
+      split.without_self.insert(split.without_self.end(), without.begin(), without.end());
+    }
+  }
+  return split.before_self.empty() ? TailRecursion{.without_self = {expression}} : split;
+}
+
 class GbnfReader final : Scanner {
  public:
   GbnfReader(Rules& rules, std::string_view text) : Scanner(text), rules_(rules) {}
@@ -20,8 +50,14 @@ class GbnfReader final : Scanner {
       if (name.empty() || !take("::=")) fail("expected a rule, such as: name ::= \"text\"");
       const Expression reference = refer_to(name);
       if (rules_.rule_of(reference).body >= 0) fail(describe(name) + " is defined twice");
-      const Expression body = read_choice(0);
+      // A loop is far faster to match than a rule such as: space ::= " " space?
+      const auto [loop, ending] = split_tail(rules_, read_choice(0), reference);
       if (sees(")")) fail("a \")\" closes nothing");
+      if (ending.empty()) refuse("{} never ends", describe(name));
+      Expression body = rules_.choice(ending);
+      if (!loop.empty()) {
+        body = rules_.sequence({rules_.repeat(rules_.choice(loop), 0, kUnbounded), body});
+      }
       rules_.rule_of(reference).body = body;
     }
     if (!names_.contains("root")) refuse("there is no rule \"root\" to start from");
