@@ -111,24 +111,30 @@ TEST(Json, ReadsEveryKey) {
   using ::testing::ElementsAre;
   using ::testing::FieldsAre;
   EXPECT_EQ(id, R"({"a":1})");
-  EXPECT_THAT(request,
-              FieldsAre(::testing::VariantWith<std::vector<Token>>(ElementsAre(4, 5)), 9, 2,
-                        ElementsAre("x"), true,
-                        FieldsAre(0.1, 3, 0.2, 0.3, true, 1.4, 0.5, 0.6, 7,
-                                  ElementsAre(std::pair<const Token, double>(8, -1)), UINT64_MAX),
-                        4, 0, true, ::testing::IsEmpty(), "", 5, 1.5, EarlyStopping::never,
-                        R"({"b": 1, "a": 2})", "r", "g"));
+  EXPECT_THAT(std::get<std::vector<Token>>(request.prompt), ElementsAre(4, 5));
+  EXPECT_THAT(std::tie(request.max_tokens, request.min_tokens, request.stop, request.ignore_eos,
+                       request.n, request.logprobs, request.echo),
+              FieldsAre(9, 2, ElementsAre("x"), true, 4, 0, true));
+  EXPECT_THAT(request.sampling,
+              FieldsAre(0.1, 3, 0.2, 0.3, true, 1.4, 0.5, 0.6, 7,
+                        ElementsAre(std::pair<const Token, double>(8, -1)), UINT64_MAX));
+  EXPECT_THAT(std::tie(request.num_beams, request.length_penalty, request.early_stopping,
+                       request.json_schema, request.regex, request.grammar),
+              FieldsAre(5, 1.5, EarlyStopping::never, R"({"b": 1, "a": 2})", "r", "g"));
 }
 
 TEST(Json, ReadsEveryEngineOption) {
-  using ::testing::_;
+  const EngineOptions read = json::parse_options(
+      R"({"device": "cpu", "dtype": "f16", "max_batch": 1, "max_context": 2, "kv_tokens": 3,
+          "memory_budget": 5000000000, "prefix_cache": false, "max_step_tokens": 4, "max_queue": 5,
+          "threads": 6, "reproducible": true, "draft": "lookup", "draft_tokens": 7,
+          "cache_share": 0.5})");
   EXPECT_THAT(
-      json::parse_options(R"({"device": "cpu", "dtype": "f16", "max_batch": 1, "max_context": 2,
-      "kv_tokens": 3, "memory_budget": 5000000000, "prefix_cache": false, "max_step_tokens": 4,
-      "max_queue": 5, "threads": 6, "reproducible": true, "draft": "lookup", "draft_tokens": 7,
-      "cache_share": 0.5})"),
-      ::testing::FieldsAre("cpu", "f16", 1, 2, 3, 5'000'000'000U, false, 4, 5, 6, true, _, _, _,
-                           "lookup", 7, 0.5));
+      std::tie(read.device, read.dtype, read.max_batch, read.max_context, read.kv_tokens,
+               read.memory_budget, read.prefix_cache, read.max_step_tokens, read.max_queue,
+               read.threads, read.reproducible, read.draft, read.draft_tokens, read.cache_share),
+      ::testing::FieldsAre("cpu", "f16", 1, 2, 3, 5'000'000'000U, false, 4, 5, 6, true, "lookup", 7,
+                           0.5));
   EXPECT_THAT([] { json::parse_options(R"({"thread": 1})"); },
               fails_with(ErrorCode::invalid_option, R"(unknown key "thread")"));
 }
