@@ -93,7 +93,7 @@ void expect_parity(Engine& engine, const std::string& file, const Tolerance& tol
   EXPECT_LT(total / scored, tolerance.mean_logprob);
 }
 
-/// All searches run in one batch. One may differ only where noise moved transformers' own.
+/// All searches run in one batch. A few may differ, if transformers met a near tie in them.
 void expect_beam_parity(Engine& engine, const std::string& file, const Tolerance& tolerance) {
   const Json cases = Json::parse(read_file(parity_data() / file))["cases"];
   std::vector<Request> requests;
@@ -106,7 +106,8 @@ void expect_beam_parity(Engine& engine, const std::string& file, const Tolerance
     SCOPED_TRACE(cases[i]["request"].dump());
     Json sequences;
     for (const Choice& choice : results[i].choices) sequences.push_back(choice.tokens);
-    if (sequences != cases[i]["sequences"] && cases[i]["near_tie"].get<bool>()) {
+    if (sequences != cases[i]["sequences"] &&
+        cases[i]["margin"].get<double>() < tolerance.near_tie) {
       std::cout << "a near tie: " << sequences << " for " << cases[i] << '\n';
       continue;
     }
@@ -121,6 +122,7 @@ void expect_beam_parity(Engine& engine, const std::string& file, const Tolerance
   }
   std::cout << equal << " of " << cases.size() << " searches are equal; " << ended_early
             << " of their sequences end early\n";
+  EXPECT_GE(equal, 0.9 * static_cast<double>(cases.size()));
   EXPECT_GT(ended_early, 10);
 }
 
@@ -134,7 +136,7 @@ class Parity : public DeviceTest {
 
   static void expect_tiny_beam_parity(const std::string& name) {
     Engine engine(parity_data() / name, {.device = GetParam(), .kv_tokens = 2048});
-    expect_beam_parity(engine, name + "_beams.json", {.mean_logprob = 0.005});
+    expect_beam_parity(engine, name + "_beams.json", {.mean_logprob = 0.005, .near_tie = 0.01});
   }
 
   static void expect_real_parity(std::string_view model, const std::string& file,

@@ -82,7 +82,7 @@ TEST_P(Beams, LogprobsAndScoresAreThoseOfScoringTheSequences) {
 
 TEST_P(Beams, GiveTheSameBitsAmongOtherRequestsAndAfterPreemption) {
   const std::vector<Request> requests = {nucleus("An older request", 40, 1),
-                                         beams("First search", 3, 22), matching("[a-f]{20}"),
+                                         beams("First search", 3, 21), matching("[a-f]{20}"),
                                          beams("The second search", 2, 22)};
   Engine roomy = open({.reproducible = true});
   Engine tight = open({.kv_tokens = 8 * kPageTokens, .max_step_tokens = 64, .reproducible = true});

@@ -1,6 +1,7 @@
 """Records transformers' beam search, in float32, for the tests. Needs torch and transformers.
 
-A case is marked `near_tie` if small noise on the logits changes its sequences.
+A case's `margin` is its closest call: the least lead, in any step, of the last beam kept over the
+first one dropped.
 """
 
 import torch
@@ -22,24 +23,36 @@ SEARCHES = [
     {**EARLY, "early_stopping": "never", "length_penalty": 0.5},
     {**EARLY, "min_tokens": 6},
 ]
-# The source, prompts, most new tokens, bias on the end token, and noise.
+# The source, prompts, most new tokens, and the bias on the end token.
 MODELS = {
-    "tiny_llama": (HERE / "tiny_llama", ["Once upon a time,", "Sixteen bytes..."], 20, 3.5, 0.002),
-    "tiny_gpt2": (HERE / "tiny_gpt2", ["Hi"], 20, 3.5, 0.002),
+    "tiny_llama": (HERE / "tiny_llama", ["Once upon a time,", "Sixteen bytes..."], 20, 3.5),
+    "tiny_gpt2": (HERE / "tiny_gpt2", ["Hi"], 20, 3.5),
     "gpt2": (
         "openai-community/gpt2",
         ["I enjoy walking with my cute dog", "Thank you for reading."],
         24,
         5.0,
-        0.005,
     ),
 }
 
 
-def search(model, prompt_ids, request, noise=0.0):
-    """The sequences, cut after their end tokens, and their scores."""
+def search(model, prompt_ids, request):
+    """The sequences, cut after their end tokens, their scores, and the margin."""
     eos = model.generation_config.eos_token_id
     same_names = ["length_penalty", "early_stopping", "no_repeat_ngram_size", "repetition_penalty"]
+    margins = []
+
+    def note_margin(**arguments):
+        found = type(model)._get_top_k_continuations(model, **arguments)
+        sums, tokens = found[0][0], found[1][0, :, arguments["cur_len"]]
+        width = request["num_beams"]
+        # One cut decides which may finish, and another which go on.
+        for ranked in (sums, sums[tokens != eos]):
+            if len(ranked) > width:
+                margins.append((ranked[width - 1] - ranked[width]).item())
+        return found
+
+    model._get_top_k_continuations = note_margin
     output = model.generate(
         torch.tensor([prompt_ids]),
         attention_mask=torch.ones(1, len(prompt_ids), dtype=torch.long),
@@ -49,7 +62,6 @@ def search(model, prompt_ids, request, noise=0.0):
         max_new_tokens=request["max_tokens"],
         min_new_tokens=request.get("min_tokens"),
         sequence_bias=[[[int(t)], b] for t, b in request.get("logit_bias", {}).items()] or None,
-        logits_processor=[lambda _, scores: scores + noise * torch.randn_like(scores)],
         pad_token_id=eos,
         output_scores=True,
         return_dict_in_generate=True,
@@ -57,11 +69,10 @@ def search(model, prompt_ids, request, noise=0.0):
     )
     sequences = [row[len(prompt_ids) :] for row in output.sequences.tolist()]
     cut = [row[: row.index(eos) + 1] if eos in row else row for row in sequences]
-    return cut, output.sequences_scores.tolist()
+    return cut, output.sequences_scores.tolist(), min(margins)
 
 
-def record(source, prompts, max_tokens, eos_bias, noise):
-    torch.manual_seed(0)
+def record(source, prompts, max_tokens, eos_bias):
     model = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(source)
     for prompt in prompts:
@@ -70,14 +81,12 @@ def record(source, prompts, max_tokens, eos_bias, noise):
             request = {"prompt": prompt_ids, "max_tokens": max_tokens, **options}
             if request.pop("eos_bias", None):
                 request["logit_bias"] = {str(model.generation_config.eos_token_id): eos_bias}
-            sequences, scores = search(model, prompt_ids, request)
+            sequences, scores, margin = search(model, prompt_ids, request)
             yield {
                 "request": request,
                 "sequences": sequences,
                 "scores": [float(f"{score:.6g}") for score in scores],
-                "near_tie": any(
-                    search(model, prompt_ids, request, noise)[0] != sequences for _ in range(2)
-                ),
+                "margin": round(margin, 5),
             }
 
 
