@@ -63,7 +63,6 @@ add_library(cria SHARED $<TARGET_OBJECTS:cria_core>)
 add_library(cria::cria ALIAS cria)
 target_link_libraries(cria PUBLIC cria_headers PRIVATE cria_core)
 
-
 if(CRIA_HAS_CUDA)
   # The parts that the tests and the benchmark use directly.
   add_library(cria_cuda_resources STATIC backend/cuda/resources.cpp backend/cuda/step_packer.cpp)
@@ -96,7 +95,8 @@ set_target_properties(${shared_targets} PROPERTIES VERSION ${PROJECT_VERSION} SO
 if(CRIA_HAS_CUDA)
   list(APPEND shared_targets cria_cuda cria_cuda_probe)
 endif()
-set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+configure_file(${PROJECT_SOURCE_DIR}/cmake/exports.map.in ${exports} @ONLY)
 foreach(target IN LISTS shared_targets)
   target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})

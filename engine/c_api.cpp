@@ -126,6 +126,11 @@ char* cria_stream_next(cria_stream* stream, char** error) {
   });
 }
 
+int cria_stream_wait(cria_stream* stream, int milliseconds) {
+  return stream == nullptr || stream->stream.wait_for(std::chrono::milliseconds(milliseconds)) ? 1
+                                                                                               : 0;
+}
+
 char* cria_stream_result(cria_stream* stream, char** error) {
   std::string id;
   return guarded(error, id, [&] {

@@ -1,13 +1,15 @@
 include(GoogleTest)
 
-# cria_add_tests(NAME SOURCES ... LIBRARIES ...) builds one test program and registers its tests.
+# cria_add_tests(NAME SOURCES ... HEAVY ... LIBRARIES ...) builds one test program and registers its
+# tests. HEAVY sources are those whose own loops take seconds.
 function(cria_add_tests name)
-  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
-  add_executable(${name} ${arg_SOURCES})
+  cmake_parse_arguments(arg "" "" "SOURCES;HEAVY;LIBRARIES" ${ARGN})
+  add_executable(${name} ${arg_SOURCES} ${arg_HEAVY})
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   target_compile_definitions(${name} PRIVATE CRIA_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
   # Optimising assertions costs more build time than it saves in running them.
-  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  set_source_files_properties(${arg_HEAVY} PROPERTIES COMPILE_OPTIONS -O1)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 endfunction()
 

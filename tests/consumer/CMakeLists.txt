@@ -2,9 +2,9 @@
 cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES C CXX)
 
-if(CRIA_GIT_URL)
+if(FETCHCONTENT_SOURCE_DIR_CRIA)
   include(FetchContent)
-  FetchContent_Declare(cria GIT_REPOSITORY ${CRIA_GIT_URL} GIT_TAG ${CRIA_GIT_TAG})
+  FetchContent_Declare(cria GIT_REPOSITORY ${FETCHCONTENT_SOURCE_DIR_CRIA})
   FetchContent_MakeAvailable(cria)
 else()
   find_package(cria 0.1 REQUIRED)

@@ -53,6 +53,7 @@ TEST_F(CApi, GivesWhatTheCppApiGives) {
 
 TEST_F(CApi, AStreamIsReadToItsEnd) {
   cria_stream* stream = cria_submit(engine.get(), kRequest, nullptr);
+  EXPECT_EQ(cria_stream_wait(stream, INT32_MAX), 1);
   std::vector<Json> deltas;
   while (char* delta = cria_stream_next(stream, &error)) deltas.push_back(take(delta));
   EXPECT_EQ(error, nullptr);

@@ -97,6 +97,30 @@ TEST_P(Loading, ABudgetIsCheckedBeforeAnyWeightLoadsAndShrinksADefaultCache) {
               fails_with(ErrorCode::out_of_memory, "memory_budget is"));
 }
 
+TEST_P(Loading, ADraftModelCountsTowardsTheBudgetAndTheProgress) {
+  const ModelInfo alone = Engine(model.save(), {.device = GetParam()}).info();
+  std::vector<uint64_t> loaded;
+  const EngineOptions options{
+      .device = GetParam(),
+      .memory_budget = 2 * (alone.weight_bytes + alone.working_bytes) + alone.cache_bytes,
+      .on_progress = [&](uint64_t bytes, uint64_t) { loaded.push_back(bytes); },
+      .draft = model.folder.path()};
+  const ModelInfo both = Engine(model.folder.path(), options).info();
+  EXPECT_EQ(both.weight_bytes, 2 * alone.weight_bytes);
+  EXPECT_LE(both.weight_bytes + both.working_bytes + both.cache_bytes, options.memory_budget);
+  EXPECT_TRUE(std::ranges::is_sorted(loaded));
+  EXPECT_EQ(loaded.back(), both.weight_bytes);
+}
+
+TEST_P(Loading, ACacheShareLiftsTheDefaultCapOnAGpuAlone) {
+  model.config.max_context = 8192;
+  const int modest = Engine(model.save(), {.device = GetParam(), .max_batch = 9}).info().kv_tokens;
+  const Engine engine(model.folder.path(),
+                      {.device = GetParam(), .max_batch = 9, .cache_share = 0.8});
+  EXPECT_EQ(modest, 65536);
+  EXPECT_EQ(engine.info().kv_tokens, on_cuda() ? 9 * 8192 : modest);
+}
+
 CRIA_ON_BOTH_DEVICES(Loading);
 
 class Memory : public ::testing::Test {

@@ -38,6 +38,31 @@ class Generate(unittest.TestCase):
         self.assertEqual(result["id"], 'a"b')
         self.assertEqual(cria("generate", *flags).stdout, choice["text"] + "\n")
 
+    def test_beam_flags_give_what_transformers_does(self):
+        cases = json.loads(MODEL.with_name("tiny_llama_beams.json").read_text())["cases"]
+        case = next(case for case in cases if case["request"].get("length_penalty") == 0.5)
+        flags = ["--num-beams=4", "--n=4", "--length-penalty=0.5", "--early-stopping=never"]
+        flags += ["--max-tokens=20", "--logit-bias", json.dumps(case["request"]["logit_bias"])]
+        [result] = results(cria("generate", "--json", *flags, EXPECTED["prompt"]))
+        self.assertEqual([choice["tokens"] for choice in result["choices"]], case["sequences"])
+        self.assertAlmostEqual(result["choices"][0]["score"], case["scores"][0], delta=0.01)
+
+    def test_a_draft_changes_nothing(self):
+        flags = ["--json", "--seed=1", "--max-tokens=24", "--logprobs=0", "la la la"]
+        for draft in ["lookup", MODEL]:
+            drafted = cria("generate", "--draft", draft, "--draft-tokens=3", *flags)
+            self.assertEqual(results(drafted), results(cria("generate", *flags)))
+
+    def test_a_constraint_file_may_be_saved_on_windows(self):
+        for flag, text, output in [
+            ("--regex-file", "é{3}", "ééé"),
+            ("--grammar-file", 'root ::= "a" rest\nrest ::= "b"', "ab"),
+            ("--json-schema-file", '{\n"const": 7\n}', "7"),
+        ]:
+            with tempfile.NamedTemporaryFile("w", encoding="utf-8-sig", newline="\r\n") as file:
+                print(text, file=file, flush=True)
+                self.assertEqual(cria("generate", flag, file.name, "Go").stdout, output + "\n")
+
     def test_flags_are_the_json_keys_with_dashes(self):
         request = {
             "max_tokens": 30,
@@ -238,6 +263,16 @@ class Bench(unittest.TestCase):
         for row in rows:
             self.assertTrue(0 < row["ratio_min"] <= row["ratio"] <= row["ratio_max"])
             self.assertEqual(row["nucleus"]["bytes_to_host_per_token"], 0)
+
+    def test_compares_drafts_and_constraints_with_plain_decoding(self):
+        flags = ["-m", MODEL, "--tokens", 8]
+        rows = self.report(*flags, "--draft", MODEL, "--draft-tokens", 3)
+        self.assertEqual([row["load"] for row in rows[::2]], ["copy", "prose", "noise"])
+        for row in rows:
+            self.assertTrue(0 < row["accepted_tokens"] == row["drafted_tokens"])
+        for row in self.report(*flags, "--constraints"):
+            self.assertEqual(row["generated_tokens"], 2 * 8 * row["batch"])
+            self.assertGreater(row["ratio"], 0)
 
     def test_times_the_scheduler_alone(self):
         for row in self.report("--scheduler", "--tokens", 8):

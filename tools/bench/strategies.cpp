@@ -11,6 +11,7 @@ namespace cria::bench {
 namespace {
 
 using Json = nlohmann::ordered_json;
+using Prompt = decltype(Request::prompt);
 
 constexpr std::string_view kPassage =
     "The mill stood where the river left the woods. Its wheel had not turned for forty years, but "
@@ -35,7 +36,7 @@ struct Side {
   Request request;
 };
 
-/// From when every request has its first token until the last has ended, on the engine's thread.
+/// The whole batch's, from when every request has its first token until the last has ended.
 double tokens_per_second(const Side& side, int batch, int repeat) {
   std::vector<Stream> streams;
   streams.reserve(batch);
@@ -89,7 +90,7 @@ Json compare(const Settings& settings, const char* load, int batch, const Side& 
           {"accepted_tokens", accepted}};
 }
 
-Request request_for(const Settings& settings, const std::string& prompt, double temperature,
+Request request_for(const Settings& settings, const Prompt& prompt, double temperature,
                     double top_p) {
   return {.prompt = prompt,
           .max_tokens = settings.tokens,
@@ -148,17 +149,19 @@ void measure_drafts(const Settings& settings) {
   const std::unique_ptr<Runtime> plain = open_for_prose(plain_settings, model);
   const std::unique_ptr<Runtime> drafting = open_for_prose(settings, model);
 
-  const auto load = [&](const char* name, const std::string& prompt, double temperature,
-                        double top_p) {
+  const auto load = [&](const char* name, const Prompt& prompt, double temperature, double top_p) {
     const Request request = request_for(settings, prompt, temperature, top_p);
     return Load{name, {*plain, request}, {*drafting, request}};
   };
   const std::string opening(kPassage.substr(0, kPassage.find('.') + 1));
-  report(
-      settings, "drafts from " + settings.engine.draft,
-      {load("copy", fmt::format("Text:\n{}\n\nThe same text again:\n{}", kPassage, opening), 0, 1),
-       load("prose", opening, settings.temperature, settings.top_p),
-       load("noise", opening, 1.5, 1)});
+  std::vector<Token> copy = plain->tokenizer().tokenize(
+      fmt::format("Text:\n{}\n\nThe same text again:\n{}", kPassage, opening));
+  // A short context gets the prompt's end.
+  const int room = std::max(1, plain->info().max_context - settings.tokens);
+  copy.erase(copy.begin(), copy.end() - std::min<ptrdiff_t>(room, std::ssize(copy)));
+  report(settings, "drafts from " + settings.engine.draft,
+         {load("copy", copy, 0, 1), load("prose", opening, settings.temperature, settings.top_p),
+          load("noise", opening, 1.5, 1)});
 }
 
 void measure_constraints(const Settings& settings) {

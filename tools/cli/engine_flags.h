@@ -48,7 +48,7 @@ inline void add_engine_flags(CLI::App& command, EngineOptions& options) {
   add("--max-context", options.max_context,
       "The most tokens in a sequence; 0 is the model's limit");
   add("--kv-tokens", options.kv_tokens, "Tokens of cache; 0 is up to 64k and half the free memory");
-  add("--cache-share", options.cache_share, "Instead, this share of a GPU's free memory");
+  add("--cache-share", options.cache_share, "Or give the cache this share of a GPU's free memory");
   add("--max-step-tokens", options.max_step_tokens,
       "The most tokens in a pass; 0 suits the device");
   command
@@ -56,7 +56,8 @@ inline void add_engine_flags(CLI::App& command, EngineOptions& options) {
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->type_name("SIZE")
       ->group("Engine");
-  add("--threads", options.threads, "CPU threads; 0 is one a core")->check(CLI::Range(0, 1024));
+  add("--threads", options.threads, "CPU threads; 0 is one a core")
+      ->check(CLI::Range(0, 1024).description(""));
   command
       .add_flag_callback(
           "--no-prefix-cache", [&] { options.prefix_cache = false; }, "Compute every prompt afresh")

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Packages a build, then uses cria as other projects do: check_package.sh BUILD
-# FetchContent takes the last commit, not the working tree.
+
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 build=$1
@@ -43,7 +43,7 @@ depends=$(dpkg-deb --field "$scratch"/packages/cria_*.deb Depends)
 needs=$(grep -oE 'libedit|libsentencepiece|cuda|cublas' <<<"$depends" | xargs)
 expect "the .deb's needs" "$needs" "libedit libsentencepiece"
 
-readonly public='^(cria_|cria::(Engine|Stream|Tokenizer|to_string|json|hub)\b|.* for cria::Error$)'
+readonly public='^(cria_|CRIA_|cria::(Engine|Stream|Tokenizer|to_string|json|hub)\b|.* for cria::Error@)'
 exported=$(find "$scratch/installed" -type f -name 'libcria*.so*' -exec nm -DCj --defined-only {} \;)
 expect "internal symbols are hidden" "$(grep -Ev "$public" <<<"$exported" || true)" ""
 if [[ -f $build/bin/libcria_cuda.so ]]; then
@@ -52,6 +52,9 @@ if [[ -f $build/bin/libcria_cuda.so ]]; then
 fi
 
 consume find_package -DCMAKE_PREFIX_PATH="$scratch/installed"
-# Unoptimised and without CUDA, since this builds the whole library again.
-consume FetchContent -DCRIA_GIT_URL="file://$PWD" -DCRIA_GIT_TAG="$(git rev-parse HEAD)" \
-  -DCRIA_CUDA=OFF -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG=-O0
+# This builds the library again, from the same paths and with the same flags, so that a compiler
+# cache has most of it.
+setting() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"; }
+consume FetchContent -DFETCHCONTENT_SOURCE_DIR_CRIA="$PWD" -DCRIA_CUDA=OFF \
+  -DFETCHCONTENT_SOURCE_DIR_XGRAMMAR="$(realpath "$build/_deps/xgrammar-src")" \
+  -DCMAKE_BUILD_TYPE="$(setting CMAKE_BUILD_TYPE)" -DCRIA_WERROR="$(setting CRIA_WERROR)"

@@ -50,6 +50,9 @@ CRIA_API char* cria_generate(cria_engine* engine, const char* request, cria_delt
 CRIA_API cria_stream* cria_submit(cria_engine* engine, const char* request, char** error);
 /* Waits for the next part. At the end it returns NULL with no error. */
 CRIA_API char* cria_stream_next(cria_stream* stream, char** error);
+/* Waits at most this long until cria_stream_next would not wait; returns 1 if it would not, else 0.
+ */
+CRIA_API int cria_stream_wait(cria_stream* stream, int milliseconds);
 /* Waits for the end, and returns the whole result. */
 CRIA_API char* cria_stream_result(cria_stream* stream, char** error);
 /* Returns at once, even while another thread is waiting on the stream. Takes NULL. */

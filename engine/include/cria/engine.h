@@ -26,7 +26,8 @@ class Runtime;
 using DeltaCallback = std::function<bool(const Delta&)>;
 
 /// One model on one device. Any thread may call any method; concurrent requests are batched.
-/// Every failure is an `Error`.
+/// Every failure is an `Error`. Requests are copied, so none has to outlive the call that takes it.
+/// An engine that has been moved from may only be assigned to or destroyed.
 class CRIA_API Engine {
  public:
   /// Loads the Hugging Face checkpoint in `folder`.
@@ -53,6 +54,7 @@ class CRIA_API Engine {
   /// A diagnostic: it is the one call that copies logits to the host.
   Explanation explain(const Request& request, int count = 20);
 
+  /// Lasts as long as the engine, as `info()` does; a copy may outlive it.
   [[nodiscard]] const Tokenizer& tokenizer() const;
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text) const;
   [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;

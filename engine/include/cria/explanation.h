@@ -8,7 +8,8 @@
 namespace cria {
 
 /// What can remove a token, in the order applied. `ban` is a bias of minus infinity, the n-gram
-/// ban, `min_tokens`, or an id that the tokenizer lacks; `greedy` removes all but the leader.
+/// ban, `min_tokens`, a constraint, or an id that the tokenizer lacks; `greedy` removes all but the
+/// leader.
 enum class Filter { ban, greedy, top_k, top_p, min_p };
 
 /// What a request's options do to the distribution of its first token.

@@ -16,6 +16,7 @@ class Channel;
 
 /// The output of one submitted request, as a range of `Delta`. Dropping it cancels the request.
 /// One thread reads it at a time; any thread may cancel it. It may outlive its engine.
+/// One that has been moved from may only be cancelled, assigned to or destroyed.
 class CRIA_API Stream {
  public:
   class Iterator {
@@ -38,7 +39,7 @@ class CRIA_API Stream {
     std::optional<Delta> delta_;
   };
 
-  /// Streams come from `Engine::submit`.
+  /// Internal: streams come from `Engine::submit`.
   explicit Stream(std::shared_ptr<Channel> channel);
   Stream(Stream&& other) noexcept;
   Stream& operator=(Stream&& other) noexcept;

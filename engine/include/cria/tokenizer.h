@@ -45,7 +45,8 @@ class CRIA_API Tokenizer {
   [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
 
   /// The bytes that `token` adds to a text, which may be part of a character. Empty for a special
-  /// token, and for an id that the tokenizer lacks.
+  /// token, and for an id that the tokenizer lacks. The view lasts as long as any copy of the
+  /// tokenizer.
   [[nodiscard]] std::string_view token_bytes(Token token) const;
 
  private:
