@@ -52,6 +52,12 @@ Capacity wanted_capacity(const ModelConfig& config, const BackendOptions& option
   return capacity;
 }
 
+void resize_cache(Capacity& capacity, const ModelConfig& config, int pages) {
+  capacity.pages = pages;
+  capacity.context = std::min(capacity.context, pages * kPageTokens);
+  capacity.cache_bytes = pages * page_bytes_of(config);
+}
+
 Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendOptions& options,
                       const MemoryBudget& budget) {
   const size_t page_bytes = page_bytes_of(config);
@@ -80,13 +86,13 @@ Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendO
   const double affordable = options.reserved_bytes > 0
                                 ? kDraftCacheShare * std::min(free_left, allowed_left)
                                 : std::min(budget.cache_share * free_left, allowed_left);
-  wanted.pages = static_cast<int>(
-      std::clamp<double>(affordable / static_cast<double>(page_bytes), least_pages, wanted.pages));
-  wanted.context = std::min(wanted.context, wanted.pages * kPageTokens);
+  resize_cache(wanted, config,
+               static_cast<int>(std::clamp<double>(affordable / static_cast<double>(page_bytes),
+                                                   least_pages, wanted.pages)));
   wanted.spare_pages =
       budget.on_demand && !fixed ? static_cast<int>(kSpareBytes / page_bytes) : wanted.pages;
   wanted.weight_bytes = budget.weight_bytes;
-  wanted.cache_bytes = wanted.pages * page_bytes;
+
   wanted.working_bytes = budget.working_bytes;
   return wanted;
 }

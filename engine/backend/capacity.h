@@ -17,6 +17,9 @@ size_t page_bytes_of(const ModelConfig& config);
 Capacity wanted_capacity(const ModelConfig& config, const BackendOptions& options,
                          int default_step_tokens, int default_kv_tokens = kDefaultKvTokens);
 
+/// The context shrinks with the cache.
+void resize_cache(Capacity& capacity, const ModelConfig& config, int pages);
+
 struct MemoryBudget {
   std::string_view memory;  ///< What it is called in a message, such as "GPU memory on cuda:0".
   size_t free_bytes = 0;

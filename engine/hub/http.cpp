@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <exception>
 #include <new>
 #include <utility>
@@ -46,6 +48,17 @@ bool may_pass(CURLcode code, long status) {
   }
 }
 
+/// "https://host:port/". The slash keeps "host.example" and "host@example" from matching it.
+std::string origin_of(const std::string& url) {
+  const std::size_t scheme_end = url.find("://");
+  return url.substr(0, url.find('/', scheme_end == url.npos ? 0 : scheme_end + 3)) + '/';
+}
+
+curl_slist* common_headers() {
+  // Sizes and ranges must count the file's own bytes.
+  return curl_slist_append(nullptr, "Accept-Encoding: identity");
+}
+
 struct Transfer {
   CURL* curl;
   const HttpClient::BodySink* sink;
@@ -73,17 +86,19 @@ std::size_t on_body(char* data, std::size_t /*one*/, std::size_t size, void* con
 
 HttpClient::HttpClient(Settings settings)
     : settings_(std::move(settings)),
-      // Sizes and ranges must count the file's own bytes.
-      headers_(curl_slist_append(nullptr, "Accept-Encoding: identity"), curl_slist_free_all),
+      public_headers_(common_headers(), curl_slist_free_all),
+      endpoint_headers_(common_headers(), curl_slist_free_all),
       curl_(curl_easy_init(), curl_easy_cleanup) {
-  if (!headers_ || !curl_) throw Error(ErrorCode::internal, "libcurl could not be initialised");
+  if (!public_headers_ || !endpoint_headers_ || !curl_)
+    throw Error(ErrorCode::internal, "libcurl could not be initialised");
   if (settings_.token.empty()) return;
   if (settings_.token.find_first_of("\r\n") != std::string::npos) {
     throw Error(ErrorCode::invalid_option,
                 "the Hugging Face token spans several lines; correct HF_TOKEN or the token file");
   }
   const std::string authorization = "Authorization: Bearer " + settings_.token;
-  if (curl_slist_append(headers_.get(), authorization.c_str()) == nullptr) throw std::bad_alloc();
+  if (curl_slist_append(endpoint_headers_.get(), authorization.c_str()) == nullptr)
+    throw std::bad_alloc();
 }
 
 Reply HttpClient::head(const std::string& url) {
@@ -110,6 +125,10 @@ Reply HttpClient::get(const std::string& url, std::uint64_t offset, const BodySi
   return reply;
 }
 
+bool HttpClient::is_at_endpoint(const std::string& url) const {
+  return url.starts_with(origin_of(settings_.endpoint));
+}
+
 std::optional<std::string> HttpClient::header(const char* name) const {
   curl_header* found = nullptr;
   if (curl_easy_header(curl_.get(), name, 0, CURLH_HEADER, -1, &found) != CURLHE_OK) return {};
@@ -128,7 +147,8 @@ void HttpClient::prepare(const std::string& url, std::chrono::seconds timeout) {
   curl_easy_reset(curl);
   set_option(curl, CURLOPT_URL, url.c_str());
   set_option(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-  set_option(curl, CURLOPT_HTTPHEADER, headers_.get());
+  set_option(curl, CURLOPT_HTTPHEADER,
+             (is_at_endpoint(url) ? endpoint_headers_ : public_headers_).get());
   set_option(curl, CURLOPT_USERAGENT, CRIA_USER_AGENT);
   set_option(curl, CURLOPT_CONNECTTIMEOUT, static_cast<long>(timeout.count()));
   set_option(curl, CURLOPT_NOSIGNAL, 1L);  // Signals belong to the host program.
@@ -138,9 +158,20 @@ void HttpClient::prepare(const std::string& url, std::chrono::seconds timeout) {
 Reply HttpClient::perform() {
   const CURLcode code = curl_easy_perform(curl_.get());
   const long status = last_status(curl_.get());
-  return {.status = status,
-          .failure = code == CURLE_OK ? "" : curl_easy_strerror(code),
-          .may_pass = may_pass(code, status)};
+  Reply reply{.status = status,
+              .failure = code == CURLE_OK ? "" : curl_easy_strerror(code),
+              .may_pass = may_pass(code, status)};
+  if (code != CURLE_OK || !reply.may_pass) return reply;
+
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
+  // The Hub's own header is like `"resolvers";r=0;t=55`, with the seconds rounded down.
+  const std::string limit = status == 429 ? header("RateLimit").value_or("") : "";
+  if (const std::size_t at = limit.find("t="); at != limit.npos) {
+    seconds = std::min(std::strtol(&limit[at + 2], nullptr, 10), 1L << 20) + 1;
+  }
+  reply.wait = std::chrono::seconds(std::max<curl_off_t>(seconds, 0));
+  return reply;
 }
 
 std::string url_escape(std::string_view text) {

@@ -16,12 +16,13 @@ namespace cria::hub {
 /// How a request ended.
 struct Reply {
   long status = 0;
-  std::string failure;    ///< Why the transfer broke off; empty if it did not.
-  bool may_pass = false;  ///< Whether the same request might fare better later.
+  std::string failure;           ///< Why the transfer broke off; empty if it did not.
+  bool may_pass = false;         ///< Whether the same request might fare better later.
+  std::chrono::seconds wait{0};  ///< What the server asks for before then.
 };
 
-/// Requests to the Hub over one reused connection. URLs must be the endpoint's, for each request
-/// carries the token; libcurl drops it when a redirect changes the scheme, host or port.
+/// Requests to the Hub over one reused connection. Only the endpoint's URLs get the token; libcurl
+/// drops it when a redirect changes the scheme, host or port.
 class HttpClient {
  public:
   /// Receives a successful body piece by piece. `offset` is the piece's place in the file, and
@@ -35,17 +36,22 @@ class HttpClient {
   /// Asks for the bytes from `offset` on, and follows redirects.
   Reply get(const std::string& url, std::uint64_t offset, const BodySink& sink);
 
+  [[nodiscard]] bool is_at_endpoint(const std::string& url) const;
+
   /// A header of the last reply.
   [[nodiscard]] std::optional<std::string> header(const char* name) const;
   /// Where the last reply redirects to, as an absolute URL.
   [[nodiscard]] std::optional<std::string> redirect() const;
 
  private:
+  using Headers = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
+
   void prepare(const std::string& url, std::chrono::seconds timeout);
   Reply perform();
 
   Settings settings_;
-  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers_;
+  Headers public_headers_;
+  Headers endpoint_headers_;
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_;
 };
 

@@ -14,6 +14,9 @@
 namespace cria::hub {
 namespace {
 
+// Beyond this, silence would look like a hang.
+constexpr std::chrono::seconds kLongestWait(30);
+
 /// Counts failures in a row, and waits twice as long after each.
 class Backoff {
  public:
@@ -21,8 +24,9 @@ class Backoff {
 
   /// False, at once, if another try is pointless or none is left.
   bool wait_after(const Reply& reply) {
-    if (!reply.may_pass || failures_ >= retries_) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(250 << std::min(failures_++, 6)));
+    if (!reply.may_pass || failures_ >= retries_ || reply.wait > kLongestWait) return false;
+    const std::chrono::milliseconds backoff(250 << std::min(failures_++, 6));
+    std::this_thread::sleep_for(std::max<std::chrono::milliseconds>(backoff, reply.wait));
     return true;
   }
 
@@ -35,12 +39,6 @@ class Backoff {
 
 bool succeeded(const Reply& reply) {
   return reply.failure.empty() && reply.status >= 200 && reply.status < 400;
-}
-
-/// "https://host:port/". The slash keeps "host.example" and "host@example" from matching it.
-std::string origin_of(const std::string& url) {
-  const std::size_t scheme_end = url.find("://");
-  return url.substr(0, url.find('/', scheme_end == url.npos ? 0 : scheme_end + 3)) + '/';
 }
 
 std::optional<std::uint64_t> parse_size(const std::optional<std::string>& text) {
@@ -110,16 +108,17 @@ std::string Remote::url(const std::string& revision, const std::string& name) co
 
 Reply Remote::head(std::string url) {
   constexpr int kMaxRedirects = 10;
-  const std::string origin = origin_of(endpoint_);
+
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
     Backoff backoff(retries_);
     Reply reply = http_.head(url);
     while (backoff.wait_after(reply)) reply = http_.head(url);
 
-    // Renamed repositories redirect within the Hub. A redirect to storage already holds the
-    // metadata, and what storage calls an etag is not the file's hash.
+    // Renamed repositories redirect within the Hub, and a mirror may redirect to it. A redirect to
+    // storage already holds the metadata, and what storage calls an etag is not the file's hash.
     const auto target = http_.redirect();
-    if (!target || !target->starts_with(origin) || http_.header("X-Linked-Size")) return reply;
+    if (!target || http_.header("X-Linked-Size")) return reply;
+    if (!http_.is_at_endpoint(*target) && http_.header("X-Repo-Commit")) return reply;
     url = *target;
   }
   return {.failure = "too many redirects"};
@@ -165,6 +164,11 @@ void Remote::refuse(const Reply& reply, const std::string& revision,
     throw Error(ErrorCode::not_found,
                 fmt::format("{} has no {}; choose a repository in the transformers format",
                             repository_, name));
+  }
+  if (reply.wait.count() > 0) {
+    throw Error(ErrorCode::download,
+                fmt::format("{} answered HTTP {} for {} of {}; try again in {} s", endpoint_,
+                            reply.status, name, repository_, reply.wait.count()));
   }
   // The Hub answers 401 for missing repositories too, so as not to reveal private ones.
   if (reply.status == 401 || reply.status == 404) {

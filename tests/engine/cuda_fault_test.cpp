@@ -14,6 +14,7 @@ std::atomic<int> held = 0;
 std::atomic<int> acquisitions = 0;
 std::atomic<int> failing_acquisition = 0;  // counted from 1
 std::atomic<int> captures_to_spoil = 0;
+std::atomic<size_t> free_once_loading = 0;  // if set, what is reported after the first allocation
 std::atomic<bool> device_lost = false;
 
 template <class... Arguments>
@@ -58,6 +59,12 @@ CRIA_INTERCEPT cudaStreamDestroy(cudaStream_t stream) { return release(__func__,
 CRIA_INTERCEPT cudaEventDestroy(cudaEvent_t event) { return release(__func__, event); }
 CRIA_INTERCEPT cudaGraphExecDestroy(cudaGraphExec_t graph) { return release(__func__, graph); }
 
+CRIA_INTERCEPT cudaMemGetInfo(size_t* free, size_t* total) {
+  const cudaError_t status = call_runtime(__func__, free, total);
+  if (free_once_loading > 0 && held > 1) *free = free_once_loading;
+  return status;
+}
+
 CRIA_INTERCEPT cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
   const cudaError_t status = call_runtime(__func__, stream, mode);
   if (captures_to_spoil > 0) {
@@ -89,10 +96,23 @@ TEST_P(Faults, EachAllocationThatFailsIsAnErrorAndLeaksNothing) {
   for (int failing = 1; failing <= needed; ++failing) {
     acquisitions = 0;
     failing_acquisition = failing;
-    EXPECT_THAT(load_and_run, fails_with(ErrorCode::out_of_memory, "out of memory")) << failing;
+    if (failing < needed) {
+      EXPECT_THAT(load_and_run, fails_with(ErrorCode::out_of_memory, "out of memory")) << failing;
+    } else {
+      EXPECT_NO_THROW(load_and_run()) << "the last is the graph, which a step can do without";
+    }
     EXPECT_EQ(held, 0) << failing;
   }
   failing_acquisition = 0;
+}
+
+TEST_P(Faults, ADefaultCacheShrinksIfLoadingTakesMoreThanWasPlanned) {
+  const ModelInfo planned = Engine(model.save(), {.device = "cuda"}).info();
+  free_once_loading = (size_t{64} << 20) + planned.cache_bytes / 4;
+  Engine engine(model.folder.path(), {.device = "cuda"});
+  free_once_loading = 0;
+  EXPECT_EQ(engine.info().kv_tokens, planned.kv_tokens / 4);
+  EXPECT_EQ(engine.generate(greedy("Hi", 2)).choices[0].tokens.size(), 2U);
 }
 
 TEST_P(Faults, ADeviceWideWaitOnAnotherThreadOnlyDelaysTheGraph) {

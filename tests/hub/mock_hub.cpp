@@ -44,6 +44,8 @@ void MockHub::answer(const httplib::Request& request, httplib::Response& respons
     response.status = status;
     if (sends_error_codes && !code.empty()) response.set_header("X-Error-Code", code);
   };
+  if (!upstream_url.empty()) return response.set_redirect(upstream_url + request.target, 308);
+  for (const auto& [key, value] : refusal.headers) response.set_header(key, value);
   if (refusal.status != 0) return refuse(refusal.status, refusal.code);
   if (repository == "old-name") {
     return response.set_redirect("/owner/model/resolve/" + revision + "/" + name, 307);

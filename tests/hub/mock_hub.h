@@ -37,6 +37,7 @@ class MockHub {
   struct Refusal {
     int status = 0;
     std::string code;
+    std::map<std::string, std::string> headers;
   };
 
   struct Seen {
@@ -58,6 +59,7 @@ class MockHub {
   std::map<std::string, std::deque<Fault>> faults;  ///< By file; each is used once.
   Refusal refusal;                                  ///< If it has a status, the answer to all.
   std::string storage_url;                          ///< If set, where weights redirect to.
+  std::string upstream_url;                         ///< If set, where everything redirects to.
   bool sends_error_codes = true;
 
  private:

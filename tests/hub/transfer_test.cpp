@@ -75,6 +75,24 @@ TEST_F(HubTransfer, RetriesMetadataABoundedNumberOfTimes) {
   EXPECT_EQ(server.take_requests().size(), 2);
 }
 
+TEST_F(HubTransfer, ALongWaitThatTheServerAsksForIsReportedAtOnce) {
+  server.refusal = {.status = 429, .headers = {{"RateLimit", R"("resolvers";r=0;t=200)"}}};
+  expect_error(kModel, ErrorCode::download, "try again in 201 s");
+  server.refusal = {.status = 503, .headers = {{"Retry-After", "90"}}};
+  expect_error(kModel, ErrorCode::download, "try again in 90 s");
+  EXPECT_EQ(server.take_requests().size(), 2);
+}
+
+TEST_F(HubTransfer, AMirrorMayRedirectToAnotherHubWhichGetsNoToken) {
+  MockHub upstream;
+  upstream.files = server.files;
+  server.upstream_url = upstream.url();
+  set_variable("HF_TOKEN", "secret");
+  expect_intact_weights();
+  EXPECT_THAT(server.take_requests(), all_authorized_as("Bearer secret"));
+  EXPECT_THAT(upstream.take_requests(), all_authorized_as(""));
+}
+
 TEST_F(HubTransfer, AWholePartialFileIsOnlyVerified) {
   leave_partial(weights());
   expect_intact_weights();

@@ -26,15 +26,20 @@ class ProfilerRange {
   ~ProfilerRange() { nvtxRangePop(); }
 };
 
+size_t free_memory() {
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+  check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure free GPU memory");
+  return free_bytes;
+}
+
 /// Names the device and checks that the model fits, before anything is allocated.
 BackendInfo plan_device(const Checkpoint& checkpoint, const BackendOptions& options) {
   int ordinal = 0;
   cudaDeviceProp properties{};
-  size_t free_bytes = 0;
-  size_t total_bytes = 0;
   check(cudaGetDevice(&ordinal), "find the current device");
   check(cudaGetDeviceProperties(&properties, ordinal), "describe the device");
-  check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure free GPU memory");
+  const size_t free_bytes = free_memory();
 
   const std::string device = fmt::format("cuda:{}", ordinal);
   const bool takes_share = options.cache_share > 0;
@@ -57,7 +62,17 @@ BackendInfo plan_device(const Checkpoint& checkpoint, const BackendOptions& opti
           .token_cost = kTokenCost};
 }
 
-KvCache allocate_cache(DeviceMemory& memory, const ModelConfig& config, int pages) {
+/// The plan cannot know how the driver rounds allocations, or what cuBLAS takes. So the cache comes
+/// last, and one of default size gives way if less is left than was planned.
+KvCache allocate_cache(DeviceMemory& memory, const ModelConfig& config,
+                       const BackendOptions& options, Capacity& capacity) {
+  if (options.kv_tokens == 0) {
+    const size_t left = std::max(free_memory(), kDriverReserveBytes / 2) - kDriverReserveBytes / 2;
+    resize_cache(
+        capacity, config,
+        static_cast<int>(std::clamp<size_t>(left / page_bytes_of(config), 1, capacity.pages)));
+  }
+  const int pages = capacity.pages;
   KvCache cache{config.attention, config.layers, pages};
   cache.data = memory.allocate<Bits16>(2 * cache.half_size() * config.layers);
   cache.history = memory.allocate<int32_t>(static_cast<size_t>(pages) * kPageTokens);
@@ -76,9 +91,10 @@ CudaBackend::CudaBackend(const Checkpoint& checkpoint, const BackendOptions& opt
       weights_(memory_, dtype_),
       model_(checkpoint, weights_, options.progress),
       workspace_(memory_, checkpoint, options, info_.capacity),
-      cache_(allocate_cache(memory_, config_, info_.capacity.pages)),
+      blas_(workspace_.blas != nullptr ? std::make_unique<Blas>(stream_.get(), workspace_.blas)
+                                       : nullptr),
+      cache_(allocate_cache(memory_, config_, options, info_.capacity)),
       packer_(info_.capacity, config_.attention) {
-  if (workspace_.blas != nullptr) blas_.emplace(stream_.get(), workspace_.blas);
   const size_t rows = info_.capacity.logit_rows;
   for (Flight& flight : flights_) {
     flight = {.step = allocate_pinned<std::byte>(packer_.max_bytes()),
@@ -135,8 +151,7 @@ void CudaBackend::sample_masked(const Step& step) {
 }
 
 void CudaBackend::enqueue(const DeviceStep& step, Part part) const {
-  const Operations operations(queue_, config_, dtype_, workspace_, cache_,
-                              blas_ ? &*blas_ : nullptr, step);
+  const Operations operations(queue_, config_, dtype_, workspace_, cache_, blas_.get(), step);
   TrialOperations chosen(operations, trial_);
   if (part != Part::sample) model_.forward(chosen);
   if (part != Part::forward && !trial_.only) operations.sample();

@@ -2,7 +2,7 @@
 
 #include <array>
 #include <map>
-#include <optional>
+#include <memory>
 #include <tuple>
 #include <vector>
 
@@ -67,8 +67,8 @@ class CudaBackend final : public Backend {
   Weights weights_;
   Model<Weights> model_;
   Workspace workspace_;
+  std::unique_ptr<Blas> blas_;
   KvCache cache_;
-  std::optional<Blas> blas_;
   StepPacker packer_;
   std::map<GraphKey, OwnedGraph> graphs_;
   Trial trial_;

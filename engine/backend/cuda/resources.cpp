@@ -37,7 +37,12 @@ OwnedGraph capture_graph(cudaStream_t stream, const std::function<void()>& enque
   check(status, "capture a graph");
 
   cudaGraphExec_t executable = nullptr;
-  check(cudaGraphInstantiate(&executable, graph.get(), 0), "instantiate a graph");
+  const cudaError_t made = cudaGraphInstantiate(&executable, graph.get(), 0);
+  if (made == cudaErrorMemoryAllocation) {
+    static_cast<void>(cudaGetLastError());
+    return nullptr;
+  }
+  check(made, "instantiate a graph");
   return OwnedGraph(executable);
 }
 

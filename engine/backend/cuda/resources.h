@@ -38,7 +38,8 @@ OwnedStream make_stream();
 OwnedEvent make_event(unsigned flags = cudaEventDisableTiming);
 
 /// Records what `enqueue` launches on `stream`, ready to be replayed. Null, with nothing launched,
-/// if another thread spoilt the capture, as it does by synchronising the whole device.
+/// if another thread spoilt the capture, as it does by synchronising the whole device, or if
+/// there is no memory for the graph.
 OwnedGraph capture_graph(cudaStream_t stream, const std::function<void()>& enqueue);
 
 template <class T>
