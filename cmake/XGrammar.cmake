@@ -31,3 +31,8 @@ target_compile_definitions(cria_xgrammar INTERFACE
   XGRAMMAR_ENABLE_CPPTRACE=0 XGRAMMAR_LOG_CUSTOMIZE=1)
 # Without it, GCC keeps unused functions at -O0, and they call what we left out.
 target_compile_options(cria_xgrammar INTERFACE $<$<CXX_COMPILER_ID:GNU>:-ftoplevel-reorder>)
+
+if(CRIA_INSTALL)
+  install(FILES ${xgrammar_SOURCE_DIR}/LICENSE ${xgrammar_SOURCE_DIR}/NOTICE
+          DESTINATION ${CMAKE_INSTALL_DOCDIR}/xgrammar COMPONENT core)
+endif()

@@ -36,7 +36,7 @@ class Matcher {
   [[nodiscard]] bool is_complete();
   /// Sets bit `token % 32` of word `token / 32` for the tokens that can come next, and clears all
   /// others. `mask` has a word for every 32 of the compiler's `vocab_size`, rounded up. Throws
-  /// `Error` (invalid_request) if a GBNF grammar proves too ambiguous to follow further.
+  /// `Error` (invalid_request) if the grammar proves too ambiguous to follow further.
   void fill_mask(std::span<uint32_t> mask);
 
  private:

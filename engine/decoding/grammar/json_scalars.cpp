@@ -18,9 +18,13 @@ constexpr const char* kCharacter =
 constexpr const char* kWhole = R"(-?(0|[1-9]\d{0,18}))";
 constexpr const char* kFractionAndExponent = R"((\.\d{1,20})?([eE][+-]?\d\d?)?)";
 
-/// A pattern for common values of a format, or nothing. `is_short` limits its length.
-std::string pattern_of_format(std::string_view format, bool is_short) {
-  const auto up_to = [&](int most) { return is_short ? fmt::format("{{1,{}}}", most) : "+"; };
+/// A pattern for common values of a format, or nothing. Its parts share out `room` characters,
+/// which costs far less than counting over the whole.
+std::string pattern_of_format(std::string_view format, int room) {
+  const auto up_to = [&](int most) {
+    return room == kUnbounded ? "+" : fmt::format("{{1,{}}}", std::clamp(most, 1, kMaxCount));
+  };
+  const int word = std::clamp((room - 12) / 6, 1, 20);
   const std::string date =
       R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|)"
       R"((0[13578]|1[02])-31)|([1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00))"
@@ -28,7 +32,7 @@ std::string pattern_of_format(std::string_view format, bool is_short) {
   const std::string time =
       R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))";
   const std::string host =
-      fmt::format(R"([a-z0-9]{0}([.-][a-z0-9]{0}){{0,4}}\.[a-z]{0})", up_to(24));
+      fmt::format(R"([a-z0-9]{0}([.-][a-z0-9]{0}){{0,3}}\.[a-z]{1})", up_to(word), up_to(6));
   if (format == "date") return date;
   if (format == "time") return time;
   if (format == "date-time") return date + "T" + time;
@@ -38,13 +42,13 @@ std::string pattern_of_format(std::string_view format, bool is_short) {
                        R"(\d{{1,4}}D)({0})?))",
                        clock);
   }
-  if (format == "hostname") return R"([a-z0-9]{1,24}(-[a-z0-9]{1,24})?(\.[a-z0-9]{1,24}){0,4})";
-  if (format == "email") {
-    return fmt::format(R"([\w+-]{0}(\.[\w+-]{0}){{0,2}}@{1})", up_to(20), host);
+  if (format == "hostname") {
+    return fmt::format(R"({0}(-{0})?(\.{0}){{0,4}})", fmt::format("[a-z0-9]{{1,{}}}", word));
   }
+  if (format == "email") return fmt::format(R"([\w+-]{0}(\.[\w+-]{0})?@{1})", up_to(word), host);
   if (format == "uri" || format == "uri-reference") {
     return fmt::format(R"(https?://{}(:[1-9]\d{{0,3}})?(/([\w.~!$&'()*+,;=:@/?-]{})?)?)", host,
-                       up_to(1800));
+                       up_to(room - 4 * word - 24));
   }
   if (format == "ipv4") {
     return fmt::format(R"({0}(\.{0}){{3}})", R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))");
@@ -170,18 +174,11 @@ Expression JsonScalars::matching(const Conjunction& all, int shortest, int longe
       require(read_pattern(rules_, *schema, pattern->text().view()));
     }
     if (const Value* format = schema->find("format")) {
-      const auto read = [&](bool is_short) {
-        const std::string pattern = pattern_of_format(format->text().view(), is_short);
-        if (pattern.empty()) {
-          schema->fail("format", "is not supported: " + quote(format->text().view()));
-        }
-        return read_pattern(rules_, *schema, "^(" + pattern + ")$");
-      };
-      // Its own limits cost far less than counting every character.
-      const Regex short_form = read(true);
-      const bool suits = longest != kUnbounded && short_form.longest <= longest &&
-                         all.with("pattern") == nullptr;
-      require(suits ? short_form : read(false));
+      const std::string_view name = format->text().view();
+      const std::string pattern =
+          pattern_of_format(name, all.with("pattern") == nullptr ? longest : kUnbounded);
+      if (pattern.empty()) schema->fail("format", "is not supported: " + quote(name));
+      require(read_pattern(rules_, *schema, "^(" + pattern + ")$"));
     }
   }
   if (every->shortest >= shortest && every->longest <= longest) return every->expression;

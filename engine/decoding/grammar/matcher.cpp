@@ -4,6 +4,8 @@
 
 #include <xgrammar_sources.h>
 
+#include <chrono>
+#include <ctime>
 #include <list>
 #include <mutex>
 #include <unordered_map>
@@ -28,8 +30,15 @@ namespace cria::grammar {
 namespace {
 
 constexpr size_t kCacheBytes = size_t{128} << 20;
-constexpr size_t kMaxTokenTrials = 100'000'000;
-constexpr size_t kMaxReadings = 128;
+constexpr std::chrono::seconds kLongestCompilation{30};
+constexpr std::chrono::milliseconds kLongestMask{250};
+
+/// Unlike a wall clock, this leaves out the time that a busy machine gives to others.
+std::chrono::nanoseconds thread_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
 
 xgrammar::TokenizerInfo read_vocabulary(const tokenizer::Tokenizer& tokenizer, int vocab_size) {
   // XGrammar never allows an empty token, and guesses at stop tokens unless it is given a list.
@@ -38,7 +47,19 @@ xgrammar::TokenizerInfo read_vocabulary(const tokenizer::Tokenizer& tokenizer, i
     const std::string_view bytes = tokenizer.bytes(token);
     if (bytes.find(kEndMark) == std::string_view::npos) tokens[token] = bytes;
   }
-  return {tokens, xgrammar::VocabType::RAW, vocab_size, std::vector<int32_t>{}};
+  xgrammar::TokenizerInfo info(tokens, xgrammar::VocabType::RAW, vocab_size, std::vector<Token>{});
+
+  // XGrammar takes "luluk" for an extension of "luk", and would mask the one with the other.
+  const auto& sorted = info.GetSortedDecodedVocab();
+  auto& extensions_end = const_cast<std::vector<int32_t>&>(info.GetTrieSubtreeNodesRange());
+  for (auto i = static_cast<int32_t>(sorted.size()) - 1; i >= 0; --i) {
+    int32_t end = i + 1;
+    while (end < std::ssize(sorted) && sorted[end].second.starts_with(sorted[i].second)) {
+      end = extensions_end[end];
+    }
+    extensions_end[i] = end;
+  }
+  return info;
 }
 
 /// `counts` collects the bounds of counted edges, which XGrammar keeps in one table.
@@ -94,8 +115,7 @@ struct Compiled {
   size_t bytes;
 };
 
-/// Finds the tokens that each position allows. `parse` has bounded this work for vocabularies as
-/// we know them; the checks here hold for any.
+/// Finds the tokens that each position allows. The limits of `parse` only estimate this work.
 Compiled compile_masks(const Grammar& grammar, const xgrammar::TokenizerInfo& vocabulary) {
   auto compiled = std::make_shared<xgrammar::CompiledGrammar::Impl>();
   compiled->grammar = translate(grammar.automata);
@@ -104,7 +124,7 @@ Compiled compile_masks(const Grammar& grammar, const xgrammar::TokenizerInfo& vo
   const std::unordered_map<int32_t, xgrammar::DynamicBitset> no_tags;
   std::optional<xgrammar::RuleLevelCache> no_cache;
   size_t bytes = 0;
-  size_t trials = 0;
+  const auto deadline = thread_time() + kLongestCompilation;
   for (int rule = 0; rule < compiled->grammar->NumRules(); ++rule) {
     const auto& fsm = compiled->grammar->per_rule_fsms[rule]->GetFsm();
     for (int position = 0; position < fsm.NumStates(); ++position) {
@@ -113,15 +133,10 @@ Compiled compile_masks(const Grammar& grammar, const xgrammar::TokenizerInfo& vo
                                         position, xgrammar::ParserState::kNoPrevInputPos);
       xgrammar::GrammarMatcherForTokenMaskCache finder(compiled->grammar, state, no_tags,
                                                        vocabulary, no_cache);
-      const auto& mask = masks[state] = finder.GetAdaptiveTokenMask(/*is_root_rule=*/rule == 0);
-      using Store = xgrammar::AdaptiveTokenMask::StoreType;
-      trials += mask.uncertain_indices.size() + mask.accepted_indices.size();
-      if (mask.store_type == Store::kAcceptedBitset) trials += mask.accepted_bitset.Count();
-      if (mask.store_type == Store::kRejected) trials += vocabulary.GetVocabSize();
-      bytes += MemorySize(mask);
-      if (trials > kMaxTokenTrials || bytes > kCacheBytes) {
-        refuse("{}: it is too large for this vocabulary: its masks pass {} million tokens or {} MiB",
-               grammar.key, kMaxTokenTrials / 1'000'000, kCacheBytes >> 20);
+      bytes += MemorySize(masks[state] = finder.GetAdaptiveTokenMask(/*is_root_rule=*/rule == 0));
+      if (bytes > kCacheBytes || thread_time() > deadline) {
+        refuse("{}: it is too large for this vocabulary: its masks take over {} MiB or {} seconds",
+               grammar.key, kCacheBytes >> 20, kLongestCompilation.count());
       }
     }
   }
@@ -160,17 +175,7 @@ bool Matcher::is_complete() {
 }
 
 void Matcher::fill_mask(std::span<uint32_t> mask) {
-  // Only ambiguity puts the matcher at one position twice, and its cost is cubic in that number.
-  const auto readings = state_->matcher->GetLatestScanableStates();
-  if (readings.size() > kMaxReadings) {
-    std::map<std::pair<int, int>, size_t> at_position;
-    for (const xgrammar::ParserState& reading : readings) {
-      if (++at_position[{reading.rule_id, reading.element_id}] > kMaxReadings) {
-        refuse("{}: it is too ambiguous: the output so far can be read in over {} ways",
-               state_->key, kMaxReadings);
-      }
-    }
-  }
+  const auto start = thread_time();
   auto words = static_cast<int64_t>(mask.size());
   DLTensor tensor{.data = mask.data(),
                   .device = {kDLCPU, 0},
@@ -178,6 +183,11 @@ void Matcher::fill_mask(std::span<uint32_t> mask) {
                   .dtype = xgrammar::GetBitmaskDLType(),
                   .shape = &words};
   state_->matcher.FillNextTokenBitmask(&tensor);
+  // Ambiguity is undecidable, but its cost grows with the output, and the whole batch would wait.
+  if (thread_time() - start > kLongestMask) {
+    refuse("{}: it is too ambiguous: finding the next tokens took over {} ms", state_->key,
+           kLongestMask.count());
+  }
 }
 
 struct Compiler::State {
