@@ -13,6 +13,7 @@ endfunction()
 
 add_subdirectory(tokenizer)
 add_subdirectory(chat)
+add_subdirectory(grammar)
 add_subdirectory(fuzz)
 add_subdirectory(hub)
 

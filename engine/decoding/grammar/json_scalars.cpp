@@ -32,7 +32,7 @@ std::string pattern_of_format(std::string_view format, int room) {
   const std::string time =
       R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))";
   const std::string host =
-      fmt::format(R"([a-z0-9]{0}([.-][a-z0-9]{0}){{0,3}}\.[a-z]{1})", up_to(word), up_to(6));
+      fmt::format(R"([a-z0-9]{0}([.-][a-z0-9]{0}){{0,3}}\.[a-z][a-z]{1})", up_to(word), up_to(5));
   if (format == "date") return date;
   if (format == "time") return time;
   if (format == "date-time") return date + "T" + time;
@@ -60,7 +60,8 @@ std::string pattern_of_format(std::string_view format, int room) {
     return fmt::format("{0}{{8}}-{0}{{4}}-{1}{0}{{3}}-[89ab]{0}{{3}}-{0}{{12}}", "[0-9a-f]",
                        format == "uuid" ? "[1-8]" : "4");
   }
-  return "";
+  const bool is_any_text = format == "password" || format == "binary";
+  return is_any_text ? R"([\x00-\U0010ffff]*)" : "";
 }
 
 /// The magnitude of a bound in plain decimals, cut where no number that we write could tell.
@@ -68,10 +69,11 @@ std::string magnitude_of(const Value& bound) {
   std::array<char, 400> buffer{};
   char* const start = buffer.data();
   char* const end = start + buffer.size();
-  std::string digits(start, bound.is_whole() ? std::to_chars(start, end, bound.integer()).ptr
-                                             : std::to_chars(start, end,
-                                                             std::clamp(bound.real(), -1e20, 1e20),
-                                                             std::chars_format::fixed).ptr);
+  std::string digits(start, bound.is_whole()
+                                ? std::to_chars(start, end, bound.integer()).ptr
+                                : std::to_chars(start, end, std::clamp(bound.real(), -1e20, 1e20),
+                                                std::chars_format::fixed)
+                                      .ptr);
   if (digits.starts_with('-')) digits.erase(0, 1);
   constexpr size_t kLongest = 22;
   return digits.size() > kLongest ? digits.substr(0, kLongest) + "1" : digits;
@@ -150,13 +152,12 @@ Expression JsonScalars::string(const Conjunction& all) {
   rules_.spend(constraints.size());
   const auto [found, is_new] = by_constraints_.try_emplace(constraints);
   if (is_new) {
-    const Expression contents = patterned != nullptr
-                                    ? matching(all, shortest, longest)
-                                    : rules_.repeat(character_, shortest, longest);
+    const Expression contents = patterned != nullptr ? matching(all, shortest, longest)
+                                                     : rules_.repeat(character_, shortest, longest);
     const Expression mark = rules_.text("\"");
-    found->second = rules_.declare(
-        {patterned != nullptr ? "the string at " + patterned->pointer() : "a string",
-         rules_.sequence({mark, contents, mark}), /*is_shared=*/true});
+    found->second =
+        rules_.declare({patterned != nullptr ? "the string at " + patterned->pointer() : "a string",
+                        rules_.sequence({mark, contents, mark}), /*is_shared=*/true});
   }
   return found->second;
 }
@@ -188,15 +189,16 @@ Expression JsonScalars::matching(const Conjunction& all, int shortest, int longe
   longest = std::min(longest, every->longest);
   if (shortest > longest) return rules_.choice({});
   if (every->repeated) return rules_.repeat(*every->repeated, shortest, longest);
-  const Expression any = read_regex(rules_, R"(^[\x00-\U0010ffff]$)", RegexUse::json_pattern).expression;
+  const Expression any =
+      read_regex(rules_, R"(^[\x00-\U0010ffff]$)", RegexUse::json_pattern).expression;
   return rules_.both(every->expression, rules_.repeat(any, shortest, longest));
 }
 
 Expression JsonScalars::number(const Conjunction& all, bool whole) {
   std::string constraints = whole ? "integer" : "number";
   for (const auto& [value, is_lower, is_exclusive] : bounds_of(all)) {
-    constraints += fmt::format(" {} {} {} {}", is_lower, is_exclusive, value.real() < 0,
-                               magnitude_of(value));
+    constraints +=
+        fmt::format(" {} {} {} {}", is_lower, is_exclusive, value.real() < 0, magnitude_of(value));
     rules_.spend(100);
   }
   const auto [found, is_new] = by_constraints_.try_emplace(constraints);

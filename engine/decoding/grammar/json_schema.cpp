@@ -143,9 +143,9 @@ class SchemaReader {
     const auto item = [&](int index) { return spaced(refer_to(document_.item(all, index))); };
     if (listed == 0) return rules_.repeat(item(0), fewest, most, comma_);
 
-    Expression rest = rules_.repeat(rules_.sequence({comma_, item(listed)}),
-                                    std::max(fewest - listed, 0),
-                                    most == kUnbounded ? most : most - listed);
+    Expression rest =
+        rules_.repeat(rules_.sequence({comma_, item(listed)}), std::max(fewest - listed, 0),
+                      most == kUnbounded ? most : most - listed);
     for (int i = listed - 1; i >= 0; --i) {
       rest = i > 0 ? rules_.sequence({comma_, item(i), rest}) : rules_.sequence({item(i), rest});
       if (i >= fewest) rest = rules_.repeat(rest, 0, 1);
@@ -155,8 +155,8 @@ class SchemaReader {
 
   Expression write_properties(const Conjunction& all) {
     const Properties properties = all.properties();
-    const bool is_open = all.with("properties") == nullptr ||
-                         all.with("additionalProperties") != nullptr;
+    const bool is_open =
+        all.with("properties") == nullptr || all.with("additionalProperties") != nullptr;
     if (properties.names.empty() && is_open) {
       Conjunction keys = document_.under(all, "propertyNames");
       keys.types &= kString;

@@ -17,7 +17,8 @@ namespace xgrammar {
 
 // NOLINTBEGIN(readability-identifier-naming): XGrammar calls these instead of printing.
 void LogFatalImpl(const std::string&, int, const std::string& message) {
-  throw cria::Error(cria::ErrorCode::internal, "XGrammar: " + message.substr(0, message.find('\n')));
+  throw cria::Error(cria::ErrorCode::internal,
+                    "XGrammar: " + message.substr(0, message.find('\n')));
 }
 
 void LogMessageImpl(const std::string&, int, int, const std::string&) {}
@@ -31,7 +32,9 @@ namespace {
 
 constexpr size_t kCacheBytes = size_t{128} << 20;
 constexpr std::chrono::seconds kLongestCompilation{30};
-constexpr std::chrono::milliseconds kLongestMask{250};
+// Ambiguity cannot be decided beforehand. Its cost grows with the output, and the batch waits.
+constexpr std::chrono::milliseconds kTimePerMask{50};
+constexpr std::chrono::milliseconds kMaxOvertime{250};
 
 /// Unlike a wall clock, this leaves out the time that a busy machine gives to others.
 std::chrono::nanoseconds thread_time() {
@@ -151,11 +154,14 @@ Compiled compile_masks(const Grammar& grammar, const xgrammar::TokenizerInfo& vo
 struct Matcher::State {
   xgrammar::GrammarMatcher matcher;
   const char* key;
+  int vocab_size;
+  std::chrono::nanoseconds overtime{};
 };
 
 Matcher::Matcher(std::unique_ptr<State> state) : state_(std::move(state)) {}
-Matcher::Matcher(const Matcher& other)
-    : state_(std::make_unique<State>(State{other.state_->matcher.Fork(), other.state_->key})) {}
+Matcher::Matcher(const Matcher& other) : state_(std::make_unique<State>(*other.state_)) {
+  state_->matcher = state_->matcher.Fork();
+}
 Matcher::Matcher(Matcher&& other) noexcept = default;
 Matcher::~Matcher() = default;
 
@@ -164,7 +170,12 @@ Matcher& Matcher::operator=(Matcher other) noexcept {
   return *this;
 }
 
-bool Matcher::accept(Token token) { return state_->matcher.AcceptToken(token); }
+bool Matcher::accept(Token token) {
+  const auto start = thread_time();
+  const bool is_accepted = state_->matcher.AcceptToken(token);
+  state_->overtime += thread_time() - start;
+  return is_accepted;
+}
 
 void Matcher::rollback(int tokens) { state_->matcher.Rollback(tokens); }
 
@@ -183,10 +194,12 @@ void Matcher::fill_mask(std::span<uint32_t> mask) {
                   .dtype = xgrammar::GetBitmaskDLType(),
                   .shape = &words};
   state_->matcher.FillNextTokenBitmask(&tensor);
-  // Ambiguity is undecidable, but its cost grows with the output, and the whole batch would wait.
-  if (thread_time() - start > kLongestMask) {
-    refuse("{}: it is too ambiguous: finding the next tokens took over {} ms", state_->key,
-           kLongestMask.count());
+  if (const int used = state_->vocab_size % 32; used != 0) mask.back() &= (1U << used) - 1;
+
+  state_->overtime = std::max(state_->overtime + (thread_time() - start) - kTimePerMask, {});
+  if (state_->overtime > kMaxOvertime) {
+    refuse("{}: it is too ambiguous: matching takes over {} ms a token", state_->key,
+           kTimePerMask.count());
   }
 }
 
@@ -200,9 +213,9 @@ struct Compiler::State {
   std::unordered_map<std::string_view, std::list<Compiled>::iterator> by_source;
   size_t bytes = 0;
 
-  static Matcher start(const Compiled& compiled) {
+  [[nodiscard]] Matcher start(const Compiled& compiled) const {
     return Matcher(std::make_unique<Matcher::State>(
-        Matcher::State{xgrammar::GrammarMatcher(compiled.masks), compiled.key}));
+        Matcher::State{xgrammar::GrammarMatcher(compiled.masks), compiled.key, vocab_size}));
   }
 };
 
@@ -216,7 +229,7 @@ std::optional<Matcher> Compiler::find(const Grammar& grammar) {
   const auto found = state_->by_source.find(grammar.source);
   if (found == state_->by_source.end()) return std::nullopt;
   state_->recent.splice(state_->recent.begin(), state_->recent, found->second);
-  return State::start(*found->second);
+  return state_->start(*found->second);
 }
 
 Matcher Compiler::compile(const Grammar& grammar) {
@@ -224,7 +237,7 @@ Matcher Compiler::compile(const Grammar& grammar) {
   State& state = *state_;
   if (!state.vocabulary) state.vocabulary = read_vocabulary(state.tokenizer, state.vocab_size);
   Compiled compiled = compile_masks(grammar, *state.vocabulary);
-  Matcher matcher = State::start(compiled);
+  Matcher matcher = state.start(compiled);
 
   std::list<Compiled> evicted;  // freed after the lock, so that `find` stays quick
   const std::scoped_lock lock(state.mutex);

@@ -276,7 +276,7 @@ class RegexReader final : Scanner {
 
   Rules& rules_;
   bool is_json_;
-  bool is_negated_ = false;                          // inside a negative lookahead
+  bool is_negated_ = false;                         // inside a negative lookahead
   std::array<std::array<Characters, 2>, 3> named_;  // as they are needed
 };
 

@@ -31,8 +31,8 @@ bool are_equal(const Value& a, const Value& b, Rules& rules) {
              return other != nullptr && are_equal(entry.second, *other, rules);
            });
   }
-  return type == kNull || (a.is_whole() && b.is_whole() ? a.integer() == b.integer()
-                                                        : a.real() == b.real());
+  return type == kNull ||
+         (a.is_whole() && b.is_whole() ? a.integer() == b.integer() : a.real() == b.real());
 }
 
 /// A pointer in a URI's fragment has two layers of escapes.
@@ -262,7 +262,8 @@ std::optional<std::vector<const Value*>> SchemaDocument::values(const Conjunctio
       const Value* given = schema->find(keyword);
       if (given == nullptr) continue;
       std::vector<const Value*> kept;
-      for (const Value& value : keyword == "enum" ? std::span(given->items()) : std::span(given, 1)) {
+      for (const Value& value :
+           keyword == "enum" ? std::span(given->items()) : std::span(given, 1)) {
         if ((type_of(value) & all.types) != 0 && is_among(left, value)) kept.push_back(&value);
       }
       left = std::move(kept);
