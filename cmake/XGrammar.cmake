@@ -12,7 +12,8 @@ FetchContent_Declare(xgrammar
 FetchContent_MakeAvailable(xgrammar)
 
 # One header holds the sources that we need, with internal linkage. The compiler then drops the
-# many functions that we never call, and a program can link an XGrammar of its own.
+# many functions that we never call, and a program can link an XGrammar of its own. GCC drops none
+# at -O0, where they would need the sources that we leave out.
 set(xgrammar_header "#pragma once\ninline namespace { namespace xgrammar {} }\n")
 foreach(source compiled_grammar earley_parser fsm grammar_builder grammar_compiler grammar_functor
                grammar_matcher testing tokenizer_info)
@@ -29,8 +30,6 @@ target_include_directories(cria_xgrammar SYSTEM INTERFACE
   ${xgrammar_SOURCE_DIR}/3rdparty/picojson)
 target_compile_definitions(cria_xgrammar INTERFACE
   XGRAMMAR_ENABLE_CPPTRACE=0 XGRAMMAR_LOG_CUSTOMIZE=1)
-# Without it, GCC keeps unused functions at -O0, and they call what we left out.
-target_compile_options(cria_xgrammar INTERFACE $<$<CXX_COMPILER_ID:GNU>:-ftoplevel-reorder>)
 
 if(CRIA_INSTALL)
   install(FILES ${xgrammar_SOURCE_DIR}/LICENSE ${xgrammar_SOURCE_DIR}/NOTICE

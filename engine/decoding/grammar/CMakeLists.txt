@@ -14,5 +14,6 @@ add_library(cria_grammar STATIC
   schema_keywords.cpp)
 target_link_libraries(cria_grammar
   PUBLIC cria_common cria_chat PRIVATE cria_xgrammar PkgConfig::Utf8proc)
-# -O3 takes longer to build, and is no faster here.
-target_compile_options(cria_grammar PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O2>)
+# These set the least that builds quickly and runs fast. XGrammar does not link at -O0.
+target_compile_options(cria_grammar PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+set_source_files_properties(matcher.cpp PROPERTIES COMPILE_OPTIONS $<IF:$<CONFIG:Debug>,-Og,-O2>)
