@@ -11,9 +11,8 @@ FetchContent_Declare(xgrammar
   SOURCE_SUBDIR include)
 FetchContent_MakeAvailable(xgrammar)
 
-# One header holds the sources that we need, with internal linkage. The compiler then drops the
-# many functions that we never call, and a program can link an XGrammar of its own. GCC drops none
-# at -O0, where they would need the sources that we leave out.
+# One header holds the sources that we need. Many of their functions are never called, and refer to
+# sources that we leave out. GCC gives them internal linkage, and so drops them unless it is at -O0.
 set(xgrammar_header "#pragma once\ninline namespace { namespace xgrammar {} }\n")
 foreach(source compiled_grammar earley_parser fsm grammar_builder grammar_compiler grammar_functor
                grammar_matcher testing tokenizer_info)
@@ -30,6 +29,11 @@ target_include_directories(cria_xgrammar SYSTEM INTERFACE
   ${xgrammar_SOURCE_DIR}/3rdparty/picojson)
 target_compile_definitions(cria_xgrammar INTERFACE
   XGRAMMAR_ENABLE_CPPTRACE=0 XGRAMMAR_LOG_CUSTOMIZE=1)
+# With Clang, the linker has to drop them.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_compile_options(cria_xgrammar INTERFACE -ffunction-sections -fdata-sections)
+  target_link_options(cria_xgrammar INTERFACE LINKER:--gc-sections)
+endif()
 
 if(CRIA_INSTALL)
   install(FILES ${xgrammar_SOURCE_DIR}/LICENSE ${xgrammar_SOURCE_DIR}/NOTICE

@@ -154,6 +154,7 @@ TEST_F(Grammars, RegexesMatchTheWholeText) {
          {"\u07fex{", "\u0802x{", "\U00010002x{"});
   expect(R"(\D\S\W)", {"éé-"}, {"\u0663é-", "é\u00a0-", "ééé"});
   expect(R"((?!.*aa)(?=a)\w+)", {"a", "aba"}, {"b", "abaa"});
+  expect(R"((?!a$)[ab]\n?)", {"b", "b\n"}, {"a", "a\n"});
 }
 
 TEST_F(Grammars, GbnfIsReadAsPeopleSaveIt) {

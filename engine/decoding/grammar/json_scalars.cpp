@@ -25,11 +25,11 @@ std::string pattern_of_format(std::string_view format, int room) {
     return room == kUnbounded ? "+" : fmt::format("{{1,{}}}", std::clamp(most, 1, kMaxCount));
   };
   const int word = std::clamp((room - 12) / 6, 1, 20);
-  const std::string date =
+  std::string date =
       R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|)"
       R"((0[13578]|1[02])-31)|([1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00))"
       R"(-02-29))";
-  const std::string time =
+  std::string time =
       R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))";
   const std::string host =
       fmt::format(R"([a-z0-9]{0}([.-][a-z0-9]{0}){{0,3}}\.[a-z][a-z]{1})", up_to(word), up_to(5));

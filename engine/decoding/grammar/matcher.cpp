@@ -12,7 +12,6 @@
 
 #include "engine/decoding/grammar/grammar_contents.h"
 
-inline namespace {
 namespace xgrammar {
 
 // NOLINTBEGIN(readability-identifier-naming): XGrammar calls these instead of printing.
@@ -25,7 +24,6 @@ void LogMessageImpl(const std::string&, int, int, const std::string&) {}
 // NOLINTEND(readability-identifier-naming)
 
 }  // namespace xgrammar
-}  // namespace
 
 namespace cria::grammar {
 namespace {

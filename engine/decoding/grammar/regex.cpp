@@ -162,6 +162,8 @@ class RegexReader final : Scanner {
           fail_unsupported("a \"$\" in a group inside a lookahead");
         }
         sequence.has_end = true;
+        // Python's also matches before a last line break.
+        if (is_negated_) parts.push_back(rules_.repeat(one_of({{'\n', '\n'}}).expression, 0, 1));
       } else {
         if (sequence.has_end) fail_unsupported("a \"$\" before the end");
         const Piece piece = read_repeat(place);
