@@ -18,17 +18,21 @@ constexpr const char* kCharacter =
 constexpr const char* kWhole = R"(-?(0|[1-9]\d{0,18}))";
 constexpr const char* kFractionAndExponent = R"((\.\d{1,20})?([eE][+-]?\d\d?)?)";
 
-/// A pattern for common values of a format, or nothing. `is_short` limits its length.
-std::string pattern_of_format(std::string_view format, bool is_short) {
-  const auto up_to = [&](int most) { return is_short ? fmt::format("{{1,{}}}", most) : "+"; };
-  const std::string date =
+/// A pattern for common values of a format, or nothing. Its parts share out `room` characters,
+/// which costs far less than counting over the whole.
+std::string pattern_of_format(std::string_view format, int room) {
+  const auto up_to = [&](int most) {
+    return room == kUnbounded ? "+" : fmt::format("{{1,{}}}", std::clamp(most, 1, kMaxCount));
+  };
+  const int word = std::clamp((room - 12) / 6, 1, 20);
+  std::string date =
       R"(([1-9]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|)"
       R"((0[13578]|1[02])-31)|([1-9]\d(0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00))"
       R"(-02-29))";
-  const std::string time =
+  std::string time =
       R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d))";
   const std::string host =
-      fmt::format(R"([a-z0-9]{0}([.-][a-z0-9]{0}){{0,4}}\.[a-z]{0})", up_to(24));
+      fmt::format(R"([a-z0-9]{0}([.-][a-z0-9]{0}){{0,3}}\.[a-z][a-z]{1})", up_to(word), up_to(5));
   if (format == "date") return date;
   if (format == "time") return time;
   if (format == "date-time") return date + "T" + time;
@@ -38,13 +42,13 @@ std::string pattern_of_format(std::string_view format, bool is_short) {
                        R"(\d{{1,4}}D)({0})?))",
                        clock);
   }
-  if (format == "hostname") return R"([a-z0-9]{1,24}(-[a-z0-9]{1,24})?(\.[a-z0-9]{1,24}){0,4})";
-  if (format == "email") {
-    return fmt::format(R"([\w+-]{0}(\.[\w+-]{0}){{0,2}}@{1})", up_to(20), host);
+  if (format == "hostname") {
+    return fmt::format(R"({0}(-{0})?(\.{0}){{0,4}})", fmt::format("[a-z0-9]{{1,{}}}", word));
   }
+  if (format == "email") return fmt::format(R"([\w+-]{0}(\.[\w+-]{0})?@{1})", up_to(word), host);
   if (format == "uri" || format == "uri-reference") {
     return fmt::format(R"(https?://{}(:[1-9]\d{{0,3}})?(/([\w.~!$&'()*+,;=:@/?-]{})?)?)", host,
-                       up_to(1800));
+                       up_to(room - 4 * word - 24));
   }
   if (format == "ipv4") {
     return fmt::format(R"({0}(\.{0}){{3}})", R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))");
@@ -56,7 +60,8 @@ std::string pattern_of_format(std::string_view format, bool is_short) {
     return fmt::format("{0}{{8}}-{0}{{4}}-{1}{0}{{3}}-[89ab]{0}{{3}}-{0}{{12}}", "[0-9a-f]",
                        format == "uuid" ? "[1-8]" : "4");
   }
-  return "";
+  const bool is_any_text = format == "password" || format == "binary";
+  return is_any_text ? R"([\x00-\U0010ffff]*)" : "";
 }
 
 /// The magnitude of a bound in plain decimals, cut where no number that we write could tell.
@@ -64,10 +69,11 @@ std::string magnitude_of(const Value& bound) {
   std::array<char, 400> buffer{};
   char* const start = buffer.data();
   char* const end = start + buffer.size();
-  std::string digits(start, bound.is_whole() ? std::to_chars(start, end, bound.integer()).ptr
-                                             : std::to_chars(start, end,
-                                                             std::clamp(bound.real(), -1e20, 1e20),
-                                                             std::chars_format::fixed).ptr);
+  std::string digits(start, bound.is_whole()
+                                ? std::to_chars(start, end, bound.integer()).ptr
+                                : std::to_chars(start, end, std::clamp(bound.real(), -1e20, 1e20),
+                                                std::chars_format::fixed)
+                                      .ptr);
   if (digits.starts_with('-')) digits.erase(0, 1);
   constexpr size_t kLongest = 22;
   return digits.size() > kLongest ? digits.substr(0, kLongest) + "1" : digits;
@@ -146,13 +152,12 @@ Expression JsonScalars::string(const Conjunction& all) {
   rules_.spend(constraints.size());
   const auto [found, is_new] = by_constraints_.try_emplace(constraints);
   if (is_new) {
-    const Expression contents = patterned != nullptr
-                                    ? matching(all, shortest, longest)
-                                    : rules_.repeat(character_, shortest, longest);
+    const Expression contents = patterned != nullptr ? matching(all, shortest, longest)
+                                                     : rules_.repeat(character_, shortest, longest);
     const Expression mark = rules_.text("\"");
-    found->second = rules_.declare(
-        {patterned != nullptr ? "the string at " + patterned->pointer() : "a string",
-         rules_.sequence({mark, contents, mark}), /*is_shared=*/true});
+    found->second =
+        rules_.declare({patterned != nullptr ? "the string at " + patterned->pointer() : "a string",
+                        rules_.sequence({mark, contents, mark}), /*is_shared=*/true});
   }
   return found->second;
 }
@@ -170,18 +175,11 @@ Expression JsonScalars::matching(const Conjunction& all, int shortest, int longe
       require(read_pattern(rules_, *schema, pattern->text().view()));
     }
     if (const Value* format = schema->find("format")) {
-      const auto read = [&](bool is_short) {
-        const std::string pattern = pattern_of_format(format->text().view(), is_short);
-        if (pattern.empty()) {
-          schema->fail("format", "is not supported: " + quote(format->text().view()));
-        }
-        return read_pattern(rules_, *schema, "^(" + pattern + ")$");
-      };
-      // Its own limits cost far less than counting every character.
-      const Regex short_form = read(true);
-      const bool suits = longest != kUnbounded && short_form.longest <= longest &&
-                         all.with("pattern") == nullptr;
-      require(suits ? short_form : read(false));
+      const std::string_view name = format->text().view();
+      const std::string pattern =
+          pattern_of_format(name, all.with("pattern") == nullptr ? longest : kUnbounded);
+      if (pattern.empty()) schema->fail("format", "is not supported: " + quote(name));
+      require(read_pattern(rules_, *schema, "^(" + pattern + ")$"));
     }
   }
   if (every->shortest >= shortest && every->longest <= longest) return every->expression;
@@ -191,15 +189,16 @@ Expression JsonScalars::matching(const Conjunction& all, int shortest, int longe
   longest = std::min(longest, every->longest);
   if (shortest > longest) return rules_.choice({});
   if (every->repeated) return rules_.repeat(*every->repeated, shortest, longest);
-  const Expression any = read_regex(rules_, R"(^[\x00-\U0010ffff]$)", RegexUse::json_pattern).expression;
+  const Expression any =
+      read_regex(rules_, R"(^[\x00-\U0010ffff]$)", RegexUse::json_pattern).expression;
   return rules_.both(every->expression, rules_.repeat(any, shortest, longest));
 }
 
 Expression JsonScalars::number(const Conjunction& all, bool whole) {
   std::string constraints = whole ? "integer" : "number";
   for (const auto& [value, is_lower, is_exclusive] : bounds_of(all)) {
-    constraints += fmt::format(" {} {} {} {}", is_lower, is_exclusive, value.real() < 0,
-                               magnitude_of(value));
+    constraints +=
+        fmt::format(" {} {} {} {}", is_lower, is_exclusive, value.real() < 0, magnitude_of(value));
     rules_.spend(100);
   }
   const auto [found, is_new] = by_constraints_.try_emplace(constraints);
