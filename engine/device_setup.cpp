@@ -154,22 +154,22 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
     BackendOptions settings =
         backend_options(options, *draft, tokenizer, watch_load(options, 0, total_bytes));
     settings.reserved_bytes = weight_bytes(checkpoint);
+    settings.token_limit = std::min(settings.token_limit, checkpoint.config.vocab_size);
     std::unique_ptr<Backend> backend = open_backend(device, *draft, settings, why_not_cuda);
     device = backend->info().device;
     draft_capacity = backend->info().capacity;
     drafter = make_model_drafter(
         std::move(backend), draft->config.vocab_size,
-        static_cast<double>(draft_bytes) / static_cast<double>(weight_bytes(checkpoint)));
+        static_cast<double>(draft_bytes) / static_cast<double>(weight_bytes(checkpoint)),
+        options.prefix_cache);
   } else if (!options.draft.empty()) {
     drafter = make_lookup_drafter(options.max_batch);
   }
 
   BackendOptions settings = backend_options(options, checkpoint, tokenizer,
                                             watch_load(options, draft_bytes, total_bytes));
-  if (options.memory_budget > 0) {
-    settings.memory_budget -=
-        draft_capacity.weight_bytes + draft_capacity.cache_bytes + draft_capacity.working_bytes;
-  }
+  settings.draft_bytes =
+      draft_capacity.weight_bytes + draft_capacity.cache_bytes + draft_capacity.working_bytes;
   DeviceSetup setup{.backend = open_backend(device, checkpoint, settings, why_not_cuda)};
   const BackendInfo& info = setup.backend->info();
   if (drafter) {

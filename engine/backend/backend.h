@@ -28,6 +28,8 @@ struct BackendOptions {
   double cache_share = 0;
   /// For a draft model: what the model that is loaded after it needs at least.
   size_t reserved_bytes = 0;
+  /// For the model after it: what the draft model has taken of `memory_budget`.
+  size_t draft_bytes = 0;
   // As in Vocabulary.
   int token_limit = 0;
   std::vector<int32_t> missing_tokens;

@@ -67,19 +67,25 @@ Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendO
   const size_t weight_bytes = budget.weight_bytes + options.reserved_bytes;
   const size_t model_bytes = weight_bytes + budget.working_bytes;
   const size_t least_bytes = model_bytes + least_pages * page_bytes;
-  const size_t allowed = options.memory_budget > 0 ? options.memory_budget : SIZE_MAX;
+  const size_t allowed =
+      options.memory_budget > 0 ? options.memory_budget - options.draft_bytes : SIZE_MAX;
   if (least_bytes > std::min(budget.free_bytes, allowed)) {
+    const bool over_budget = allowed < budget.free_bytes;
     const std::string available =
-        allowed < budget.free_bytes
-            ? fmt::format("memory_budget is {:.1f} MiB", mebibytes(allowed))
-            : fmt::format("{:.1f} MiB is free", mebibytes(budget.free_bytes));
+        over_budget ? fmt::format("memory_budget is {:.1f} MiB", mebibytes(options.memory_budget))
+                    : fmt::format("{:.1f} MiB is free", mebibytes(budget.free_bytes));
+    const size_t draft_bytes = over_budget ? options.draft_bytes : 0;
     throw Error(
         ErrorCode::out_of_memory,
-        fmt::format("not enough {}: {} and {:.1f} MiB is needed ({:.1f} for weights, {:.1f} "
-                    "for a cache of {} tokens, {:.1f} for working space)",
-                    budget.memory, available, mebibytes(least_bytes), mebibytes(weight_bytes),
+        fmt::format("not enough {}: {} and {}{:.1f} MiB is needed ({:.1f} for weights, {:.1f} "
+                    "for a cache of {} tokens, {:.1f} for working space{})",
+                    budget.memory, available, options.reserved_bytes > 0 ? "over " : "",
+                    mebibytes(least_bytes + draft_bytes), mebibytes(weight_bytes),
                     mebibytes(least_pages * page_bytes), least_pages * kPageTokens,
-                    mebibytes(budget.working_bytes)));
+                    mebibytes(budget.working_bytes),
+                    draft_bytes > 0
+                        ? fmt::format(", {:.1f} for the draft model", mebibytes(draft_bytes))
+                        : ""));
   }
   const auto free_left = static_cast<double>(budget.free_bytes - model_bytes);
   const auto allowed_left = static_cast<double>(allowed - model_bytes);

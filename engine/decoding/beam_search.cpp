@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 #include <functional>
+#include <ranges>
 #include <utility>
 
 namespace cria {
@@ -23,23 +24,25 @@ std::span<const int> BeamSearch::advance(std::span<const BeamCandidate> candidat
   ++length_;
   parents_.clear();
   std::vector<Beam> next;
-  for (int rank = 0; rank < std::ssize(candidates) && std::ssize(next) < options_.width; ++rank) {
+  for (int rank = 0; rank < std::ssize(candidates) && candidates[rank].token >= 0; ++rank) {
     const BeamCandidate& candidate = candidates[rank];
-    if (candidate.token < 0) break;
     const Beam& parent = beams_[candidate.beam];
     ChoiceWriter writer = parent.writer;
     Delta delta;
     writer.push({candidate.token, candidate.logprob},
                 top.subspan(candidate.beam * kMaxTopLogprobs, kMaxTopLogprobs), delta);
-    if (!delta.finish_reason) {
-      next.push_back({link(parent.tip, std::move(delta)), candidate.sum, std::move(writer),
-                      parent.constraint});
-      if (next.back().constraint) next.back().constraint->push(candidate.token);
+    const std::optional<FinishReason> reason = delta.finish_reason;
+    // A grammar may leave few ways to end, and the model may rank them all low.
+    const bool completes = job_.grammar && reason == FinishReason::stop;
+    if (!reason && std::ssize(next) < options_.width) {
+      next.push_back({link(parent.tip, std::move(delta)), candidate.sum, std::move(writer)});
       parents_.push_back(candidate.beam);
-    } else if (rank < options_.width) {
-      keep_if_good({link(parent.tip, std::move(delta)), score(candidate.sum, length_)});
+    } else if (reason && (rank < options_.width || completes)) {
+      keep_if_good({link(parent.tip, std::move(delta)), completes || !job_.grammar,
+                    score(candidate.sum, length_)});
     }
   }
+  if (job_.grammar) hand_down_constraints(next);
   beams_.swap(next);
   if (beams_.empty() || is_decided()) {
     beams_.clear();
@@ -70,9 +73,44 @@ int BeamSearch::link(int previous, Delta delta) {
   return static_cast<int>(links_.size()) - 1;
 }
 
+/// A copy of a matcher costs as much as its whole output. So the first child takes its parent's,
+/// and the others take over those of beams that have no child.
+void BeamSearch::hand_down_constraints(std::vector<Beam>& children) {
+  std::vector<int> heirs(beams_.size(), kNone);
+  for (int child = static_cast<int>(children.size()); child-- > 0;) heirs[parents_[child]] = child;
+  size_t childless = 0;
+  for (int child = 0; child < std::ssize(children); ++child) {
+    const Beam& parent = beams_[parents_[child]];
+    if (heirs[parents_[child]] == child) continue;
+    while (childless < heirs.size() && heirs[childless] != kNone) ++childless;
+    if (childless == heirs.size()) {
+      children[child].constraint = parent.constraint;
+      continue;
+    }
+    Beam& donor = beams_[childless++];
+    retrace(*donor.constraint, donor.tip, parent.tip);
+    children[child].constraint = std::move(donor.constraint);
+  }
+  for (int child = 0; Beam& beam : children) {
+    if (!beam.constraint) beam.constraint = std::move(beams_[parents_[child]].constraint);
+    beam.constraint->push(links_[beam.tip].delta.tokens.front());
+    ++child;
+  }
+}
+
+/// Moves a constraint between two sequences of one length, by way of what they have in common.
+void BeamSearch::retrace(Constraint& constraint, int from, int to) const {
+  std::vector<Token> tokens;
+  for (; from != to; from = links_[from].previous, to = links_[to].previous) {
+    tokens.push_back(links_[to].delta.tokens.front());
+  }
+  constraint.rewind(static_cast<int>(tokens.size()));
+  for (const Token token : std::views::reverse(tokens)) constraint.push(token);
+}
+
 void BeamSearch::keep_if_good(const Finished& finished) {
   finished_.insert(
-      std::ranges::upper_bound(finished_, finished.score, std::greater<>(), &Finished::score),
+      std::ranges::upper_bound(finished_, finished.merit(), std::greater<>(), &Finished::merit),
       finished);
   if (std::ssize(finished_) > options_.width) finished_.pop_back();
 }

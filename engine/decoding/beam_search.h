@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/decoding/choice_writer.h"
@@ -50,11 +51,16 @@ class BeamSearch {
   };
   struct Finished {
     int tip;
+    bool whole;  ///< False for one that `max_tokens` cut off in the middle of its grammar.
     double score;
+
+    [[nodiscard]] std::pair<bool, double> merit() const { return {whole, score}; }
   };
 
   [[nodiscard]] double score(float sum, int length) const;
   int link(int previous, Delta delta);
+  void hand_down_constraints(std::vector<Beam>& children);
+  void retrace(Constraint& constraint, int from, int to) const;
   void keep_if_good(const Finished& finished);
   [[nodiscard]] bool is_decided() const;
 

@@ -6,6 +6,12 @@
 
 namespace cria {
 
+void Constraint::rewind(int tokens) {
+  for (; tokens > 0 && !unmatched_.empty(); --tokens) unmatched_.pop_back();
+  if (tokens > 0) matcher_.rollback(tokens);
+  matched_ -= tokens;
+}
+
 void Constraint::write_masks(std::span<const Token> draft, std::span<uint32_t> masks) {
   for (const Token token : unmatched_) {
     if (!matcher_.accept(token)) {
@@ -19,10 +25,11 @@ void Constraint::write_masks(std::span<const Token> draft, std::span<uint32_t> m
   write_mask(matched_, masks.first(words));
   int ahead = 0;
   for (const Token token : draft) {
-    if (!matcher_.accept(token)) break;
+    if (matcher_.is_slow() || !matcher_.accept(token)) break;
     ++ahead;
     write_mask(matched_ + ahead, masks.subspan(ahead * words, words));
   }
+  std::ranges::fill(masks.subspan((ahead + 1) * words), 0);
   if (ahead > 0) matcher_.rollback(ahead);
 }
 

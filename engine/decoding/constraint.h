@@ -18,8 +18,11 @@ class Constraint {
   /// Only notes the token, so that the matching is done while a forward pass runs.
   void push(Token token) { unmatched_.push_back(token); }
 
-  /// Writes the mask for the next token, and one for the token after each of `draft`. Those after
-  /// a token that is not allowed are left as they are: no row that uses them can count.
+  /// Takes back the last tokens pushed.
+  void rewind(int tokens);
+
+  /// Writes the mask for the next token, and one for the token after each of `draft`. Where the
+  /// draft leaves the grammar or is too slow to match, the rest allow nothing.
   void write_masks(std::span<const Token> draft, std::span<uint32_t> masks);
 
  private:

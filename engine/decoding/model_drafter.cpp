@@ -21,12 +21,14 @@ constexpr int kHorizon = 128;
 /// worth drafting for costs nothing.
 class ModelDrafter final : public Drafter {
  public:
-  ModelDrafter(std::unique_ptr<Backend> backend, int vocab_size, double pass_cost)
+  ModelDrafter(std::unique_ptr<Backend> backend, int vocab_size, double pass_cost,
+               bool prefix_cache)
       : backend_(std::move(backend)),
         capacity_(backend_->info().capacity),
         vocab_size_(vocab_size),
         pass_cost_(pass_cost),
-        pool_(capacity_.pages, /*spare_pages=*/0),
+        prefix_cache_(prefix_cache),
+        pool_(capacity_.pages, capacity_.spare_pages),
         lanes_(capacity_.sequences, Lane{PageTable(pool_)}) {}
 
   [[nodiscard]] double pass_cost() const override { return pass_cost_; }
@@ -43,13 +45,16 @@ class ModelDrafter final : public Drafter {
 
   void propose(std::span<const DraftRequest> requests) override {
     std::vector<const DraftRequest*> active;
+    // Like a prompt, catching up is spread over steps, so that it stalls no other stream.
+    int allowance = capacity_.step_tokens;
     for (const DraftRequest& request : requests) {
-      if (!has_room(request, request.length)) continue;
+      if (!has_room(request, request.length) || !catch_up(request, allowance)) continue;
       Lane& lane = lanes_[request.slot];
       lane.known = request.known();
       lane.pages.grow(end_of(request, request.length));
       active.push_back(&request);
     }
+    if (!step_.tokens.empty()) run_step();
     for (int length = 1; !active.empty(); ++length) {
       for (const DraftRequest* request : active) ask_for_token(*request);
       run_step();
@@ -88,23 +93,46 @@ class ModelDrafter final : public Drafter {
                pool_.free_pages();
   }
 
-  /// Adds the tokens that the cache lacks to the step, running it whenever it is full.
-  void ask_for_token(const DraftRequest& request) {
+  /// Spends `allowance` on tokens that the cache lacks. True once the first pass can take the rest.
+  bool catch_up(const DraftRequest& request, int& allowance) {
     Lane& lane = lanes_[request.slot];
-    const int end = request.known() + static_cast<int>(request.draft->size());
-    // A draft that came to nothing leaves every token cached, and logits need the last again.
-    lane.cached = std::min(lane.cached, end - 1);
-    int first_page = 0;
+    const int end = request.known() - 1;
+    const auto token_at = [&](int position) { return request.at(position); };
+    if (prefix_cache_ && lane.pages.pages().empty() && allowance > 0) {
+      lane.cached = lane.pages.adopt_listed(end, token_at);
+    }
+    // It is one behind after a draft that stood whole.
+    const int behind = end - lane.cached;
+    const int count = behind > 1 ? std::min(behind, allowance) : 0;
+    allowance -= count;
+    lane.pages.grow(lane.cached + count);
+    feed(request, lane.cached + count);
+    if (prefix_cache_) lane.pages.list(std::min(lane.cached, end), token_at);
+    return end - lane.cached <= 1;
+  }
+
+  /// Adds the tokens before `end` that the cache lacks to the step, running it whenever it is full.
+  void feed(const DraftRequest& request, int end) {
+    Lane& lane = lanes_[request.slot];
     while (lane.cached < end) {
       if (std::ssize(step_.tokens) == capacity_.step_tokens) run_step();
       const int count = std::min(end - lane.cached,
                                  capacity_.step_tokens - static_cast<int>(step_.tokens.size()));
-      first_page = step_.add_sequence(lane.cached, count, lane.pages.pages());
+      step_.add_sequence(lane.cached, count, lane.pages.pages());
       for (int i = 0; i < count; ++i) {
         // Two models may pad the same vocabulary differently.
         step_.tokens.push_back(std::min(request.at(lane.cached++), vocab_size_ - 1));
       }
     }
+  }
+
+  void ask_for_token(const DraftRequest& request) {
+    Lane& lane = lanes_[request.slot];
+    const int end = request.known() + static_cast<int>(request.draft->size());
+    // A draft that came to nothing leaves every token cached, and logits need the last again.
+    lane.cached = std::min(lane.cached, end - 1);
+    feed(request, end);
+    const int first_page = step_.sequences.back().first_page;
 
     const Job& job = *request.job;
     SampleRow& row = step_.add_row(job.row_at(end, request.choice, first_page));
@@ -132,6 +160,8 @@ class ModelDrafter final : public Drafter {
   Capacity capacity_;
   int vocab_size_;
   double pass_cost_;
+  bool prefix_cache_;
+
   PagePool pool_;
   std::vector<Lane> lanes_;
   AcceptanceRate acceptance_{kMemory};
@@ -144,8 +174,8 @@ class ModelDrafter final : public Drafter {
 }  // namespace
 
 std::unique_ptr<Drafter> make_model_drafter(std::unique_ptr<Backend> backend, int vocab_size,
-                                            double pass_cost) {
-  return std::make_unique<ModelDrafter>(std::move(backend), vocab_size, pass_cost);
+                                            double pass_cost, bool prefix_cache) {
+  return std::make_unique<ModelDrafter>(std::move(backend), vocab_size, pass_cost, prefix_cache);
 }
 
 }  // namespace cria

@@ -8,8 +8,9 @@
 namespace cria {
 
 /// Drafts with a smaller model, which draws with the request's own options and noise, so that the
-/// two agree wherever their odds are close. `pass_cost` is as in `Drafter`.
+/// two agree wherever their odds are close. `pass_cost` is as in `Drafter`; the back end must
+/// choose only ids that the model has.
 std::unique_ptr<Drafter> make_model_drafter(std::unique_ptr<Backend> backend, int vocab_size,
-                                            double pass_cost);
+                                            double pass_cost, bool prefix_cache);
 
 }  // namespace cria

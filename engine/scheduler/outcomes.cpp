@@ -60,6 +60,13 @@ bool Scheduler::accept_row(const Batch& batch, size_t index, const StepResult& r
       return true;
     }
   }
+  if (sampled.token == kNothingAllowed && sequence.unread <= std::ssize(sequence.draft) &&
+      !sequence.draft.empty()) {
+    // A plain step will tell whether the request, and not just its draft, has to end here.
+    end_draft(sequence, static_cast<int>(sequence.draft.size()) + 1 - sequence.unread);
+    --sequence.stale;
+    return true;
+  }
   if (sampled.token < 0) {
     sequence.channel->fail(failure_at(row.length, sampled.token));
     return false;
@@ -99,9 +106,12 @@ void Scheduler::check_draft(Sequence& sequence, Token token, bool ends) {
   const auto drafted = static_cast<int>(sequence.draft.size());
   const int index = drafted - sequence.unread;
   const bool guessed = index < drafted && sequence.draft[index] == token;
-  if (guessed && !ends) return;
-  const int accepted = index + (guessed ? 1 : 0);
-  totals_.drafted_tokens += drafted;
+  if (!guessed || ends) end_draft(sequence, index + (guessed ? 1 : 0));
+}
+
+/// Drops the rows that are still unread, and their tokens from the cache.
+void Scheduler::end_draft(Sequence& sequence, int accepted) {
+  totals_.drafted_tokens += std::ssize(sequence.draft);
   totals_.accepted_tokens += accepted;
   speculation_->settle(sequence, accepted);
   sequence.stale = std::exchange(sequence.unread, 0);

@@ -60,6 +60,7 @@ class Scheduler {
   bool accept_candidates(Sequence& sequence, std::span<const BeamCandidate> candidates,
                          std::span<const Sampled> top);
   void check_draft(Sequence& sequence, Token token, bool ends);
+  void end_draft(Sequence& sequence, int accepted);
   void recompute_alone(const SequencePtr& sequence);
   void release(Sequence& sequence);
   void retire(Sequence& sequence);

@@ -100,7 +100,7 @@ TEST_P(Loading, ABudgetIsCheckedBeforeAnyWeightLoadsAndShrinksADefaultCache) {
 TEST_P(Loading, ADraftModelCountsTowardsTheBudgetAndTheProgress) {
   const ModelInfo alone = Engine(model.save(), {.device = GetParam()}).info();
   std::vector<uint64_t> loaded;
-  const EngineOptions options{
+  EngineOptions options{
       .device = GetParam(),
       .memory_budget = 2 * (alone.weight_bytes + alone.working_bytes) + alone.cache_bytes,
       .on_progress = [&](uint64_t bytes, uint64_t) { loaded.push_back(bytes); },
@@ -110,6 +110,10 @@ TEST_P(Loading, ADraftModelCountsTowardsTheBudgetAndTheProgress) {
   EXPECT_LE(both.weight_bytes + both.working_bytes + both.cache_bytes, options.memory_budget);
   EXPECT_TRUE(std::ranges::is_sorted(loaded));
   EXPECT_EQ(loaded.back(), both.weight_bytes);
+
+  options.memory_budget = 2 * (alone.weight_bytes + alone.working_bytes);
+  EXPECT_THAT([&] { return Engine(model.folder.path(), options); },
+              fails_with(ErrorCode::out_of_memory, "for the draft model"));
 }
 
 TEST_P(Loading, ACacheShareLiftsTheDefaultCapOnAGpuAlone) {

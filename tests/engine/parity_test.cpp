@@ -136,7 +136,8 @@ class Parity : public DeviceTest {
 
   static void expect_tiny_beam_parity(const std::string& name) {
     Engine engine(parity_data() / name, {.device = GetParam(), .kv_tokens = 2048});
-    expect_beam_parity(engine, name + "_beams.json", {.mean_logprob = 0.005, .near_tie = 0.01});
+    expect_beam_parity(engine, name + "_beams.json",
+                       {.mean_logprob = 0.005, .near_tie = on_cuda() ? 0.01 : 0});
   }
 
   static void expect_real_parity(std::string_view model, const std::string& file,

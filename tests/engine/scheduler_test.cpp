@@ -90,9 +90,9 @@ std::unique_ptr<Speculation> random_speculation(Random& random, const Capacity& 
   own.pages = random.between(1, 12);
   own.context = random.between(1, own.pages * kPageTokens);
   return std::make_unique<Speculation>(
-      random.chance(0.3)
-          ? make_lookup_drafter(capacity.sequences)
-          : make_model_drafter(std::make_unique<HashDevice>(own, /*errs=*/true), 300, 0.1),
+      random.chance(0.3) ? make_lookup_drafter(capacity.sequences)
+                         : make_model_drafter(std::make_unique<HashDevice>(own, /*errs=*/true), 300,
+                                              0.1, /*prefix_cache=*/true),
       random.chance(0.5) ? 0 : random.between(1, kMaxDraftTokens), BackendInfo{.token_cost = 0.02});
 }
 

@@ -35,13 +35,24 @@ std::vector<std::string> texts_of(const Result& result) {
   return texts;
 }
 
+/// Of the tokens from `first` on.
+std::vector<std::pair<Token, float>> alternatives(const Choice& choice, size_t first = 0) {
+  std::vector<std::pair<Token, float>> all;
+  for (size_t i = first; i < choice.top_logprobs.size(); ++i) {
+    for (const auto& [token, logprob] : choice.top_logprobs[i]) all.emplace_back(token, logprob);
+  }
+  return all;
+}
+
 void expect_same_choices(const Result& a, const Result& b) {
   ASSERT_FALSE(a.error || b.error);
+  EXPECT_EQ(a.prompt_logprobs, b.prompt_logprobs);
   ASSERT_EQ(a.choices.size(), b.choices.size());
   for (size_t i = 0; i < a.choices.size(); ++i) {
     EXPECT_EQ(a.choices[i].tokens, b.choices[i].tokens);
     EXPECT_EQ(a.choices[i].text, b.choices[i].text);
     EXPECT_EQ(a.choices[i].logprobs, b.choices[i].logprobs);
+    EXPECT_EQ(alternatives(a.choices[i]), alternatives(b.choices[i]));
     EXPECT_EQ(a.choices[i].finish_reason, b.choices[i].finish_reason);
     EXPECT_EQ(a.choices[i].score, b.choices[i].score);
   }
@@ -65,14 +76,12 @@ TEST_P(Beams, LogprobsAndScoresAreThoseOfScoringTheSequences) {
   for (const Choice& choice : result.choices) {
     std::vector<Token> tokens = engine.tokenize("A prompt of 21 tokens");
     tokens.insert(tokens.end(), choice.tokens.begin(), choice.tokens.end());
-    const Result scored = engine.generate({.prompt = tokens, .max_tokens = 0, .echo = true});
-    for (size_t i = 0; i < choice.tokens.size(); ++i) {
-      EXPECT_EQ(choice.logprobs[i], scored.prompt_logprobs[21 + i]);
-      for (const TokenLogprob& entry : choice.top_logprobs[i]) {
-        EXPECT_TRUE(entry.token == choice.tokens[i] ? entry.logprob == choice.logprobs[i]
-                                                    : entry.logprob < 0);
-      }
-    }
+    tokens.pop_back();
+    const Result scored =
+        engine.generate({.prompt = tokens, .max_tokens = 1, .logprobs = 2, .echo = true});
+    const size_t last = choice.tokens.size() - 1;
+    for (size_t i = 0; i < last; ++i) EXPECT_EQ(choice.logprobs[i], scored.prompt_logprobs[21 + i]);
+    EXPECT_EQ(alternatives(choice, last), alternatives(scored.choices[0]));
     EXPECT_NEAR(*choice.score,
                 std::reduce(choice.logprobs.begin(), choice.logprobs.end()) /
                     std::sqrt(choice.tokens.size()),
@@ -112,6 +121,21 @@ TEST_P(Beams, ReturnOnlyWhatAGrammarAllows) {
   request.sampling.logit_bias = {{'s', -INFINITY}, {'o', -INFINITY}};
   EXPECT_THAT([&] { engine.generate(request); },
               fails_with(ErrorCode::numerical, "allow no token"));
+}
+
+TEST_P(Beams, EachKeepsItsOwnPlaceInTheGrammar) {
+  Request request = beams("Pairs", 5, 17);
+  request.regex = "(a1|b2|c3|d4|e5|f6){8}";
+  const std::vector<std::string> texts = texts_of(open().generate(request));
+  EXPECT_EQ(texts.size(), 5U);
+  EXPECT_THAT(texts, Each(MatchesRegex(*request.regex)));
+}
+
+TEST_P(Beams, AWholeMatchComesBeforeLikelierOnesThatWereCutOff) {
+  Request request = beams("Short", 2, 4);
+  request.regex = "a([bc]{9})?";
+  request.sampling.logit_bias = {{TinyModel::kEos, -50}};
+  EXPECT_THAT(texts_of(open().generate(request)), ElementsAre("a", MatchesRegex("a[bc]{3}")));
 }
 
 TEST_P(Beams, IgnoreTheCheckpointsSamplingDefaults) {
@@ -170,7 +194,7 @@ class Drafts : public EngineTest {
     requests[3].min_tokens = 6;
     for (Request& request : requests) {
       request.sampling.logit_bias = favoured;
-      request.logprobs = 0;
+      request.logprobs = 2;
     }
     return requests;
   }
@@ -249,6 +273,27 @@ TEST_P(Drafts, AGuessThatGivesNanDoesNotFailTheRequest) {
   const Result expected = open().generate(request);
   expect_same_choices(open({.draft = guesser.save(), .draft_tokens = 2}).generate(request),
                       expected);
+}
+
+TEST_P(Drafts, NoneHoldsAnIdThatTheModelHasNoRowFor) {
+  ModelConfig shape = model.config;
+  shape.vocab_size += 5000;
+  TinyModel wider(shape);
+  model.tokenizer_size = wider.tokenizer_size = shape.vocab_size;
+  const Request request = nucleus("Rows", 8, 1);
+  const Result expected = open().generate(request);
+  expect_same_choices(open({.draft = wider.save(), .draft_tokens = 2}).generate(request), expected);
+}
+
+TEST_P(Drafts, ARowThatAllowsNothingFailsOnlyOnceTheOutputGetsThere) {
+  Request request = matching("aaab");
+  request.prompt = "aaaaaa";
+  request.sampling.logit_bias = {{'b', -INFINITY}};
+  Engine engine = open({.draft = "lookup", .draft_tokens = 5});
+  const Result result = engine.generate(std::span(&request, 1)).front();
+  EXPECT_EQ(result.choices[0].text, "aaa");
+  EXPECT_STREQ(result.error.value().what(), "at position 9, the request's options allow no token");
+  EXPECT_GT(engine.statistics().accepted_tokens, 0);
 }
 
 TEST_P(Drafts, BadOptionsAreRefused) {

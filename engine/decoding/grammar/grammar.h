@@ -38,6 +38,8 @@ class Matcher {
   /// others. `mask` has a word for every 32 of the compiler's `vocab_size`, rounded up. Throws
   /// `Error` (invalid_request) if the grammar proves too ambiguous to follow further.
   void fill_mask(std::span<uint32_t> mask);
+  /// Whether matching has lately taken so long that more of it may make `fill_mask` give up.
+  [[nodiscard]] bool is_slow() const;
 
  private:
   friend class Compiler;

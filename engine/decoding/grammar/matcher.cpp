@@ -201,6 +201,8 @@ void Matcher::fill_mask(std::span<uint32_t> mask) {
   }
 }
 
+bool Matcher::is_slow() const { return state_->overtime.count() > 0; }
+
 struct Compiler::State {
   const tokenizer::Tokenizer& tokenizer;
   int vocab_size;
