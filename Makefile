@@ -19,6 +19,7 @@ run: configure ## Continue a prompt; PROMPT='text' MODEL=folder-or-hub-name
 	@build/bin/cria generate $${MODEL:+-m "$$MODEL"} --max-tokens 96 -- "$$PROMPT"
 
 test: build ## Run the tests; GPU_LAUNCHER='command' wraps those that need a GPU
+	@tools/dev/install_test_clients.sh
 	@tools/dev/test.sh $(GPU_LAUNCHER)
 
 test-package: build ## Build and run a program against the packages, and through FetchContent
