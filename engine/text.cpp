@@ -82,6 +82,8 @@ RenderedChat Tokenizer::render_chat(std::span<const Message> messages,
   });
 }
 
+bool Tokenizer::has_chat_template() const { return chat_template_ && chat_template_->exists(); }
+
 std::string Tokenizer::detokenize(std::span<const Token> tokens) const {
   for (const Token token : tokens) {
     if (implementation_->contains(token)) continue;

@@ -1,11 +1,21 @@
 add_library(cria_console STATIC cli/console.cpp)
 target_link_libraries(cria_console PUBLIC cria::hub fmt::fmt CLI11::CLI11)
 
+add_library(cria_server STATIC
+  server/connection.cpp server/generation.cpp server/http.cpp server/json_text.cpp
+  server/listener.cpp server/metrics.cpp server/ollama.cpp server/openai_replies.cpp
+  server/openai_requests.cpp server/service.cpp server/task.cpp)
+target_link_libraries(cria_server PUBLIC cria::cria fmt::fmt
+  PRIVATE cria_console nlohmann_json::nlohmann_json PkgConfig::Httplib Threads::Threads)
+target_compile_definitions(cria_server PRIVATE CRIA_VERSION="${PROJECT_VERSION}")
+# Its time goes to system calls, so more would only slow the build.
+target_compile_options(cria_server PRIVATE -O1)
+
 add_executable(cria-cli cli/arguments.cpp cli/batch.cpp cli/batch_monitor.cpp
   cli/chat.cpp cli/explain.cpp cli/generate.cpp cli/line_reader.cpp cli/main.cpp
-  cli/prompt_file.cpp)
+  cli/prompt_file.cpp cli/serve.cpp)
 target_link_libraries(cria-cli PRIVATE
-  cria::cria cria_chat cria_console nlohmann_json::nlohmann_json PkgConfig::Editline)
+  cria::cria cria_chat cria_console cria_server nlohmann_json::nlohmann_json PkgConfig::Editline)
 target_compile_definitions(cria-cli PRIVATE CRIA_VERSION="${PROJECT_VERSION}")
 set_target_properties(cria-cli PROPERTIES OUTPUT_NAME cria)
 

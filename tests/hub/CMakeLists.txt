@@ -1,5 +1,3 @@
-pkg_check_modules(Httplib REQUIRED IMPORTED_TARGET cpp-httplib)
-
 cria_add_tests(cria-hub-tests
   SOURCES mock_hub.cpp resolve_test.cpp transfer_test.cpp
   LIBRARIES cria::hub PkgConfig::Httplib Threads::Threads)

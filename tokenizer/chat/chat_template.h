@@ -22,6 +22,8 @@ class ChatTemplate {
   /// `messages` are dicts, and `arguments` are further variables, such as `tools`. Throws Error.
   [[nodiscard]] Text render(const Items& messages, const Dict& arguments, Budget budget) const;
 
+  [[nodiscard]] bool exists() const { return failure_ || templates_.contains("default"); }
+
   /// The end of a short chat with no tools, reasoning or prompt for a reply. Empty if the template
   /// cannot render one.
   [[nodiscard]] std::string sample() const;

@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <charconv>
+#include <cstdlib>
 
 #include "cria/json.h"
 #include "tools/cli/engine_flags.h"
@@ -149,6 +151,45 @@ void add_output_flags(CLI::App& command, Arguments& arguments) {
       "Copied to the result; implies --json");
 }
 
+/// An empty key is more likely a missing secret than a wish to let everyone in.
+std::string parse_api_key(const std::string& source, const std::string& text) {
+  // A secret made from a file often ends in a newline.
+  const std::string key = CLI::detail::trim_copy(text);
+  if (key.empty()) throw CLI::ValidationError(source, "the key is empty");
+  // cpp-httplib takes a percent sign in a header for an escape.
+  if (!std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~' && c != '%'; })) {
+    throw CLI::ValidationError(source, "the key must be ASCII, with no spaces or percent signs");
+  }
+  return key;
+}
+
+void add_server_flags(CLI::App& command, server::Options& options) {
+  const auto add = [&](const char* name, auto& value, const char* help) {
+    return command.add_option(name, value, help)->capture_default_str();
+  };
+  add("--host", options.host, "The address to listen on; 0.0.0.0 is every IPv4 one");
+  add("--port", options.port, "0 takes any that is free")->check(CLI::Range(0, 65535));
+  add("--model-name", options.model_name, "The model's name in replies; unset, that of -m");
+  add("--max-queue", options.max_queue, "The most unfinished requests; more get a 429")
+      ->check(CLI::Range(1, 16384));
+  add("--max-body", options.max_body, "The largest request, such as 8MiB; larger get a 413")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->check(CLI::Range(size_t{1}, json::kMaxRequestBytes).description(""))
+      ->type_name("SIZE");
+  add("--drain-seconds", options.drain_seconds, "How long requests may go on after SIGTERM")
+      ->check(CLI::Range(0, 86400));
+  const CLI::Option* flag = command.add_option(
+      "--api-key", options.api_key, "Clients must send this bearer token; unset, $CRIA_API_KEY");
+  // CLI11's own reading of the environment would take an empty value for none.
+  command.parse_complete_callback([&options, flag] {
+    if (!flag->empty()) {
+      options.api_key = parse_api_key("--api-key", options.api_key);
+    } else if (const char* key = std::getenv("CRIA_API_KEY")) {
+      options.api_key = parse_api_key("CRIA_API_KEY", key);
+    }
+  });
+}
+
 }  // namespace
 
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
@@ -194,6 +235,9 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
       ->check(CLI::Range(1, 1000));
   add_sampling_flags(explain, arguments.request);
   add_constraint_flags(explain, arguments.request);
+
+  add_server_flags(add_command(Command::serve, "serve", "Answer OpenAI and Ollama clients over HTTP"),
+                   arguments.server);
 
   for (CLI::App* command : app.get_subcommands({})) check_numbers(*command);
   try {

@@ -6,10 +6,11 @@
 #include "cria/hub.h"
 #include "cria/options.h"
 #include "cria/request.h"
+#include "tools/server/options.h"
 
 namespace cria::cli {
 
-enum class Command { generate, batch, chat, tokenize, explain };
+enum class Command { generate, batch, chat, tokenize, explain, serve };
 
 struct Arguments {
   Command command = Command::generate;
@@ -20,6 +21,7 @@ struct Arguments {
   std::string id;       ///< JSON text, or empty.
   bool json = false;
   int rows = 15;
+  server::Options server;
 };
 
 /// Empty if the help or the version was printed instead. Throws on a mistake.

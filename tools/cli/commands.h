@@ -9,5 +9,6 @@ int run_generate(const Arguments& arguments);
 int run_batch(const Arguments& arguments);
 int run_chat(const Arguments& arguments);
 int run_explain(const Arguments& arguments);
+int run_serve(const Arguments& arguments);
 
 }  // namespace cria::cli

@@ -40,8 +40,8 @@ for prefix in tar deb/usr installed; do
   expect "the command in $prefix" "$result" "$expected"
 done
 depends=$(dpkg-deb --field "$scratch"/packages/cria_*.deb Depends)
-needs=$(grep -oE 'libedit|libsentencepiece|cuda|cublas' <<<"$depends" | xargs)
-expect "the .deb's needs" "$needs" "libedit libsentencepiece"
+needs=$(grep -oE 'libcpp-httplib|libedit|libsentencepiece|cuda|cublas' <<<"$depends" | xargs)
+expect "the .deb's needs" "$needs" "libcpp-httplib libedit libsentencepiece"
 
 readonly public='^(cria_|cria::(Engine|Stream|Tokenizer|to_string|json|hub)\b|.* for cria::Error$)'
 exported=$(find "$scratch/installed" -type f -name 'libcria*.so*' -exec nm -DCj --defined-only {} \;)

@@ -41,6 +41,9 @@ class CRIA_API Tokenizer {
   [[nodiscard]] RenderedChat render_chat(std::span<const Message> messages,
                                          std::string_view chat_template_kwargs = {}) const;
 
+  /// Whether the checkpoint comes with a chat template, sound or not.
+  [[nodiscard]] bool has_chat_template() const;
+
   /// The text of `tokens`, without special tokens. Throws for an id that the tokenizer lacks.
   [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
 

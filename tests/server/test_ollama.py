@@ -1,0 +1,148 @@
+"""The official Ollama client. Expected values are those of `cria batch`."""
+
+import ollama
+from commands import MODEL
+from serving import WithServer, batch, batch_text, post, serve, token_ids
+
+OPTIONS = {"temperature": 0.7, "top_k": 10, "top_p": 0.95, "num_predict": 20, "seed": 5}
+AS_CRIA = {"temperature": 0.7, "top_k": 10, "top_p": 0.95, "max_tokens": 20, "seed": 5}
+MESSAGES = [{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Hi"}]
+
+
+def continuation(prompt, **more):
+    return batch_text(prompt=prompt, **AS_CRIA | more)
+
+
+class Ollama(WithServer):
+    FLAGS = ("--model-name", "llama:tiny")
+
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.client = cls.enterClassContext(ollama.Client(host=cls.server.url))
+
+    def generate(self, prompt="Hi", options=None, **fields):
+        options = OPTIONS | (options or {})
+        return self.client.generate(model="llama3", prompt=prompt, options=options, **fields)
+
+    def chat(self, messages=MESSAGES, **fields):
+        return self.client.chat(model="llama3", messages=messages, options=OPTIONS, **fields)
+
+    def test_generate_streamed_and_not(self):
+        (expected,) = batch({"prompt": "user:Hi|>", **AS_CRIA})["choices"]
+        whole = self.generate()
+        *parts, last = self.generate(stream=True)
+        self.assertEqual(whole.response, expected["text"])
+        self.assertEqual("".join(part.response for part in [*parts, last]), expected["text"])
+        self.assertEqual({part.done for part in parts}, {False})
+        for end in whole, last:
+            self.assertEqual((end.model, end.done, end.done_reason), ("llama:tiny", True, "length"))
+            self.assertEqual((end.prompt_eval_count, end.eval_count), (9, 20))
+            self.assertEqual(end.context, token_ids("user:Hi|>") + expected["tokens"])
+            self.assertEqual(end.total_duration, end.prompt_eval_duration + end.eval_duration)
+            self.assertRegex(end.created_at, r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z$")
+
+    def test_chat_streamed_and_not(self):
+        expected = continuation("system:Be brief|user:Hi|>")
+        message = self.chat().message
+        self.assertEqual((message.role, message.content), ("assistant", expected))
+        self.assertEqual("".join(p.message.content for p in self.chat(stream=True)), expected)
+
+    def test_a_stream_is_the_default(self):
+        body = b'{"prompt": "Hi", "options": {"num_predict": 9, "logit_bias": {"70": 100}}}'
+        head = b"POST /api/generate HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(body)
+        self.assertEqual(len(self.server.ask(head + body)[1].splitlines()), 10)
+
+    def test_unicode_line_ends_do_not_split_a_stream(self):
+        bias = dict.fromkeys(token_ids("\x85"), 10000)
+        options = {"logit_bias": bias, "temperature": 100}
+        text = "".join(part.response for part in self.generate(options=options, stream=True))
+        self.assertIn("\x85", text)
+        self.assertEqual(text, self.generate(options=options).response)
+
+    def test_what_the_model_is_given(self):
+        empty_turn = [{"role": "user", "content": ""}]
+        for text, prompt in (
+            (self.generate(system="Be brief").response, "system:Be brief|user:Hi|>"),
+            (self.generate(raw=True, think=False).response, "Hi"),
+            (self.generate(think=False, keep_alive="5m").response, "user:Hi|!>"),
+            (self.generate(context=token_ids("Before")).response, "Beforeuser:Hi|>"),
+            (self.chat(empty_turn).message.content, "user:|>"),
+        ):
+            self.assertEqual(text, continuation(prompt), prompt)
+
+    def test_a_model_with_no_template_gets_the_prompt_as_it_is(self):
+        with serve(model=MODEL) as server, ollama.Client(host=server.url) as client:
+            reply = client.generate(model="x", prompt="Hi", options=OPTIONS)
+            self.assertEqual((reply.model, reply.response), ("tiny_llama", continuation("Hi")))
+            reply = client.chat(model="x", messages=MESSAGES, options=OPTIONS)
+            self.assertEqual(reply.message.content, continuation("Be brief\n\nHi"))
+            status, refusal = post(server, "/v1/chat/completions", {"messages": MESSAGES})
+            self.assertEqual(status, 400)
+            self.assertIn("no chat template", refusal["error"]["message"])
+
+    def test_options_take_crias_names(self):
+        defaults = {"num_ctx": 2048, "mirostat": 0, "mirostat_tau": 5.0, "tfs_z": 1.0}
+        for given, meant in (
+            ({"repeat_penalty": 0.3, "repeat_last_n": -1}, {"repetition_penalty": 0.3}),
+            ({"repeat_penalty": 0.3, "repeat_last_n": 0}, {}),
+            ({"repeat_last_n": 64, "num_gpu": 99, **defaults}, {}),
+            ({"top_k": -1}, {"top_k": 0}),
+            ({"num_predict": -1, "stop": ["e"]}, {"max_tokens": 503, "stop": ["e"]}),
+            ({"no_repeat_ngram_size": 1}, {"no_repeat_ngram_size": 1}),
+        ):
+            with self.subTest(given):
+                text = self.generate(options=given).response
+                self.assertEqual(text, continuation("user:Hi|>", **meant))
+        fresh = {self.generate(options={"seed": -1, "temperature": 9}).response for _ in range(4)}
+        self.assertGreater(len(fresh), 1)
+
+    def test_logprobs(self):
+        (expected,) = batch({"prompt": "user:Hi|>", "logprobs": 2, **AS_CRIA})["choices"]
+        whole = self.generate(logprobs=True, top_logprobs=2).logprobs
+        self.assertEqual([entry.logprob for entry in whole], expected["logprobs"])
+        self.assertEqual({len(entry.top_logprobs) for entry in whole}, {2})
+        parts = self.generate(logprobs=True, top_logprobs=2, stream=True)
+        self.assertEqual([entry for part in parts for entry in part.logprobs or ()], whole)
+
+    def test_an_empty_request_asks_for_a_load(self):
+        for reply in self.generate(""), self.chat([]), *self.generate("", stream=True):
+            self.assertEqual((reply.done, reply.done_reason), (True, "load"))
+
+    def test_the_model_is_listed_and_shown(self):
+        (listed,) = self.client.list().models
+        self.assertEqual((listed.model, listed.details.quantization_level), ("llama:tiny", "F16"))
+        self.assertEqual(self.client.ps().models[0].context_length, 512)
+        shown = self.client.show("any")
+        self.assertEqual(shown.modelinfo[f"{shown.details.family}.context_length"], 512)
+
+    def test_refusals(self):
+        def tool():
+            """Does nothing."""
+
+        with_image = [{"role": "user", "content": "Hi", "images": [b"png"]}]
+        for word, call in (
+            ("tools", lambda: self.chat(tools=[tool])),
+            ("messages[0].images", lambda: self.chat(with_image)),
+            ("think", lambda: self.chat(think=True)),
+            ("images", lambda: self.generate(images=[b"png"])),
+            ("suffix", lambda: self.generate(suffix="x")),
+            ("template", lambda: self.generate(template="{{ .Prompt }}")),
+            ("raw", lambda: self.generate(raw=True, system="x")),
+            ("options.mirostat", lambda: self.generate(options={"mirostat": 2})),
+            ("options.num_predict", lambda: self.generate(options={"num_predict": 1.5})),
+            ("last_n", lambda: self.generate(options={"repeat_penalty": 2, "repeat_last_n": 8})),
+            ("n is not", lambda: self.generate(options={"n": 2})),
+            ("warmth", lambda: list(self.generate(options={"warmth": 1}, stream=True))),
+        ):
+            with self.subTest(word), self.assertRaises(ollama.ResponseError) as caught:
+                call()
+            self.assertEqual(caught.exception.status_code, 400)
+            self.assertIn(word, caught.exception.error)
+
+    def test_a_failure_in_a_stream_is_raised(self):
+        doomed = {"no_repeat_ngram_size": 1, "ignore_eos": True, "num_predict": -1}
+        stream = self.generate(options=doomed, stream=True)
+        next(stream)
+        with self.assertRaises(ollama.ResponseError):
+            list(stream)

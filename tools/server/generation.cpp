@@ -1,0 +1,72 @@
+#include "tools/server/generation.h"
+
+namespace cria::server {
+namespace {
+
+std::vector<Stream> submit_all(Engine& engine, Task& task) {
+  std::vector<Stream> streams;
+  for (Prompt& prompt : task.prompts) {
+    task.request.prompt = std::move(prompt);
+    streams.push_back(engine.submit(task.request));
+  }
+  return streams;
+}
+
+/// Neither API has such a finish reason, and a client must not take the text for whole.
+void refuse_cancelled(std::optional<FinishReason> reason) {
+  if (reason != FinishReason::cancelled) return;
+  throw Error(ErrorCode::cancelled, "cancelled: the server is stopping, or the client hung up");
+}
+
+}  // namespace
+
+Generation::Generation(Engine& engine, Task& task, Metrics& metrics, Clock::time_point arrival,
+                       const std::stop_token& abandoned)
+    : streams_(submit_all(engine, task)),
+      cancel_(abandoned,
+              [this] {
+                for (Stream& stream : streams_) stream.cancel();
+              }),
+      metrics_(metrics),
+      arrival_(arrival) {
+  metrics_.count_start();
+}
+
+template <class Read>
+auto Generation::noting_failure(const Read& read) {
+  try {
+    return read();
+  } catch (const Error&) {
+    ending_ = Metrics::Ending::failed;
+    throw;
+  }
+}
+
+std::optional<Generation::Part> Generation::next() {
+  for (; reading_ < streams_.size(); ++reading_) {
+    std::optional<Delta> delta = noting_failure([&] { return streams_[reading_].next(); });
+    if (!delta) continue;
+    refuse_cancelled(delta->finish_reason);
+    if (!to_first_token_) metrics_.count_first_token(to_first_token_.emplace(Clock::now() - arrival_));
+    return Part{reading_, *std::move(delta)};
+  }
+  return std::nullopt;
+}
+
+bool Generation::ready() { return reading_ == streams_.size() || streams_[reading_].wait_for({}); }
+
+Outcome Generation::finish() {
+  if (!to_first_token_) next();
+  Outcome outcome{.to_first_token = to_first_token_.value_or(Clock::duration())};
+  for (Stream& stream : streams_) {
+    outcome.results.push_back(noting_failure([&] { return stream.result(); }));
+    for (const Choice& choice : outcome.results.back().choices) {
+      refuse_cancelled(choice.finish_reason);
+    }
+  }
+  outcome.to_end = Clock::now() - arrival_;
+  ending_ = Metrics::Ending::completed;
+  return outcome;
+}
+
+}  // namespace cria::server

@@ -1,0 +1,110 @@
+#include "tools/server/task.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "cria/json.h"
+
+namespace cria::server {
+namespace {
+
+bool is_whole_characters(std::string_view bytes) {
+  int missing = 0;
+  for (const char byte : bytes) {
+    const int ones = std::countl_one(static_cast<unsigned char>(byte));
+    if ((ones == 1) != (missing > 0)) return false;
+    missing = std::max(missing > 0 ? missing : ones, 1) - 1;
+  }
+  return missing == 0;
+}
+
+Json describe(const Tokenizer& tokenizer, Token token, float logprob) {
+  Json bytes = Json::array();
+  for (const char byte : tokenizer.token_bytes(token)) bytes.push(byte & 0xFF);
+  return Json::object(
+      {{"token", spell(tokenizer, token)}, {"logprob", logprob_json(logprob)}, {"bytes", bytes}});
+}
+
+}  // namespace
+
+Request parse_rest(Fields& fields, Json& id) {
+  id = fields.take("id");
+  // Some clients write a null for every key that they know.
+  fields.drop_nulls();
+  Request request = json::parse_request(fields.json().text());
+  // In both APIs, the smallest nucleus is the likeliest token alone.
+  if (request.sampling.top_p == 0.0) {
+    request.sampling.top_p = 1;
+    request.sampling.top_k = 1;
+  }
+  return request;
+}
+
+void translate_logprobs(Fields& fields) {
+  constexpr int kMostAlternatives = 20;
+  const int64_t alternatives = fields.take_integer("top_logprobs").value_or(0);
+  if (alternatives < 0 || alternatives > kMostAlternatives) {
+    fields.fail("top_logprobs", fmt::format("must be from 0 to {}", kMostAlternatives));
+  }
+  if (fields.peek("logprobs") == Json(true)) return fields.set("logprobs", alternatives);
+  if (alternatives > 0) fields.fail("top_logprobs", "needs logprobs to be true");
+  if (fields.peek("logprobs") == Json(false)) fields.take("logprobs");
+}
+
+void ask_for_json(Fields& fields, std::string_view source) {
+  fields.translate(source, "json_schema", Json::object({{"type", "object"}}));
+}
+
+void disable_thinking(Fields& fields, std::string_view source) {
+  Fields variables = fields.take_object("chat_template_kwargs");
+  if (variables.peek("enable_thinking") == Json(true)) {
+    fields.fail(source, "contradicts chat_template_kwargs.enable_thinking");
+  }
+  variables.set("enable_thinking", false);
+  fields.set("chat_template_kwargs", variables.json());
+}
+
+void edit_messages(Fields& fields, void (*edit)(Fields& message)) {
+  if (!fields.has("messages")) fields.fail("messages", "is missing");
+  if (!fields.peek("messages").is_array()) fields.fail("messages", "must be an array");
+  Json edited = Json::array();
+  int index = 0;
+  for (const Json& item : fields.take("messages").items()) {
+    Fields message(item.text(), fmt::format("messages[{}]", index++));
+    edit(message);
+    edited.push(message.json());
+  }
+  fields.set("messages", std::move(edited));
+}
+
+Delta as_delta(const Choice& choice, int index) {
+  return {index,           choice.text,         choice.tokens, choice.logprobs, choice.top_logprobs,
+          choice.finish_reason, choice.score};
+}
+
+std::string spell(const Tokenizer& tokenizer, Token token) {
+  const std::string_view bytes = tokenizer.token_bytes(token);
+  if (is_whole_characters(bytes)) return std::string(bytes);
+  std::string spelling = "bytes:";
+  for (const char byte : bytes) spelling += fmt::format("\\x{:02x}", byte & 0xFF);
+  return spelling;
+}
+
+Json logprob_json(float logprob) { return std::isfinite(logprob) ? logprob : -9999; }
+
+Json list_logprobs(const Tokenizer& tokenizer, const Delta& delta) {
+  Json list = Json::array();
+  for (size_t i = 0; i < delta.logprobs.size(); ++i) {
+    Json likeliest = Json::array();
+    if (!delta.top_logprobs.empty()) {
+      for (const auto& [token, logprob] : delta.top_logprobs[i]) {
+        likeliest.push(describe(tokenizer, token, logprob));
+      }
+    }
+    list.push(describe(tokenizer, delta.tokens[i], delta.logprobs[i]).add("top_logprobs", likeliest));
+  }
+  return list;
+}
+
+}  // namespace cria::server
