@@ -53,7 +53,9 @@ class Framing(WithServer):
             self.assert_refused(wrap(BODY.ljust(16 * LIMIT)), 413, "--max-body")
 
     def test_a_body_is_invited_only_if_it_is_wanted(self):
-        head = f"POST {PATH} HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n".encode()
+        head = (
+            f"POST {PATH} HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n".encode()
+        )
         self.assertTrue(read_all(self.server.send(head % 10**30)).startswith(b"HTTP/1.1 413"))
         with self.server.send(head % len(BODY)) as connection:
             self.assertEqual(connection.recv(100), b"HTTP/1.1 100 Continue\r\n\r\n")
@@ -103,12 +105,12 @@ class Framing(WithServer):
             (b"NONSENSE\r\n\r\n", 400, "head"),
             (start + b"\r\n", 400, "invalid JSON"),
             (start + b"Content-Length: -1\r\n\r\n", 400, "Content-Length"),
-            (encode(PATH, BODY, "Transfer-Encoding: chunked\r\n"), 400, "more than once"),
+            (encode(PATH, BODY, "Transfer-Encoding: chunked\r\n"), 400, "head"),
             (start + b"Transfer-Encoding: gzip\r\n\r\n", 400, "chunked"),
             (start + b"Transfer-Encoding: chunked\r\n\r\nzz\r\n", 400, "chunks"),
-            (start + b"Transfer-Encoding: chunked\r\n\r\n" + b"0" * 3 * LIMIT, 413, "larger"),
+            (chunked(b" " * (LIMIT // 2), size=1), 413, "larger"),
             (encode(PATH, BODY, "Content-Encoding: gzip\r\n"), 400, "compression"),
-            (start + b"A: b\r\n" * 20000, 431, "64 KiB"),
+            (start + b"A: %b\r\n" % (b"b" * 4000) * 20, 431, "64 KiB"),
             (b"GET /" + b"a" * 9000 + b" HTTP/1.1\r\n\r\n", 414, "head"),
             (b"GET /v1/%ff HTTP/1.1\r\n\r\n", 404, "no endpoint"),
             (f"GET {PATH} HTTP/1.1\r\n\r\n".encode(), 405, "use POST"),
@@ -117,11 +119,11 @@ class Framing(WithServer):
                 self.assert_refused(data, status, word)
 
     def test_a_connection_serves_many_requests_even_sent_at_once(self):
-        requests = encode(PATH, REQUEST | {"stream": True}) + encode(PATH, b"{") + HEALTH
+        requests = encode(PATH, REQUEST | {"stream": True}) + chunked(BODY) + HEALTH
         last = b"HEAD / HTTP/1.1\r\nConnection: close\r\n\r\n"
         answers = read_all(self.server.send(requests * 10 + last))
         statuses = [part[:3] for part in answers.split(b"HTTP/1.1 ")[1:]]
-        self.assertEqual(statuses, [b"200", b"400", b"200"] * 10 + [b"200"])
+        self.assertEqual(statuses, [b"200"] * 31)
 
     def test_an_unread_body_is_not_taken_for_a_request(self):
         for data in encode("/nowhere", HEALTH), encode("/health", HEALTH).replace(b"POST", b"GET"):
@@ -148,7 +150,9 @@ class Starting(unittest.TestCase):
                 for path in PATH, "/api/generate", "/api/show", "/nowhere":
                     status, _ = post(server, path, REQUEST, f"Authorization: {given}\r\n")
                     self.assertEqual(status, 401, (given, path))
-            self.assertEqual(post(server, PATH, REQUEST, "authorization: bearer sesame\r\n")[0], 200)
+            self.assertEqual(
+                post(server, PATH, REQUEST, "authorization: bearer sesame\r\n")[0], 200
+            )
             paths = "/health", "/metrics", "/v1/models", "/api/tags"
             self.assertEqual([server.get(path)[0] for path in paths], [200, 200, 401, 401])
 

@@ -47,9 +47,15 @@ class Load(unittest.TestCase):
             refusal = self.response(self.start(server, SHORT))
             self.assertEqual((refusal.status, refusal.headers["Retry-After"]), (429, "1"))
             self.assertEqual(json.load(refusal)["error"]["code"], "queue_full")
+            self.assertEqual(post(server, "/api/chat", b"not even parsed")[0], 429)
             self.assertEqual(server.get("/health"), (200, b'{"status":"ok"}'))
             blocker.close()
             self.assertEqual({streamed_text(self.response(each)) for each in waiting}, {TEXT})
+
+    def test_a_place_is_free_by_the_time_its_client_has_the_reply(self):
+        with serve("--max-queue", 1) as server:
+            for body in [SHORT, SHORT | {"stream": True}, SHORT | {"n": 0}] * 30:
+                self.assertEqual(server.ask(encode(PATH, body))[0], 400 if "n" in body else 200)
 
     def test_64_streams_run_in_one_batch_while_health_answers(self):
         with serve_endless() as server:

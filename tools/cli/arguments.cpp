@@ -236,8 +236,9 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   add_sampling_flags(explain, arguments.request);
   add_constraint_flags(explain, arguments.request);
 
-  add_server_flags(add_command(Command::serve, "serve", "Answer OpenAI and Ollama clients over HTTP"),
-                   arguments.server);
+  add_server_flags(
+      add_command(Command::serve, "serve", "Answer OpenAI and Ollama clients over HTTP"),
+      arguments.server);
 
   for (CLI::App* command : app.get_subcommands({})) check_numbers(*command);
   try {

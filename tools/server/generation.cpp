@@ -14,11 +14,14 @@ std::vector<Stream> submit_all(Engine& engine, Task& task) {
 
 /// Neither API has such a finish reason, and a client must not take the text for whole.
 void refuse_cancelled(std::optional<FinishReason> reason) {
-  if (reason != FinishReason::cancelled) return;
-  throw Error(ErrorCode::cancelled, "cancelled: the server is stopping, or the client hung up");
+  if (reason == FinishReason::cancelled) throw cancellation();
 }
 
 }  // namespace
+
+Error cancellation() {
+  return {ErrorCode::cancelled, "cancelled: the server is stopping, or the client hung up"};
+}
 
 Generation::Generation(Engine& engine, Task& task, Metrics& metrics, Clock::time_point arrival,
                        const std::stop_token& abandoned)
@@ -47,7 +50,8 @@ std::optional<Generation::Part> Generation::next() {
     std::optional<Delta> delta = noting_failure([&] { return streams_[reading_].next(); });
     if (!delta) continue;
     refuse_cancelled(delta->finish_reason);
-    if (!to_first_token_) metrics_.count_first_token(to_first_token_.emplace(Clock::now() - arrival_));
+    if (!to_first_token_)
+      metrics_.count_first_token(to_first_token_.emplace(Clock::now() - arrival_));
     return Part{reading_, *std::move(delta)};
   }
   return std::nullopt;

@@ -10,6 +10,9 @@
 
 namespace cria::server {
 
+/// What a request that was abandoned fails with.
+Error cancellation();
+
 /// A task while the engine runs it. Dropping it cancels what is left.
 class Generation {
  public:

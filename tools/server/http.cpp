@@ -100,7 +100,8 @@ class Conversation final : httplib::Server {
     call_.authorization = request.get_header_value("Authorization");
     // httplib would read a body of no stated length until the client hangs up.
     const bool chunked = request.has_header("Transfer-Encoding");
-    if (!chunked && !request.has_header("Content-Length")) request.set_header("Content-Length", "0");
+    if (!chunked && !request.has_header("Content-Length"))
+      request.set_header("Content-Length", "0");
     read_whole_ = !chunked && request.get_header_value_count("Content-Length") == 1 &&
                   request.get_header_value("Content-Length") == "0";
     // A body is JSON whatever its label, is invited only if we want it, and is answered plainly.
@@ -119,7 +120,7 @@ class Conversation final : httplib::Server {
     // A proxy might read an ambiguous length otherwise than we do.
     const size_t codings = request.get_header_value_count("Transfer-Encoding");
     if (codings + request.get_header_value_count("Content-Length") > 1) {
-      throw malformed("the body's length is stated more than once");
+      throw malformed("the request's head states the body's length more than once");
     }
     if (codings == 1) {
       if (strcasecmp(request.get_header_value("Transfer-Encoding").c_str(), "chunked") == 0) return;
@@ -188,6 +189,7 @@ class Conversation final : httplib::Server {
       send(handler_.refuse(request.path, bad_head(response.status)), request, response);
       response.set_header("Content-Length", std::to_string(response.body.size()));
     }
+    connection_.allow(0);  // some releases would wait for the rest of a refused body
     // What is left of a request would be taken for the next one.
     closing_ = !read_whole_ || request.version == "HTTP/1.0" || response.has_header("Connection") ||
                connection_.draining();

@@ -224,7 +224,8 @@ void Fields::refuse(std::string_view key, std::initializer_list<Json> harmless) 
   for (const Json& other : harmless) {
     if (value == other || (number && number == read_number<double>(other))) return;
   }
-  const std::string exception = harmless.size() > 0 ? ", except as " + harmless.begin()->text() : "";
+  const std::string exception =
+      harmless.size() > 0 ? ", except as " + harmless.begin()->text() : "";
   throw HttpError(400, "unsupported_parameter",
                   fmt::format("{} is not supported{}", path_of(key), exception), path_of(key));
 }
@@ -240,7 +241,8 @@ std::string Fields::path_of(std::string_view key) const {
 }
 
 void Fields::fail(std::string_view key, std::string_view problem) const {
-  throw HttpError(400, "invalid_request", fmt::format("{} {}", path_of(key), problem), path_of(key));
+  throw HttpError(400, "invalid_request", fmt::format("{} {}", path_of(key), problem),
+                  path_of(key));
 }
 
 void Fields::set(std::string_view key, Json value) {

@@ -44,7 +44,8 @@ Descriptor listen_on(const std::string& host, const std::string& port) {
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> addresses(found, freeaddrinfo);
   int error = 0;
   // A port that is taken at one of a name's addresses would split the clients between two servers.
-  for (const addrinfo* address = found; address && error != EADDRINUSE; address = address->ai_next) {
+  for (const addrinfo* address = found; address && error != EADDRINUSE;
+       address = address->ai_next) {
     Descriptor listener(socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     const int fd = listener.get();
     const int on = 1;
@@ -104,7 +105,8 @@ const Event& catch_signals() {
   static const Event signalled;
   for (const int number : {SIGTERM, SIGINT}) {
     // A background job is started to ignore SIGINT.
-    if (std::signal(number, [](int) { signalled.raise(); }) == SIG_IGN) std::signal(number, SIG_IGN);
+    if (std::signal(number, [](int) { signalled.raise(); }) == SIG_IGN)
+      std::signal(number, SIG_IGN);
   }
   return signalled;
 }

@@ -30,7 +30,8 @@ void write_statistics(std::string& out, const Statistics& now, int kv_tokens) {
   write("kv_usage_ratio", static_cast<double>(now.kv_tokens_in_use) / kv_tokens,
         "Share of the cache that unfinished requests hold.");
   write("prompt_tokens_total", now.prompt_tokens, "Tokens of prompts.");
-  write("cached_tokens_total", now.cached_tokens, "Tokens of prompts that were found in the cache.");
+  write("cached_tokens_total", now.cached_tokens,
+        "Tokens of prompts that were found in the cache.");
   write("generated_tokens_total", now.generated_tokens, "Tokens of output.");
   write("drafted_tokens_total", now.drafted_tokens, "Tokens that speculation proposed.");
   write("accepted_tokens_total", now.accepted_tokens, "Proposed tokens that were right.");

@@ -29,7 +29,7 @@ class Metrics {
 
  private:
   struct Histogram {
-    static constexpr std::array kSeconds{0.005, 0.01, 0.025, 0.05, 0.1,  0.25, 0.5,  1.0,
+    static constexpr std::array kSeconds{0.005, 0.01, 0.025, 0.05, 0.1,  0.25,  0.5,  1.0,
                                          2.5,   5.0,  10.0,  25.0, 60.0, 150.0, 600.0};
     std::array<int64_t, kSeconds.size() + 1> counts{};  // the last is of longer times
     double sum = 0;

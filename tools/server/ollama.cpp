@@ -40,7 +40,8 @@ struct ReplyWriter final : Writer {
     } else {
       out.add("response", delta.text);
     }
-    if (!delta.logprobs.empty()) out.add("logprobs", list_logprobs(model.engine.tokenizer(), delta));
+    if (!delta.logprobs.empty())
+      out.add("logprobs", list_logprobs(model.engine.tokenizer(), delta));
     return out.add("done", done);
   }
 

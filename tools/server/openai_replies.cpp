@@ -275,10 +275,11 @@ Json describe_error(const HttpError& error) {
   const char* type = error.status >= 500   ? "server_error"
                      : error.status == 429 ? "rate_limit_error"
                                            : "invalid_request_error";
-  return Json::object({{"error", Json::object({{"message", error.what()},
-                                               {"type", type},
-                                               {"param", error.field.empty() ? Json() : error.field},
-                                               {"code", error.code}})}});
+  return Json::object(
+      {{"error", Json::object({{"message", error.what()},
+                               {"type", type},
+                               {"param", error.field.empty() ? Json() : error.field},
+                               {"code", error.code}})}});
 }
 
 }  // namespace cria::server::openai

@@ -65,9 +65,11 @@ Task read_completion(Fields fields, const Model& model) {
   Task task;
   Envelope envelope = read_shared(fields, model, "cmpl", task);
   const int64_t count = std::ssize(prompts);
-  const int64_t most = std::min<int64_t>(model.max_queue, kMaxChoices / std::max(task.request.n, 1));
+  const int64_t most =
+      std::min<int64_t>(model.max_queue, kMaxChoices / std::max(task.request.n, 1));
   if (count > 1 && count > most) {
-    fields.fail("prompt", fmt::format("holds {} prompts; with this n, the most is {}", count, most));
+    fields.fail("prompt",
+                fmt::format("holds {} prompts; with this n, the most is {}", count, most));
   }
   task.prompts.push_back(std::move(task.request.prompt));
   for (const Json& prompt : std::span(prompts).subspan(1)) {

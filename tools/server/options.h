@@ -10,7 +10,7 @@ struct Options {
   int port = 8000;      ///< 0 takes any that is free.
   std::string api_key;  ///< Empty lets everyone in.
   std::string model_name;
-  int max_queue = 512;  ///< Each request that waits has a thread and a socket.
+  int max_queue = 512;                ///< Each request that waits has a thread and a socket.
   size_t max_body = size_t{8} << 20;  ///< In bytes, after decompression.
   /// How long requests may go on after a signal. Kubernetes waits for 30 by default.
   int drain_seconds = 25;

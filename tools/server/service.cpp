@@ -100,6 +100,25 @@ HttpError translate(const Error& error) {
   return {status, to_string(code), error.what()};
 }
 
+/// One of the queue's places, for as long as it lives. The engine would refuse too, but only after
+/// the work of parsing and tokenizing.
+class Place {
+ public:
+  Place(std::atomic<int>& taken, int most) : taken_(taken) {
+    for (int seen = taken; seen < most;) {
+      if (taken.compare_exchange_weak(seen, seen + 1)) return;
+    }
+    throw Error(ErrorCode::queue_full,
+                fmt::format("the queue is full: {} requests are unfinished", most));
+  }
+  Place(const Place&) = delete;
+  Place& operator=(const Place&) = delete;
+  ~Place() { --taken_; }
+
+ private:
+  std::atomic<int>& taken_;
+};
+
 /// Appends every event that is ready, waiting for the first. Returns false with the last.
 bool continue_stream(Generation& generation, Writer& writer, const Dialect& dialect,
                      std::string& out) {
@@ -116,7 +135,8 @@ bool continue_stream(Generation& generation, Writer& writer, const Dialect& dial
 }  // namespace
 
 Service::Service(Engine& engine, const EngineOptions& engine_options, const Options& options)
-    : model_{engine, options.model_name, std::chrono::system_clock::now(), engine_options.max_queue},
+    : model_{engine, options.model_name, std::chrono::system_clock::now(),
+             engine_options.max_queue},
       api_key_(options.api_key),
       metrics_(engine, engine_options) {}
 
@@ -167,25 +187,34 @@ Reply Service::route(const Call& call) {
 Reply Service::generate(const Call& call, Task (*read)(Fields, const Model&)) {
   std::string body = call.read_body();
   const Clock::time_point arrival = Clock::now();
+  auto place = std::make_shared<Place>(places_taken_, model_.max_queue);
+  // Parsing and tokenizing take many times a body's size in memory, so large ones take turns.
+  constexpr size_t kLargeBody = 256 << 10;
+  std::unique_lock turn(large_body_mutex_, std::defer_lock);
+  if (body.size() > kLargeBody) turn.lock();
+  if (call.abandoned.stop_requested()) throw cancellation();
   Fields fields(std::exchange(body, {}));
   Task task = read(std::move(fields), model_);
   if (task.prompts.empty()) return {task.writer->whole({}).text()};
   auto generation =
       std::make_shared<Generation>(model_.engine, task, metrics_, arrival, call.abandoned);
+  turn = {};
   if (!task.stream) return {task.writer->whole(generation->finish()).text()};
 
   const Dialect& dialect = dialect_of(call.path);
   // The second header keeps nginx from holding the events back.
   Reply reply{.content_type = dialect.stream_type,
               .headers = {{"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}}};
-  reply.stream = [this, &dialect, generation = std::move(generation),
+  reply.stream = [this, &dialect, place = std::move(place), generation = std::move(generation),
                   writer = std::shared_ptr(std::move(task.writer))](std::string& out) mutable {
     try {
       if (continue_stream(*generation, *writer, dialect, out)) return true;
     } catch (const std::exception&) {
       dialect.frame(std::array{dialect.describe_error(current_error())}, out);
     }
-    generation.reset();  // so that a client which has seen the end finds it in the metrics
+    // Before the client can see the end, and ask again.
+    generation.reset();
+    place.reset();
     return false;
   };
   return reply;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <string>
 
 #include "tools/server/http.h"
@@ -29,6 +30,8 @@ class Service final : public Handler {
   Model model_;
   std::string api_key_;
   Metrics metrics_;
+  std::atomic<int> places_taken_ = 0;
+  std::mutex large_body_mutex_;
   std::atomic<bool> engine_failed_ = false;
 };
 

@@ -79,8 +79,9 @@ void edit_messages(Fields& fields, void (*edit)(Fields& message)) {
 }
 
 Delta as_delta(const Choice& choice, int index) {
-  return {index,           choice.text,         choice.tokens, choice.logprobs, choice.top_logprobs,
-          choice.finish_reason, choice.score};
+  return {index,           choice.text,         choice.tokens,
+          choice.logprobs, choice.top_logprobs, choice.finish_reason,
+          choice.score};
 }
 
 std::string spell(const Tokenizer& tokenizer, Token token) {
@@ -102,7 +103,8 @@ Json list_logprobs(const Tokenizer& tokenizer, const Delta& delta) {
         likeliest.push(describe(tokenizer, token, logprob));
       }
     }
-    list.push(describe(tokenizer, delta.tokens[i], delta.logprobs[i]).add("top_logprobs", likeliest));
+    list.push(
+        describe(tokenizer, delta.tokens[i], delta.logprobs[i]).add("top_logprobs", likeliest));
   }
   return list;
 }
