@@ -21,33 +21,32 @@ HttpError too_slow() {
           fmt::format("the request took over {} s to arrive", Connection::kTransferTime.count())};
 }
 
+// Releases of httplib differ in which of these methods they declare, so none says `override`.
+// NOLINTBEGIN(modernize-use-override)
 class Wire final : public httplib::Stream {
  public:
   explicit Wire(Connection& connection) : connection_(connection) {}
 
-  ssize_t read(char* out, size_t size) override { return connection_.read(out, size); }
-  ssize_t write(const char* bytes, size_t size) override {
+  ssize_t read(char* out, size_t size) { return connection_.read(out, size); }
+  ssize_t write(const char* bytes, size_t size) {
     return connection_.write({bytes, size}) ? static_cast<ssize_t>(size) : -1;
   }
 
   // The reads and writes do their own waiting.
-  bool is_readable() const override { return true; }
-  void get_remote_ip_and_port(std::string&, int&) const override {}
-  void get_local_ip_and_port(std::string&, int&) const override {}
-  /// Given the real one, httplib would refuse any past the 1,024 that select() can watch.
-  socket_t socket() const override { return INVALID_SOCKET; }
-
-  // Each of these overrides in some releases of httplib and not in others.
-  // NOLINTBEGIN(modernize-use-override,clang-diagnostic-inconsistent-missing-override)
+  bool is_readable() const { return true; }
   bool is_writable() const { return true; }
   bool wait_readable() const { return true; }
   bool wait_writable() const { return true; }
   time_t duration() const { return 0; }
-  // NOLINTEND(modernize-use-override,clang-diagnostic-inconsistent-missing-override)
+  void get_remote_ip_and_port(std::string&, int&) const {}
+  void get_local_ip_and_port(std::string&, int&) const {}
+  /// Given the real one, httplib would refuse any past the 1,024 that select() can watch.
+  socket_t socket() const { return INVALID_SOCKET; }
 
  private:
   Connection& connection_;
 };
+// NOLINTEND(modernize-use-override)
 
 /// The requests of one connection.
 class Conversation final : httplib::Server {

@@ -60,7 +60,8 @@ class Splitter final : public nlohmann::json_sax<nlohmann::json> {
   }
 
   bool open(std::string_view bracket) {
-    return ++depth_ == 1 || (depth_ <= kMaxDepth && write(bracket));
+    ++depth_;
+    return depth_ == 1 || (depth_ <= kMaxDepth && write(bracket));
   }
 
   bool close(char bracket) {
