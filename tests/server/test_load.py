@@ -110,6 +110,15 @@ class Load(unittest.TestCase):
             self.assertEqual({name: metrics[name] for name in expected}, expected)
             self.assertGreater(metrics["tokens_per_second"], 0)
 
+    def test_metrics_count_drafts(self):
+        repetitive = SHORT | {"max_tokens": 40, "logit_bias": {"70": 100}}
+        with serve("--draft", "lookup", "--draft-tokens", 4) as server:
+            with receive(self.start(server, repetitive | {"stream": True})) as response:
+                self.assertEqual(streamed_text(response), "g" * 40)
+            metrics = server.await_idle()
+        self.assertGreater(metrics["accepted_tokens_total"], 0)
+        self.assertGreaterEqual(metrics["drafted_tokens_total"], metrics["accepted_tokens_total"])
+
     def test_sigterm_finishes_what_was_accepted_and_logs_no_prompt(self):
         with serve_endless("--max-batch", 1, "--drain-seconds", 500) as server:
             post(server, PATH, SHORT | {"top_p": 2})

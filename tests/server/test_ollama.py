@@ -1,5 +1,8 @@
 """The official Ollama client. Expected values are those of `cria batch`."""
 
+import json
+
+import jsonschema
 import ollama
 from commands import MODEL
 from serving import WithServer, batch, batch_text, post, serve, token_ids
@@ -104,6 +107,17 @@ class Ollama(WithServer):
         self.assertEqual({len(entry.top_logprobs) for entry in whole}, {2})
         parts = self.generate(logprobs=True, top_logprobs=2, stream=True)
         self.assertEqual([entry for part in parts for entry in part.logprobs or ()], whole)
+
+    def test_format(self):
+        properties = {"z": {"type": "boolean"}, "a": {"enum": [1, "two"]}}
+        schema = {"type": "object", "properties": properties, "required": ["z", "a"]}
+        schema["additionalProperties"] = False
+        value = json.loads(self.generate(format=schema, options={"num_predict": 99}).response)
+        jsonschema.validate(value, schema)
+        self.assertEqual(list(value), ["z", "a"])
+        expected = continuation("system:Be brief|user:Hi|>", json_schema={"type": "object"})
+        self.assertEqual(self.chat(format="json").message.content, expected)
+        self.assertTrue(expected.startswith("{"), expected)
 
     def test_an_empty_request_asks_for_a_load(self):
         for reply in self.generate(""), self.chat([]), *self.generate("", stream=True):

@@ -1,8 +1,11 @@
 """The official OpenAI client. Expected values are transformers' or those of `cria batch`."""
 
 import json
+from typing import Literal
 
+import jsonschema
 import openai
+import pydantic
 from commands import EXPECTED
 from openai.types.chat import ChatCompletionChunk
 from serving import WithServer, batch, batch_text, post, token_ids
@@ -248,6 +251,51 @@ class Chats(WithClient):
         self.assert_refused(self.chat, "messages[0]", messages=["Hello"])
         image = {"type": "image_url", "image_url": {"url": "data:,"}}
         self.assert_refused(self.chat, "content", messages=[{"role": "user", "content": [image]}])
+
+
+class Strategies(WithClient):
+    def test_parse_gives_the_model_with_its_fields_in_order(self):
+        class Answer(pydantic.BaseModel):
+            sure: bool
+            animal: Literal["llama", "alpaca"]
+
+        for seed in range(4):
+            (choice,) = self.client.chat.completions.parse(
+                model="any", messages=MESSAGES, response_format=Answer, seed=seed
+            ).choices
+            self.assertIsInstance(choice.message.parsed, Answer)
+            self.assertEqual(list(json.loads(choice.message.content)), ["sure", "animal"])
+
+    def test_json_object_is_any_object(self):
+        bias = dict.fromkeys(token_ids('":,}'), 4)
+        fields = {"n": 8, "max_tokens": 400, "seed": 1, "logit_bias": bias}
+        reply = self.chat(response_format={"type": "json_object"}, **fields)
+        texts = [c.message.content for c in reply.choices if c.finish_reason == "stop"]
+        for text in texts:
+            jsonschema.validate(json.loads(text), {"type": "object"})
+        self.assertTrue(any(json.loads(text) for text in texts), texts)
+
+    def test_crias_own_constraints(self):
+        chunks = self.complete(stream=True, extra_body={"regex": "[0-9]{3}-[a-f]{2}"})
+        self.assertRegex("".join(c.choices[0].text for c in chunks), r"^[0-9]{3}-[a-f]{2}\Z")
+        self.assert_refused(self.complete, "grammar", stream=True, extra_body={"grammar": "root ("})
+        both = {"response_format": {"type": "json_object"}, "extra_body": {"json_schema": {}}}
+        self.assert_refused(self.chat, "response_format and json_schema", **both)
+
+    def test_beams_have_scores_and_may_be_fewer_than_asked_for(self):
+        for more, count in ({"max_tokens": 6}, 3), ({"regex": "yes|no"}, 2):
+            fields = {"num_beams": 4, "n": 3, **more}
+            beams = batch({"prompt": RENDERED, **fields})["choices"]
+            expected = [(beam["text"], beam["score"]) for beam in beams]
+            self.assertEqual(len(expected), count)
+            whole = self.chat(extra_body=fields)
+            self.assertEqual([(c.message.content, c.score) for c in whole.choices], expected)
+            parts = [chunk.choices[0] for chunk in self.chat(stream=True, extra_body=fields)]
+            joined = [""] * count
+            for part in parts:
+                joined[part.index] += part.delta.content or ""
+            scores = [part.score for part in parts if part.finish_reason]
+            self.assertEqual(list(zip(joined, scores, strict=True)), expected)
 
 
 class Models(WithClient):

@@ -236,9 +236,12 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   add_sampling_flags(explain, arguments.request);
   add_constraint_flags(explain, arguments.request);
 
-  add_server_flags(
-      add_command(Command::serve, "serve", "Answer OpenAI and Ollama clients over HTTP"),
-      arguments.server);
+  CLI::App& serve = add_command(Command::serve, "serve", "Answer OpenAI and Ollama clients");
+  add_server_flags(serve, arguments.server);
+  // A server has the card to itself.
+  constexpr double kServersShare = 0.85;
+  serve.get_option("--cache-share")->default_str(CLI::detail::to_string(kServersShare));
+  serve.preparse_callback([&](size_t) { arguments.engine.cache_share = kServersShare; });
 
   for (CLI::App* command : app.get_subcommands({})) check_numbers(*command);
   try {

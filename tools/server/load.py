@@ -129,9 +129,11 @@ def make_request(rng: random.Random, tokens: int, stream: bool) -> bytes:
         ("/v1/chat/completions", {"messages": messages, "logprobs": True}),
         ("/api/generate", {"prompt": prompt, "options": {"top_k": 10}}),
         ("/api/chat", {"messages": messages}),
+        ("/v1/completions", {"prompt": prompt, "num_beams": 3}),
+        ("/api/chat", {"messages": messages, "format": "json", "ignore_eos": False}),
     ]
     path, body = rng.choice(choices)
-    return encode(path, body | ending)
+    return encode(path, ending | body)
 
 
 def soak_once(server: Server, seed: int) -> str:
