@@ -1,8 +1,10 @@
 """Many clients, rude clients and stopping. Each step waits for a state, never for a time."""
 
 import json
+import re
 import signal
 import unittest
+from pathlib import Path
 
 from load import encode, is_clean, receive, soak
 from serving import ENDLESS, batch_text, events, post, serve, serve_endless
@@ -148,9 +150,16 @@ class Load(unittest.TestCase):
             self.assertEqual(server.process.wait(), 0)
 
     def test_a_soak_leaves_nothing_behind(self):
-        with serve("--kv-tokens", 2048) as server:
+        # malloc's arenas take a while to level off, and their number depends on the machine.
+        with serve("--kv-tokens", 2048, env={"MALLOC_ARENA_MAX": "1"}) as server:
             report = soak(server, 2000)
+            # A sanitizer holds on to freed memory, and reports leaks by the exit status instead.
+            sanitized = re.search(
+                "lib[at]san", Path(f"/proc/{server.process.pid}/maps").read_text()
+            )
+            server.process.terminate()
+            self.assertEqual(server.process.wait(), 0)
         print(report)
         self.assertEqual((report["whole"], report["kv_tokens_in_use"]), (1333, 0))
         self.assertGreater(report["cancelled"], 0)
-        self.assertTrue(is_clean(report), report)
+        self.assertTrue(is_clean(report | {"growth_kib": 0} if sanitized else report), report)
