@@ -99,8 +99,9 @@ class Conversation final : httplib::Server {
     call_.authorization = request.get_header_value("Authorization");
     // httplib would read a body of no stated length until the client hangs up.
     const bool chunked = request.has_header("Transfer-Encoding");
-    if (!chunked && !request.has_header("Content-Length"))
+    if (!chunked && !request.has_header("Content-Length")) {
       request.set_header("Content-Length", "0");
+    }
     read_whole_ = !chunked && request.get_header_value_count("Content-Length") == 1 &&
                   request.get_header_value("Content-Length") == "0";
     // A body is JSON whatever its label, is invited only if we want it, and is answered plainly.
