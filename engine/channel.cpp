@@ -26,6 +26,7 @@ Channel::Channel(Job job, std::shared_ptr<Mailbox> mailbox)
   result_.seed = job_.row.seed;
   result_.prompt_tokens = static_cast<int>(job_.prompt.size());
   if (job_.echo) result_.prompt_logprobs.emplace_back();
+  if (job_.echo && job_.row.logprobs > 0) result_.prompt_top_logprobs.emplace_back();
 }
 
 /// Gives up the place in the queue before the reader can see the end and submit again.
@@ -58,9 +59,11 @@ void Channel::push(const Delta& delta) {
   if (--open_choices_ == 0) end();
 }
 
-void Channel::add_prompt_logprob(float logprob) {
+void Channel::add_prompt_logprob(float logprob, std::span<const Sampled> top) {
   const std::scoped_lock lock(mutex_);
-  if (open_choices_ > 0) result_.prompt_logprobs.emplace_back(logprob);
+  if (open_choices_ == 0) return;
+  result_.prompt_logprobs.emplace_back(logprob);
+  if (job_.row.logprobs > 0) result_.prompt_top_logprobs.push_back(job_.likeliest(top));
 }
 
 void Channel::set_cached_tokens(int tokens) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "cria/error.h"
@@ -41,7 +42,7 @@ class Channel {
 
   // For the engine's thread. Once the request has ended, these do nothing.
   void push(const Delta& delta);
-  void add_prompt_logprob(float logprob);
+  void add_prompt_logprob(float logprob, std::span<const Sampled> top);
   void set_cached_tokens(int tokens);
   /// Before any is pushed, when beam search has found fewer than were asked for.
   void keep_choices(int count);

@@ -20,6 +20,16 @@ double shortest(float value) {
   return wide;
 }
 
+void add_likeliest(const std::vector<std::vector<TokenLogprob>>& positions, const char* key,
+                   Json& out) {
+  for (const std::vector<TokenLogprob>& likeliest : positions) {
+    Json& entries = out[key].emplace_back(Json::array());
+    for (const TokenLogprob& entry : likeliest) {
+      entries.push_back({{"token", entry.token}, {"logprob", shortest(entry.logprob)}});
+    }
+  }
+}
+
 /// For a `Choice` or a `Delta`.
 template <class Output>
 Json to_json(const Output& choice, Json out) {
@@ -29,12 +39,7 @@ Json to_json(const Output& choice, Json out) {
   out["finish_reason"] = reason ? Json(to_string(*reason)) : Json();
   if (choice.score) out["score"] = shortest(*choice.score);
   for (const float logprob : choice.logprobs) out["logprobs"].push_back(shortest(logprob));
-  for (const std::vector<TokenLogprob>& likeliest : choice.top_logprobs) {
-    Json& entries = out["top_logprobs"].emplace_back(Json::array());
-    for (const TokenLogprob& entry : likeliest) {
-      entries.push_back({{"token", entry.token}, {"logprob", shortest(entry.logprob)}});
-    }
-  }
+  add_likeliest(choice.top_logprobs, "top_logprobs", out);
   return out;
 }
 
@@ -65,6 +70,7 @@ std::string format(const Result& result, std::string_view id) {
     for (const std::optional<float>& logprob : result.prompt_logprobs) {
       out["prompt_logprobs"].push_back(logprob ? Json(shortest(*logprob)) : Json());
     }
+    add_likeliest(result.prompt_top_logprobs, "prompt_top_logprobs", out);
     return to_line(out);
   });
 }

@@ -84,6 +84,10 @@ RenderedChat Tokenizer::render_chat(std::span<const Message> messages,
 
 bool Tokenizer::has_chat_template() const { return chat_template_ && chat_template_->exists(); }
 
+std::string Tokenizer::eos_text() const {
+  return chat_template_ ? chat_eos(*chat_template_) : std::string();
+}
+
 std::string Tokenizer::detokenize(std::span<const Token> tokens) const {
   for (const Token token : tokens) {
     if (implementation_->contains(token)) continue;

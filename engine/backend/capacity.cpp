@@ -89,8 +89,10 @@ Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendO
   }
   const auto free_left = static_cast<double>(budget.free_bytes - model_bytes);
   const auto allowed_left = static_cast<double>(allowed - model_bytes);
+  // The model that follows a draft model needs at least as much working space.
   const double affordable = options.reserved_bytes > 0
-                                ? kDraftCacheShare * std::min(free_left, allowed_left)
+                                ? kDraftCacheShare * (std::min(free_left, allowed_left) -
+                                                      static_cast<double>(budget.working_bytes))
                                 : std::min(budget.cache_share * free_left, allowed_left);
   resize_cache(wanted, config,
                static_cast<int>(std::clamp<double>(affordable / static_cast<double>(page_bytes),
@@ -98,7 +100,6 @@ Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendO
   wanted.spare_pages =
       budget.on_demand && !fixed ? static_cast<int>(kSpareBytes / page_bytes) : wanted.pages;
   wanted.weight_bytes = budget.weight_bytes;
-
   wanted.working_bytes = budget.working_bytes;
   return wanted;
 }

@@ -37,12 +37,7 @@ void ChoiceWriter::push(const Sampled& sampled, std::span<const Sampled> top, De
   reset(delta);
   delta.tokens.push_back(sampled.token);
   if (job_.row.logprobs >= 0) delta.logprobs.push_back(sampled.logprob);
-  if (job_.row.logprobs > 0) {
-    std::vector<TokenLogprob>& likeliest = delta.top_logprobs.emplace_back();
-    for (const Sampled& entry : top.first(job_.row.logprobs)) {
-      likeliest.push_back({entry.token, entry.logprob});
-    }
-  }
+  if (job_.row.logprobs > 0) delta.top_logprobs.push_back(job_.likeliest(top));
 
   if (is_end(sampled.token)) return end(FinishReason::stop, delta);
   piece_.clear();

@@ -96,6 +96,14 @@ std::vector<Token> end_tokens_of(const Job& job, const JobContext& context) {
 
 }  // namespace
 
+std::vector<TokenLogprob> Job::likeliest(std::span<const Sampled> top) const {
+  std::vector<TokenLogprob> entries;
+  entries.reserve(row.logprobs);
+  for (const Sampled& entry : top.first(row.logprobs))
+    entries.push_back({entry.token, entry.logprob});
+  return entries;
+}
+
 Job make_job(const Request& request, const JobContext& context) {
   const int max_tokens = request.max_tokens.value_or(INT32_MAX);
   require(max_tokens >= 0, "max_tokens", "0 or more", max_tokens);

@@ -3,9 +3,11 @@
 #include <future>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "cria/request.h"
+#include "cria/result.h"
 #include "cria/tokenizer.h"
 #include "engine/checkpoint/generation_config.h"
 #include "engine/decoding/grammar/grammar.h"
@@ -51,6 +53,9 @@ struct Job {
 
   /// Its share of the batch.
   [[nodiscard]] int width() const { return beams ? beams->width : 1; }
+
+  /// As many of a row's likeliest tokens as were asked for.
+  [[nodiscard]] std::vector<TokenLogprob> likeliest(std::span<const Sampled> top) const;
 
   /// The row that chooses the token at `position`. It has no slot, mask or place for its biases.
   [[nodiscard]] SampleRow row_at(int position, int choice, int first_page) const {

@@ -1,5 +1,6 @@
 #include "engine/scheduler/batch.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "engine/errors.h"
@@ -21,8 +22,10 @@ void Batch::append(const SequencePtr& owner, int positions, bool list_pages) {
     if (sequence.scores(next - 1)) {
       sequence.next_scored = next;
       owners.push_back(owner);
-      step.add_row(
-          {.mode = SampleMode::score, .target = job.prompt[next], .logprobs = 0, .length = next});
+      step.add_row({.mode = SampleMode::score,
+                    .target = job.prompt[next],
+                    .logprobs = std::max(job.row.logprobs, 0),
+                    .length = next});
     } else if (next >= next_choice && sequence.beams) {
       add_beam_row(owner, 0, first_page, first_bias);
     } else if (next >= next_choice) {

@@ -81,7 +81,7 @@ bool Scheduler::accept_row(const Batch& batch, size_t index, const StepResult& r
   if (row.chooses()) {
     accept_token(sequence, sampled, top);
   } else {
-    sequence.channel->add_prompt_logprob(sampled.logprob);
+    sequence.channel->add_prompt_logprob(sampled.logprob, top);
     const bool last = row.length + 1 == sequence.prompt_length();
     if (last && sequence.job.max_tokens == 0) finish(sequence, FinishReason::length);
   }

@@ -20,7 +20,6 @@ bool is_compiling(const Job& job) {
 
 Scheduler::Scheduler(const Capacity& capacity, const JobContext& context, bool prefix_cache,
                      std::unique_ptr<Speculation> speculation)
-
     : capacity_(capacity),
       context_(context),
       prefix_cache_(prefix_cache),
@@ -95,7 +94,6 @@ void Scheduler::write_masks(Batch& batch) {
 /// Adds the drafts' tokens to `claimed`. Returns whether the step must not overlap.
 bool Scheduler::draft(int& claimed) {
   int pages = 0;
-
   for (const SequencePtr& sequence : running_) {
     pages += sequence->shortfall(sequence->inputs() + (sequence->beams ? 0 : kMaxDraftTokens));
   }

@@ -48,7 +48,13 @@ TEST_P(Generation, FollowsTheFloat64RulesWithEveryAdjustment) {
   all.insert(all.end(), choice.tokens.begin(), choice.tokens.end());
   const std::vector<Doubles> logits = reference_logits(model, all);
   for (size_t i = 1; i < prompt.size(); ++i) {
-    EXPECT_NEAR(*result.prompt_logprobs.at(i), log_softmax(logits[i - 1])[prompt[i]], 0.02);
+    Doubles logprobs = log_softmax(logits[i - 1]);
+    EXPECT_NEAR(*result.prompt_logprobs.at(i), logprobs[prompt[i]], 0.02);
+    const std::vector<TokenLogprob>& top = result.prompt_top_logprobs.at(i);
+    ASSERT_THAT(top, SizeIs(3));
+    for (const auto& [token, logprob] : top) EXPECT_NEAR(logprob, logprobs[token], 0.02);
+    std::ranges::sort(logprobs, std::greater());
+    for (int rank = 0; rank < 3; ++rank) EXPECT_NEAR(top[rank].logprob, logprobs[rank], 0.02);
   }
   for (size_t i = 0; i < choice.tokens.size(); ++i) {
     const Doubles& raw = logits[prompt.size() - 1 + i];

@@ -143,11 +143,13 @@ TEST(Json, WritesResultsAndErrors) {
   const Result result{.choices = {{" é\n", {6016}, FinishReason::length, {-2.1F}, {{{7, -0.5F}}}}},
                       .seed = 7,
                       .prompt_tokens = 2,
-                      .prompt_logprobs = {std::nullopt, -7.3F}};
+                      .prompt_logprobs = {std::nullopt, -7.3F},
+                      .prompt_top_logprobs = {{}, {{9, -1.5F}}}};
   EXPECT_EQ(json::format(result, "5"),
             R"({"id":5,"choices":[{"text":" é\n","tokens":[6016],"finish_reason":"length",)"
             R"("logprobs":[-2.1],"top_logprobs":[[{"token":7,"logprob":-0.5}]]}],"seed":7,)"
-            R"("prompt_tokens":2,"cached_tokens":0,"prompt_logprobs":[null,-7.3]})");
+            R"("prompt_tokens":2,"cached_tokens":0,"prompt_logprobs":[null,-7.3],)"
+            R"("prompt_top_logprobs":[[],[{"token":9,"logprob":-1.5}]]})");
   EXPECT_EQ(json::format(Error(ErrorCode::invalid_request, "no \xFF")),
             "{\"error\":{\"code\":\"invalid_request\",\"message\":\"no \uFFFD\"}}");
 }

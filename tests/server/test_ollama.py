@@ -1,11 +1,14 @@
 """The official Ollama client. Expected values are those of `cria batch`."""
 
 import json
+import shutil
+import tempfile
+from pathlib import Path
 
 import jsonschema
 import ollama
 from commands import MODEL
-from serving import WithServer, batch, batch_text, post, serve, token_ids
+from serving import CHAT_MODEL, WithServer, batch, batch_text, post, serve, token_ids
 
 OPTIONS = {"temperature": 0.7, "top_k": 10, "top_p": 0.95, "num_predict": 20, "seed": 5}
 AS_CRIA = {"temperature": 0.7, "top_k": 10, "top_p": 0.95, "max_tokens": 20, "seed": 5}
@@ -74,6 +77,29 @@ class Ollama(WithServer):
         ):
             self.assertEqual(text, continuation(prompt), prompt)
 
+    def test_a_context_holds_whole_turns_and_ends_as_a_chat_does(self):
+        # The tokenizer's EOS, which the model's config does not name.
+        (end,) = token_ids("~")
+        folder = Path(
+            shutil.copytree(
+                CHAT_MODEL, self.enterContext(tempfile.TemporaryDirectory()), dirs_exist_ok=True
+            )
+        )
+        tokenizer = json.loads((folder / "tokenizer.json").read_text())
+        tokenizer["added_tokens"] = [{"id": end, "content": "~", "special": True}]
+        (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+        (folder / "tokenizer_config.json").write_text('{"eos_token": "~"}')
+        turn = token_ids("user:Hi|>")
+        (g,) = token_ids("g")
+        with serve(model=folder) as server, ollama.Client(host=server.url) as client:
+            for options, reply in (
+                ({"logit_bias": {end: 100}}, []),
+                ({"logit_bias": {g: 100}, "num_predict": 2}, [g, g]),
+                ({"logit_bias": {g: 100}, "stop": ["gg"]}, []),
+            ):
+                context = client.generate("x", "Hi", context=[9], options=OPTIONS | options).context
+                self.assertEqual(context, [9, *turn, *reply, end], options)
+
     def test_a_model_with_no_template_gets_the_prompt_as_it_is(self):
         with serve(model=MODEL) as server, ollama.Client(host=server.url) as client:
             reply = client.generate(model="x", prompt="Hi", options=OPTIONS)
@@ -88,6 +114,7 @@ class Ollama(WithServer):
         defaults = {"num_ctx": 2048, "mirostat": 0, "mirostat_tau": 5.0, "tfs_z": 1.0}
         for given, meant in (
             ({"repeat_penalty": 0.3, "repeat_last_n": -1}, {"repetition_penalty": 0.3}),
+            ({"repeat_penalty": 0.3, "repeat_last_n": 64}, {"repetition_penalty": 0.3}),
             ({"repeat_penalty": 0.3, "repeat_last_n": 0}, {}),
             ({"repeat_last_n": 64, "num_gpu": 99, **defaults}, {}),
             ({"top_k": -1}, {"top_k": 0}),
@@ -126,6 +153,7 @@ class Ollama(WithServer):
     def test_the_model_is_listed_and_shown(self):
         (listed,) = self.client.list().models
         self.assertEqual((listed.model, listed.details.quantization_level), ("llama:tiny", "F16"))
+        self.assertRegex(listed.digest, "^[0-9a-f]{64}$")
         self.assertEqual(self.client.ps().models[0].context_length, 512)
         shown = self.client.show("any")
         self.assertEqual(shown.modelinfo[f"{shown.details.family}.context_length"], 512)

@@ -77,6 +77,24 @@ class Completions(WithClient):
             for logprob, expected in zip(rest, EXPECTED["prompt_logprobs"], strict=True):
                 self.assertAlmostEqual(logprob, expected, delta=0.01)
 
+    def test_echo_tells_whether_each_token_was_the_likeliest(self):
+        ids = EXPECTED["prompt_ids"]
+        greedy = batch({"prompt": ids, "temperature": 0, "max_tokens": 6})["choices"][0]["tokens"]
+        found = self.complete(ids + greedy, echo=True, logprobs=1, max_tokens=1).choices[0].logprobs
+        self.assertIsNone(found.top_logprobs[0])
+        pairs = zip(found.token_logprobs[1:-1], found.top_logprobs[1:-1], strict=True)
+        likeliest = [logprob == max(top.values()) for logprob, top in pairs]
+        self.assertEqual(likeliest[-6:], [True] * 6)
+        self.assertIn(False, likeliest)
+
+    def test_spellings_that_ask_for_nothing(self):
+        plain = self.complete(**SAMPLED).choices[0].text
+        for field in {"stop": ""}, {"stop": [""]}, {"logprobs": False}, {"top_k": -1}:
+            self.assertEqual(self.complete(extra_body=field, **SAMPLED).choices[0].text, plain)
+
+    def test_a_huge_reply_is_refused(self):
+        self.assert_refused(self.complete, "11010048 logprobs", n=1024, logprobs=20)
+
     def test_several_prompts_with_several_choices_streamed_and_not(self):
         prompts = ["One", "Twö"]
         expected = [

@@ -23,8 +23,10 @@ constexpr std::string_view kPassage =
     "Tuesday "
     "in March, with a pen that she had borrowed from the clerk and forgot to return.";
 
-constexpr std::string_view kSchema = R"({"type": "array", "items": {"type": "object", "properties":
-    {"name": {"type": "string", "maxLength": 30}, "born": {"type": "integer"},
+// So long that no output ends early.
+constexpr std::string_view kSchema =
+    R"({"type": "array", "minItems": 100, "items": {"type": "object",
+    "properties": {"name": {"type": "string", "maxLength": 30}, "born": {"type": "integer"},
      "field": {"enum": ["physics", "chemistry", "biology"]}, "known_for": {"type": "string"}},
     "required": ["name", "born", "field", "known_for"], "additionalProperties": false}})";
 
@@ -41,15 +43,18 @@ double tokens_per_second(const Side& side, int batch, int repeat) {
   std::vector<Stream> streams;
   streams.reserve(batch);
   Request request = side.request;
+  const Statistics at_start = side.runtime.statistics();
   for (int index = 0; index < batch; ++index) {
     request.sampling.seed = repeat * batch + index;
     streams.emplace_back(
         side.runtime.submit(side.runtime.prepare(request), Runtime::WhenFull::wait));
   }
   for (Stream& stream : streams) stream.next();
-  const Statistics before = side.runtime.statistics();
+  Statistics before = side.runtime.statistics();
   for (Stream& stream : streams) stream.result();
   const Statistics after = side.runtime.statistics();
+  // A tiny model can be done before this thread wakes.
+  if (after.generated_tokens == before.generated_tokens) before = at_start;
   return static_cast<double>(after.generated_tokens - before.generated_tokens) /
          (after.step_seconds - before.step_seconds);
 }
@@ -68,7 +73,8 @@ Json compare(const Settings& settings, const char* load, int batch, const Side& 
     ratios.push_back(changed.back() / plain.back());
   }
   const Statistics after = with.runtime.statistics();
-  const int64_t generated = after.generated_tokens - before.generated_tokens;
+  const int64_t generated = (after.generated_tokens - before.generated_tokens) /
+                            (&with.runtime == &without.runtime ? 2 : 1);
   const int64_t drafted = after.drafted_tokens - before.drafted_tokens;
   const int64_t accepted = after.accepted_tokens - before.accepted_tokens;
   if (!settings.json) {

@@ -1,3 +1,6 @@
+#include <csignal>
+#include <cstdlib>
+
 #include "cria/engine.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/console.h"
@@ -21,6 +24,8 @@ int run_serve(const Arguments& arguments) {
   EngineOptions engine_options = arguments.engine;
   engine_options.max_queue = options.max_queue;
 
+  // Until the listener takes over. A container's first process would ignore the signal.
+  std::signal(SIGTERM, [](int number) { std::_Exit(128 + number); });
   // First, so that a port in use is found out before a long load.
   server::Listener listener(options);
   Notices notices;

@@ -32,7 +32,7 @@ Generation::Generation(Engine& engine, Task& task, Metrics& metrics, Clock::time
               }),
       metrics_(metrics),
       arrival_(arrival) {
-  metrics_.count_start();
+  metrics_.count_start(static_cast<int>(streams_.size()));
 }
 
 template <class Read>

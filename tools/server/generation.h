@@ -24,7 +24,9 @@ class Generation {
   /// Throws if the engine refuses any of the prompts. `arrival` is when the request had been read.
   Generation(Engine& engine, Task& task, Metrics& metrics, Clock::time_point arrival,
              const std::stop_token& abandoned);
-  ~Generation() { metrics_.count_end(ending_, Clock::now() - arrival_); }
+  ~Generation() {
+    metrics_.count_end(static_cast<int>(streams_.size()), ending_, Clock::now() - arrival_);
+  }
 
   // These two throw if the request failed or was abandoned.
 

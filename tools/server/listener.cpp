@@ -134,8 +134,8 @@ class Loop {
       if (handle_events(start + drain_time) && Clock::now() > start + 1s) break;
     }
     for (Client& client : clients_) client.connection.abandon();
-    // Time to tell the clients so.
-    const Clock::time_point end = Clock::now() + 2s;
+    // Time to end the present step, which can take seconds on a CPU, and tell the clients.
+    const Clock::time_point end = Clock::now() + 10s;
     while (!clients_.empty() && Clock::now() < end) handle_events(end);
   }
 

@@ -63,9 +63,9 @@ void Metrics::count_response(int status) {
   ++responses_[status];
 }
 
-void Metrics::count_start() {
+void Metrics::count_start(int prompts) {
   const std::scoped_lock lock(mutex_);
-  ++active_;
+  active_ += prompts;
 }
 
 void Metrics::count_first_token(Clock::duration wait) {
@@ -73,9 +73,9 @@ void Metrics::count_first_token(Clock::duration wait) {
   to_first_token_.add(wait);
 }
 
-void Metrics::count_end(Ending ending, Clock::duration time) {
+void Metrics::count_end(int prompts, Ending ending, Clock::duration time) {
   const std::scoped_lock lock(mutex_);
-  --active_;
+  active_ -= prompts;
   ++endings_[static_cast<size_t>(ending)];
   if (ending == Ending::completed) to_end_.add(time);
 }

@@ -20,9 +20,9 @@ class Metrics {
       : engine_(engine), max_batch_(options.max_batch), max_queue_(options.max_queue) {}
 
   void count_response(int status);
-  void count_start();
+  void count_start(int prompts);
   void count_first_token(Clock::duration wait);
-  void count_end(Ending ending, Clock::duration time);
+  void count_end(int prompts, Ending ending, Clock::duration time);
 
   /// In Prometheus's text format.
   std::string report();

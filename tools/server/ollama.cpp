@@ -1,5 +1,6 @@
 #include "tools/server/ollama.h"
 
+#include <algorithm>
 #include <ctime>
 
 #include "cria/json.h"
@@ -14,6 +15,24 @@ std::string timestamp(std::chrono::system_clock::time_point time) {
   std::strftime(text, sizeof text, "%FT%T", gmtime_r(&seconds, &parts));
   const auto fraction = time.time_since_epoch() % std::chrono::seconds(1);
   return fmt::format("{}.{:06}Z", text, fraction / std::chrono::microseconds(1));
+}
+
+/// The reply as later prompts are to see it: no more than its text, and closed as a turn.
+std::vector<Token> as_turn(const Choice& choice, const Tokenizer& tokenizer) {
+  std::vector<Token> tokens = choice.tokens;
+  if (choice.finish_reason == FinishReason::stop && !tokens.empty()) {
+    if (tokenizer.token_bytes(tokens.back()).empty()) return tokens;
+    // A stop string ended it.
+    size_t bytes = 0;
+    const auto is_unseen = [&](Token token) {
+      return (bytes += tokenizer.token_bytes(token).size()) > choice.text.size();
+    };
+    tokens.erase(std::ranges::find_if(tokens, is_unseen), tokens.end());
+  }
+  if (!tokenizer.has_chat_template()) return tokens;
+  for (const Token token : tokenizer.tokenize(tokenizer.eos_text(), /*add_special_tokens=*/false))
+    tokens.push_back(token);
+  return tokens;
 }
 
 struct ReplyWriter final : Writer {
@@ -53,7 +72,7 @@ struct ReplyWriter final : Writer {
     if (context) {
       Json tokens = Json::array();
       for (const Token token : *context) tokens.push(token);
-      for (const Token token : choice.tokens) tokens.push(token);
+      for (const Token token : as_turn(choice, model.engine.tokenizer())) tokens.push(token);
       out.add("context", tokens);
     }
     if (choice.score) out.add("score", logprob_json(*choice.score));
@@ -77,7 +96,10 @@ void translate_repetition(Fields& options, const Model& model) {
   const int64_t window = options.take_integer("repeat_last_n").value_or(-1);
   if (window == 0) penalty = 1;
   if (!penalty) return;
-  if (*penalty != 1 && window > 0 && window < model.engine.info().max_context) {
+  // Clients fill in Ollama's default, which means no more than leaving it out.
+  constexpr int kDefaultWindow = 64;
+  if (*penalty != 1 && window > 0 && window != kDefaultWindow &&
+      window < model.engine.info().max_context) {
     options.fail("repeat_last_n", "must be -1 or 0: repeat_penalty covers the whole context");
   }
   options.translate("repeat_penalty", "repetition_penalty", *penalty);
@@ -93,11 +115,10 @@ Fields take_options(Fields& fields, const Model& model) {
   options.refuse("mirostat", {0});
   options.ignore({"mirostat_tau", "mirostat_eta", "penalize_newline"});
   for (const char* key : {"tfs_z", "typical_p"}) options.refuse(key, {1});
-  // Negative means no limit, off, and a fresh seed.
+  // Negative means no limit, and a fresh seed.
   if (const int64_t limit = options.take_integer("num_predict").value_or(-1); limit >= 0) {
     options.translate("num_predict", "max_tokens", limit);
   }
-  if (options.peek("top_k").text().starts_with('-')) options.set("top_k", 0);
   if (options.peek("seed").text().starts_with('-')) options.take("seed");
   translate_repetition(options, model);
   return options;
@@ -149,6 +170,15 @@ std::vector<Token> continue_context(std::vector<Token> context, const Request& r
       !context.empty() && !turn.empty() && !start.empty() && turn.front() == start.front();
   context.insert(context.end(), turn.begin() + (repeats_bos ? 1 : 0), turn.end());
   return context;
+}
+
+/// Takes the messages out of a request, which must still end where a chat would.
+void continue_as_tokens(Request& request, const Tokenizer& tokenizer) {
+  std::string end = tokenizer.eos_text();
+  if (!request.messages.empty() && !request.ignore_eos && !end.empty())
+    request.stop.push_back(std::move(end));
+  request.messages.clear();
+  request.chat_template_kwargs.clear();
 }
 
 std::vector<Token> take_context(Fields& fields) {
@@ -205,8 +235,7 @@ Task read_generate(Fields fields, const Model& model) {
     writer->context = continue_context(std::move(context), task.request, model.engine.tokenizer());
     if (continues) {
       task.prompts = {*writer->context};
-      task.request.messages.clear();
-      task.request.chat_template_kwargs.clear();
+      continue_as_tokens(task.request, model.engine.tokenizer());
     }
   }
   task.writer = std::move(writer);
@@ -237,7 +266,7 @@ Json list_models(const Model& model) {
                                    {"modified_at", timestamp(model.loaded_at)},
                                    {"size", info.weight_bytes},
                                    {"size_vram", info.device == "cpu" ? 0 : info.weight_bytes},
-                                   {"digest", ""},
+                                   {"digest", std::string(64, '0')},  // clients slice it
                                    {"details", details(info)},
                                    {"context_length", info.max_context}});
   return Json::object({{"models", Json::array({entry})}});

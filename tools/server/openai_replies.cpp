@@ -165,7 +165,6 @@ class CompletionWriter final : public Writer {
   }
 
  private:
-  using PromptLogprobs = std::span<const std::optional<float>>;
   static constexpr const char* kKind = "text_completion";
 
   [[nodiscard]] bool scores_prompt() const { return echo_ && with_logprobs_; }
@@ -176,13 +175,14 @@ class CompletionWriter final : public Writer {
       const Result& result = outcome.results[prompt];
       int index = 0;
       for (const Choice& choice : result.choices) {
-        choices.push_back(write(prompt, as_delta(choice, index++), result.prompt_logprobs));
+        choices.push_back(write(prompt, as_delta(choice, index++), result));
       }
     }
     return choices;
   }
 
-  Json write(size_t prompt, const Delta& delta, PromptLogprobs prompt_logprobs) {
+  /// Only the prompt's logprobs are read from `scored`.
+  Json write(size_t prompt, const Delta& delta, const Result& scored) {
     const size_t index = prompt * n_ + delta.index;
     const auto [entry, is_first] = offsets_.try_emplace(index, 0);
     int64_t& offset = entry->second;
@@ -194,15 +194,14 @@ class CompletionWriter final : public Writer {
       text = ids != nullptr ? tokenizer_.detokenize(*ids) : std::get<std::string>(given);
       offset = count_characters(text);
       if (scores_prompt()) {
-        add_prompt(ids != nullptr ? *ids : tokenizer_.tokenize(text), prompt_logprobs, offset,
-                   columns);
+        add_prompt(ids != nullptr ? *ids : tokenizer_.tokenize(text), scored, offset, columns);
       }
       if (!echo_) text.clear();
     }
     for (size_t i = 0; i < delta.logprobs.size(); ++i) {
       const Token token = delta.tokens[i];
-      columns.add(spell(tokenizer_, token), logprob_json(delta.logprobs[i]), likeliest(delta, i),
-                  offset);
+      columns.add(spell(tokenizer_, token), logprob_json(delta.logprobs[i]),
+                  likeliest(delta.top_logprobs, i, {token, delta.logprobs[i]}), offset);
       offset += count_characters(tokenizer_.token_bytes(token));
     }
     const Json logprobs = !with_logprobs_ ? Json()
@@ -213,23 +212,27 @@ class CompletionWriter final : public Writer {
     return choice_json(index, "text", text + delta.text, logprobs, delta);
   }
 
-  void add_prompt(const std::vector<Token>& tokens, PromptLogprobs logprobs, int64_t characters,
+  void add_prompt(const std::vector<Token>& tokens, const Result& scored, int64_t characters,
                   LogprobColumns& columns) const {
     // Counted back from the end, since some tokenizers put a space in front.
     int64_t offset = characters;
     for (const Token token : tokens) offset -= count_characters(tokenizer_.token_bytes(token));
-    for (size_t i = 0; i < std::min(tokens.size(), logprobs.size()); ++i) {
-      columns.add(spell(tokenizer_, tokens[i]), logprobs[i] ? logprob_json(*logprobs[i]) : Json(),
-                  {}, std::max<int64_t>(offset, 0));
+    for (size_t i = 0; i < std::min(tokens.size(), scored.prompt_logprobs.size()); ++i) {
+      const std::optional<float> logprob = scored.prompt_logprobs[i];
+      columns.add(
+          spell(tokenizer_, tokens[i]), logprob ? logprob_json(*logprob) : Json(),
+          logprob ? likeliest(scored.prompt_top_logprobs, i, {tokens[i], *logprob}) : Json(),
+          std::max<int64_t>(offset, 0));
       offset += count_characters(tokenizer_.token_bytes(tokens[i]));
     }
   }
 
   /// With the chosen token, likely or not. Of tokens with one spelling, the likeliest stands.
-  [[nodiscard]] Json likeliest(const Delta& delta, size_t i) const {
+  [[nodiscard]] Json likeliest(const std::vector<std::vector<TokenLogprob>>& positions, size_t i,
+                               TokenLogprob chosen) const {
     std::vector<TokenLogprob> entries;
-    if (!delta.top_logprobs.empty()) entries = delta.top_logprobs[i];
-    entries.push_back({delta.tokens[i], delta.logprobs[i]});
+    if (!positions.empty()) entries = positions[i];
+    entries.push_back(chosen);
     std::vector<std::string> listed;
     Json by_spelling = Json::object();
     for (const auto& [token, logprob] : entries) {

@@ -1,5 +1,6 @@
 #include "tools/server/service.h"
 
+#include <openssl/crypto.h>
 #include <strings.h>
 
 #include <algorithm>
@@ -75,16 +76,12 @@ std::string_view method_of(std::string_view path) {
   return is_probe(path) ? "GET" : find_route(path)->method;
 }
 
-/// Its time depends on the length of what was sent, and not on how much of that is right.
+/// Its time does not depend on how much of the key is right.
 bool holds_key(const std::string& authorization, std::string_view key) {
   constexpr std::string_view kScheme = "Bearer ";
   if (strncasecmp(authorization.c_str(), kScheme.data(), kScheme.size()) != 0) return false;
   const std::string_view given = std::string_view(authorization).substr(kScheme.size());
-  volatile size_t difference = given.size() ^ key.size();
-  for (size_t i = 0; i < given.size(); ++i) {
-    difference = difference | static_cast<unsigned char>(given[i] ^ key[i % key.size()]);
-  }
-  return difference == 0;
+  return given.size() == key.size() && CRYPTO_memcmp(given.data(), key.data(), key.size()) == 0;
 }
 
 HttpError translate(const Error& error) {
@@ -100,6 +97,11 @@ HttpError translate(const Error& error) {
   return {status, to_string(code), error.what()};
 }
 
+Error full_queue(int most) {
+  return {ErrorCode::queue_full,
+          fmt::format("the queue is full: {} requests are unfinished", most)};
+}
+
 /// One of the queue's places, for as long as it lives. The engine would refuse too, but only after
 /// the work of parsing and tokenizing.
 class Place {
@@ -108,8 +110,7 @@ class Place {
     for (int seen = taken; seen < most;) {
       if (taken.compare_exchange_weak(seen, seen + 1)) return;
     }
-    throw Error(ErrorCode::queue_full,
-                fmt::format("the queue is full: {} requests are unfinished", most));
+    throw full_queue(most);
   }
   Place(const Place&) = delete;
   Place& operator=(const Place&) = delete;
@@ -185,6 +186,8 @@ Reply Service::route(const Call& call) {
 }
 
 Reply Service::generate(const Call& call, Task (*read)(Fields, const Model&)) {
+  // The place is taken only after the body has come, so that a slow sender holds none.
+  if (places_taken_ >= model_.max_queue) throw full_queue(model_.max_queue);
   std::string body = call.read_body();
   const Clock::time_point arrival = Clock::now();
   auto place = std::make_shared<Place>(places_taken_, model_.max_queue);
@@ -196,6 +199,7 @@ Reply Service::generate(const Call& call, Task (*read)(Fields, const Model&)) {
   Fields fields(std::exchange(body, {}));
   Task task = read(std::move(fields), model_);
   if (task.prompts.empty()) return {task.writer->whole({}).text()};
+  refuse_huge_reply(task, model_);
   auto generation =
       std::make_shared<Generation>(model_.engine, task, metrics_, arrival, call.abandoned);
   turn = {};

@@ -32,6 +32,10 @@ Request parse_rest(Fields& fields, Json& id) {
   id = fields.take("id");
   // Some clients write a null for every key that they know.
   fields.drop_nulls();
+  if (fields.peek("logprobs") == Json(false)) fields.take("logprobs");
+  if (const Json& stop = fields.peek("stop"); stop == Json("") || stop == Json::array({""}))
+    fields.take("stop");
+  if (fields.peek("top_k").text().starts_with('-')) fields.set("top_k", 0);
   Request request = json::parse_request(fields.json().text());
   // In both APIs, the smallest nucleus is the likeliest token alone.
   if (request.sampling.top_p == 0.0) {
@@ -39,6 +43,27 @@ Request parse_rest(Fields& fields, Json& id) {
     request.sampling.top_k = 1;
   }
   return request;
+}
+
+void refuse_huge_reply(const Task& task, const Model& model) {
+  constexpr int64_t kMostLogprobs = 1 << 23;
+  const Request& request = task.request;
+  if (!request.logprobs || (task.stream && !request.echo)) return;
+  const int64_t context = model.engine.info().max_context;
+  int64_t tokens = 0;
+  for (const Prompt& prompt : task.prompts) {
+    // A text has hardly more tokens than bytes.
+    const int64_t echoed =
+        request.echo ? std::visit([](const auto& given) { return std::ssize(given); }, prompt) : 0;
+    tokens += std::min(context, echoed + request.max_tokens.value_or(context));
+  }
+  // In floating point, since the engine has yet to check these.
+  const double logprobs = static_cast<double>(tokens) * request.n * (*request.logprobs + 1.0);
+  if (logprobs <= kMostLogprobs) return;
+  throw Error(ErrorCode::invalid_request,
+              fmt::format("the reply could hold {:.0f} logprobs, and the most is {}; lower "
+                          "max_tokens, n or logprobs",
+                          logprobs, kMostLogprobs));
 }
 
 void translate_logprobs(Fields& fields) {
@@ -49,7 +74,6 @@ void translate_logprobs(Fields& fields) {
   }
   if (fields.peek("logprobs") == Json(true)) return fields.set("logprobs", alternatives);
   if (alternatives > 0) fields.fail("top_logprobs", "needs logprobs to be true");
-  if (fields.peek("logprobs") == Json(false)) fields.take("logprobs");
 }
 
 void ask_for_json(Fields& fields, std::string_view source) {

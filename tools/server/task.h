@@ -51,6 +51,9 @@ struct Task {
 /// Gives the fields that are left to cria's own parser. `id` gets the request's, if it has one.
 Request parse_rest(Fields& fields, Json& id);
 
+/// A reply that is written whole takes hundreds of bytes for each logprob.
+void refuse_huge_reply(const Task& task, const Model& model);
+
 /// Turns `logprobs: true` and `top_logprobs: N` into cria's `logprobs: N`.
 void translate_logprobs(Fields& fields);
 /// Constrains the output to any JSON object, as `source` asked.

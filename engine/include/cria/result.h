@@ -41,6 +41,8 @@ struct Result {
   int cached_tokens = 0;  ///< Prompt tokens that another request had computed.
   /// With `echo`, one for each prompt token. The first is empty: nothing predicts it.
   std::vector<std::optional<float>> prompt_logprobs;
+  /// Likewise, if `logprobs` is above 0.
+  std::vector<std::vector<TokenLogprob>> prompt_top_logprobs;
   /// Only from `Engine::generate` for several requests; every other call throws instead. The
   /// choices then hold what came before the failure, as `cancelled`.
   std::optional<Error> error;

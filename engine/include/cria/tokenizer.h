@@ -44,6 +44,10 @@ class CRIA_API Tokenizer {
   /// Whether the checkpoint comes with a chat template, sound or not.
   [[nodiscard]] bool has_chat_template() const;
 
+  /// The spelling of the tokenizer's end-of-sequence token, or nothing. A chat stops at it, even if
+  /// the model's config names another; a prompt does only if `Request::stop` has it.
+  [[nodiscard]] std::string eos_text() const;
+
   /// The text of `tokens`, without special tokens. Throws for an id that the tokenizer lacks.
   [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
 
