@@ -11,25 +11,15 @@ FetchContent_Declare(xgrammar
   SOURCE_SUBDIR include)
 FetchContent_MakeAvailable(xgrammar)
 
-# One header holds the sources that we need. Many of their functions are never called, and refer to
-# sources that we leave out. GCC gives them internal linkage, and so drops them unless it is at -O0.
-set(xgrammar_header "#pragma once\ninline namespace { namespace xgrammar {} }\n")
-foreach(source compiled_grammar earley_parser fsm grammar_builder grammar_compiler grammar_functor
-               grammar_matcher testing tokenizer_info)
-  string(APPEND xgrammar_header "#include <${source}.cc>\n")
-endforeach()
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/xgrammar/xgrammar_sources.h CONTENT ${xgrammar_header})
-
 add_library(cria_xgrammar INTERFACE)
 target_include_directories(cria_xgrammar SYSTEM INTERFACE
-  ${PROJECT_BINARY_DIR}/xgrammar
   ${xgrammar_SOURCE_DIR}/cpp
   ${xgrammar_SOURCE_DIR}/include
   ${xgrammar_SOURCE_DIR}/3rdparty/dlpack/include
   ${xgrammar_SOURCE_DIR}/3rdparty/picojson)
 target_compile_definitions(cria_xgrammar INTERFACE
   XGRAMMAR_ENABLE_CPPTRACE=0 XGRAMMAR_LOG_CUSTOMIZE=1)
-# With Clang, the linker has to drop them.
+# With Clang, the linker has to drop the functions that refer to sources that we leave out.
 if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_compile_options(cria_xgrammar INTERFACE -ffunction-sections -fdata-sections)
   target_link_options(cria_xgrammar INTERFACE LINKER:--gc-sections)

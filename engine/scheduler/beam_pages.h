@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/scheduler/page_table.h"
@@ -16,7 +17,8 @@ class BeamPages {
 
   /// Gives `count` beams the pages of their prompt.
   void start(PageTable prompt, int count) {
-    tables_.assign(count, prompt);
+    tables_.assign(count - 1, prompt);
+    tables_.push_back(std::move(prompt));
     younger_siblings_ = count - 1;
   }
 

@@ -31,9 +31,10 @@ inline void offer_candidates(std::span<const Token> tokens, int beam, float sum,
   for (const Token token : {Token{'a'}, Token{'b'}, Token{'c'}, TinyModel::kEos}) {
     const auto cost =
         static_cast<float>(hash_of(tokens, token) % (token == TinyModel::kEos ? 9000 : 1000));
-    best.push_back({beam, token, sum - cost / 256});
+    const float total = sum - cost / 256;
+    best.insert(std::ranges::upper_bound(best, total, std::greater<>(), &BeamCandidate::sum),
+                {beam, token, total});
   }
-  std::ranges::stable_sort(best, std::greater<>(), &BeamCandidate::sum);
   best.resize(std::min(best.size(), count));
 }
 

@@ -29,6 +29,8 @@ class Vocabulary final : public tokenizer::Tokenizer {
                                    "\\n",  "n\\",   "é",   "\xA9x", "a\xC3", "))",      " a"});
   }
 
+  void add(std::string token) { tokens_.push_back(std::move(token)); }
+
   [[nodiscard]] std::vector<Token> encode(std::string_view, bool) const override { return {}; }
   [[nodiscard]] Token size() const override { return static_cast<Token>(tokens_.size()); }
   [[nodiscard]] bool contains(Token id) const override { return id < size(); }
@@ -138,6 +140,14 @@ TEST_F(Grammars, SchemasAllowTheirValues) {
   expect(R"({"format": "uri", "maxLength": 200})", {R"("https://www.example.org:80/a?b=c")"},
          {R"("example.org")", R"("http://a.org/a b")"});
   expect(R"({"format": "hostname"})", {R"("a-b.example.org")"}, {R"("-a")", R"("a..b")"});
+  expect(R"({"format": "email", "minLength": 10, "maxLength": 254})", {R"("ann.lee@example.org")"},
+         {R"("a@b.org")", '"' + repeated("a", 65) + "@example.org\""});
+  expect(R"({"format": "email", "pattern": "^[a-z]+@[a-z.]+$", "maxLength": 255})",
+         {R"("ann@example.org")"}, {R"("a1@example.org")"});
+  expect(R"({"format": "base64"})", {R"("")", R"("Y3JpYQ==")", R"("YWI=")"},
+         {R"("YQ")", R"("YR==")"});
+  expect(R"({"type": "integer", "format": "int32", "enum": [1, 3000000000]})", {"1"},
+         {"3000000000"});
   expect(R"({"$ref": "#/$defs/a~1b%20c", "$defs": {"a/b c": {"const": 1}}})", {"1"}, {"2"});
 }
 
@@ -251,6 +261,7 @@ TEST_F(Grammars, ARegexIsRefusedByTheFeatureOrLimit) {
                                   {"[b-a]", "a range"},
                                   {"[a", "unfinished"},
                                   {"a)", "closes nothing"},
+                                  {"a{,}", "a repeat in Python"},
                                   {"a{2,1}", "minimum is above"},
                                   {"a{99999999999}", "above 1000000"},
                                   {".{0,600}x", "take free text"},
@@ -273,6 +284,29 @@ TEST_F(Grammars, GbnfIsRefusedWithItsLineOrRule) {
                    {R"(root ::= "\q")", "unknown escape"},
                    {"root ::= <think>", "angle brackets"},
                    {"root ::= \"a\"" + repeated("*", 1000), "nests deeper"}});
+}
+
+TEST_F(Grammars, SmallRulesInsideARecursiveOneAddNoAmbiguity) {
+  const char* page = "root ::= \"<p>\" content* \"</p>\"\ncontent ::= text | root\ntext ::= [^<]+";
+  expect_language(Syntax::gbnf, page, {"<p>a<p></p>b</p>", "<p>" + repeated("a", 3000) + "</p>"},
+                  {"<p><p></p>"});
+}
+
+TEST_F(Grammars, OneSlowMaskIsCutShort) {
+  // Each of these tokens runs through 300 ambiguous rules, a hundred times over.
+  for (int i = 0; i < 5000; ++i) vocabulary.add(fmt::format("{:04}{}", i, repeated("a", 96)));
+  std::string root = "root ::= (\"x\"";
+  std::string rules;
+  for (int i = 0; i < 300; ++i) {
+    root += fmt::format(" | r{} \"!\"?", i);
+    rules += fmt::format("r{0} ::= [0-9a] | \"<{0}\" r{0} \">\"\n", i);
+  }
+  Compiler larger(vocabulary, vocabulary.size());
+  Matcher matcher = larger.compile(*parse(Syntax::gbnf, root + ")*\n" + rules));
+  std::vector<uint32_t> mask((vocabulary.size() + 31) / 32);
+  EXPECT_THAT([&] { matcher.fill_mask(mask); }, ThrowsMessage<Error>(HasSubstr("too ambiguous")));
+  // The tokens are tried in order, and the mask is written only after the last.
+  EXPECT_THAT(mask, testing::Each(0));
 }
 
 TEST_F(Grammars, RunawayAmbiguityEndsInAnError) {

@@ -25,10 +25,11 @@ else:
     pushes = {'"': 6, "'": 5, "]": 1, "}": 1, ";": 2, ")": 2, "a": 4, "1": 4, "@": 3, ".": 3}
     REQUEST["logit_bias"] = {str(vocabulary[text]): push for text, push in pushes.items()}
 
-# jsonschema checks these two formats only with further packages.
+# jsonschema would pass any text for a format whose package is missing.
 FORMATS = jsonschema.Draft202012Validator.FORMAT_CHECKER
 FORMATS.checks("date-time", ValueError)(lambda text: datetime.datetime.fromisoformat(text).tzinfo)
 FORMATS.checks("time", ValueError)(lambda text: datetime.time.fromisoformat(text).tzinfo)
+assert {"duration", "hostname", "uri"} <= set(FORMATS.checkers)
 
 
 def batch(constraints):

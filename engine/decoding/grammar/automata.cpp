@@ -47,6 +47,7 @@ class Builder {
     double uses = 0;
     double size = 1;  // of a reference to it
     bool is_copied = false;
+    bool is_settled = false;
     int unsettled_references = 0;
     std::vector<int> users;
     int callee = -1;
@@ -75,7 +76,8 @@ class Builder {
     return 1 + static_cast<double>(node.text.size()) + size * std::max(copies_of(node), 1.0);
   }
 
-  /// A rule that leads to recursion is never settled, and so is called.
+  /// A rule is settled after those that it refers to. Where recursion prevents that, the first
+  /// rule that is left is called, so that the smaller ones inside it can still be copied.
   void choose_copies(Expression root) {
     count_uses(root, -1, 1);
     std::vector<int> ready;
@@ -83,19 +85,30 @@ class Builder {
       count_uses(rules_.all()[rule].body, rule, 1);
       if (facts_[rule].unsettled_references == 0) ready.push_back(rule);
     }
-    while (!ready.empty()) {
-      const Rule& rule = rules_.all()[ready.back()];
-      Facts& facts = facts_[ready.back()];
-      ready.pop_back();
-      // The size also bounds how deep copies nest.
-      const double size = 1 + size_of(rule.body);
-      const bool is_small = size <= 16 || (size <= 64 && is_character(rule.body));
-      facts.is_copied = !rule.is_shared && (is_small || (size <= 512 && size * facts.uses <= 1024));
-      if (facts.is_copied) facts.size = size;
-      for (const int user : facts.users) {
-        if (--facts_[user].unsettled_references == 0) ready.push_back(user);
+    const auto settle = [&](int rule) {
+      facts_[rule].is_settled = true;
+      for (const int user : facts_[rule].users) {
+        if (--facts_[user].unsettled_references == 0 && !facts_[user].is_settled)
+          ready.push_back(user);
       }
+    };
+    for (int first = 0; first < std::ssize(facts_); ++first) {
+      while (!ready.empty()) {
+        const int rule = ready.back();
+        ready.pop_back();
+        copy_if_small(rules_.all()[rule], facts_[rule]);
+        settle(rule);
+      }
+      if (!facts_[first].is_settled) settle(first);
     }
+  }
+
+  void copy_if_small(const Rule& rule, Facts& facts) const {
+    // The size also bounds how deep copies nest.
+    const double size = 1 + size_of(rule.body);
+    const bool is_small = size <= 16 || (size <= 64 && is_character(rule.body));
+    facts.is_copied = !rule.is_shared && (is_small || (size <= 512 && size * facts.uses <= 1024));
+    if (facts.is_copied) facts.size = size;
   }
 
   /// A class, perhaps with alternatives such as escapes.
@@ -127,10 +140,8 @@ class Builder {
 
   int callee_for_repeat(const Node& repeat) {
     const Expression item = repeat.parts[0];
-    if (repeat.parts.size() > 1 || copies_of(repeat) <= kLongestUncounted || !is_character(item)) {
-      return -1;
-    }
-    if (!by_item_.contains(item)) by_item_[item] = add_character(item);
+    if (repeat.parts.size() > 1 || copies_of(repeat) <= kLongestUncounted) return -1;
+    if (!by_item_.contains(item)) by_item_[item] = is_character(item) ? add_character(item) : -1;
     const int callee = by_item_[item];
     return slow_counts_.contains({Edge::Kind::counted, repeat.min, repeat.max, callee}) ? -1
                                                                                         : callee;
@@ -286,6 +297,21 @@ bool is_open(const Position& position) {
   });
 }
 
+/// Each automaton gets a copy of the table of counts.
+void refuse_many_counts(const Builder& built) {
+  std::set<Edge> counts;
+  for (const Automaton& automaton : built.automata) {
+    for (const Position& position : automaton) {
+      for (const Edge& edge : position.edges) {
+        if (edge.kind == Edge::Kind::counted)
+          counts.insert({edge.kind, edge.low, edge.high, edge.callee});
+      }
+    }
+  }
+  if (counts.size() > kMaxAutomata)
+    refuse("it is too large: it has over {} different counts", kMaxAutomata);
+}
+
 void refuse_slow_compilation(const Builder& built) {
   std::vector<ptrdiff_t> counts;
   ptrdiff_t total = 0;
@@ -307,6 +333,7 @@ Automata build_automata(Rules& rules, Expression root) {
   refuse_left_recursion(builder, ends_at_once);
   remove_dead_ends(builder);
   refuse_slow_compilation(builder);
+  refuse_many_counts(builder);
   Automata result{.automata = std::move(builder.automata)};
   for (int i = 0; i < std::ssize(ends_at_once); ++i) {
     if (ends_at_once[i][0]) result.matching_empty.push_back(i);

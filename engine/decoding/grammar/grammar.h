@@ -20,7 +20,8 @@ class Grammar;
 std::shared_ptr<const Grammar> parse(Syntax syntax, std::string_view text);
 
 /// Where one output stands in its grammar. It knows only tokens that have text: the caller decides
-/// how an output ends. A copy goes its own way.
+/// how an output ends. A copy goes its own way. Matching throws `Error` (invalid_request) if the
+/// grammar proves too ambiguous to follow further.
 class Matcher {
  public:
   Matcher(const Matcher& other);
@@ -35,10 +36,9 @@ class Matcher {
   /// Whether the output may end here.
   [[nodiscard]] bool is_complete();
   /// Sets bit `token % 32` of word `token / 32` for the tokens that can come next, and clears all
-  /// others. `mask` has a word for every 32 of the compiler's `vocab_size`, rounded up. Throws
-  /// `Error` (invalid_request) if the grammar proves too ambiguous to follow further.
+  /// others. `mask` has a word for every 32 of the compiler's `vocab_size`, rounded up.
   void fill_mask(std::span<uint32_t> mask);
-  /// Whether matching has lately taken so long that more of it may make `fill_mask` give up.
+  /// Whether matching has lately taken so long that more of it may fail.
   [[nodiscard]] bool is_slow() const;
 
  private:

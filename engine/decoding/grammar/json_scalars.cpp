@@ -56,11 +56,18 @@ std::string pattern_of_format(std::string_view format, int room) {
   if (format == "ipv6") {
     return fmt::format("{0}(:{0}){{7}}|({0}(:{0}){{0,2}})?::({0}(:{0}){{0,3}})?", "[0-9a-f]{1,4}");
   }
-  if (format == "uuid" || format == "uuid4") {
+  if (format.starts_with("uuid") && format.size() <= 5 &&
+      format.find_first_not_of("12345678", 4) == std::string_view::npos) {
     return fmt::format("{0}{{8}}-{0}{{4}}-{1}{0}{{3}}-[89ab]{0}{{3}}-{0}{{12}}", "[0-9a-f]",
-                       format == "uuid" ? "[1-8]" : "4");
+                       format == "uuid" ? "[1-8]" : format.substr(4));
   }
-  const bool is_any_text = format == "password" || format == "binary";
+  if (format == "ipvanyaddress")
+    return pattern_of_format("ipv4", room) + "|" + pattern_of_format("ipv6", room);
+  if (format == "base64" || format == "byte") {
+    return fmt::format("({0}{{4}})*({0}[AQgw]==|{0}{{2}}[AEIMQUYcgkosw048]=)?", "[A-Za-z0-9+/]");
+  }
+  const bool is_any_text = format == "password" || format == "binary" || format == "path" ||
+                           format == "int32" || format == "int64";
   return is_any_text ? R"([\x00-\U0010ffff]*)" : "";
 }
 
@@ -176,8 +183,11 @@ Expression JsonScalars::matching(const Conjunction& all, int shortest, int longe
     }
     if (const Value* format = schema->find("format")) {
       const std::string_view name = format->text().view();
+      // Validators limit an address's parts even where the schema does not.
+      constexpr int kLongestEmail = 254;
+      const bool is_email = name == "email" && all.with("pattern") == nullptr;
       const std::string pattern =
-          pattern_of_format(name, all.with("pattern") == nullptr ? longest : kUnbounded);
+          pattern_of_format(name, is_email ? std::min(longest, kLongestEmail) : longest);
       if (pattern.empty()) schema->fail("format", "is not supported: " + quote(name));
       require(read_pattern(rules_, *schema, "^(" + pattern + ")$"));
     }
@@ -191,7 +201,10 @@ Expression JsonScalars::matching(const Conjunction& all, int shortest, int longe
   if (every->repeated) return rules_.repeat(*every->repeated, shortest, longest);
   const Expression any =
       read_regex(rules_, R"(^[\x00-\U0010ffff]$)", RegexUse::json_pattern).expression;
-  return rules_.both(every->expression, rules_.repeat(any, shortest, longest));
+  // Each count multiplies the pattern's positions, so none is spent on a bound that it keeps.
+  return rules_.both(
+      every->expression,
+      rules_.repeat(any, shortest, longest == every->longest ? kUnbounded : longest));
 }
 
 Expression JsonScalars::number(const Conjunction& all, bool whole) {

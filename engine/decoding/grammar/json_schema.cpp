@@ -11,6 +11,16 @@ namespace {
 
 constexpr int kMaxCountedItems = 10'000;
 
+/// Listed values are held to no other format: int64's range is that of any value that we read.
+bool breaks_int32(const Conjunction& all, const Value& value) {
+  if ((type_of(value) & kNumber) == 0 || (value.real() >= INT32_MIN && value.real() <= INT32_MAX))
+    return false;
+  return std::ranges::any_of(all.schemas, [](const Schema* schema) {
+    const Value* format = schema->find("format");
+    return format != nullptr && format->text().view() == "int32";
+  });
+}
+
 /// Each conjunction of schemas becomes a rule. Within an object or array, an optional space follows
 /// every token but the last.
 class SchemaReader {
@@ -98,6 +108,7 @@ class SchemaReader {
     Types types = 0;
     std::vector<Expression> literals;
     for (const Value* value : values) {
+      if (breaks_int32(all, *value)) continue;
       types |= type_of(*value);
       literals.push_back(write_literal(*value, *all.with(keyword), keyword));
     }
@@ -154,7 +165,7 @@ class SchemaReader {
   }
 
   Expression write_properties(const Conjunction& all) {
-    const Properties properties = all.properties();
+    const Properties properties = all.properties(rules_);
     const bool is_open =
         all.with("properties") == nullptr || all.with("additionalProperties") != nullptr;
     if (properties.names.empty() && is_open) {

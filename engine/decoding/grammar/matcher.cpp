@@ -2,15 +2,16 @@
 // Earley matcher. XGrammar's readers and optimiser are bypassed: they drop constraints silently,
 // and no limit on their input bounds their time.
 
-#include <xgrammar_sources.h>
-
 #include <chrono>
 #include <ctime>
 #include <list>
+#include <map>
 #include <mutex>
+#include <tuple>
 #include <unordered_map>
 
 #include "engine/decoding/grammar/grammar_contents.h"
+#include "engine/decoding/grammar/xgrammar_sources.h"
 
 namespace xgrammar {
 
@@ -63,9 +64,20 @@ xgrammar::TokenizerInfo read_vocabulary(const tokenizer::Tokenizer& tokenizer, i
   return info;
 }
 
-/// `counts` collects the bounds of counted edges, which XGrammar keeps in one table.
-xgrammar::CompactFSMWithStartEndWithSize translate(const Automaton& automaton,
-                                                   xgrammar::FSM& counts) {
+/// The bounds of counted edges, which XGrammar keeps in one table and copies into each automaton.
+struct Counts {
+  xgrammar::FSM table{1};
+  std::map<std::tuple<int, int, int>, size_t> known;
+
+  const xgrammar::FSMEdge& entry_for(const Edge& edge) {
+    const auto [found, is_new] =
+        known.try_emplace({edge.callee, edge.low, edge.high}, known.size());
+    if (is_new) table.AddRepeatEdge(0, 0, edge.callee, edge.low, edge.high);
+    return table.GetEdges(0)[found->second];
+  }
+};
+
+xgrammar::CompactFSMWithStartEndWithSize translate(const Automaton& automaton, Counts& counts) {
   const auto size = static_cast<int>(automaton.size());
   xgrammar::FSM fsm(size);
   std::vector<int32_t> finals;
@@ -81,14 +93,13 @@ xgrammar::CompactFSMWithStartEndWithSize translate(const Automaton& automaton,
         // The matcher comes back here after each character, so no other edge may leave it.
         const int counter = fsm.AddState();
         fsm.AddEpsilonEdge(from, counter);
-        counts.AddRepeatEdge(0, 0, edge.callee, edge.low, edge.high);
-        const xgrammar::FSMEdge& entry = counts.GetEdges(0).back();
+        const xgrammar::FSMEdge& entry = counts.entry_for(edge);
         fsm.AddEdge(counter, edge.target, entry.min, entry.max);
         has_counts = true;
       }
     }
   }
-  if (has_counts) fsm.SetEdgeAuxData(counts.GetEdgeAuxData());
+  if (has_counts) fsm.SetEdgeAuxData(counts.table.GetEdgeAuxData());
   const xgrammar::CompactFSMWithStartEnd compact(fsm.ToCompact(), 0, std::move(finals));
   return xgrammar::CompactFSMWithStartEndWithSize(compact, 0, size);
 }
@@ -99,11 +110,11 @@ xgrammar::Grammar translate(const Automata& automata) {
   const int32_t body = builder.AddCharacterClass({});
   for (size_t i = 0; i < automata.automata.size(); ++i) builder.AddRule(std::to_string(i), body);
   xgrammar::Grammar grammar = builder.Get(0);
-  xgrammar::FSM counts(1);
+  Counts counts;
   for (const Automaton& automaton : automata.automata) {
     grammar->per_rule_fsms.emplace_back(translate(automaton, counts));
   }
-  grammar->complete_fsm = counts.ToCompact();
+  grammar->complete_fsm = counts.table.ToCompact();
   grammar->allow_empty_rule_ids = automata.matching_empty;
   grammar->optimized = true;
   return grammar;
@@ -154,6 +165,21 @@ struct Matcher::State {
   const char* key;
   int vocab_size;
   std::chrono::nanoseconds overtime{};
+
+  /// Charges the time that `work` takes, and cuts it short once the allowance is used up.
+  template <class Work>
+  void timed(const Work& work) {
+    const auto start = thread_time();
+    const auto check = [&] {
+      if (overtime + (thread_time() - start) <= kTimePerMask + kMaxOvertime) return;
+      refuse("{}: it is too ambiguous: matching takes over {} ms a token", key,
+             kTimePerMask.count());
+    };
+    matcher.ImplPtr()->watch = check;  // only `work` can call it
+    work();
+    check();
+    overtime += thread_time() - start;
+  }
 };
 
 Matcher::Matcher(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -169,39 +195,34 @@ Matcher& Matcher::operator=(Matcher other) noexcept {
 }
 
 bool Matcher::accept(Token token) {
-  const auto start = thread_time();
-  const bool is_accepted = state_->matcher.AcceptToken(token);
-  state_->overtime += thread_time() - start;
+  bool is_accepted = false;
+  state_->timed([&] { is_accepted = state_->matcher.AcceptToken(token); });
   return is_accepted;
 }
 
 void Matcher::rollback(int tokens) { state_->matcher.Rollback(tokens); }
 
 bool Matcher::is_complete() {
-  if (!state_->matcher.AcceptString(std::string(1, kEndMark))) return false;
-  state_->matcher.Rollback(1);
-  return true;
+  bool ends = false;
+  state_->timed([&] { ends = state_->matcher.AcceptString(std::string(1, kEndMark)); });
+  if (ends) state_->matcher.Rollback(1);
+  return ends;
 }
 
 void Matcher::fill_mask(std::span<uint32_t> mask) {
-  const auto start = thread_time();
   auto words = static_cast<int64_t>(mask.size());
   DLTensor tensor{.data = mask.data(),
                   .device = {kDLCPU, 0},
                   .ndim = 1,
                   .dtype = xgrammar::GetBitmaskDLType(),
                   .shape = &words};
-  state_->matcher.FillNextTokenBitmask(&tensor);
+  state_->timed([&] { state_->matcher.FillNextTokenBitmask(&tensor); });
   if (const int used = state_->vocab_size % 32; used != 0) mask.back() &= (1U << used) - 1;
 
-  state_->overtime = std::max(state_->overtime + (thread_time() - start) - kTimePerMask, {});
-  if (state_->overtime > kMaxOvertime) {
-    refuse("{}: it is too ambiguous: matching takes over {} ms a token", state_->key,
-           kTimePerMask.count());
-  }
+  state_->overtime = std::max(state_->overtime - kTimePerMask, {});
 }
 
-bool Matcher::is_slow() const { return state_->overtime.count() > 0; }
+bool Matcher::is_slow() const { return state_->overtime > kTimePerMask; }
 
 struct Compiler::State {
   const tokenizer::Tokenizer& tokenizer;

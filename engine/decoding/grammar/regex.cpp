@@ -182,6 +182,7 @@ class RegexReader final : Scanner {
 
   Piece read_repeat(Place place) {
     Piece piece = read_atom(place);
+    if (sees("{,}")) fail("{,} is a repeat in Python and text in JavaScript; write * or \\{,}");
     const std::optional<Count> count = take_count();
     if (!count) return piece;
     if (sees("+")) fail_unsupported("a possessive repeat");
@@ -256,8 +257,13 @@ class RegexReader final : Scanner {
     if (const size_t i = std::string_view("dswDSW").find(name); i != std::string_view::npos) {
       const bool is_complement = i >= 3;
       const bool widest = forbids != is_complement;
-      Characters& named = named_[i % 3][widest ? 1 : 0];
-      if (named.empty()) named = named_class("dsw"[i % 3], widest);
+      static const auto all_named = [] {
+        std::array<std::array<Characters, 2>, 3> classes;
+        for (int j = 0; j < 3; ++j)
+          classes[j] = {named_class("dsw"[j], false), named_class("dsw"[j], true)};
+        return classes;
+      }();
+      const Characters& named = all_named[i % 3][widest ? 1 : 0];
       return is_complement ? complement(named) : named;
     }
     if (const size_t i = std::string_view("tnvfr").find(name); i != std::string_view::npos) {
@@ -278,8 +284,7 @@ class RegexReader final : Scanner {
 
   Rules& rules_;
   bool is_json_;
-  bool is_negated_ = false;                         // inside a negative lookahead
-  std::array<std::array<Characters, 2>, 3> named_;  // as they are needed
+  bool is_negated_ = false;  // inside a negative lookahead
 };
 
 }  // namespace

@@ -111,9 +111,10 @@ Types Conjunction::written_types() const {
   return constrained != 0 && with("type") == nullptr ? types & constrained : types;
 }
 
-Properties Conjunction::properties() const {
+Properties Conjunction::properties(Rules& rules) const {
   Properties found;
   const auto add = [&](const Value& name) {
+    rules.spend(20);
     if (found.named.insert(name.text().view()).second) found.names.push_back(name.text().view());
     return name.text().view();
   };
@@ -306,9 +307,9 @@ bool SchemaDocument::excludes(const Conjunction& written, const Conjunction& oth
   common &= written.written_types();
   if (common != kObject) return common == 0;
 
-  const Properties ours = written.properties();
-  const Properties theirs = other.properties();
-  rules_.spend(20 * (ours.names.size() + theirs.names.size()));
+  const Properties ours = written.properties(rules_);
+  const Properties theirs = other.properties(rules_);
+
   const auto is_never_written = [&](std::string_view name) {
     return !ours.names.empty() && !ours.named.contains(name);
   };

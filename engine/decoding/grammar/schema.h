@@ -75,7 +75,7 @@ struct Conjunction {
   [[nodiscard]] int count(std::string_view keyword) const;
   /// With no `type`, the types that the other keywords are about.
   [[nodiscard]] Types written_types() const;
-  [[nodiscard]] Properties properties() const;
+  [[nodiscard]] Properties properties(Rules& rules) const;
 };
 
 class SchemaDocument {
