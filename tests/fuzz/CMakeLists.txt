@@ -12,6 +12,7 @@ function(cria_add_fuzzer name)
   target_link_libraries(cria-fuzz-${name} PRIVATE ${ARGN})
 endfunction()
 
+cria_add_fuzzer(grammar cria_grammar)
 cria_add_fuzzer(jinja cria_chat)
 cria_add_fuzzer(safetensors cria_common)
 cria_add_fuzzer(tokenizer cria_tokenizer)

@@ -15,8 +15,9 @@ from typing import Any
 
 HERE = Path(__file__).parent
 DATA = HERE.parent / "data"
-sys.path.append(str(DATA / "tokenizer"))
+sys.path += [str(DATA / "tokenizer"), str(HERE.parent / "grammar")]
 
+from cases import REGEXES, SCHEMAS, SQL  # noqa: E402
 from merge_patch import patched  # noqa: E402
 
 
@@ -73,9 +74,21 @@ def jinja_seeds() -> Iterator[bytes]:
     yield from (path.read_bytes() for path in sorted(folder.glob("*.jinja")))
 
 
+def grammar_seeds() -> Iterator[bytes]:
+    yield from (b"\0" + compact(schema) for schema in SCHEMAS.values())
+    yield from (b"\1" + regex.encode() for regex in REGEXES)
+    yield b"\2" + SQL.encode()
+    yield b'\2root ::= ("(" root ")" | a{2,9} "!")*\na ::= [^()] | "\\x41" root?'
+
+
 def main() -> None:
     name, folder, dictionary = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
-    makers = {"jinja": jinja_seeds, "safetensors": safetensors_seeds, "tokenizer": tokenizer_seeds}
+    makers = {
+        "grammar": grammar_seeds,
+        "jinja": jinja_seeds,
+        "safetensors": safetensors_seeds,
+        "tokenizer": tokenizer_seeds,
+    }
     seeds = list(makers[name]()) if name in makers else []
     seeds += [path.read_bytes() for path in sorted((HERE / "seeds" / name).glob("*"))]
     folder.mkdir(parents=True, exist_ok=True)
