@@ -243,6 +243,8 @@ class Examples(unittest.TestCase):
         self.assertEqual(run("cria-example-text_completion", MODEL).stdout.count("\n---\n"), 2)
 
     def test_python_streams_through_the_c_api(self):
+        if b"__asan_init" in (BIN / "libcria.so").read_bytes():
+            self.skipTest("Python cannot load a library that was built with AddressSanitizer")
         command = [sys.executable, EXAMPLES / "generate.py", BIN / "libcria.so"]
         done = subprocess.run([*command, MODEL, "Hi"], capture_output=True, check=True)
         expected = run("cria", "generate", "-m", MODEL, "--temperature=0", "--max-tokens=32", "Hi")
