@@ -110,6 +110,19 @@ Request random_request(Random& random, std::vector<Token> prompt, int max_batch)
   return request;
 }
 
+/// A step that preempts admits nobody: the first in line may still have a token in flight.
+bool schedule_and_check_preemption(Scheduler& scheduler, Batch& batch) {
+  Statistics before;
+  Statistics after;
+  scheduler.report(before);
+  const bool runs = scheduler.schedule(batch);
+  scheduler.report(after);
+  if (const int64_t preempted = after.preemptions - before.preemptions; preempted > 0) {
+    EXPECT_EQ(after.running_sequences, before.running_sequences - preempted);
+  }
+  return runs;
+}
+
 Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer) {
   Random random(seed);
   Capacity capacity{.sequences = random.between(1, 6), .pages = random.between(1, 10)};
@@ -144,7 +157,7 @@ Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer)
 
     Batch& batch = batches[turn % 2];
     std::optional<StepResult> result;
-    if (scheduler.schedule(batch)) result = device.run(batch.step);
+    if (schedule_and_check_preemption(scheduler, batch)) result = device.run(batch.step);
     // The engine would go to sleep here.
     if (!result && !unread && mailbox->unfinished > 0) {
       ADD_FAILURE() << "requests are waiting and nothing runs";

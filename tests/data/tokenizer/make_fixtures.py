@@ -103,6 +103,11 @@ def variants(base: Json) -> dict[str, tuple[Json, list[str]]]:
     # No merge uses these two bytes. Renaming them leaves the ids dense.
     ids = base["model"]["vocab"]
     holes = {"vocab": {"Q": None, "Z": None, "<q>": ids["Q"], "<z>": ids["Z"]}}
+    # Once XY is merged, W's merge with it ranks later than the W X that was waiting.
+    overtaken = {
+        "vocab": {token: len(ids) + i for i, token in enumerate(["XY", "WX", "XYZ", "WXY"])},
+        "merges": [["X", "Y"], ["W", "X"], ["XY", "Z"], ["W", "XY"]],
+    }
     unknown = ["thQe QZQ herdZ", "Q"]
     llama3 = {
         **steps(split({"Regex": LLAMA3_PATTERN}), byte_level()),
@@ -134,6 +139,7 @@ def variants(base: Json) -> dict[str, tuple[Json, list[str]]]:
             PROSE[:1],
         ),
         "RepeatedMerges": ({"model": {"merges": merges[:60] + merges[:3]}}, PROSE[:1]),
+        "OvertakenMerge": ({"model": overtaken}, ["WXYZ", "WXY"]),
         "IgnoreMerges": ({"model": {"merges": [], "ignore_merges": True}}, PROSE[:1]),
         "DroppedCharacters": ({"model": holes}, unknown),
         "Unknown": ({"model": {**holes, "unk_token": "<q>"}}, unknown),
@@ -144,7 +150,7 @@ def variants(base: Json) -> dict[str, tuple[Json, list[str]]]:
         "AddedSpecial": (added("<x>", special=True), MARKED),
         "AddedLstrip": (added("<x>", " ", lstrip=True), MARKED),
         "AddedRstrip": (added("<x>", "  ", rstrip=True), MARKED),
-        "AddedSingleWord": (added("<x>", single_word=True), MARKED),
+        "AddedSingleWord": (added("<x>", single_word=True), [*MARKED, "<x>y", "y<x>"]),
         "AddedBeforeNfc": ({**added("e\u0301 "), **nfc}, MARKED[-1:]),
         "AddedAfterNfc": ({**added("e\u0301 ", normalized=True), **nfc}, MARKED[-1:]),
         "Nfc": (nfc, ["\uac00\u11a7\uac00\u11a8", "\u0301e\u0323\u0302\u0958\u1f82", "\u0344"]),
