@@ -46,7 +46,9 @@ SCHEMAS = {
     "map": {"propertyNames": {"pattern": "^[a-c]{1,2}$"}, "additionalProperties": BOOLEAN},
     "lengths": record(a=string(minLength=2, maxLength=3), b=string(minLength=6, maxLength=9)),
     "minimum length": string(minLength=7),
-    "pattern": record(zip=string(pattern=r"^\d{5}(-\d{4})?$"), has=string(pattern=r"a\d")),
+    "pattern": record(
+        zip=string(pattern=r"^\d{5}(-\d{4})?$"), has=string(pattern=r"a\d", maxLength=20)
+    ),
     "pattern with escapes": string(pattern=r'^["\\\n\x01é]{2,8}$'),
     "pattern with lengths": record(
         a=string(pattern="^[a-z]+$", minLength=3, maxLength=7),
