@@ -212,6 +212,7 @@ TEST_F(Grammars, WhatASchemaWouldNotEnforceIsRefusedWithItsPlace) {
        {R"({"anyOf": [{"$ref": "#"}, {"type": "null"}]})", "back to it"},
        {R"({"properties": {"a": {"$ref": "#"}}, "required": ["a"]})", "no text of finite length"},
        {R"({"type": "integer", "minimum": 1.2, "maximum": 1.8})", "matches the number at"},
+       {R"({"format": "uri", "pattern": "^ftp:"})", "in its format's common forms"},
        {R"({"minItems": 3, "maxItems": 2})", "is above"},
        {R"({"maxItems": 10001})", "is above 10000"},
        {R"({"minLength": -1})", "must be a whole number"},

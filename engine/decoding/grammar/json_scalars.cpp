@@ -162,9 +162,11 @@ Expression JsonScalars::string(const Conjunction& all) {
     const Expression contents = patterned != nullptr ? matching(all, shortest, longest)
                                                      : rules_.repeat(character_, shortest, longest);
     const Expression mark = rules_.text("\"");
-    found->second =
-        rules_.declare({patterned != nullptr ? "the string at " + patterned->pointer() : "a string",
-                        rules_.sequence({mark, contents, mark}), /*is_shared=*/true});
+    std::string name = patterned != nullptr ? "the string at " + patterned->pointer() : "a string";
+    // Other forms might have met its other keywords.
+    if (all.with("format") != nullptr) name += " (in its format's common forms)";
+    found->second = rules_.declare(
+        {std::move(name), rules_.sequence({mark, contents, mark}), /*is_shared=*/true});
   }
   return found->second;
 }
