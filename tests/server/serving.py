@@ -1,4 +1,4 @@
-"""Servers of a tiny model, on the CPU and on loopback ports of their own."""
+"""Servers of a tiny model, on loopback ports of their own."""
 
 import atexit
 import json
@@ -18,7 +18,7 @@ TEMPLATE = (
     "{% for m in messages %}{{ m.role }}:{{ m.content }}|{% endfor %}"
     "{% if enable_thinking is false %}!{% endif %}{% if extra %}{{ extra | tojson }}{% endif %}>"
 )
-ENGINE = ["--device", "cpu", "--threads", 1, "--reproducible"]
+ENGINE = ["--threads", 1, "--reproducible"]
 # Minutes of work, so it ends only by being cancelled.
 ENDLESS = {"prompt": "a", "ignore_eos": True}
 
@@ -37,9 +37,9 @@ def make_chat_model():
 CHAT_MODEL = make_chat_model()
 
 
-def serve(*flags, model=CHAT_MODEL, context=512, launcher=(), env=None):
+def serve(*flags, model=CHAT_MODEL, context=512, device="cpu", launcher=(), env=None):
     command = [*launcher, BIN / "cria", "serve", "-m", model, *ENGINE, "--max-context", context]
-    return Server([*command, *flags], env)
+    return Server([*command, "--device", device, *flags], env)
 
 
 def serve_endless(*flags, **options):
@@ -49,7 +49,8 @@ def serve_endless(*flags, **options):
 def batch(request):
     """What `cria batch` makes of a request in cria's own keys."""
     line = json.dumps(request).encode()
-    return json.loads(run("cria", "batch", "-m", CHAT_MODEL, *ENGINE, "-", stdin=line).stdout)
+    done = run("cria", "batch", "-m", CHAT_MODEL, *ENGINE, "--device=cpu", "-", stdin=line)
+    return json.loads(done.stdout)
 
 
 def batch_text(**request):
