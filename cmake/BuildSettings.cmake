@@ -17,6 +17,15 @@ set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# The libraries' files reuse private names, so they stay apart even in a project that joins its own.
+set(CMAKE_UNITY_BUILD OFF)
+
+# Compiles each target's sources as one unit, which takes a third of the time: most of it goes to
+# other people's headers. A source with options of its own stays apart.
+function(cria_compile_together)
+  set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
 # One folder for programs and libraries: the CUDA module is looked for beside the code that loads it.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -10,6 +10,7 @@ function(cria_add_tests name)
   # Optimising assertions costs more build time than it saves in running them.
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
   set_source_files_properties(${arg_HEAVY} PROPERTIES COMPILE_OPTIONS -O1)
+  cria_compile_together(${name})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
 endfunction()
 
@@ -23,6 +24,7 @@ add_library(cria_test_support STATIC
   support/reference_model.cpp support/reference_sampler.cpp support/tiny_model.cpp)
 target_link_libraries(cria_test_support PUBLIC cria_core cria_rigs)
 target_compile_options(cria_test_support PRIVATE -O1)
+cria_compile_together(cria_test_support)
 
 add_subdirectory(kernels)
 add_subdirectory(engine)

@@ -49,5 +49,8 @@ if(CRIA_HAS_CUDA)
   target_link_libraries(cria-bench PRIVATE cria_cuda_blas)
 endif()
 
+cria_compile_together(cria_server cria-cli cria-bench)
+# Highway includes this file again for each instruction set.
+set_source_files_properties(bench/cpu_ceilings.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Parsing flags is never slow, but optimising CLI11 is.
 set_source_files_properties(cli/arguments.cpp bench/main.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -189,9 +189,9 @@ TEST(TokenizerLoad, RefusesAPieceThatTheLibraryThrowsOn) {
 
 TEST(TokenizerLoad, RefusesTruncatedFilesInSilence) {
   ::testing::internal::CaptureStderr();
-  const std::string json = patched_json("{}");
-  for (size_t size = 1; size < json.size(); size += 97) {
-    expect_file_refused("tokenizer.json", json.substr(0, size), damaged, "truncated");
+  const std::string text = patched_json("{}");
+  for (size_t size = 1; size < text.size(); size += 97) {
+    expect_file_refused("tokenizer.json", text.substr(0, size), damaged, "truncated");
   }
   // Every length, since a protobuf that is cut between two fields is still well formed.
   const std::string model = read_fixture("plain.model");

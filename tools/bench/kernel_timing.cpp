@@ -14,7 +14,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::string table_row(const Json& result) {
+std::string kernel_row(const Json& result) {
   return fmt::format("{:<8} {:>6} {:<10} {:>11.1f} {:>9.1f}% {:>6.1f}% {}\n",
                      result["load"].get<std::string>(), result["tokens"].get<int>(),
                      result["operation"].get<std::string>(), result["microseconds"].get<double>(),
@@ -60,7 +60,7 @@ void measure_kernels(const Settings& settings) {
         report["results"].back()["tokens_per_second"] =
             static_cast<double>(step.tokens.size()) / seconds;
       }
-      if (!settings.json) cli::print(table_row(report["results"].back()));
+      if (!settings.json) cli::print(kernel_row(report["results"].back()));
     }
   };
   for (const int batch : settings.batches) measure("decode", rig.decode_step(batch));

@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include <chrono>
 #include <random>
 
 #include "engine/scheduler/scheduler.h"
+#include "tools/bench/clock.h"
 #include "tools/bench/cuda_packing.h"
 #include "tools/bench/random_model.h"
 #include "tools/bench/settings.h"
@@ -14,7 +14,6 @@ namespace cria::bench {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Clock = std::chrono::steady_clock;
 
 /// Seconds in each part of the host's work, over the steps that decode the whole batch.
 struct HostTimes {
@@ -61,7 +60,7 @@ HostTimes run_once(const Settings& settings, int sequences) {
     const auto timed = [&](double& total, const auto& work) {
       const Clock::time_point start = Clock::now();
       work();
-      if (step > 0) total += std::chrono::duration<double>(Clock::now() - start).count();
+      if (step > 0) total += seconds_since(start);
     };
     timed(times.schedule, [&] { scheduler.schedule(batch); });
     if (pack) timed(times.pack, [&] { pack(batch.step); });

@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include <chrono>
 #include <random>
 
 #include "cria/stream.h"
 #include "tools/bench/ceilings.h"
+#include "tools/bench/clock.h"
 #include "tools/bench/costs.h"
 #include "tools/bench/engine_load.h"
 #include "tools/cli/console.h"
@@ -42,13 +42,12 @@ double roofline_seconds(const Checkpoint& checkpoint, const std::vector<Lengths>
 }
 
 double run_jobs(Runtime& runtime, const std::vector<Job>& jobs) {
-  using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
   std::vector<Stream> streams;
   streams.reserve(jobs.size());
   for (const Job& job : jobs) streams.emplace_back(runtime.submit(job, Runtime::WhenFull::wait));
   for (Stream& stream : streams) stream.result();
-  return std::chrono::duration<double>(Clock::now() - start).count();
+  return seconds_since(start);
 }
 
 }  // namespace

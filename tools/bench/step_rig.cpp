@@ -1,9 +1,9 @@
 #include "tools/bench/step_rig.h"
 
-#include <chrono>
 #include <stdexcept>
 
 #include "tools/bench/chosen_model.h"
+#include "tools/bench/clock.h"
 
 namespace cria::bench {
 
@@ -89,7 +89,6 @@ void StepRig::run_once(const Step& step, const Trial& trial) {
 }
 
 double StepRig::run(const Step& step, int times) {
-  using Clock = std::chrono::steady_clock;
   StepResult result;
   // The clock starts as one step ends, so an idle device's start-up is not counted.
   const bool ahead = info().asynchronous && times > 1;
@@ -101,7 +100,7 @@ double StepRig::run(const Step& step, int times) {
     if (ahead && i == 0) start = Clock::now();
   }
   if (ahead) backend_->collect(result);
-  return std::chrono::duration<double>(Clock::now() - start).count() / times;
+  return seconds_since(start) / times;
 }
 
 }  // namespace cria::bench

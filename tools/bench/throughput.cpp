@@ -1,10 +1,9 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include <chrono>
-
 #include "cria/stream.h"
 #include "engine/runtime.h"
+#include "tools/bench/clock.h"
 #include "tools/bench/engine_load.h"
 #include "tools/bench/settings.h"
 #include "tools/cli/console.h"
@@ -13,7 +12,6 @@ namespace cria::bench {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Clock = std::chrono::steady_clock;
 
 std::vector<Job> make_jobs(const Runtime& runtime, const Settings& settings, int batch,
                            double temperature) {
@@ -50,7 +48,7 @@ void run_jobs(Runtime& runtime, std::vector<Job> jobs, Series& series) {
   for (Job& job : jobs)
     streams.emplace_back(runtime.submit(std::move(job), Runtime::WhenFull::wait));
   streams.front().next();
-  series.first_token_seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+  series.first_token_seconds.push_back(seconds_since(start));
   for (Stream& stream : streams) stream.result();
 
   const Statistics after = runtime.statistics();

@@ -16,8 +16,14 @@ CLANG_TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-Wno-unknown-warning-opti
 
 
 def compile_commands(build: Path) -> dict[Path, str]:
-    entries = json.loads((build / "compile_commands.json").read_text())
-    return {Path(entry["file"]).resolve(): entry["command"] for entry in entries}
+    """A source that the build joins to others gets their command, so that it is checked alone."""
+    commands = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        unit = Path(entry["file"])
+        joined = unit.parent.name == "Unity"
+        for source in re.findall(r'#include "(.*)"', unit.read_text()) if joined else [unit]:
+            commands[Path(source).resolve()] = entry["command"]
+    return commands
 
 
 def toolkit_root(build: Path) -> str:
@@ -42,7 +48,8 @@ def passes(build: Path, source: Path, compile_command: str | None) -> bool:
     elif source.suffix == ".cu":
         how_to_parse = ["--", *cuda_flags(compile_command, toolkit_root(build))]
     else:
-        how_to_parse = ["-p", str(build)]
+        words = shlex.split(compile_command)
+        how_to_parse = ["--", *words[1 : words.index("-o")]]
     command = [*CLANG_TIDY, str(source), *how_to_parse]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
