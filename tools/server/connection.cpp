@@ -38,7 +38,7 @@ ssize_t Connection::fill() {
     const ssize_t count = recv(socket(), buffer_.data(), buffer_.size(), MSG_DONTWAIT);
     if (count >= 0) unread_ = {buffer_.data(), static_cast<size_t>(count)};
     if (count >= 0 || errno != EAGAIN) return count;
-    if (!wait(POLLIN, read_deadline_)) break;
+    wait(POLLIN, read_deadline_);
   }
   return -1;
 }
