@@ -10,6 +10,7 @@
 #include <hwy/foreach_target.h>  // before every other Highway header
 
 #include "kernels/cpu/vectors-inl.h"
+#include "tools/bench/clock.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace cria::bench::HWY_NAMESPACE {
@@ -61,7 +62,6 @@ Ceilings measure_cpu_ceilings(int threads) {
   cpu::ThreadPool pool(threads);
   std::vector<float> results(kTasks);
   const auto least_seconds = [&](const auto& task) {
-    using Clock = std::chrono::steady_clock;
     std::chrono::duration<double> least = std::chrono::hours(1);
     // Enough repeats for the system to have spread the threads over its cores.
     for (int repeat = 0; repeat < 20; ++repeat) {

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <chrono>
-
 #include "kernels/cpu/thread_pool.h"
+#include "tools/bench/clock.h"
 #include "tools/bench/sampler_rig.h"
 
 namespace cria::bench {
@@ -32,10 +31,9 @@ class CpuSamplerRig final : public SamplerRig {
 
 template <class Call>
 double seconds_each(int iterations, const Call& call) {
-  const auto start = std::chrono::steady_clock::now();
+  const Clock::time_point start = Clock::now();
   for (int i = 0; i < iterations; ++i) call();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() /
-         iterations;
+  return seconds_since(start) / iterations;
 }
 
 }  // namespace cria::bench
