@@ -1,6 +1,6 @@
 #include "cria/engine.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <charconv>
@@ -32,7 +32,7 @@ void add_likeliest(const std::vector<std::vector<TokenLogprob>>& positions, cons
 
 /// For a `Choice` or a `Delta`.
 template <class Output>
-Json to_json(const Output& choice, Json out) {
+Json with_output(const Output& choice, Json out) {
   out["text"] = choice.text;
   out["tokens"] = choice.tokens;
   const std::optional<FinishReason> reason = choice.finish_reason;
@@ -63,7 +63,7 @@ std::string format(const Result& result, std::string_view id) {
   return throwing_only_errors([&] {
     Json out = start_object(id);
     for (const Choice& choice : result.choices)
-      out["choices"].push_back(to_json(choice, Json::object()));
+      out["choices"].push_back(with_output(choice, Json::object()));
     out["seed"] = result.seed;
     out["prompt_tokens"] = result.prompt_tokens;
     out["cached_tokens"] = result.cached_tokens;
@@ -87,7 +87,7 @@ std::string format(const Delta& delta, std::string_view id) {
   return throwing_only_errors([&] {
     Json out = start_object(id);
     out["index"] = delta.index;
-    return to_line(to_json(delta, std::move(out)));
+    return to_line(with_output(delta, std::move(out)));
   });
 }
 

@@ -1,6 +1,6 @@
 #include "tokenizer/json_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

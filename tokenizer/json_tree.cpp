@@ -1,6 +1,6 @@
 #include "tokenizer/json_tree.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "tokenizer/loading.h"

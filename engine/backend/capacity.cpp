@@ -1,6 +1,6 @@
 #include "engine/backend/capacity.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <string>

@@ -2,7 +2,7 @@
 
 // What the readers of config.json share.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <optional>
 #include <string>

@@ -1,6 +1,6 @@
 #include "engine/checkpoint/generation_config.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "engine/checkpoint/mapped_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <cerrno>

@@ -1,6 +1,6 @@
 #include "engine/decoding/job.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <random>

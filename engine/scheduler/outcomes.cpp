@@ -1,6 +1,6 @@
 // The scheduler's second half: what a step's result, a failure or a cancellation does to sequences.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

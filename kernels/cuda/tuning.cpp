@@ -1,6 +1,7 @@
 #include "kernels/cuda/tuning.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <stdexcept>

@@ -3,7 +3,7 @@
 
 #include "engine/decoding/grammar/grammar.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <random>

@@ -1,6 +1,6 @@
 #include "tests/support/tiny_model.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>

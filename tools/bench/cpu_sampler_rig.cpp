@@ -1,6 +1,6 @@
 #include "tools/bench/cpu_sampler_rig.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "tools/bench/engine_load.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

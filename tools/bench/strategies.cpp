@@ -1,6 +1,6 @@
 // What drafts gain and what constraints cost: the same requests with and without, in turn.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "cria/stream.h"

@@ -1,6 +1,6 @@
 #include "tools/cli/batch_monitor.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <atomic>

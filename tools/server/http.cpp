@@ -4,7 +4,7 @@
 
 #include "tools/server/http.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <httplib.h>
 
 #include <charconv>

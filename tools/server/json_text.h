@@ -3,7 +3,7 @@
 // The server only moves JSON about: from a client's request to cria's parser, and from a result to
 // the client. So values stay text, which keeps their keys in order and costs linear time.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 #include <initializer_list>

@@ -1,6 +1,6 @@
 #include "tools/server/listener.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>

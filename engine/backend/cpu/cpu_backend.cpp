@@ -1,6 +1,6 @@
 #include "engine/backend/cpu/cpu_backend.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hwy/targets.h>
 
 #include <cstdint>

@@ -1,6 +1,6 @@
 #include "engine/backend/cuda/cuda_backend.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>

@@ -1,5 +1,5 @@
 #include <cuda_runtime_api.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cria/export.h"
 #include "engine/backend/cuda_module.h"

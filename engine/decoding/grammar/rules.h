@@ -2,7 +2,7 @@
 
 // What schemas, regexes and GBNF are all read into.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <climits>
 #include <cstdint>
