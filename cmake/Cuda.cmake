@@ -41,7 +41,8 @@ if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   list(TRANSFORM local_gpus REPLACE "\\." "")
   list(FILTER local_gpus INCLUDE REGEX "^([89].|...)$")
   if(NOT local_gpus)
-    set(local_gpus 90)
+    # sm_80's code runs on every 8.x card, and the driver compiles sm_90's PTX for any newer one.
+    set(local_gpus 80 90)
   endif()
   # A card that is newer than the toolkit runs the PTX of the newest architecture below it.
   execute_process(COMMAND ${CRIA_NVCC} --list-gpu-code OUTPUT_VARIABLE known_gpus)

@@ -26,6 +26,7 @@ add_subdirectory(decoding/grammar)
 add_library(cria_core STATIC
   backend/cpu/cpu_backend.cpp
   backend/cpu/operations.cpp
+  backend/modules.cpp
   backend/open_backend.cpp
   c_api.cpp
   channel.cpp

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "engine/backend/step.h"
@@ -58,6 +59,9 @@ struct BackendInfo {
   bool asynchronous = false;  ///< Whether `launch` returns before the step has run.
   /// What each token adds to a step, as a share of the time to read the weights.
   double token_cost = 0;
+  /// For a bug report: the card, its driver, versions and settings, each as a name and a value.
+  std::vector<std::pair<std::string, std::string>> details;
+  std::vector<std::string> notices;  ///< For `EngineOptions::on_log`.
 };
 
 struct DeviceCounts {

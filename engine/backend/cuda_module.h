@@ -6,22 +6,21 @@
 #include <memory>
 #include <string>
 
+#include "cria/error.h"
 #include "engine/backend/backend.h"
+#include "engine/backend/modules.h"
 
 namespace cria {
 
-/// What a module exports, under the name `kModuleSymbol`.
-template <class Function>
-struct Module {
-  /// Modules share C++ types with the library, so they must be of one release.
-  const char* version;
-  Function* call;
-};
-
-inline constexpr const char* kModuleSymbol = "cria_module";
-
 /// Why this GPU cannot be used; empty if it can.
 using CudaProbe = std::string(int ordinal);
+
+/// The GPU is busy or cannot run this build. No weight has been loaded, so the CPU may take over.
+class GpuUnavailable : public Error {
+ public:
+  using Error::Error;
+};
+
 using CudaOpen = std::unique_ptr<Backend>(int ordinal, const Checkpoint&, const BackendOptions&);
 
 }  // namespace cria

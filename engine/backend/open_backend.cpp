@@ -1,4 +1,3 @@
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <charconv>
@@ -13,37 +12,12 @@
 namespace cria {
 namespace {
 
-namespace fs = std::filesystem;
-
-/// The file that holds this code. Found at load time, because the loader may give a path relative
-/// to a working directory that the program later leaves.
-const fs::path kOwnFile = []() noexcept {
-  Dl_info own{};
-  dladdr(&kOwnFile, &own);
-  std::error_code ignored;
-  // For a main program the loader gives only the name that it was started by.
-  const bool has_folder = fs::path(own.dli_fname).has_parent_path();
-  return fs::canonical(has_folder ? own.dli_fname : "/proc/self/exe", ignored);
-}();
-
 constexpr const char* kCudaModule = "libcria_cuda.so";
 constexpr const char* kProbeModule = "libcria_cuda_probe.so";
 
-fs::path beside_library(const char* name) { return kOwnFile.parent_path() / name; }
-
-template <class Function>
-Function* load_module(const char* name, std::string& why_not) {
-  const fs::path path = beside_library(name);
-  // Never closed: the CUDA runtime cannot be unloaded safely.
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) {
-    why_not = dlerror();
-    return nullptr;
-  }
-  const auto* module = static_cast<const Module<Function>*>(dlsym(library, kModuleSymbol));
-  if (module != nullptr && std::string_view(module->version) == CRIA_VERSION) return module->call;
-  why_not = fmt::format("{} is not from cria {}", path.string(), CRIA_VERSION);
-  return nullptr;
+bool is_built_with_cuda() {
+  std::error_code ignored;
+  return std::filesystem::exists(module_path(kCudaModule), ignored);
 }
 
 /// Null, with the reason, if this GPU cannot be used.
@@ -51,6 +25,23 @@ CudaOpen* load_cuda(int ordinal, std::string& why_not) {
   CudaProbe* probe = load_module<CudaProbe>(kProbeModule, why_not);
   if (probe != nullptr) why_not = probe(ordinal);
   return why_not.empty() ? load_module<CudaOpen>(kCudaModule, why_not) : nullptr;
+}
+
+std::unique_ptr<Backend> open_gpu_or_cpu(const Checkpoint& checkpoint,
+                                         const BackendOptions& options, std::string& why_not_cuda) {
+  if (CudaOpen* open_cuda = is_built_with_cuda() ? load_cuda(0, why_not_cuda) : nullptr) {
+    try {
+      return open_cuda(0, checkpoint, options);
+    } catch (const GpuUnavailable& error) {
+      why_not_cuda = error.what();
+    }
+  }
+  try {
+    return open_cpu_backend(checkpoint, options);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::out_of_memory || why_not_cuda.empty()) throw;
+    throw Error(error.code(), fmt::format("{}; no GPU: {}", error.what(), why_not_cuda));
+  }
 }
 
 }  // namespace
@@ -71,19 +62,12 @@ int cuda_ordinal(std::string_view device) {
 std::unique_ptr<Backend> open_backend(std::string_view device, const Checkpoint& checkpoint,
                                       const BackendOptions& options, std::string& why_not_cuda) {
   if (device == "cpu") return open_cpu_backend(checkpoint, options);
-
-  std::error_code ignored;
-  const bool has_module = fs::exists(beside_library(kCudaModule), ignored);
-  if (device == "auto") {
-    CudaOpen* open_cuda = has_module ? load_cuda(0, why_not_cuda) : nullptr;
-    return open_cuda != nullptr ? open_cuda(0, checkpoint, options)
-                                : open_cpu_backend(checkpoint, options);
-  }
+  if (device == "auto") return open_gpu_or_cpu(checkpoint, options, why_not_cuda);
 
   const int ordinal = cuda_ordinal(device);
   std::string why_not = fmt::format("there is no {}; build cria with a CUDA compiler",
-                                    beside_library(kCudaModule).string());
-  CudaOpen* open_cuda = has_module ? load_cuda(ordinal, why_not) : nullptr;
+                                    module_path(kCudaModule).string());
+  CudaOpen* open_cuda = is_built_with_cuda() ? load_cuda(ordinal, why_not) : nullptr;
   if (open_cuda == nullptr) {
     throw Error(ErrorCode::device, fmt::format("cannot use {}: {}", device, why_not));
   }

@@ -32,7 +32,7 @@ void launch(const Queue& queue, const char* action, void (*kernel)(Parameters...
   chain.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config{
       grid.blocks, dim3(grid.threads),     grid.shared_bytes, queue.stream,
-      &chain,      queue.chained ? 1U : 0U};
+      &chain,      queue.chained && queue.tuning.dependent_launch != 0 ? 1U : 0U};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), action);
 }
 

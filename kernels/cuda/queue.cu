@@ -31,8 +31,8 @@ Queue make_queue(cudaStream_t stream) {
   Queue queue{stream,
               device_attribute(cudaDevAttrMultiProcessorCount),
               static_cast<size_t>(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
-              code.ptxVersion >= 90 && !chaining_switched_off(),
-              {}};
+              code.ptxVersion >= 90,
+              {.dependent_launch = chaining_switched_off() ? 0 : 1}};
   if (const char* settings = std::getenv("CRIA_CUDA_TUNING")) queue.tuning.set(settings);
   return queue;
 }

@@ -9,7 +9,8 @@
 namespace cria::cuda {
 
 std::vector<Knob> tuning_knobs() {
-  return {{"even_blocks", &Tuning::even_blocks, {0, 1}},
+  return {{"dependent_launch", &Tuning::dependent_launch, {0, 1}},
+          {"even_blocks", &Tuning::even_blocks, {0, 1}},
           {"lead_steps", &Tuning::lead_steps, {1, 2, 4, 6, 8, 12, 1000}},
           {"prefetch_steps", &Tuning::prefetch_steps, {0, 2, 4, 8}},
 

@@ -8,6 +8,7 @@ namespace cria::cuda {
 /// How kernels are launched. None changes a result's bits, except that `own_tokens` decides when
 /// cuBLAS is used. A step is 64 columns of a tile's weights.
 struct Tuning {
+  int dependent_launch = 1;  ///< Whether a kernel may start before the last ends, where it can.
   int own_tokens = 64;    ///< The most for our matmul, unless it has to take them all.
   int narrow_tokens = 8;  ///< The most for its narrow kernel.
   int norm_tokens = 4;    ///< The most that the narrow kernel normalises itself.
