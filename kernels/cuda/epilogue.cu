@@ -36,8 +36,12 @@ template <class T>
 __global__ void __launch_bounds__(kThreads)
     finish_heads(const float* products, const float* bias, HeadNorms norms, RowPairs pairs,
                  Epilogue epilogue) {
-  wait_for_previous_kernel();
   const HeadShape& shape = epilogue.cache.shape;
+  if (thread_id() < shape.head_dim) {
+    prefetch_line(norms.query_gain + thread_id());
+    prefetch_line(norms.key_gain + thread_id());
+  }
+  wait_for_previous_kernel();
   const int token = static_cast<int>(blockIdx.x);
   const int head = static_cast<int>(blockIdx.y) * (kThreads / kWarpSize) + warp_id();
   if (head >= shape.heads + 2 * shape.kv_heads) return;

@@ -27,12 +27,18 @@ void launch(const Queue& queue, const char* action, void (*kernel)(Parameters...
                                static_cast<int>(queue.max_shared_bytes)),
           action);
   }
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
+                             queue.tuning.carveout),
+        action);
   cudaLaunchAttribute chain{};
   chain.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   chain.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{
-      grid.blocks, dim3(grid.threads),     grid.shared_bytes, queue.stream,
-      &chain,      queue.chained && queue.tuning.dependent_launch != 0 ? 1U : 0U};
+  const cudaLaunchConfig_t config{grid.blocks,
+                                  dim3(grid.threads),
+                                  grid.shared_bytes,
+                                  queue.stream,
+                                  &chain,
+                                  queue.chained && queue.tuning.dependent_launch != 0 ? 1U : 0U};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), action);
 }
 

@@ -33,6 +33,13 @@ struct MatmulWorkspace {
 void matmul(const Queue& queue, const Matrix& weights, const Bits16* x, int tokens,
             const Epilogue& epilogue, const MatmulWorkspace& workspace);
 
+/// `matmul` with an `add` epilogue, bit for bit, once the result has gone to the next norm as
+/// `NormInput::pending`. Blocks that split k then only store their sums, and the norm, which reads
+/// every row anyway, adds them on many multiprocessors at once. No other matmul may come between.
+[[nodiscard]] PartialSums residual_matmul(const Queue& queue, const Matrix& weights,
+                                          const Bits16* x, int tokens, const Epilogue& epilogue,
+                                          const MatmulWorkspace& workspace);
+
 /// `normalise` into `scratch`, then `matmul`, bit for bit; an RMS norm of a few tokens takes no
 /// launch of its own.
 void norm_matmul(const Queue& queue, const Matrix& weights, const NormInput& input, int tokens,

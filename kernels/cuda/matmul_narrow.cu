@@ -1,6 +1,7 @@
 // The matmul for up to 8 tokens, which is one pass over the weights. One block on each
 // multiprocessor walks over 16-row tiles. Each warp sums one part of k through a ring of its own,
 // so with 4 stages 48 to 64 KiB are always in flight, across tiles too, with one barrier a tile.
+// The tokens come through the ring beside the weights, so the loop waits on no other load.
 
 #include <algorithm>
 
@@ -25,26 +26,50 @@ struct alignas(128) Shared {
   // Followed by the warps' rings, and by the normalised tokens if the norm is built in.
 };
 
-using Stage = uint4[kTilePieces];
+/// A stage is one step of a tile's weights, then of `tokens` tokens.
+__host__ __device__ int stage_pieces(int tokens) { return kTilePieces + tokens * kRowPieces; }
 
 /// Shortens the rings to what the device has room for, and gives the bytes up to their end.
-size_t fit_rings(const Queue& queue, MatmulPlan& plan) {
-  plan.stages = fit_stages(plan.tuning.narrow_stages, sizeof(Stage) * kParts,
-                           queue.max_shared_bytes - sizeof(Shared));
-  return sizeof(Shared) + sizeof(Stage) * kParts * plan.stages;
+size_t fit_rings(const Queue& queue, MatmulPlan& plan, int ring_tokens) {
+  const size_t stage_bytes = sizeof(uint4) * stage_pieces(ring_tokens) * kParts;
+  plan.stages =
+      fit_stages(plan.tuning.narrow_stages, stage_bytes, queue.max_shared_bytes - sizeof(Shared));
+  return sizeof(Shared) + stage_bytes * plan.stages;
 }
 
 /// Offset by 64 bytes, so that the two tokens that 8 lanes read lie in different banks.
 __host__ __device__ int staged_stride(int columns) { return round_up(columns, kStepColumns) + 32; }
 
-/// One warp's stream of weights: its part of each of the block's tiles in turn.
-class WeightRing {
+/// One warp's stream of weights: its part of each of the block's tiles in turn. With them come the
+/// same columns of the first `tokens` rows of `x`.
+class Ring {
  public:
-  __device__ WeightRing(const MatmulPlan& plan, Stage* stages)
-      : stages_(stages), begin_(plan.first_step(warp_id())), end_(plan.first_step(warp_id() + 1)) {
+  /// Fetches only weights, so it may come before the wait for the previous kernel.
+  __device__ Ring(const MatmulPlan& plan, const Bits16* x, int tokens, uint4* rings)
+      : x_(x),
+        tokens_(tokens),
+        stages_(rings + warp_id() * plan.stages * stage_pieces(tokens)),
+        begin_(plan.first_step(warp_id())),
+        end_(plan.first_step(warp_id() + 1)) {
     start_tile(plan, static_cast<int>(blockIdx.x));
-    for (int stage = 0; stage < plan.stages; ++stage) refill(plan);
+    while (first_stages_ < plan.stages && has_more(plan)) {
+      fetch_weights(plan, stage(first_stages_++));
+    }
     prefetch_beyond(plan);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      token_rows_[half].set_row(0, own_token(half), plan.tokens, plan.weights.columns);
+    }
+  }
+
+  /// Completes the first stages, once the previous kernel has written the tokens.
+  __device__ void fetch_first_tokens(const MatmulPlan& plan) const {
+#pragma unroll 1
+    for (int index = 0, step = begin_; index < plan.stages; ++index) {
+      if (index < first_stages_) fetch_tokens(plan, step, stage(index));
+      commit_copies();
+      if (++step >= end_) step = begin_;
+    }
   }
 
   [[nodiscard]] __device__ int begin() const { return begin_; }
@@ -53,21 +78,47 @@ class WeightRing {
   [[nodiscard]] __device__ const uint4* wait_for_oldest(const MatmulPlan& plan) const {
     wait_for_copies<kMaxStages - 1>(plan.stages - 1);
     __syncwarp();
-    return stages_[oldest_];
+    return stage(oldest_);
   }
 
   /// Replaces the oldest stage with the next of the stream.
   __device__ void refill(const MatmulPlan& plan) {
     __syncwarp();
-    if (tile_ < plan.pairs.tiles() && begin_ < end_) {
-      fetcher_.fetch(plan.weights, step_, stages_[oldest_]);
-      if (++step_ == end_) start_tile(plan, tile_ + static_cast<int>(gridDim.x));
+    if (has_more(plan)) {
+      fetch_tokens(plan, step_, stage(oldest_));
+      fetch_weights(plan, stage(oldest_));
     }
     commit_copies();
     if (++oldest_ == plan.stages) oldest_ = 0;
   }
 
  private:
+  [[nodiscard]] __device__ uint4* stage(int index) const {
+    return stages_ + index * stage_pieces(tokens_);
+  }
+
+  [[nodiscard]] __device__ bool has_more(const MatmulPlan& plan) const {
+    return tile_ < plan.pairs.tiles() && begin_ < end_;
+  }
+
+  /// Moves the stream on by a step.
+  __device__ void fetch_weights(const MatmulPlan& plan, uint4* to) {
+    fetcher_.fetch(plan.weights, step_, to);
+    if (++step_ == end_) start_tile(plan, tile_ + static_cast<int>(gridDim.x));
+  }
+
+  /// Eight lanes take a token, so a lane has one of tokens 0 to 3 and one of tokens 4 to 7.
+  __device__ static int own_token(int half) { return 4 * half + lane_id() / kRowPieces; }
+
+  __device__ void fetch_tokens(const MatmulPlan& plan, int step, uint4* to) const {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (own_token(half) >= tokens_) continue;
+      token_rows_[half].fetch(x_, plan.weights.columns, step, own_token(0),
+                              to + kTilePieces + 4 * half * kRowPieces);
+    }
+  }
+
   /// Asks the L2 cache for the part of the stream that follows what the ring holds.
   __device__ void prefetch_beyond(const MatmulPlan& plan) const {
     int step = step_;
@@ -85,45 +136,47 @@ class WeightRing {
     step_ = begin_;
   }
 
-  Stage* stages_;
+  const Bits16* x_;
+  int tokens_;
+  RowFetcher<1, 0> token_rows_[2];
+  uint4* stages_;
   int begin_;
   int end_;
+  int first_stages_ = 0;  // fewer than all, if the stream is shorter than the ring
   int oldest_ = 0;
   int tile_ = 0;
   TileFetcher fetcher_;
   int step_ = 0;
 };
 
-/// The lane's pieces of the tokens for one step.
-struct Inputs {
-  uint4 sides[2] = {};
+/// The lane's piece of one side of a step of the tokens: from `normalised` if the norm is built in,
+/// else from the stage. A token past the last repeats it, and its products are dropped.
+template <bool Normalised>
+__device__ uint4 token_piece(const MatmulPlan& plan, const uint4* stage, const Bits16* normalised,
+                             int step, int side) {
+  const int token = min(lane_id() / 4, plan.tokens - 1);
+  const int piece = 4 * side + lane_id() % 4;
+  if constexpr (!Normalised) return stage[kTilePieces + piece_index(token, piece)];
+  const int columns = plan.weights.columns;
+  const int column = step * kStepColumns + piece * kPieceElements;
+  if (column >= columns) return {};
+  return *reinterpret_cast<const uint4*>(normalised + token * staged_stride(columns) + column);
+}
 
-  __device__ Inputs(const MatmulPlan& plan, const Bits16* x, int stride, int step) {
-    const int token = lane_id() / 4;
-#pragma unroll
-    for (int side = 0; side < 2; ++side) {
-      const int column = step * kStepColumns + (4 * side + lane_id() % 4) * kPieceElements;
-      if (token < plan.tokens && column < plan.weights.columns) {
-        sides[side] = *reinterpret_cast<const uint4*>(x + token * stride + column);
-      }
-    }
-  }
-};
-
-/// `inputs` are those of the part's first step, before and after: they are loaded a step ahead.
 /// `steps_left` counts down the warp's whole stream.
-template <class T>
-__device__ float4 sum_part(const MatmulPlan& plan, WeightRing& ring, const Bits16* x, int stride,
-                           Inputs& inputs, int& steps_left) {
+template <class T, bool Normalised>
+__device__ float4 sum_part(const MatmulPlan& plan, Ring& ring, const Bits16* normalised,
+                           int& steps_left) {
   float4 sums = {};
   for (int step = ring.begin(); step < ring.end(); ++step) {
     if (steps_left-- == plan.tuning.lead_steps) admit_next_kernel();
-    const uint4* tile = ring.wait_for_oldest(plan);
-    const WeightFragment sides[2] = {{tile, 0}, {tile, 1}};
+    const uint4* stage = ring.wait_for_oldest(plan);
+    const WeightFragment weights[2] = {{stage, 0}, {stage, 1}};
+    const uint4 tokens[2] = {token_piece<Normalised>(plan, stage, normalised, step, 0),
+                             token_piece<Normalised>(plan, stage, normalised, step, 1)};
     ring.refill(plan);
-    sides[0].multiply<T>(sums, inputs.sides[0]);
-    sides[1].multiply<T>(sums, inputs.sides[1]);
-    inputs = Inputs(plan, x, stride, step + 1 < ring.end() ? step + 1 : ring.begin());
+    weights[0].multiply<T>(sums, tokens[0]);
+    weights[1].multiply<T>(sums, tokens[1]);
   }
   return sums;
 }
@@ -146,25 +199,26 @@ __device__ float4 add_parts(const float4 (&part_sums)[kParts][kWarpSize], int gr
 template <class T, int NormTokens>
 __global__ void __launch_bounds__(kMatmulThreads, 2)
     multiply_narrow(const __grid_constant__ MatmulPlan plan, const Bits16* x, NormInput norm) {
+  constexpr bool kNormalises = NormTokens > 0;
   Shared& shared = *dynamic_shared<Shared>();
-  auto* rings = reinterpret_cast<Stage*>(&shared + 1);
-  WeightRing ring(plan, rings + warp_id() * plan.stages);
+  auto* rings = reinterpret_cast<uint4*>(&shared + 1);
+  auto* normalised = reinterpret_cast<Bits16*>(rings + kParts * plan.stages * kTilePieces);
+  const int columns = plan.weights.columns;
+  HeldGains gains;
+  if constexpr (kNormalises) gains.fetch(norm.gain, columns);
+  Ring ring(plan, x, kNormalises ? 0 : plan.tokens, rings);
   int steps_left =
       (ring.end() - ring.begin()) *
       ceil_div(plan.pairs.tiles() - static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x));
   wait_for_previous_kernel(steps_left <= plan.tuning.lead_steps);
 
-  int stride = plan.weights.columns;
-  if constexpr (NormTokens > 0) {
-    auto* staged = reinterpret_cast<Bits16*>(rings + kParts * plan.stages);
-    stride = staged_stride(stride);
-    normalise_rows<T, NormTokens>(norm, 0, plan.tokens, plan.weights.columns, staged, stride,
-                                  shared.norm_sums);
+  ring.fetch_first_tokens(plan);
+  if constexpr (kNormalises) {
+    normalise_rows<T, NormTokens>(norm, gains, 0, plan.tokens, columns, normalised,
+                                  staged_stride(columns), shared.norm_sums);
     __syncthreads();
-    x = staged;
   }
 
-  Inputs inputs(plan, x, stride, ring.begin());
   int turn = 0;
   for (auto tile = static_cast<int>(blockIdx.x); tile < plan.pairs.tiles();
        tile += static_cast<int>(gridDim.x), ++turn) {
@@ -177,7 +231,7 @@ __global__ void __launch_bounds__(kMatmulThreads, 2)
       writers[1] = PairWriter(plan.epilogue, plan.pairs, lane_id() % 4 * 2 + 1, plan.tokens, row);
     }
     shared.part_sums[turn % 2][warp_id()][lane_id()] =
-        sum_part<T>(plan, ring, x, stride, inputs, steps_left);
+        sum_part<T, kNormalises>(plan, ring, normalised, steps_left);
     __syncthreads();
     if (finishes) {
       const float4 total = add_parts(shared.part_sums[turn % 2], plan.groups);
@@ -199,14 +253,14 @@ void launch_narrow(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
 }  // namespace
 
 void matmul_narrow(const Queue& queue, MatmulPlan plan, const Bits16* x) {
-  const size_t bytes = fit_rings(queue, plan);
+  const size_t bytes = fit_rings(queue, plan, plan.tokens);
   launch_narrow<0>(queue, plan, x, {}, bytes);
 }
 
 bool try_norm_matmul_narrow(const Queue& queue, MatmulPlan plan, const NormInput& input) {
-  const size_t bytes =
-      fit_rings(queue, plan) + sizeof(Bits16) * plan.tokens * staged_stride(plan.weights.columns);
-  if (input.shift != nullptr ||
+  const size_t bytes = fit_rings(queue, plan, 0) +
+                       sizeof(Bits16) * plan.tokens * staged_stride(plan.weights.columns);
+  if (input.shift != nullptr || input.pending.groups > 0 ||
       plan.tokens > std::min(plan.tuning.norm_tokens, plan.tuning.narrow_tokens) ||
       bytes > std::min(kMaxSharedBytes, queue.max_shared_bytes)) {
     return false;

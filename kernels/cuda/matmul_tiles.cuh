@@ -29,6 +29,8 @@ inline constexpr int kMostStreamedTokens = 64;
 /// A matrix is split along k until the wide kernel has this many blocks. It is a constant, and not
 /// the number of multiprocessors, so that the order of summation is the same on every card.
 inline constexpr int kEnoughBlocks = 128;
+/// The most tokens in one launch of a split matrix, which bounds the workspace.
+inline constexpr int kMaxSplitTokens = 256;
 
 struct MatmulPlan {
   Matrix weights;
@@ -36,7 +38,9 @@ struct MatmulPlan {
   int tokens;
   int groups = 1;
   int block_tiles = kWideTiles;  ///< For the wide kernel.
-  int stages = 0;                ///< Set by the launcher.
+  /// The wide kernel leaves the groups unadded: group g writes tokens from g * `tokens` on.
+  bool groups_apart = false;
+  int stages = 0;  ///< Set by the launcher.
   Epilogue epilogue;
   Tuning tuning;
 
@@ -156,7 +160,7 @@ inline int fit_stages(int wanted, size_t stage_bytes, size_t room) {
 
 /// Up to 8 tokens.
 void matmul_narrow(const Queue& queue, MatmulPlan plan, const Bits16* x);
-/// Returns false, having done nothing, for a LayerNorm or for more tokens than it takes.
+/// Returns false, having done nothing, for a LayerNorm, pending sums or too many tokens.
 bool try_norm_matmul_narrow(const Queue& queue, MatmulPlan plan, const NormInput& input);
 void matmul_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                  const MatmulWorkspace& workspace);

@@ -18,11 +18,10 @@ constexpr int kResidentBlocks = 2;
 constexpr int kResidentBlocks = 1;
 #endif
 constexpr int kBlockPairs = 8 * kWideTiles;
-// Bounds the workspace; a matrix that is split has at most 2 * kEnoughBlocks blocks.
-constexpr int kMaxLaunchTokens = 256;
-static_assert(size_t{2} * kEnoughBlocks * kMaxLaunchTokens * kBlockPairs / 2 <=
+// A matrix that is split has at most 2 * kEnoughBlocks blocks.
+static_assert(size_t{2} * kEnoughBlocks * kMaxSplitTokens * kBlockPairs / 2 <=
               MatmulWorkspace::kPartials);
-static_assert(size_t{kEnoughBlocks} * kMaxLaunchTokens / 64 <= MatmulWorkspace::kCounters);
+static_assert(size_t{kEnoughBlocks} * kMaxSplitTokens / 64 <= MatmulWorkspace::kCounters);
 
 template <int Tokens>
 struct Stage {
@@ -184,22 +183,26 @@ __device__ void write_products(const MatmulPlan& plan, int first_token,
   }
   __syncthreads();
 
-  constexpr int kAtOnce = 4;
+  // Each round waits for the epilogue's operands, while the device has little else to do.
+  constexpr int kAtOnce = Tokens == 16 ? 4 : 8;
   constexpr int kTokensAtOnce = kAtOnce * kMatmulThreads / kBlockPairs;
   const int pair = thread_id() % kBlockPairs;
   if (pair >= 8 * plan.block_tiles) return;
   const int row = plan.pairs.low_row(static_cast<int>(blockIdx.y) * 8 * plan.block_tiles + pair);
+  const int skipped = plan.groups_apart ? static_cast<int>(blockIdx.z) * plan.tokens : 0;
 #pragma unroll 1
   for (int first = thread_id() / kBlockPairs * kAtOnce; first < Tokens; first += kTokensAtOnce) {
     PairWriter writers[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      writers[i] = PairWriter(plan.epilogue, plan.pairs, first_token + first + i, plan.tokens, row);
+      writers[i] = PairWriter(plan.epilogue, plan.pairs, skipped + first_token + first + i,
+                              skipped + plan.tokens, row);
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       const float* products = shared.products[first + i];
-      writers[i].write<T>(plan.epilogue, plan.pairs, products[pair], products[kBlockPairs + pair]);
+      writers[i].template write<T>(plan.epilogue, plan.pairs, products[pair],
+                                   products[kBlockPairs + pair]);
     }
   }
 }
@@ -213,7 +216,7 @@ __global__ void __launch_bounds__(kMatmulThreads, kResidentBlocks)
   Shared<Tokens>& shared = *dynamic_shared<Shared<Tokens>>();
   const int first_token = launch_token + static_cast<int>(blockIdx.x) * Tokens;
   WarpSums<Tokens> sums = sum_group<T>(plan, x, first_token, shared.stages);
-  if (plan.groups > 1 && !add_groups(plan.groups, workspace, sums)) return;
+  if (plan.groups > 1 && !plan.groups_apart && !add_groups(plan.groups, workspace, sums)) return;
   write_products<T>(plan, first_token, sums, shared);
 }
 
@@ -221,7 +224,7 @@ template <int Tokens>
 void launch_wide(const Queue& queue, MatmulPlan plan, const Bits16* x,
                  const MatmulWorkspace& workspace) {
   plan.stages = fit_stages(plan.tuning.wide_stages, sizeof(Stage<Tokens>), queue.max_shared_bytes);
-  const int most = plan.groups > 1 ? kMaxLaunchTokens : plan.tokens;
+  const int most = plan.groups > 1 ? kMaxSplitTokens : plan.tokens;
   for (int first = 0; first < plan.tokens; first += most) {
     const dim3 blocks(ceil_div(std::min(most, plan.tokens - first), Tokens), plan.row_blocks(),
                       plan.groups);

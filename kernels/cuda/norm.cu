@@ -4,21 +4,83 @@
 namespace cria::cuda {
 namespace {
 
+/// A block adds one token's partial sums to its row of the residual stream. A thread writes the
+/// very quads that it goes on to normalise, so no barrier follows.
+__device__ void add_pending(const NormInput& input, int width) {
+  const PartialSums& pending = input.pending;
+  if (pending.groups == 0) return;
+  const int quads = width / 4;
+  auto* row = reinterpret_cast<float4*>(input.residual) + size_t{blockIdx.x} * quads;
+  const auto* sums = reinterpret_cast<const float4*>(pending.sums) + size_t{blockIdx.x} * quads;
+  const auto* bias = reinterpret_cast<const float4*>(pending.bias);
+  for (int first = thread_id(); first < quads; first += kHeldQuads * kNormThreads) {
+    // Past the row's end it repeats the last quad, so that no branch comes between the loads.
+    const auto load = [&](const float4* from, float4(&to)[kHeldQuads]) {
+#pragma unroll
+      for (int nth = 0; nth < kHeldQuads; ++nth) {
+        to[nth] = from[min(first + nth * kNormThreads, quads - 1)];
+      }
+    };
+    float4 total[kHeldQuads] = {};
+    float4 terms[2][kHeldQuads];
+    float4 old[kHeldQuads];
+#pragma unroll
+    for (int nth = 0; nth < kHeldQuads; ++nth) {
+      if (first + nth * kNormThreads < quads) old[nth] = row[first + nth * kNormThreads];
+    }
+#pragma unroll 1
+    for (int group = 0; group < pending.groups; group += 2) {
+      load(sums + group * pending.tokens * quads, terms[0]);
+      load(sums + (group + 1) * pending.tokens * quads, terms[1]);
+#pragma unroll
+      for (int nth = 0; nth < kHeldQuads; ++nth) {
+        add_to(total[nth], terms[0][nth]);
+        add_to(total[nth], terms[1][nth]);
+      }
+    }
+    if (bias != nullptr) load(bias, terms[0]);
+#pragma unroll
+    for (int nth = 0; nth < kHeldQuads; ++nth) {
+      if (first + nth * kNormThreads >= quads) break;
+      if (bias != nullptr) add_to(total[nth], terms[0][nth]);
+      add_to(old[nth], total[nth]);
+      row[first + nth * kNormThreads] = old[nth];
+    }
+  }
+}
+
+/// A norm is short, so it lets the next kernel in before its own wait. That matmul then fills its
+/// stages with weights while the previous one drains.
+__device__ void await_residual(const NormInput& input, int width) {
+  if (input.pending.bias != nullptr) prefetch_quads(input.pending.bias, 0, width);
+  admit_next_kernel();
+  wait_for_previous_kernel(/*admits_next=*/false);
+  add_pending(input, width);
+}
+
+__global__ void __launch_bounds__(kNormThreads, 2) add_pending_row(NormInput input, int width) {
+  await_residual(input, width);
+}
+
 template <class T>
-__global__ void __launch_bounds__(kNormThreads)
+__global__ void __launch_bounds__(kNormThreads, 2)
     rms_norm_row(NormInput input, int width, Bits16* out) {
   __shared__ float warp_sums[kNormWarps];
 
-  wait_for_previous_kernel();
-  normalise_rows<T, 1>(input, static_cast<int>(blockIdx.x), 1, width,
+  HeldGains gains;
+  gains.fetch(input.gain, width);
+  await_residual(input, width);
+  normalise_rows<T, 1>(input, gains, static_cast<int>(blockIdx.x), 1, width,
                        out + static_cast<size_t>(blockIdx.x) * width, width, warp_sums);
 }
 
 /// The variance gets a pass of its own, since a difference of squares would cancel.
 template <class T>
-__global__ void __launch_bounds__(kNormThreads)
+__global__ void __launch_bounds__(kNormThreads, 2)
     layer_norm_row(NormInput input, int width, Bits16* out) {
-  wait_for_previous_kernel();
+  prefetch_quads(input.gain, 0, width);
+  prefetch_quads(input.shift, 0, width);
+  await_residual(input, width);
   const float4* row = input.row(static_cast<int>(blockIdx.x), width);
   const auto mean_of = [&](const auto& term) {
     float sum = 0;
@@ -45,8 +107,14 @@ __global__ void __launch_bounds__(kNormThreads)
 
 }  // namespace
 
-void normalise(const Queue& queue, const NormInput& input, int row_count, int width, Dtype dtype,
+void normalise(const Queue& queue, NormInput input, int row_count, int width, Dtype dtype,
                Bits16* out) {
+  // Chosen rows may repeat a token, whose sums two blocks would then add.
+  if (input.pending.groups > 0 && input.rows != nullptr) {
+    launch(queue, "add partial sums", add_pending_row, {dim3(input.pending.tokens), kNormThreads},
+           input, width);
+    input.pending = {};
+  }
   with_type(dtype, [&]<class T>(T) {
     launch(queue, "normalise", input.shift != nullptr ? layer_norm_row<T> : rms_norm_row<T>,
            {dim3(row_count), kNormThreads}, input, width, out);

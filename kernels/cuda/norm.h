@@ -8,13 +8,23 @@
 
 namespace cria::cuda {
 
+/// A product that has yet to be added to the residual stream: the sums of a matmul that was split
+/// over k, one for each group of blocks. They are added in order, then the bias, then the residual.
+struct PartialSums {
+  const float* sums = nullptr;  ///< [groups][tokens][width]
+  const float* bias = nullptr;  ///< [width], or null
+  int groups = 0;               ///< Even; 0 if there is nothing to add.
+  int tokens = 0;
+};
+
 /// Row i is residual[rows[i]] / its rms * gain; with a shift, the LayerNorm of that row.
 struct NormInput {
-  const float* residual = nullptr;  ///< [tokens][width]
-  const int32_t* rows = nullptr;    ///< Null takes the rows in order.
-  const float* gain = nullptr;      ///< [width]
-  const float* shift = nullptr;     ///< [width]
+  float* residual = nullptr;      ///< [tokens][width]
+  const int32_t* rows = nullptr;  ///< Null takes the rows in order.
+  const float* gain = nullptr;    ///< [width]
+  const float* shift = nullptr;   ///< [width]
   float epsilon = 0;
+  PartialSums pending;  ///< Added to the residual, in place, before it is normalised.
 
   [[nodiscard]] CRIA_HOST_DEVICE const float4* row(int index, int width) const {
     const size_t source = rows != nullptr ? rows[index] : index;
@@ -23,7 +33,7 @@ struct NormInput {
 };
 
 /// `out` is [row_count][width].
-void normalise(const Queue& queue, const NormInput& input, int row_count, int width, Dtype dtype,
+void normalise(const Queue& queue, NormInput input, int row_count, int width, Dtype dtype,
                Bits16* out);
 
 }  // namespace cria::cuda

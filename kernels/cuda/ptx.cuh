@@ -33,6 +33,20 @@ __device__ inline void prefetch([[maybe_unused]] const void* from, [[maybe_unuse
 #endif
 }
 
+/// Starts bringing the line that holds `address` into the L2 cache.
+__device__ inline void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// Loads four floats that no kernel writes. The compiler moves a plain load down to its first use.
+__device__ inline float4 load_weights_here(const float* from) {
+  float4 out;
+  asm volatile("ld.global.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(out.x), "=f"(out.y), "=f"(out.z), "=f"(out.w)
+               : "l"(from));
+  return out;
+}
+
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 /// Waits until at most `Pending` of this thread's committed groups are unfinished.

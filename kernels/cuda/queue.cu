@@ -6,6 +6,9 @@
 namespace cria::cuda {
 namespace {
 
+// CUDA 12.3. An older driver cannot put a dependent launch in a graph, yet runs any CUDA 12 build.
+constexpr int kChainedGraphDriver = 12030;
+
 __global__ void probe() {}
 
 int device_attribute(cudaDeviceAttr attribute) {
@@ -28,10 +31,13 @@ Queue make_queue(cudaStream_t stream) {
   cudaFuncAttributes code{};
   check(cudaFuncGetAttributes(&code, probe),
         "load kernels for this GPU (is it in CMAKE_CUDA_ARCHITECTURES?)");
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "ask the driver's version");
   Queue queue{stream,
               device_attribute(cudaDevAttrMultiProcessorCount),
               static_cast<size_t>(device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)),
-              code.ptxVersion >= 90,
+              code.ptxVersion,
+              code.ptxVersion >= 90 && driver >= kChainedGraphDriver,
               {.dependent_launch = chaining_switched_off() ? 0 : 1}};
   if (const char* settings = std::getenv("CRIA_CUDA_TUNING")) queue.tuning.set(settings);
   return queue;

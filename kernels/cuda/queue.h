@@ -34,17 +34,20 @@ struct Queue {
   cudaStream_t stream = nullptr;
   int multiprocessors = 0;
   size_t max_shared_bytes = 0;
+  int code_architecture = 0;  ///< What the kernels that run here were compiled for, such as 90.
   /// Programmatic dependent launch: a kernel may start, and fetch weights, before the last ends.
   bool chained = false;
   Tuning tuning;
 
   [[nodiscard]] Queue unchained() const {
-    return {stream, multiprocessors, max_shared_bytes, false, tuning};
+    Queue plain = *this;
+    plain.chained = false;
+    return plain;
   }
 };
 
-/// Describes the current device. Chained if the device and the build allow it, unless
-/// CRIA_CUDA_PDL=0.
+/// Describes the current device. Chained if the device, the driver and the build allow it.
+/// CRIA_CUDA_PDL=0 and CRIA_CUDA_TUNING change its tuning.
 Queue make_queue(cudaStream_t stream);
 
 }  // namespace cria::cuda

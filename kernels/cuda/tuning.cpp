@@ -13,13 +13,13 @@ std::vector<Knob> tuning_knobs() {
           {"even_blocks", &Tuning::even_blocks, {0, 1}},
           {"lead_steps", &Tuning::lead_steps, {1, 2, 4, 6, 8, 12, 1000}},
           {"prefetch_steps", &Tuning::prefetch_steps, {0, 2, 4, 8}},
-
           {"attention_prefetch", &Tuning::attention_prefetch, {0, 1}},
-
           {"narrow_stages", &Tuning::narrow_stages, {2, 3, 4, 5, 6}},
           {"wide_stages", &Tuning::wide_stages, {3, 4, 5, 6, 8}},
           {"narrow_tokens", &Tuning::narrow_tokens, {1, 4, 8}},
           {"norm_tokens", &Tuning::norm_tokens, {0, 1, 4}},
+          {"norm_adds", &Tuning::norm_adds, {0, 1}},
+          {"carveout", &Tuning::carveout, {-1, 70, 100}},
           {"wide_tokens", &Tuning::wide_tokens, {32, 64}},
           {"attention_blocks", &Tuning::attention_blocks, {1, 2, 3, 4}},
           {"own_tokens", &Tuning::own_tokens, {0, 32, 64, 128, 256}}};
@@ -42,6 +42,14 @@ void Tuning::set(std::string_view settings) {
     }
     this->*knob->field = *value;
   }
+}
+
+std::string Tuning::to_string() const {
+  std::vector<std::string> entries;
+  for (const Knob& knob : tuning_knobs()) {
+    entries.push_back(fmt::format("{}={}", knob.name, this->*knob.field));
+  }
+  return fmt::format("{}", fmt::join(entries, ","));
 }
 
 }  // namespace cria::cuda

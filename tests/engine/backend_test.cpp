@@ -106,11 +106,11 @@ ModelConfig biased_config() {
 class Backends : public DeviceTest {
  protected:
   static std::unique_ptr<Backend> open(const TinyModel& model, Dtype dtype, bool reproducible,
-                                       int kv_tokens = 1024) {
+                                       int kv_tokens = 1024, int max_batch = 160) {
     std::string ignored;
     return open_backend(GetParam(), model.checkpoint(),
                         {.dtype = dtype,
-                         .max_batch = 160,
+                         .max_batch = max_batch,
                          .kv_tokens = kv_tokens,
                          .reproducible = reproducible,
                          .token_limit = model.config.vocab_size},
@@ -187,6 +187,61 @@ TEST_P(Backends, AWindowWiderThanAChunkGivesTheSameBitsPrefilledOrDecoded) {
   ModelConfig config = tiny_mistral_config();
   config.layers = 1;
   expect_same_bits_in_any_steps(config, Dtype::bf16, 270, simulated() ? 150 : 1);
+}
+
+// Past the columns that the GPU's norm keeps in registers.
+TEST_P(Backends, AWideResidualStreamEqualsFloat64AndGivesTheSameBitsInAnySteps) {
+  ModelConfig config = biased_config();
+  config.vocab_size = 200;
+  config.hidden_size = 5128;
+  config.intermediate_size = 8;
+  config.attention = {1, 1, 64};
+  const TinyModel model(config);
+  const std::vector<Token> tokens = Random(6).tokens(18, config.vocab_size);
+  const std::unique_ptr<Backend> backend = open(model, Dtype::f16, true);
+  const Logits whole = run_in_steps(*backend, tokens, {18});
+  EXPECT_TRUE(run_in_steps(*backend, tokens, {9, 5, 3, 1}) == whole);
+  const std::vector<Doubles> expected = reference_logits(model, tokens);
+  EXPECT_LT(sum(row_errors(whole, expected)),
+            1.1 * sum(row_errors(reference_logits(model, tokens, Dtype::f16), expected)));
+}
+
+TEST_P(Backends, RowsThatFollowTheSameTokenGetTheSameLogits) {
+  const TinyModel model(biased_config());
+  const std::vector<Token> tokens = Random(7).tokens(12, model.config.vocab_size);
+  const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true);
+  Step step = make_step({{tokens, {0}, 0, 12}});
+  const Logits each = run(*backend, step);
+  step.logit_tokens = {11, 3, 11};
+  step.rows.resize(3);
+  EXPECT_TRUE(run(*backend, step) == (Logits{each[11], each[3], each[11]}));
+}
+
+TEST_P(Backends, NoLaunchSettingChangesABitOfAStep) {
+  if (!on_cuda()) GTEST_SKIP() << "only the GPU has launch settings";
+  for (const ModelConfig& config : {biased_config(), tiny_gpt2_config()}) {
+    const TinyModel model(config);
+    const std::vector<Token> tokens = Random(8).tokens(20, config.vocab_size);
+    const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true);
+    const Logits expected = run_in_steps(*backend, tokens, {17, 3});
+    for (const char* tuning : {"norm_adds=0", "norm_tokens=0,dependent_launch=0,carveout=-1"}) {
+      backend->set_trial({.tuning = tuning});
+      EXPECT_TRUE(run_in_steps(*backend, tokens, {17, 3}) == expected) << tuning;
+    }
+  }
+}
+
+// More than the GPU's ring of pinned memory holds, and no multiple of a piece of it.
+TEST_P(Backends, ALargeMatrixArrivesWhole) {
+  ModelConfig config = tiny_config();
+  config.vocab_size = 240'001;
+  config.layers = 1;
+  config.tied_embeddings = true;
+  const TinyModel model(config);
+  const std::vector<Token> tokens = {config.vocab_size - 1};
+  const Logits logits = run_in_steps(*open(model, Dtype::f16, true, 32, 1), tokens, {1});
+  const Doubles expected = reference_logits(model, tokens).front();
+  for (size_t i = 0; i < expected.size(); ++i) ASSERT_NEAR(logits[0][i], expected[i], 0.01) << i;
 }
 
 TEST_P(Backends, NeighboursChangeNoBits) { expect_same_bits_in_any_batch(tiny_config()); }

@@ -1,5 +1,7 @@
 #include "engine/backend/cuda/operations.h"
 
+#include <utility>
+
 namespace cria::cuda {
 
 Operations::Operations(const Queue& queue, const ModelConfig& config, Dtype dtype,
@@ -20,9 +22,8 @@ bool Operations::uses_blas(int tokens) const {
   return blas_ != nullptr && tokens > queue_.tuning.own_tokens;
 }
 
-void Operations::project(const Matrix& matrix, const Bits16* x, int tokens,
-                         const Epilogue& epilogue) const {
-  if (!uses_blas(tokens)) return matmul(queue_, matrix, x, tokens, epilogue, workspace_.matmul);
+void Operations::project_by_blas(const Matrix& matrix, const Bits16* x, int tokens,
+                                 const Epilogue& epilogue) const {
   if (epilogue.floats != nullptr && epilogue.bias == nullptr) {
     return blas_->multiply(matrix, x, tokens, epilogue.floats, epilogue.stride,
                            epilogue.kind == Epilogue::Kind::add);
@@ -32,15 +33,16 @@ void Operations::project(const Matrix& matrix, const Bits16* x, int tokens,
 }
 
 void Operations::project_normalised(const Matrix& matrix, const Norm<Weights>& norm,
-                                    const int32_t* rows, int tokens,
-                                    const Epilogue& epilogue) const {
-  const NormInput input{workspace_.residual, rows, norm.gain, norm.shift, config_.norm_epsilon};
+                                    const int32_t* rows, int tokens, const Epilogue& epilogue) {
+  const NormInput input{
+      workspace_.residual,        rows, norm.gain, norm.shift, config_.norm_epsilon,
+      std::exchange(pending_, {})};
   if (!uses_blas(tokens)) {
     return norm_matmul(queue_, matrix, input, tokens, epilogue, workspace_.matmul,
                        workspace_.normalised);
   }
   normalise(queue_, input, tokens, matrix.columns, dtype_, workspace_.normalised);
-  project(matrix, workspace_.normalised, tokens, epilogue);
+  project_by_blas(matrix, workspace_.normalised, tokens, epilogue);
 }
 
 void Operations::embed(const Matrix& embedding, const Matrix* positions) const {
@@ -62,7 +64,7 @@ void Operations::embed(const Matrix& embedding, const Matrix* positions) const {
 }
 
 void Operations::project_qkv(int layer, const Norm<Weights>& norm, const Linear<Weights>& qkv,
-                             const float* query_gain, const float* key_gain) const {
+                             const float* query_gain, const float* key_gain) {
   const Epilogue epilogue{.kind = Epilogue::Kind::qkv,
                           .bias = qkv.bias,
                           .halves = workspace_.queries,
@@ -95,15 +97,18 @@ void Operations::attend(int layer) const {
   }
 }
 
-void Operations::add_projection(const Linear<Weights>& linear) const {
-  project(linear.weight, workspace_.hidden, step_.token_count,
-          {.kind = Epilogue::Kind::add,
-           .bias = linear.bias,
-           .floats = workspace_.residual,
-           .stride = static_cast<size_t>(config_.hidden_size)});
+void Operations::add_projection(const Linear<Weights>& linear) {
+  const int tokens = step_.token_count;
+  const Epilogue epilogue{.kind = Epilogue::Kind::add,
+                          .bias = linear.bias,
+                          .floats = workspace_.residual,
+                          .stride = static_cast<size_t>(config_.hidden_size)};
+  if (uses_blas(tokens)) return project_by_blas(linear.weight, workspace_.hidden, tokens, epilogue);
+  pending_ = residual_matmul(queue_, linear.weight, workspace_.hidden, tokens, epilogue,
+                             workspace_.matmul);
 }
 
-void Operations::project_activated(const Norm<Weights>& norm, const Linear<Weights>& up) const {
+void Operations::project_activated(const Norm<Weights>& norm, const Linear<Weights>& up) {
   const bool gated = config_.activation == ModelConfig::Activation::swiglu;
   project_normalised(up.weight, norm, nullptr, step_.token_count,
                      {.kind = gated ? Epilogue::Kind::swiglu : Epilogue::Kind::gelu,
@@ -112,7 +117,7 @@ void Operations::project_activated(const Norm<Weights>& norm, const Linear<Weigh
                       .stride = static_cast<size_t>(config_.intermediate_size)});
 }
 
-void Operations::project_logits(const Norm<Weights>& norm, const Matrix& lm_head) const {
+void Operations::project_logits(const Norm<Weights>& norm, const Matrix& lm_head) {
   if (step_.row_count == 0) return;
   project_normalised(lm_head, norm, step_.logit_tokens, step_.row_count,
                      {.kind = Epilogue::Kind::store,

@@ -18,19 +18,20 @@ class Operations {
 
   void embed(const Matrix& embedding, const Matrix* positions) const;
   void project_qkv(int layer, const Norm<Weights>& norm, const Linear<Weights>& qkv,
-                   const float* query_gain, const float* key_gain) const;
+                   const float* query_gain, const float* key_gain);
   void attend(int layer) const;
-  void add_projection(const Linear<Weights>& linear) const;
-  void project_activated(const Norm<Weights>& norm, const Linear<Weights>& up) const;
-  void project_logits(const Norm<Weights>& norm, const Matrix& lm_head) const;
+  void add_projection(const Linear<Weights>& linear);
+  void project_activated(const Norm<Weights>& norm, const Linear<Weights>& up);
+  void project_logits(const Norm<Weights>& norm, const Matrix& lm_head);
 
   void sample() const;
 
  private:
   [[nodiscard]] bool uses_blas(int tokens) const;
-  void project(const Matrix& matrix, const Bits16* x, int tokens, const Epilogue& epilogue) const;
+  void project_by_blas(const Matrix& matrix, const Bits16* x, int tokens,
+                       const Epilogue& epilogue) const;
   void project_normalised(const Matrix& matrix, const Norm<Weights>& norm, const int32_t* rows,
-                          int tokens, const Epilogue& epilogue) const;
+                          int tokens, const Epilogue& epilogue);
 
   Queue queue_;
   const ModelConfig& config_;
@@ -39,6 +40,7 @@ class Operations {
   const KvCache& cache_;
   const Blas* blas_;
   const DeviceStep& step_;
+  PartialSums pending_;  // what the last projection left for the next norm to add
 };
 
 }  // namespace cria::cuda
