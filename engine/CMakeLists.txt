@@ -74,12 +74,15 @@ if(CRIA_HAS_CUDA)
 
   add_library(cria_cuda MODULE
     backend/cuda/cuda_backend.cpp
+    backend/cuda/device_plan.cpp
     backend/cuda/module.cpp
     backend/cuda/operations.cpp
+    backend/cuda/step_graphs.cpp
+    backend/cuda/uploader.cpp
     backend/cuda/weights.cpp
     backend/cuda/workspace.cpp)
   target_link_libraries(cria_cuda PRIVATE
-    cria_common cria_cuda_blas ${CMAKE_DL_LIBS})
+    cria_common cria_cpu_kernels cria_cuda_blas ${CMAKE_DL_LIBS})
   target_link_options(cria_cuda PRIVATE LINKER:--no-undefined)
 
   add_library(cria_cuda_probe MODULE backend/cuda/probe_module.cpp)

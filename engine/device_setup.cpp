@@ -149,6 +149,7 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
   std::string why_not_cuda;
   std::unique_ptr<Drafter> drafter;
   Capacity draft_capacity;
+  std::vector<std::string> draft_notices;
   // The draft model comes first, since the model's cache may take most of what is left.
   if (draft) {
     BackendOptions settings =
@@ -158,6 +159,7 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
     std::unique_ptr<Backend> backend = open_backend(device, *draft, settings, why_not_cuda);
     device = backend->info().device;
     draft_capacity = backend->info().capacity;
+    draft_notices = backend->info().notices;
     drafter = make_model_drafter(
         std::move(backend), draft->config.vocab_size,
         static_cast<double>(draft_bytes) / static_cast<double>(weight_bytes(checkpoint)),
@@ -178,6 +180,8 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
   }
   setup.info = describe(checkpoint, settings.dtype, info, draft_capacity);
   setup.notices = notices_of(options, checkpoint.config, setup.info, why_not_cuda);
+  std::ranges::copy(draft_notices, std::back_inserter(setup.notices));
+  std::ranges::copy(info.notices, std::back_inserter(setup.notices));
   return setup;
 }
 

@@ -15,6 +15,11 @@ constexpr int kLeastDefaultKvTokens = 256;
 // Scoring a prompt or verifying drafts gets this many rows of logits, however small the batch.
 constexpr int kLeastLogitRows = 64;
 
+// A default step is not cut below this, at which a prompt still costs far less than decoding it.
+constexpr int kLeastDefaultStepTokens = 128;
+// It gives way until a default cache holds this many steps' worth of tokens.
+constexpr int kStepsInCache = 4;
+
 // Of the memory that both models leave, a draft model's default cache takes at most this.
 constexpr double kDraftCacheShare = 0.2;
 
@@ -22,6 +27,65 @@ constexpr double kDraftCacheShare = 0.2;
 constexpr size_t kSpareBytes = size_t{32} << 20;
 
 double mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+size_t allowed_bytes(const BackendOptions& options) {
+  return options.memory_budget > 0 ? options.memory_budget - options.draft_bytes : SIZE_MAX;
+}
+
+/// What the cache may take. Negative if the model alone does not fit.
+double cache_room(const Capacity& capacity, const BackendOptions& options,
+                  const MemoryBudget& budget) {
+  const auto model_bytes =
+      static_cast<double>(capacity.weight_bytes + options.reserved_bytes + capacity.working_bytes);
+  const double free_left = static_cast<double>(budget.free_bytes) - model_bytes;
+  const double allowed_left = static_cast<double>(allowed_bytes(options)) - model_bytes;
+  const double left = std::min(free_left, allowed_left);
+  if (options.kv_tokens > 0) return left;
+  if (options.reserved_bytes == 0) return std::min(budget.cache_share * free_left, allowed_left);
+  // The model that follows a draft model needs at least as much working space.
+  return kDraftCacheShare * (left - static_cast<double>(capacity.working_bytes));
+}
+
+/// Halves a default step while its working space crowds out the cache.
+void fit_step(Capacity& capacity, const ModelConfig& config, const BackendOptions& options,
+              const MemoryBudget& budget) {
+  const int least_tokens = std::max(kLeastDefaultStepTokens, options.max_batch);
+  const auto pages_for = [&](int steps) {
+    if (options.kv_tokens > 0) return capacity.pages;
+    return std::min(capacity.pages, steps * capacity.step_tokens / kPageTokens);
+  };
+  while (options.max_step_tokens == 0 && capacity.step_tokens > least_tokens &&
+         cache_room(capacity, options, budget) <
+             static_cast<double>(pages_for(kStepsInCache) * page_bytes_of(config))) {
+    // Working space grows with the cache too, so it is no longer sized for one that cannot be had.
+    resize_cache(capacity, config, pages_for(kStepsInCache));
+    capacity.step_tokens = std::max(capacity.step_tokens / 2, least_tokens);
+    capacity.working_bytes = budget.working_bytes(capacity);
+  }
+}
+
+void require_room(const Capacity& capacity, const ModelConfig& config, int pages,
+                  const BackendOptions& options, const MemoryBudget& budget) {
+  const size_t weight_bytes = capacity.weight_bytes + options.reserved_bytes;
+  const size_t cache_bytes = pages * page_bytes_of(config);
+  const size_t needed = weight_bytes + capacity.working_bytes + cache_bytes;
+  if (needed <= std::min(budget.free_bytes, allowed_bytes(options))) return;
+  const bool over_budget = allowed_bytes(options) < budget.free_bytes;
+  const std::string available =
+      over_budget ? fmt::format("memory_budget is {:.1f} MiB", mebibytes(options.memory_budget))
+                  : fmt::format("{:.1f} MiB is free", mebibytes(budget.free_bytes));
+  const size_t draft_bytes = over_budget ? options.draft_bytes : 0;
+  throw Error(
+      ErrorCode::out_of_memory,
+      fmt::format("not enough {}: {} and {}{:.1f} MiB is needed ({:.1f} for weights, {:.1f} "
+                  "for a cache of {} tokens, {:.1f} for working space{})",
+                  budget.memory, available, options.reserved_bytes > 0 ? "over " : "",
+                  mebibytes(needed + draft_bytes), mebibytes(weight_bytes), mebibytes(cache_bytes),
+                  pages * kPageTokens, mebibytes(capacity.working_bytes),
+                  draft_bytes > 0
+                      ? fmt::format(", {:.1f} for the draft model", mebibytes(draft_bytes))
+                      : ""));
+}
 
 }  // namespace
 
@@ -60,47 +124,20 @@ void resize_cache(Capacity& capacity, const ModelConfig& config, int pages) {
 
 Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendOptions& options,
                       const MemoryBudget& budget) {
+  wanted.weight_bytes = budget.weight_bytes;
+  wanted.working_bytes = budget.working_bytes(wanted);
+  fit_step(wanted, config, options, budget);
+
   const size_t page_bytes = page_bytes_of(config);
   const bool fixed = options.kv_tokens > 0;
   const int least_pages =
       fixed ? wanted.pages : std::min(wanted.pages, kLeastDefaultKvTokens / kPageTokens);
-  const size_t weight_bytes = budget.weight_bytes + options.reserved_bytes;
-  const size_t model_bytes = weight_bytes + budget.working_bytes;
-  const size_t least_bytes = model_bytes + least_pages * page_bytes;
-  const size_t allowed =
-      options.memory_budget > 0 ? options.memory_budget - options.draft_bytes : SIZE_MAX;
-  if (least_bytes > std::min(budget.free_bytes, allowed)) {
-    const bool over_budget = allowed < budget.free_bytes;
-    const std::string available =
-        over_budget ? fmt::format("memory_budget is {:.1f} MiB", mebibytes(options.memory_budget))
-                    : fmt::format("{:.1f} MiB is free", mebibytes(budget.free_bytes));
-    const size_t draft_bytes = over_budget ? options.draft_bytes : 0;
-    throw Error(
-        ErrorCode::out_of_memory,
-        fmt::format("not enough {}: {} and {}{:.1f} MiB is needed ({:.1f} for weights, {:.1f} "
-                    "for a cache of {} tokens, {:.1f} for working space{})",
-                    budget.memory, available, options.reserved_bytes > 0 ? "over " : "",
-                    mebibytes(least_bytes + draft_bytes), mebibytes(weight_bytes),
-                    mebibytes(least_pages * page_bytes), least_pages * kPageTokens,
-                    mebibytes(budget.working_bytes),
-                    draft_bytes > 0
-                        ? fmt::format(", {:.1f} for the draft model", mebibytes(draft_bytes))
-                        : ""));
-  }
-  const auto free_left = static_cast<double>(budget.free_bytes - model_bytes);
-  const auto allowed_left = static_cast<double>(allowed - model_bytes);
-  // The model that follows a draft model needs at least as much working space.
-  const double affordable = options.reserved_bytes > 0
-                                ? kDraftCacheShare * (std::min(free_left, allowed_left) -
-                                                      static_cast<double>(budget.working_bytes))
-                                : std::min(budget.cache_share * free_left, allowed_left);
+  require_room(wanted, config, least_pages, options, budget);
+  const double pages = cache_room(wanted, options, budget) / static_cast<double>(page_bytes);
   resize_cache(wanted, config,
-               static_cast<int>(std::clamp<double>(affordable / static_cast<double>(page_bytes),
-                                                   least_pages, wanted.pages)));
+               static_cast<int>(std::clamp<double>(pages, least_pages, wanted.pages)));
   wanted.spare_pages =
       budget.on_demand && !fixed ? static_cast<int>(kSpareBytes / page_bytes) : wanted.pages;
-  wanted.weight_bytes = budget.weight_bytes;
-  wanted.working_bytes = budget.working_bytes;
   return wanted;
 }
 

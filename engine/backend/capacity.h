@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string_view>
 
 #include "engine/backend/backend.h"
@@ -24,13 +25,13 @@ struct MemoryBudget {
   std::string_view memory;  ///< What it is called in a message, such as "GPU memory on cuda:0".
   size_t free_bytes = 0;
   size_t weight_bytes = 0;
-  size_t working_bytes = 0;
+  std::function<size_t(const Capacity&)> working_bytes;
   bool on_demand = false;    ///< Whether a page takes memory only once it has been used.
   double cache_share = 0.5;  ///< Of what the model leaves free, for a cache of default size.
 };
 
-/// Shrinks a cache of default size, and the context with it, to fit the budget. Throws, with the
-/// figures, if the model and the smallest cache allowed do not fit.
+/// Shrinks what was left to its default to fit the budget: the cache, the context with it, and then
+/// the step. Throws, with the figures, if the model and the smallest of those do not fit.
 Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendOptions& options,
                       const MemoryBudget& budget);
 

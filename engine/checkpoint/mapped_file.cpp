@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
@@ -38,6 +39,13 @@ MappedFile map_file(const std::filesystem::path& path) {
   if (address == MAP_FAILED) fail(path, errno);
   const auto unmap = [address, size](const std::byte*) { munmap(address, size); };
   return {{static_cast<const std::byte*>(address), unmap}, size};
+}
+
+void read_ahead(std::span<const std::byte> bytes) {
+  const size_t into_page = reinterpret_cast<uintptr_t>(bytes.data()) % sysconf(_SC_PAGESIZE);
+  // Only advice, so a failure changes nothing.
+  madvise(const_cast<std::byte*>(bytes.data()) - into_page, into_page + bytes.size(),
+          MADV_WILLNEED);
 }
 
 }  // namespace cria

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string_view>
 
 namespace cria {
@@ -18,5 +19,9 @@ struct MappedFile {
 };
 
 MappedFile map_file(const std::filesystem::path& path);
+
+/// Has the disk start on these bytes of a mapping in one request, where page faults would make many
+/// small ones in turn. Other memory is left as it is.
+void read_ahead(std::span<const std::byte> bytes);
 
 }  // namespace cria

@@ -6,6 +6,7 @@ cria_add_tests(cria-engine-tests
   LIBRARIES cria_test_support cria::hub)
 if(CRIA_HAS_CUDA)
   # It defines CUDA functions of its own, which the back end's module then calls.
-  cria_add_tests(cria-fault-tests SOURCES cuda_fault_test.cpp LIBRARIES cria_test_support CUDA::cudart)
+  cria_add_tests(cria-fault-tests SOURCES cuda_fault_test.cpp cuda_guest_test.cpp cuda_spy.cpp
+                 LIBRARIES cria_test_support CUDA::cudart)
   set_target_properties(cria-fault-tests PROPERTIES ENABLE_EXPORTS ON)
 endif()

@@ -281,7 +281,7 @@ TEST(Capacity, ADefaultCacheTakesAtMost64kTokensAndHalfTheFreeMemory) {
   config.max_context = 100'000;
   const auto fit = [&](const BackendOptions& options, size_t spare) {
     return fit_capacity(wanted_capacity(config, options, 256), config, options,
-                        {"memory", 5000 + spare, 3000, 2000});
+                        {"memory", 5000 + spare, 3000, [](const Capacity&) { return 2000; }});
   };
   constexpr size_t kPageBytes = 16 * (2 * 2 * 64 * 2 + 4);
   EXPECT_EQ(fit({.max_batch = 8}, size_t{1} << 40).context, 65536);
@@ -293,6 +293,28 @@ TEST(Capacity, ADefaultCacheTakesAtMost64kTokensAndHalfTheFreeMemory) {
             30);
   EXPECT_THAT([&] { fit({.max_batch = 8, .kv_tokens = 1601}, 100 * kPageBytes); },
               fails_with(ErrorCode::out_of_memory, "not enough memory"));
+}
+
+TEST(Capacity, ADefaultStepShrinksUntilTheCacheHoldsFourOfThem) {
+  const ModelConfig config = tiny_config();
+  static constexpr size_t kTokenBytes = 2 * 2 * 64 * 2 + 4;
+  // A token of the step takes as much as one of the cache, which gets half of what is left.
+  const auto fit = [&](BackendOptions options, size_t tokens) {
+    options.max_batch = std::max(options.max_batch, 64);
+    return fit_capacity(wanted_capacity(config, options, 2048), config, options,
+                        {"memory", tokens * kTokenBytes, 0, [](const Capacity& capacity) {
+                           return capacity.step_tokens * kTokenBytes;
+                         }});
+  };
+  EXPECT_EQ(fit({}, 9 * 2048).step_tokens, 2048);
+  EXPECT_EQ(fit({}, 9 * 2048 - 1).step_tokens, 1024);
+  EXPECT_EQ(fit({}, 9 * 512).pages, 4 * 512 / 16);
+  EXPECT_EQ(fit({}, 128 + 256).step_tokens, 128);
+  EXPECT_EQ(fit({.max_batch = 200}, 200 + 256).step_tokens, 200);
+  EXPECT_EQ(fit({.kv_tokens = 4096}, 4096 + 600).step_tokens, 512);
+  const auto refused = fails_with(ErrorCode::out_of_memory, "not enough memory");
+  EXPECT_THAT([&] { fit({}, 128 + 255); }, refused);
+  EXPECT_THAT([&] { fit({.max_step_tokens = 2048}, 2048 + 255); }, refused);
 }
 
 }  // namespace

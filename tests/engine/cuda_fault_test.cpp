@@ -1,128 +1,147 @@
-// Stands between the back end and the CUDA runtime, to count what it holds and make its calls fail.
+// What the engine does when the GPU is busy, small, old or lost, or a CUDA call fails.
 
-#include <cuda_runtime_api.h>
-#include <dlfcn.h>
-
-#include <atomic>
 #include <thread>
 
-#include "tests/engine/engine_test.h"
-
-namespace {
-
-std::atomic<int> held = 0;
-std::atomic<int> acquisitions = 0;
-std::atomic<int> failing_acquisition = 0;  // counted from 1
-std::atomic<int> captures_to_spoil = 0;
-std::atomic<size_t> free_once_loading = 0;  // if set, what is reported after the first allocation
-std::atomic<bool> device_lost = false;
-
-template <class... Arguments>
-cudaError_t call_runtime(const char* name, Arguments... arguments) {
-  return reinterpret_cast<cudaError_t (*)(Arguments...)>(dlsym(RTLD_NEXT, name))(arguments...);
-}
-
-template <class... Arguments>
-cudaError_t acquire(const char* name, Arguments... arguments) {
-  if (++acquisitions == failing_acquisition) return cudaErrorMemoryAllocation;
-  const cudaError_t status = call_runtime(name, arguments...);
-  if (status == cudaSuccess) ++held;
-  return status;
-}
-
-template <class Handle>
-cudaError_t release(const char* name, Handle handle) {
-  --held;
-  return call_runtime(name, handle);
-}
-
-}  // namespace
-
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-#define CRIA_INTERCEPT extern "C" CRIA_API cudaError_t
-
-CRIA_INTERCEPT cudaMalloc(void** data, size_t bytes) { return acquire(__func__, data, bytes); }
-CRIA_INTERCEPT cudaMallocHost(void** data, size_t bytes) { return acquire(__func__, data, bytes); }
-CRIA_INTERCEPT cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
-  return acquire(__func__, stream, flags);
-}
-CRIA_INTERCEPT cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
-  return acquire(__func__, event, flags);
-}
-CRIA_INTERCEPT cudaGraphInstantiate(cudaGraphExec_t* out, cudaGraph_t graph,
-                                    unsigned long long flags) {
-  return acquire(__func__, out, graph, flags);
-}
-CRIA_INTERCEPT cudaFree(void* data) { return release(__func__, data); }
-CRIA_INTERCEPT cudaFreeHost(void* data) { return release(__func__, data); }
-CRIA_INTERCEPT cudaStreamDestroy(cudaStream_t stream) { return release(__func__, stream); }
-CRIA_INTERCEPT cudaEventDestroy(cudaEvent_t event) { return release(__func__, event); }
-CRIA_INTERCEPT cudaGraphExecDestroy(cudaGraphExec_t graph) { return release(__func__, graph); }
-
-CRIA_INTERCEPT cudaMemGetInfo(size_t* free, size_t* total) {
-  const cudaError_t status = call_runtime(__func__, free, total);
-  if (free_once_loading > 0 && held > 1) *free = free_once_loading;
-  return status;
-}
-
-CRIA_INTERCEPT cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
-  const cudaError_t status = call_runtime(__func__, stream, mode);
-  if (captures_to_spoil > 0) {
-    --captures_to_spoil;
-    std::thread([] { static_cast<void>(cudaDeviceSynchronize()); }).join();
-  }
-  return status;
-}
-
-CRIA_INTERCEPT cudaEventSynchronize(cudaEvent_t event) {
-  return device_lost ? cudaErrorLaunchFailure : call_runtime(__func__, event);
-}
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+#include "engine/backend/backend.h"
+#include "tests/engine/cuda_spy.h"
 
 namespace cria::testing {
 namespace {
 
-using Faults = EngineTest;
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::StartsWith;
+
+using Faults = SpiedTest;
+
+void report_memory(size_t free_mib, size_t total_mib) {
+  spy->on_memory_query = [=](size_t& free, size_t& total) {
+    free = free_mib << 20;
+    total = total_mib << 20;
+  };
+}
 
 TEST_P(Faults, EachAllocationThatFailsIsAnErrorAndLeaksNothing) {
   const auto load_and_run = [&] {
     open({.max_batch = 2, .kv_tokens = 16}).generate(greedy("Hi", 2));
   };
-  acquisitions = 0;
   load_and_run();
-  const int needed = acquisitions;
+  // The graphs come last.
+  const int needed = spy->acquisitions - spy->captures;
   EXPECT_GT(needed, 40);
-  EXPECT_EQ(held, 0);
-  for (int failing = 1; failing <= needed; ++failing) {
-    acquisitions = 0;
-    failing_acquisition = failing;
-    if (failing < needed) {
+  EXPECT_EQ(spy->held, 0);
+  for (int failing = 1; failing <= needed + 1; ++failing) {
+    spy->acquisitions = 0;
+    spy->failing_acquisition = failing;
+    if (failing <= needed) {
       EXPECT_THAT(load_and_run, fails_with(ErrorCode::out_of_memory, "out of memory")) << failing;
     } else {
-      EXPECT_NO_THROW(load_and_run()) << "the last is the graph, which a step can do without";
+      EXPECT_NO_THROW(load_and_run()) << "a step can do without its graph";
     }
-    EXPECT_EQ(held, 0) << failing;
+    EXPECT_EQ(spy->held, 0) << failing;
   }
-  failing_acquisition = 0;
 }
 
 TEST_P(Faults, ADefaultCacheShrinksIfLoadingTakesMoreThanWasPlanned) {
   const ModelInfo planned = Engine(model.save(), {.device = "cuda"}).info();
-  free_once_loading = (size_t{64} << 20) + planned.cache_bytes / 4;
+  spy->on_memory_query = [&](size_t& free, size_t&) {
+    if (spy->held > 1) free = (size_t{64} << 20) + planned.cache_bytes / 4;
+  };
   Engine engine(model.folder.path(), {.device = "cuda"});
-  free_once_loading = 0;
   EXPECT_EQ(engine.info().kv_tokens, planned.kv_tokens / 4);
   EXPECT_EQ(engine.generate(greedy("Hi", 2)).choices[0].tokens.size(), 2U);
 }
 
-TEST_P(Faults, ADeviceWideWaitOnAnotherThreadOnlyDelaysTheGraph) {
-  const Request request = nucleus("Hello", 6, 1);
+TEST_P(Faults, Llama8bFitsA16GbCardWithASmallerStep) {
+  const ModelConfig config{.vocab_size = 128256,
+                           .hidden_size = 4096,
+                           .intermediate_size = 14336,
+                           .layers = 32,
+                           .attention = {32, 8, 128},
+                           .max_context = 131072};
+  // Shapes alone, since the load is stopped before it reads a weight.
+  const Checkpoint checkpoint =
+      assemble_checkpoint(config, [](const std::string&, int rows, int columns) {
+        return Tensor{std::make_shared<std::byte>(), Dtype::bf16, std::max(rows, 1), columns};
+      });
+  const auto load = [&](int max_step_tokens) {
+    std::string ignored;
+    open_backend("cuda", checkpoint,
+                 {.max_batch = 64,
+                  .max_step_tokens = max_step_tokens,
+                  .progress = [](int64_t) { throw Error(ErrorCode::cancelled, "loading began"); }},
+                 ignored);
+  };
+  report_memory(15'800, 16'376);
+  EXPECT_THAT([&] { load(0); }, fails_with(ErrorCode::cancelled, "loading began"));
+  EXPECT_THAT([&] { load(2048); }, fails_with(ErrorCode::out_of_memory, "15800.0 MiB is free"));
+}
+
+TEST_P(Faults, AutoUsesTheCpuAndSaysWhyIfTheGpuIsTakenOrCannotRunThisBuild) {
+  model.save();
+  for (const auto& [call, failure] : {std::pair{"cudaSetDevice", cudaErrorDevicesUnavailable},
+                                      {"cudaStreamCreateWithFlags", cudaErrorMemoryAllocation},
+                                      {"cudaFuncGetAttributes", cudaErrorNoKernelImageForDevice},
+                                      {"cudaFuncGetAttributes", cudaErrorUnsupportedPtxVersion}}) {
+    spy->failing_call = call;
+    spy->failure = failure;
+    notices.clear();
+    Engine engine(model.folder.path(), logging());
+    EXPECT_EQ(engine.generate(greedy("Hi", 2)).choices[0].tokens.size(), 2U);
+    EXPECT_THAT(notices, ElementsAre(AllOf(StartsWith("using cpu"),
+                                           HasSubstr(cudaGetErrorString(failure)))));
+    EXPECT_THROW(open(), Error) << "a GPU that was asked for by name";
+    EXPECT_EQ(spy->held, 0);
+  }
+}
+
+TEST_P(Faults, AutoUsesTheCpuIfOthersHoldTheMemoryButNotIfTheCardIsTooSmall) {
+  report_memory(100, 16'000);
+  EXPECT_EQ(Engine(model.save(), logging()).info().device, "cpu");
+  EXPECT_THAT(notices, ElementsAre(HasSubstr("the GPU is busy, with 15900 MiB in use")));
+  const auto too_little = fails_with(ErrorCode::out_of_memory, "100.0 MiB is free");
+  EXPECT_THAT([&] { open(); }, too_little);
+
+  report_memory(100, 1'150);
+  EXPECT_THAT([&] { return Engine(model.folder.path()); }, too_little);
+}
+
+TEST_P(Faults, ADriverBeforeCuda123GetsNoDependentLaunch) {
+  spy->driver_version = 12030;
+  const Result expected = open().generate(nucleus("Hello", 3, 1));
+  if (spy->dependent_launches.exchange(0) == 0) GTEST_SKIP() << "this GPU has no dependent launch";
+  spy->driver_version = 12020;
+  expect_same_bits(open().generate(nucleus("Hello", 3, 1)), expected);
+  EXPECT_EQ(spy->dependent_launches, 0);
+}
+
+TEST_P(Faults, ACaptureThatFailsIsNotTriedAgainAndChangesNoBit) {
+  Request request = nucleus("Hello", 6, 1);
+  request.logprobs = 0;
   const Result expected = open().generate(request);
-  Engine engine = open();
-  captures_to_spoil = 2;
-  expect_same_bits(engine.generate(request), expected);
-  EXPECT_EQ(captures_to_spoil, 0);
-  EXPECT_GE(engine.statistics().graph_launches, 3);
+  const int graphs = spy->captures;
+  const auto expect_plain_launches = [&](const std::string& cause) {
+    spy->captures = 0;
+    notices.clear();
+    Engine engine = open(logging());
+    expect_same_bits(engine.generate(request), expected);
+    EXPECT_EQ(engine.statistics().graph_launches, 0);
+    EXPECT_EQ(spy->captures, graphs);
+    EXPECT_THAT(notices, ElementsAre(AllOf(HasSubstr("could not be captured"), HasSubstr(cause))));
+  };
+
+  spy->failure = cudaErrorNotSupported;
+  for (const char* call : {"cudaStreamBeginCapture", "cudaGraphInstantiate", "cudaGraphUpload"}) {
+    SCOPED_TRACE(spy->failing_call = call);
+    expect_plain_launches(cudaGetErrorString(spy->failure));
+  }
+  spy->failing_call.clear();
+  spy->on_capture = [] {
+    std::thread([] { EXPECT_NE(cudaDeviceSynchronize(), cudaSuccess); }).join();
+  };
+  expect_plain_launches("capture");
+  EXPECT_EQ(spy->held, 0);
 }
 
 TEST_P(Faults, ALostDeviceFailsRunningWaitingAndLaterRequests) {
@@ -133,18 +152,16 @@ TEST_P(Faults, ALostDeviceFailsRunningWaitingAndLaterRequests) {
     Stream running = engine.submit(request);
     Stream waiting = engine.submit(request);
     running.next();
-    device_lost = true;
+    spy->device_lost = true;
     const auto lost = fails_with(ErrorCode::device, "launch failure");
     EXPECT_THAT([&] { running.result(); }, lost);
     EXPECT_THAT([&] { waiting.result(); }, lost);
     EXPECT_THAT([&] { engine.generate(request); }, lost);
-    device_lost = false;
   }
-  EXPECT_EQ(held, 0);
+  EXPECT_EQ(spy->held, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Faults, ::testing::Values("cuda"),
-                         [](const auto& instance) { return instance.param; });
+CRIA_ON_CUDA(Faults);
 
 }  // namespace
 }  // namespace cria::testing

@@ -98,11 +98,14 @@ TEST_P(Loading, ABudgetIsCheckedBeforeAnyWeightLoadsAndShrinksADefaultCache) {
 }
 
 TEST_P(Loading, ADraftModelCountsTowardsTheBudgetAndTheProgress) {
-  const ModelInfo alone = Engine(model.save(), {.device = GetParam()}).info();
+  // A default step would shrink to fit.
+  const ModelInfo alone =
+      Engine(model.save(), {.device = GetParam(), .max_step_tokens = 192}).info();
   std::vector<uint64_t> loaded;
   EngineOptions options{
       .device = GetParam(),
       .memory_budget = 2 * (alone.weight_bytes + alone.working_bytes) + alone.cache_bytes,
+      .max_step_tokens = 192,
       .on_progress = [&](uint64_t bytes, uint64_t) { loaded.push_back(bytes); },
       .draft = model.folder.path()};
   const ModelInfo both = Engine(model.folder.path(), options).info();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <stdexcept>
 
 #include "engine/backend/cuda/resources.h"
 
@@ -14,7 +13,6 @@ inline double device_seconds(cudaStream_t stream, int iterations,
   const cuda::OwnedGraph graph = cuda::capture_graph(stream, [&] {
     for (int i = 0; i < iterations; ++i) enqueue();
   });
-  if (!graph) throw std::runtime_error("another thread spoilt the capture of a graph");
   const cuda::OwnedEvent start = cuda::make_event(cudaEventDefault);
   const cuda::OwnedEvent end = cuda::make_event(cudaEventDefault);
   check(cudaGraphLaunch(graph.get(), stream), "warm up");

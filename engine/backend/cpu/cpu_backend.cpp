@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <fstream>
+#include <functional>
 #include <limits>
 #include <string>
 #include <utility>
@@ -40,7 +41,7 @@ Capacity plan_capacity(const Checkpoint& checkpoint, const BackendOptions& optio
                       {.memory = "memory",
                        .free_bytes = available_memory(),
                        .weight_bytes = checkpoint.parameters() * sizeof(Bits16),
-                       .working_bytes = Operations::working_bytes(config, wanted),
+                       .working_bytes = std::bind_front(Operations::working_bytes, config),
                        .on_demand = true});
 }
 

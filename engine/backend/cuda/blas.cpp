@@ -19,6 +19,13 @@ Blas::Blas(cudaStream_t stream, std::byte* workspace) {
   check_blas(cublasSetWorkspace(handle, workspace, kWorkspaceBytes), "give cuBLAS its workspace");
 }
 
+std::string Blas::version() const {
+  int number = 0;
+  check_blas(cublasGetVersion(handle_.get(), &number), "ask cuBLAS's version");
+  return std::to_string(number / 10000) + "." + std::to_string(number / 100 % 100) + "." +
+         std::to_string(number % 100);
+}
+
 void Blas::multiply(const Matrix& weights, const Bits16* x, int tokens, float* out, size_t stride,
                     bool accumulate) const {
   const cudaDataType type = weights.dtype == Dtype::f16 ? CUDA_R_16F : CUDA_R_16BF;

@@ -3,6 +3,7 @@
 #include <cublas_v2.h>
 
 #include <cstddef>
+#include <string>
 
 #include "engine/backend/cuda/resources.h"
 #include "kernels/cuda/matmul.h"
@@ -16,6 +17,8 @@ class Blas {
   static constexpr size_t kWorkspaceBytes = size_t{32} << 20;
 
   Blas(cudaStream_t stream, std::byte* workspace);
+
+  [[nodiscard]] std::string version() const;
 
   /// out[token][row] = or += x[token] . weights[row], with `out` as [tokens][stride].
   void multiply(const Matrix& weights, const Bits16* x, int tokens, float* out, size_t stride,

@@ -4,18 +4,13 @@
 #include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
+#include <chrono>
 
-#include "engine/backend/capacity.h"
+#include "engine/backend/cuda/device_plan.h"
 #include "engine/backend/cuda/operations.h"
 
 namespace cria::cuda {
 namespace {
-
-constexpr int kDefaultStepTokens = 2048;
-// An estimate for an H100, at which 64 sequences take 1.75 times as long as one.
-constexpr double kTokenCost = 0.012;
-// For what the driver allocates itself: kernels as they load, graphs, cuBLAS's handle.
-constexpr size_t kDriverReserveBytes = size_t{128} << 20;
 
 /// Names a stretch of host time in NVIDIA's profilers.
 class ProfilerRange {
@@ -26,84 +21,69 @@ class ProfilerRange {
   ~ProfilerRange() { nvtxRangePop(); }
 };
 
-size_t free_memory() {
-  size_t free_bytes = 0;
-  size_t total_bytes = 0;
-  check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure free GPU memory");
-  return free_bytes;
+Model<Weights> load_model(const Checkpoint& checkpoint, const BackendOptions& options,
+                          DeviceMemory& memory, Uploader& uploader) {
+  Weights weights(memory, uploader, options.dtype, options.threads);
+  return {checkpoint, weights, options.progress};
 }
 
-/// Names the device and checks that the model fits, before anything is allocated.
-BackendInfo plan_device(const Checkpoint& checkpoint, const BackendOptions& options) {
-  int ordinal = 0;
-  cudaDeviceProp properties{};
-  check(cudaGetDevice(&ordinal), "find the current device");
-  check(cudaGetDeviceProperties(&properties, ordinal), "describe the device");
-  const size_t free_bytes = free_memory();
-
-  const std::string device = fmt::format("cuda:{}", ordinal);
-  const bool takes_share = options.cache_share > 0;
-  const auto tokens_in_memory = static_cast<int>(std::clamp<size_t>(
-      free_bytes / page_bytes_of(checkpoint.config) * kPageTokens, 1, kMaxKvTokens));
-  const Capacity wanted = wanted_capacity(checkpoint.config, options, kDefaultStepTokens,
-                                          takes_share ? tokens_in_memory : kDefaultKvTokens);
-  DeviceMemory working = DeviceMemory::measuring();
-  const Workspace measured(working, checkpoint, options, wanted);
-  const std::string memory = "GPU memory on " + device;
-  MemoryBudget budget{.memory = memory,
-                      .free_bytes = free_bytes,
-                      .weight_bytes = checkpoint.parameters() * sizeof(Bits16),
-                      .working_bytes = working.bytes() + kDriverReserveBytes};
-  if (takes_share) budget.cache_share = options.cache_share;
-  return {.device = device,
-          .device_name = properties.name,
-          .capacity = fit_capacity(wanted, checkpoint.config, options, budget),
-          .asynchronous = true,
-          .token_cost = kTokenCost};
-}
-
-/// The plan cannot know how the driver rounds allocations, or what cuBLAS takes. So the cache comes
-/// last, and one of default size gives way if less is left than was planned.
-KvCache allocate_cache(DeviceMemory& memory, const ModelConfig& config,
-                       const BackendOptions& options, Capacity& capacity) {
-  if (options.kv_tokens == 0) {
-    const size_t left = std::max(free_memory(), kDriverReserveBytes / 2) - kDriverReserveBytes / 2;
-    resize_cache(
-        capacity, config,
-        static_cast<int>(std::clamp<size_t>(left / page_bytes_of(config), 1, capacity.pages)));
-  }
-  const int pages = capacity.pages;
-  KvCache cache{config.attention, config.layers, pages};
-  cache.data = memory.allocate<Bits16>(2 * cache.half_size() * config.layers);
-  cache.history = memory.allocate<int32_t>(static_cast<size_t>(pages) * kPageTokens);
-  return cache;
+/// cuBLAS loads its code and allocates in its first multiplication. That has to come before the
+/// cache takes what is left, and before any capture.
+std::unique_ptr<Blas> start_blas(cudaStream_t stream, const Workspace& workspace, Dtype dtype,
+                                 const Capacity& capacity, const HeadShape& shape) {
+  if (workspace.blas == nullptr) return nullptr;
+  auto blas = std::make_unique<Blas>(stream, workspace.blas);
+  // `hidden` is all zeros, and a row of `products` holds at least three heads of 64.
+  const int tokens = std::min(capacity.step_tokens, 128);
+  blas->multiply({workspace.hidden, dtype, tokens, shape.q_width()}, workspace.hidden, tokens,
+                 workspace.products, tokens, /*accumulate=*/false);
+  return blas;
 }
 
 }  // namespace
 
-CudaBackend::CudaBackend(const Checkpoint& checkpoint, const BackendOptions& options)
+CudaBackend::CudaBackend(OwnedStream stream, const Queue& queue, BackendInfo info,
+                         const Checkpoint& checkpoint, const BackendOptions& options)
     : config_(checkpoint.config),
       dtype_(options.dtype),
-      stream_(make_stream()),
-      queue_(make_queue(stream_.get())),
-      info_(plan_device(checkpoint, options)),
+      stream_(std::move(stream)),
+      queue_(queue),
+      info_(std::move(info)),
       memory_(stream_.get()),
-      weights_(memory_, dtype_),
-      model_(checkpoint, weights_, options.progress),
+      uploader_(stream_.get()),
+      model_(load_model(checkpoint, options, memory_, uploader_)),
       workspace_(memory_, checkpoint, options, info_.capacity),
-      blas_(workspace_.blas != nullptr ? std::make_unique<Blas>(stream_.get(), workspace_.blas)
-                                       : nullptr),
+      blas_(start_blas(stream_.get(), workspace_, dtype_, info_.capacity, config_.attention)),
       cache_(allocate_cache(memory_, config_, options, info_.capacity)),
-      packer_(info_.capacity, config_.attention) {
+      packer_(info_.capacity, config_.attention),
+      packed_step_(packer_.max_bytes()),
+      graphs_(stream_.get(),
+              [this](const DeviceStep& step, StepPart part) { enqueue(step, part); }) {
   const size_t rows = info_.capacity.logit_rows;
   for (Flight& flight : flights_) {
-    flight = {.step = allocate_pinned<std::byte>(packer_.max_bytes()),
-              .masks = allocate_pinned<uint32_t>(rows * mask_words(config_.vocab_size)),
-              .sampled = allocate_pinned<Sampled>(rows),
+    flight = {.sampled = allocate_pinned<Sampled>(rows),
               .top_logprobs = allocate_pinned<Sampled>(rows * kMaxTopLogprobs),
               .candidates = allocate_pinned<BeamCandidate>(rows * kMaxCandidatesPerBeam),
               .done = make_event()};
   }
+  info_.details.emplace_back("cuBLAS", blas_ ? blas_->version() : "not used");
+  capture_graphs();
+  check(cudaStreamSynchronize(queue_.stream), "load the model");
+}
+
+void CudaBackend::capture_graphs() {
+  const auto start = std::chrono::steady_clock::now();
+  for (const DeviceStep& step : packer_.replayable_sizes(packed_step_.data(), workspace_.step)) {
+    graphs_.capture_size(step);
+  }
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  const size_t failures = graphs_.failures();
+  info_.details.emplace_back("graphs", fmt::format("{} captured in {:.3f} s",
+                                                   graphs_.attempts() - failures, taken.count()));
+  if (failures == 0) return;
+  info_.notices.push_back(
+      fmt::format("{} of {} graphs could not be captured, so their steps will be slower: {}",
+                  failures, graphs_.attempts(), graphs_.first_failure()));
 }
 
 CudaBackend::~CudaBackend() {
@@ -122,16 +102,14 @@ void CudaBackend::launch(const Step& step) {
   reporting_failures([&] {
     Flight& flight = flights_[launched_++ % flights_.size()];
     const DeviceStep& packed = flight.packed =
-        packer_.pack(step, flight.step.get(), workspace_.step);
-    check(cudaMemcpyAsync(workspace_.step, flight.step.get(), packed.bytes, cudaMemcpyHostToDevice,
-                          queue_.stream),
-          "send a step");
+        packer_.pack(step, packed_step_.data(), workspace_.step);
+    uploader_.send(workspace_.step, packed_step_.data(), packed.bytes);
     if (packed.copy_count > 0) {
       copy_pages(queue_.unchained(), cache_, packed.copies, packed.copy_count);
     }
     if (!step.overlaps) inspectable_rows_ = step.rows;
-    if (step.mask_count > 0) return run(packed, Part::forward);
-    run(packed, Part::whole);
+    if (step.mask_count > 0) return run(packed, StepPart::forward);
+    run(packed, StepPart::whole);
     fetch_results(step, flight);
   });
 }
@@ -140,30 +118,25 @@ void CudaBackend::sample_masked(const Step& step) {
   const ProfilerRange range("cria: sample with masks");
   reporting_failures([&] {
     Flight& flight = flights_[(launched_ - 1) % flights_.size()];
-    std::ranges::copy(step.masks, flight.masks.get());
-    check(cudaMemcpyAsync(workspace_.sampler.masks, flight.masks.get(),
-                          step.masks.size() * sizeof(uint32_t), cudaMemcpyHostToDevice,
-                          queue_.stream),
-          "send masks");
-    run(flight.packed, Part::sample);
+    uploader_.send(workspace_.sampler.masks, step.masks.data(),
+                   step.masks.size() * sizeof(uint32_t));
+    run(flight.packed, StepPart::sample);
     fetch_results(step, flight);
   });
 }
 
-void CudaBackend::enqueue(const DeviceStep& step, Part part) const {
-  const Operations operations(queue_, config_, dtype_, workspace_, cache_, blas_.get(), step);
-  TrialOperations chosen(operations, trial_);
-  if (part != Part::sample) model_.forward(chosen);
-  if (part != Part::forward && !trial_.only) operations.sample();
+void CudaBackend::enqueue(const DeviceStep& step, StepPart part) const {
+  Operations operations(queue_, config_, dtype_, workspace_, cache_, blas_.get(), step);
+  const Trial trial{.only = trial_ ? trial_->only : std::nullopt};
+  TrialOperations chosen(operations, trial);
+  if (part != StepPart::sample) model_.forward(chosen);
+  if (part != StepPart::forward && !trial.only) operations.sample();
 }
 
-void CudaBackend::run(const DeviceStep& step, Part part) {
-  if (!step.replayable) return enqueue(step, part);
-  OwnedGraph& graph =
-      graphs_[{step.token_count, part, part == Part::forward ? SamplePlan() : step.plan}];
-  if (!graph) graph = capture_graph(queue_.stream, [&] { enqueue(step, part); });
-  if (!graph) return enqueue(step, part);
-  check(cudaGraphLaunch(graph.get(), queue_.stream), "launch a decode step");
+void CudaBackend::run(const DeviceStep& step, StepPart part) {
+  // A benchmark tries many settings on few sizes, so it captures only what it meets.
+  if (trial_ && step.replayable) graphs_.capture(step, part);
+  if (!step.replayable || !graphs_.launch(step, part)) return enqueue(step, part);
   ++counts_.graph_launches;
 }
 

@@ -1,19 +1,21 @@
 #pragma once
 
 #include <array>
-#include <map>
 #include <memory>
-#include <tuple>
+#include <optional>
 #include <vector>
 
 #include "cria/error.h"
 #include "engine/backend/backend.h"
 #include "engine/backend/cuda/blas.h"
 #include "engine/backend/cuda/resources.h"
+#include "engine/backend/cuda/step_graphs.h"
 #include "engine/backend/cuda/step_packer.h"
+#include "engine/backend/cuda/uploader.h"
 #include "engine/backend/cuda/weights.h"
 #include "engine/backend/cuda/workspace.h"
 #include "engine/model/model.h"
+#include "kernels/cpu/buffer.h"
 
 namespace cria::cuda {
 
@@ -22,7 +24,9 @@ namespace cria::cuda {
 /// A step with masks is two graphs, with a copy of the masks between them.
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const Checkpoint& checkpoint, const BackendOptions& options);
+  /// `queue` is on `stream`, and `info` is what `plan_device` gave.
+  CudaBackend(OwnedStream stream, const Queue& queue, BackendInfo info,
+              const Checkpoint& checkpoint, const BackendOptions& options);
   CudaBackend(const CudaBackend&) = delete;
   CudaBackend& operator=(const CudaBackend&) = delete;
   ~CudaBackend() override;
@@ -38,8 +42,6 @@ class CudaBackend final : public Backend {
  private:
   /// The host's side of one step in flight.
   struct Flight {
-    Pinned<std::byte> step;
-    Pinned<uint32_t> masks;
     Pinned<Sampled> sampled;
     Pinned<Sampled> top_logprobs;
     Pinned<BeamCandidate> candidates;
@@ -48,12 +50,10 @@ class CudaBackend final : public Backend {
     size_t rows = 0;
     size_t candidate_count = 0;
   };
-  enum class Part { whole, forward, sample };
-  /// The bucket comes first.
-  using GraphKey = std::tuple<int, Part, SamplePlan>;
 
-  void enqueue(const DeviceStep& step, Part part) const;
-  void run(const DeviceStep& step, Part part);
+  void capture_graphs();
+  void enqueue(const DeviceStep& step, StepPart part) const;
+  void run(const DeviceStep& step, StepPart part);
   void fetch_results(const Step& step, Flight& flight);
   template <class T>
   void copy_to_host(T* to, const T* from, size_t count);
@@ -64,14 +64,15 @@ class CudaBackend final : public Backend {
   Queue queue_;
   BackendInfo info_;
   DeviceMemory memory_;
-  Weights weights_;
+  Uploader uploader_;
   Model<Weights> model_;
   Workspace workspace_;
   std::unique_ptr<Blas> blas_;
   KvCache cache_;
   StepPacker packer_;
-  std::map<GraphKey, OwnedGraph> graphs_;
-  Trial trial_;
+  cpu::Buffer<std::byte> packed_step_;  // sized for the worst case, of which little is ever touched
+  StepGraphs graphs_;
+  std::optional<Trial> trial_;
 
   std::array<Flight, kMaxStepsInFlight> flights_;
   size_t launched_ = 0;
@@ -81,13 +82,13 @@ class CudaBackend final : public Backend {
 };
 
 /// Runs `call`, turning a failed CUDA call into an `Error`.
-template <class Call>
+template <class Thrown = Error, class Call>
 auto reporting_failures(const Call& call) {
   try {
     return call();
   } catch (const Failure& failure) {
-    throw Error(failure.out_of_memory() ? ErrorCode::out_of_memory : ErrorCode::device,
-                failure.what());
+    throw Thrown(failure.out_of_memory() ? ErrorCode::out_of_memory : ErrorCode::device,
+                 failure.what());
   }
 }
 

@@ -1,15 +1,36 @@
 #include "cria/export.h"
 #include "engine/backend/cuda/cuda_backend.h"
+#include "engine/backend/cuda/device_plan.h"
 #include "engine/backend/cuda_module.h"
 
 namespace cria::cuda {
 namespace {
 
+/// By default a thread may neither wait nor allocate while any other captures a graph in global
+/// mode, as PyTorch does: the call fails, and spoils that capture too. Our stream is never part of
+/// such a capture, so this thread can opt out.
+void ignore_others_captures() {
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  check(cudaThreadExchangeStreamCaptureMode(&mode), "set the thread's capture mode");
+}
+
 std::unique_ptr<Backend> open(int ordinal, const Checkpoint& checkpoint,
                               const BackendOptions& options) {
-  return reporting_failures([&] {
+  OwnedStream stream;
+  Queue queue;
+  BackendInfo info;
+  // Another process may have the GPU to itself, or have left no room for a context, or the build
+  // may have no code for it.
+  reporting_failures<GpuUnavailable>([&] {
+    ignore_others_captures();
     check(cudaSetDevice(ordinal), "select the device");
-    return std::make_unique<CudaBackend>(checkpoint, options);
+    stream = make_stream();
+    queue = make_queue(stream.get());
+    info = plan_device(queue, checkpoint, options);
+  });
+  return reporting_failures([&] {
+    return std::make_unique<CudaBackend>(std::move(stream), queue, std::move(info), checkpoint,
+                                         options);
   });
 }
 

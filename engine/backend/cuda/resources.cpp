@@ -29,21 +29,14 @@ OwnedGraph capture_graph(cudaStream_t stream, const std::function<void()>& enque
   cudaGraph_t captured = nullptr;
   const cudaError_t status = cudaStreamEndCapture(stream, &captured);
   const Owned<cudaGraph_t, cudaGraphDestroy> graph(captured);
-  if (status == cudaErrorStreamCaptureInvalidated) {
-    static_cast<void>(cudaGetLastError());
-    return nullptr;
-  }
   if (failure) std::rethrow_exception(failure);
   check(status, "capture a graph");
 
   cudaGraphExec_t executable = nullptr;
-  const cudaError_t made = cudaGraphInstantiate(&executable, graph.get(), 0);
-  if (made == cudaErrorMemoryAllocation) {
-    static_cast<void>(cudaGetLastError());
-    return nullptr;
-  }
-  check(made, "instantiate a graph");
-  return OwnedGraph(executable);
+  check(cudaGraphInstantiate(&executable, graph.get(), 0), "instantiate a graph");
+  OwnedGraph owned(executable);
+  check(cudaGraphUpload(executable, stream), "upload a graph");  // or its first launch would
+  return owned;
 }
 
 DeviceMemory DeviceMemory::measuring() {

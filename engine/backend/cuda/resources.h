@@ -35,11 +35,11 @@ using Pinned = std::unique_ptr<T, Releaser<cudaFreeHost>>;
 
 /// Does not synchronise with the default stream, which belongs to the program that embeds us.
 OwnedStream make_stream();
-OwnedEvent make_event(unsigned flags = cudaEventDisableTiming);
+/// By default, a thread that waits for it sleeps. CUDA would otherwise spin a core.
+OwnedEvent make_event(unsigned flags = cudaEventDisableTiming | cudaEventBlockingSync);
 
-/// Records what `enqueue` launches on `stream`, ready to be replayed. Null, with nothing launched,
-/// if another thread spoilt the capture, as it does by synchronising the whole device, or if
-/// there is no memory for the graph.
+/// Records what `enqueue` launches on `stream`, ready to be replayed. If it throws, nothing has
+/// been launched and the stream is usable. Another thread can make it, by synchronising the device.
 OwnedGraph capture_graph(cudaStream_t stream, const std::function<void()>& enqueue);
 
 template <class T>

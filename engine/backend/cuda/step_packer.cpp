@@ -10,10 +10,11 @@ namespace {
 
 constexpr size_t kAlignment = 16;
 
-/// Padding is nearly free up to the next width of the matmul, so few graphs are needed.
+/// Each bucket takes graphs of its own, so there are few. Up to 64 tokens, padding is nearly free.
+/// Beyond, time goes with the tokens, and there are up to eight buckets for each doubling.
 int bucket_for(int tokens) {
-  return tokens <= 64 ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(tokens)))
-                      : round_up(tokens, 32);
+  const auto ceiling = static_cast<int>(std::bit_ceil(static_cast<unsigned>(tokens)));
+  return tokens <= 64 ? ceiling : round_up(tokens, std::max(32, ceiling / 16));
 }
 
 /// Lays arrays one after another in the host's copy of the block.
@@ -80,6 +81,17 @@ size_t StepPacker::max_bytes() const {
          sizeof(DecodeChunk) * max_chunks_ +
          sizeof(PrefillTile) * ceil_div(capacity_.step_tokens * group_, kPrefillRows) +
          per_sequence * capacity_.sequences;
+}
+
+std::vector<DeviceStep> StepPacker::replayable_sizes(std::byte* host, const std::byte* device) {
+  std::vector<DeviceStep> steps;
+  for (int tokens = 1; tokens <= capacity_.logit_rows; tokens = steps.back().token_count + 1) {
+    Step step;
+    step.tokens.resize(tokens);
+    step.rows.resize(tokens);
+    steps.push_back(pack(step, host, device));
+  }
+  return steps;
 }
 
 DeviceStep StepPacker::pack(const Step& step, std::byte* host, const std::byte* device) {

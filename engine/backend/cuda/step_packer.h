@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "engine/backend/backend.h"
 #include "kernels/cuda/attention.h"
@@ -45,6 +46,9 @@ class StepPacker {
 
   /// Writes the step to `host`, to be copied to `device`.
   DeviceStep pack(const Step& step, std::byte* host, const std::byte* device);
+
+  /// A step of nothing but padding for each bucket, from which to capture its graphs.
+  std::vector<DeviceStep> replayable_sizes(std::byte* host, const std::byte* device);
 
  private:
   Capacity capacity_;

@@ -1,9 +1,28 @@
 #include "engine/backend/cuda/weights.h"
 
 #include <algorithm>
+#include <span>
+#include <thread>
 #include <vector>
 
+#include "engine/checkpoint/mapped_file.h"
+
 namespace cria::cuda {
+namespace {
+
+// A thread copies about 5 GB/s out of a file's mapping, and PCIe 5 carries about 50.
+constexpr int kMostReaders = 16;
+constexpr int kTaskElements = Uploader::kPieceBytes / sizeof(Bits16) / kMostReaders;
+
+int reader_count(int threads) {
+  if (threads == 0) threads = static_cast<int>(std::thread::hardware_concurrency());
+  return std::clamp(threads, 1, kMostReaders);
+}
+
+}  // namespace
+
+Weights::Weights(DeviceMemory& memory, Uploader& uploader, Dtype dtype, int threads)
+    : memory_(memory), uploader_(uploader), dtype_(dtype), readers_(reader_count(threads)) {}
 
 Matrix Weights::load_matrix(std::initializer_list<const Tensor*> parts) {
   Matrix matrix{.dtype = dtype_, .columns = (*parts.begin())->columns};
@@ -11,24 +30,33 @@ Matrix Weights::load_matrix(std::initializer_list<const Tensor*> parts) {
   auto* data = memory_.allocate<Bits16>(static_cast<size_t>(matrix.rows) * matrix.columns);
   matrix.data = data;
   for (const Tensor* part : parts) {
-    write(*part, data);
+    send(*part, data);
     data += part->size();
   }
   return matrix;
 }
 
-void Weights::write(const Tensor& tensor, Bits16* to) {
-  if (tensor.dtype == dtype_) {
-    return memory_.write(to, tensor.data.get(), tensor.size() * sizeof(Bits16));
-  }
-  // A piece at a time, so that the host never holds a second copy.
-  constexpr size_t kPiece = size_t{4} << 20;
-  std::vector<Bits16> converted;
-  for (size_t first = 0; first < tensor.size(); first += kPiece) {
-    converted.resize(std::min(kPiece, tensor.size() - first));
-    convert(tensor, first, dtype_, converted);
-    memory_.write(to + first, converted.data(), converted.size() * sizeof(Bits16));
-  }
+Weights::Vector Weights::load_vector(std::initializer_list<const Tensor*> parts) {
+  const std::vector<float> values = to_floats(parts);
+  auto* data = memory_.allocate<float>(values.size());
+  uploader_.send(data, values.data(), values.size() * sizeof(float));
+  return data;
+}
+
+void Weights::send(const Tensor& tensor, Bits16* to) {
+  const size_t element_bytes = size_of(tensor.dtype);
+  const auto fill = [&](std::span<std::byte> piece, size_t offset) {
+    const auto count = static_cast<int>(piece.size() / sizeof(Bits16));
+    readers_.run(ceil_div(count, kTaskElements), [&](int task) {
+      const int start = task * kTaskElements;
+      const std::span out(reinterpret_cast<Bits16*>(piece.data()) + start,
+                          std::min(kTaskElements, count - start));
+      const size_t first = offset / sizeof(Bits16) + start;
+      read_ahead({tensor.data.get() + first * element_bytes, out.size() * element_bytes});
+      convert(tensor, first, dtype_, out);
+    });
+  };
+  uploader_.send(to, tensor.size() * sizeof(Bits16), fill);
 }
 
 }  // namespace cria::cuda

@@ -3,30 +3,33 @@
 #include <initializer_list>
 
 #include "engine/backend/cuda/resources.h"
+#include "engine/backend/cuda/uploader.h"
 #include "engine/checkpoint/tensor.h"
+#include "kernels/cpu/thread_pool.h"
 #include "kernels/cuda/matmul.h"
 
 namespace cria::cuda {
 
-/// Uploads matrices row-major, the one layout that both our matmul and cuBLAS read.
+/// Uploads matrices row-major, the one layout that both our matmul and cuBLAS read. Several threads
+/// read and convert them, since one cannot keep up with a fast disk or the bus.
 class Weights {
  public:
   using Matrix = cuda::Matrix;
   using Vector = const float*;
 
-  /// `memory` owns what is loaded.
-  Weights(DeviceMemory& memory, Dtype dtype) : memory_(memory), dtype_(dtype) {}
+  /// `memory` owns what is loaded. 0 `threads` is as many as help.
+  Weights(DeviceMemory& memory, Uploader& uploader, Dtype dtype, int threads);
 
   Matrix load_matrix(std::initializer_list<const Tensor*> parts);
-  Vector load_vector(std::initializer_list<const Tensor*> parts) {
-    return memory_.upload(to_floats(parts));
-  }
+  Vector load_vector(std::initializer_list<const Tensor*> parts);
 
  private:
-  void write(const Tensor& tensor, Bits16* to);
+  void send(const Tensor& tensor, Bits16* to);
 
   DeviceMemory& memory_;
+  Uploader& uploader_;
   Dtype dtype_;
+  cpu::ThreadPool readers_;
 };
 
 }  // namespace cria::cuda

@@ -1,0 +1,134 @@
+#include "engine/backend/cuda/device_plan.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "engine/backend/capacity.h"
+#include "engine/backend/cuda/workspace.h"
+#include "engine/backend/cuda_module.h"
+
+namespace cria::cuda {
+namespace {
+
+constexpr int kDefaultStepTokens = 2048;
+// An estimate for an H100, at which 64 sequences take 1.75 times as long as one.
+constexpr double kTokenCost = 0.012;
+// For what the driver allocates itself: kernels as they load, graphs, cuBLAS's handle.
+constexpr size_t kDriverReserveBytes = size_t{128} << 20;
+// The most that a card has in use when it is idle: our own context, and perhaps a desktop.
+constexpr size_t kIdleBytes = size_t{1} << 30;
+
+struct MemoryState {
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+};
+
+MemoryState measure_memory() {
+  MemoryState memory;
+  check(cudaMemGetInfo(&memory.free_bytes, &memory.total_bytes), "measure free GPU memory");
+  return memory;
+}
+
+Capacity fit_within(size_t free_bytes, const std::string& device, const Checkpoint& checkpoint,
+                    const BackendOptions& options) {
+  const bool takes_share = options.cache_share > 0;
+  const auto tokens_in_memory = static_cast<int>(std::clamp<size_t>(
+      free_bytes / page_bytes_of(checkpoint.config) * kPageTokens, 1, kMaxKvTokens));
+  const Capacity wanted = wanted_capacity(checkpoint.config, options, kDefaultStepTokens,
+                                          takes_share ? tokens_in_memory : kDefaultKvTokens);
+  const auto working_bytes = [&](const Capacity& capacity) {
+    DeviceMemory working = DeviceMemory::measuring();
+    const Workspace measured(working, checkpoint, options, capacity);
+    return working.bytes() + kDriverReserveBytes;
+  };
+  const std::string name = "GPU memory on " + device;
+  MemoryBudget budget{.memory = name,
+                      .free_bytes = free_bytes,
+                      .weight_bytes = checkpoint.parameters() * sizeof(Bits16),
+                      .working_bytes = working_bytes};
+  if (takes_share) budget.cache_share = options.cache_share;
+  return fit_capacity(wanted, checkpoint.config, options, budget);
+}
+
+Capacity fit_to_memory(const MemoryState& memory, const std::string& device,
+                       const Checkpoint& checkpoint, const BackendOptions& options) {
+  try {
+    return fit_within(memory.free_bytes, device, checkpoint, options);
+  } catch (const Error& refusal) {
+    const size_t used_bytes = memory.total_bytes - memory.free_bytes;
+    if (used_bytes <= kIdleBytes) throw;
+    try {
+      fit_within(memory.total_bytes - kIdleBytes, device, checkpoint, options);
+    } catch (const Error&) {
+      throw refusal;  // NOLINT(misc-throw-by-value-catch-by-reference): it has the real figures
+    }
+    throw GpuUnavailable(refusal.code(), fmt::format("{}; the GPU is busy, with {} MiB in use",
+                                                     refusal.what(), used_bytes >> 20));
+  }
+}
+
+std::string cuda_version(cudaError_t (*ask)(int*)) {
+  int version = 0;
+  check(ask(&version), "ask CUDA's version");
+  return fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
+}
+
+std::string driver_version() {
+  std::string release;
+  std::ifstream("/sys/module/nvidia/version") >> release;
+  return release + (release.empty() ? "for " : ", for ") + cuda_version(cudaDriverGetVersion);
+}
+
+std::string dependent_launch_state(const Queue& queue) {
+  if (queue.code_architecture < 90)
+    return "off: it needs sm_90 or newer, in the card and the build";
+  if (!queue.chained) return "off: it needs a driver for CUDA 12.3 or newer";
+  return queue.tuning.dependent_launch != 0 ? "on" : "off, as the environment asks";
+}
+
+}  // namespace
+
+BackendInfo plan_device(const Queue& queue, const Checkpoint& checkpoint,
+                        const BackendOptions& options) {
+  int ordinal = 0;
+  cudaDeviceProp card{};
+  check(cudaGetDevice(&ordinal), "find the current device");
+  check(cudaGetDeviceProperties(&card, ordinal), "describe the device");
+  const MemoryState memory = measure_memory();
+  const std::string device = fmt::format("cuda:{}", ordinal);
+  return {.device = device,
+          .device_name = card.name,
+          .capacity = fit_to_memory(memory, device, checkpoint, options),
+          .asynchronous = true,
+          .token_cost = kTokenCost,
+          .details = {
+              {"card", fmt::format("{}, sm_{}{}, {} multiprocessors, {} of {} MiB free", card.name,
+                                   card.major, card.minor, queue.multiprocessors,
+                                   memory.free_bytes >> 20, memory.total_bytes >> 20)},
+              {"driver", driver_version()},
+              {"runtime", cuda_version(cudaRuntimeGetVersion)},
+              {"kernels", fmt::format("compiled for sm_{} by CUDA {}.{}", queue.code_architecture,
+                                      CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10)},
+              {"dependent launch", dependent_launch_state(queue)},
+              {"launch settings", queue.tuning.to_string()}}};
+}
+
+KvCache allocate_cache(DeviceMemory& memory, const ModelConfig& config,
+                       const BackendOptions& options, Capacity& capacity) {
+  if (options.kv_tokens == 0) {
+    constexpr size_t kStillReserved = kDriverReserveBytes / 2;
+    const size_t left = std::max(measure_memory().free_bytes, kStillReserved) - kStillReserved;
+    resize_cache(
+        capacity, config,
+        static_cast<int>(std::clamp<size_t>(left / page_bytes_of(config), 1, capacity.pages)));
+  }
+  const int pages = capacity.pages;
+  KvCache cache{config.attention, config.layers, pages};
+  cache.data = memory.allocate<Bits16>(2 * cache.half_size() * config.layers);
+  cache.history = memory.allocate<int32_t>(static_cast<size_t>(pages) * kPageTokens);
+  return cache;
+}
+
+}  // namespace cria::cuda

@@ -1,0 +1,21 @@
+#pragma once
+
+// What a model will take of the current GPU, and whether the GPU can give it.
+
+#include "engine/backend/backend.h"
+#include "engine/backend/cuda/resources.h"
+#include "kernels/cuda/kv_cache.h"
+
+namespace cria::cuda {
+
+/// Describes the device and fits the defaults to its free memory, allocating nothing. If the model
+/// would fit but for what others hold there, the error is a `GpuUnavailable`.
+BackendInfo plan_device(const Queue& queue, const Checkpoint& checkpoint,
+                        const BackendOptions& options);
+
+/// The plan cannot know how the driver rounds allocations, or what cuBLAS takes. So the cache comes
+/// last, and one of default size gives way if less is left than was planned.
+KvCache allocate_cache(DeviceMemory& memory, const ModelConfig& config,
+                       const BackendOptions& options, Capacity& capacity);
+
+}  // namespace cria::cuda

@@ -1,0 +1,58 @@
+#include "engine/backend/cuda/step_graphs.h"
+
+#include <algorithm>
+
+namespace cria::cuda {
+namespace {
+
+// In a larger step, the sampler's idle launches are too small a share to be worth more graphs.
+constexpr int kMostTokensWithOwnPlans = 64;
+
+/// The plan of the graph that serves a step. A stage of the sampler that no row needs returns at
+/// once, so three serve every mix of rows: greedy, top-k and top-p too, and beams too.
+SamplePlan graph_plan(const DeviceStep& step, StepPart part) {
+  SamplePlan plan;
+  if (part == StepPart::forward) return plan;
+  plan.searches = step.plan.searches || step.token_count > kMostTokensWithOwnPlans;
+  plan.draws = plan.truncates = step.plan.draws || plan.searches;
+  plan.masks = part == StepPart::sample;
+  return plan;
+}
+
+}  // namespace
+
+void StepGraphs::capture_size(DeviceStep step) {
+  for (const SampleMode mode : {SampleMode::greedy, SampleMode::draw, SampleMode::beam}) {
+    const SampleRow row{.mode = mode};
+    step.plan = SamplePlan({&row, 1});
+    for (const StepPart part : {StepPart::whole, StepPart::forward, StepPart::sample}) {
+      capture(step, part);
+    }
+  }
+}
+
+void StepGraphs::capture(DeviceStep step, StepPart part) {
+  step.plan = graph_plan(step, part);
+  const auto [entry, is_new] = graphs_.try_emplace({step.token_count, part, step.plan});
+  if (!is_new) return;
+  try {
+    entry->second = capture_graph(stream_, [&] { enqueue_(step, part); });
+  } catch (const Failure& failure) {
+    // A fault that is not the capture's own comes back at the first plain launch.
+    static_cast<void>(cudaGetLastError());
+    if (first_failure_.empty()) first_failure_ = failure.what();
+  }
+}
+
+bool StepGraphs::launch(const DeviceStep& step, StepPart part) const {
+  const auto entry = graphs_.find({step.token_count, part, graph_plan(step, part)});
+  if (entry == graphs_.end() || !entry->second) return false;
+  check(cudaGraphLaunch(entry->second.get(), stream_), "launch a decode step");
+  return true;
+}
+
+size_t StepGraphs::failures() const {
+  return std::ranges::count_if(graphs_, [](const auto& entry) { return !entry.second; });
+}
+
+}  // namespace cria::cuda
