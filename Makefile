@@ -8,11 +8,11 @@ override PROMPT := $(value PROMPT)
 override MODEL := $(value MODEL)
 export PROMPT MODEL
 
-.PHONY: help run test test-package test-threads fuzz package lint format bench gpu-bundle build configure clean
+.PHONY: help run test test-package test-simulated test-threads fuzz package lint format bench gpu-bundle build configure clean
 .NOTPARALLEL:
 
 help: ## Show this list
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' Makefile
 
 run: configure ## Continue a prompt; PROMPT='text' MODEL=folder-or-hub-name
 	@cmake --build build --target cria-cli
@@ -24,6 +24,10 @@ test: build ## Run the tests; GPU_LAUNCHER='command' wraps those that need a GPU
 
 test-package: build ## Build and run a program against the packages, and through FetchContent
 	@tools/dev/check_package.sh build
+
+test-simulated: build ## Test as sm_89 too, and check the kernels' counts; GPU_LAUNCHER=path/to/ptxsim
+	@tools/dev/install_test_clients.sh
+	@tools/dev/test_simulated.sh $(GPU_LAUNCHER)
 
 test-threads: configure ## Run the engine's tests under ThreadSanitizer
 	@cmake --preset threads

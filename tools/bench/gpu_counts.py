@@ -53,17 +53,19 @@ def simulate(command: list[Path], batch: int, operation: str) -> tuple[float, di
 def counts_of(name: str, kernel: Any, batch: int, rows: int, needed: float) -> dict[str, float]:
     blocks = math.prod(kernel["grid"])
     per_multiprocessor = math.ceil(blocks / MULTIPROCESSORS)
-    # Less a built-in norm's token, the stages are all but a few KiB of a block's shared memory.
-    staged = kernel["shared_bytes"] - (8 * KIB if ", 1>" in name else 0)
-    staged -= staged % (16 * KIB)
     pieces_of_work: float = blocks
     if "narrow" in name:
-        pieces_of_work, in_flight = rows / 16, staged
+        # Beside 8 KiB of sums, a stage has 16 KiB of weights and 1 KiB of each token. With a
+        # built-in norm, the tokens are held whole instead.
+        staged = kernel["shared_bytes"] - 8 * KIB
+        stages = staged // ((16 + batch) * KIB) if ", 0>" in name else (staged - 8 * KIB) // (16 * KIB)
+        pieces_of_work, in_flight = rows / 16, stages * 16 * KIB
     elif "wide" in name:
         # A stage has 128 bytes of each of up to 128 rows and of each token. One is being used.
         stages = kernel["shared_bytes"] // ((128 + batch) * 128)
         in_flight = (stages - 1) * 128 * rows / kernel["grid"][1] * per_multiprocessor
     else:
+        staged = kernel["shared_bytes"] // (16 * KIB) * 16 * KIB
         pieces_of_work, in_flight = needed / staged, staged * max(per_multiprocessor - 1, 1)
     waves = math.ceil(pieces_of_work / MULTIPROCESSORS)
     loaded = kernel["global_load_bytes"]
@@ -110,6 +112,11 @@ def check_disassembly(module: Path) -> Iterator[str]:
         # griddepcontrol's wait and launch_dependents
         if "ACQBULK" not in code or "PREEXIT" not in code:
             yield f"{name} breaks the chain of dependent launches"
+        before_wait, _, after_wait = code.partition("ACQBULK")
+        if re.search("rms_norm_row|multiply_narrow.*Li[14]E", name) and "LDG.E.128" not in before_wait:
+            yield f"{name} loads its gains only after the wait"
+        if re.search("multiply_narrow.*Li0E", name) and "LDG.E.128" in after_wait:
+            yield f"{name} loads its tokens into registers, and so waits for them"
     for name in streaming:
         copies = re.findall(r"LDGSTS\S*", functions[name])
         if not copies or not all(".128" in copy for copy in copies):
