@@ -2,11 +2,11 @@
 
 import re
 import shutil
-from collections.abc import Iterator
 
-from part import UNCHAINED, Part, Row, last_line, libraries, program, script
+from part import START_SECONDS, UNCHAINED, Part, Size, last_line, libraries, program, script
 
 TESTS = ["cria-kernel-tests", "cria-engine-tests", "cria-fault-tests"]
+CHECK = [program("cria"), "check", "--device=cuda"]
 # Under the sanitizer a kernel runs up to a hundred times slower, so it gets fewer tests.
 SANITIZED = {
     "memcheck": "*/cuda-Slow*:*ChiSquare*:*DefaultModel*:Running.Sixteen*:Loading.*",
@@ -15,40 +15,74 @@ SANITIZED = {
 }
 
 
-def tests(part: Part) -> Iterator[Row]:
+def check(part: Part) -> None:
+    flags = ["--only=sampler"] if part.quick else []
+    for report in part.measure([*CHECK, "--json", *flags], libraries()):
+        for found in report["checks"]:
+            part.add(f"check, {found['name']}", found["ok"], found["detail"].replace("\n", "; "))
+
+
+def parity(part: Part) -> None:
+    """With what transformers recorded for the tiny models, then with transformers on this card."""
+    chosen = "TinyLlamaMatches" if part.quick else "Tiny"
+    recorded = [program("cria-engine-tests"), f"--gtest_filter=Parity.{chosen}*/cuda"]
+    part.run_tests("parity, tiny models", recorded, {})
+
+    command = [*script("compare_logits.py"), program("cria"), *["--small"] * part.quick]
+    for result in part.measure(command, {"CRIA_LIBRARIES": libraries()["LD_LIBRARY_PATH"]}):
+        detail = "mean logprob error {error:.4f}; transformers in bf16 has {peer_error:.4f}"
+        part.add(f"parity, {result['path']}", result["passed"], detail.format(**result))
+
+
+def hashes(part: Part) -> None:
+    """A race between kernels shows as a bit that depends on how they are launched."""
+    flags = "--shape=llama-3.1-8b --batch=1,4,8,16,64 --tokens=500"
+    if part.size is Size.BRIEF:
+        flags += " --layers=8"  # the same kernels, in a quarter of the time
+    elif part.quick:
+        flags = "--shape=llama-3.2-1b --layers=1 --vocab-size=256 --batch=1 --prompt-tokens=1"
+        flags += " --tokens=2"
+    seconds = max(part.seconds_left() - START_SECONDS, 1)
+    for report in part.bench(f"--hash {flags} --seconds={seconds:.0f}"):
+        differing = [run["tuning"] or "a repeat" for run in report["runs"] if not run["ok"]]
+        detail = f"{len(report['runs']) + 1} runs of {report['steps']} steps"
+        detail += f" differ with {'; '.join(differing)}" if differing else " agree"
+        part.add(f"hash, batch {report['batch']}", report["ok"], detail)
+
+
+def sanitizer(part: Part) -> None:
+    """`cria check` reaches every kernel. In full, the tests follow it."""
+    tool = shutil.which("compute-sanitizer") or shutil.which(
+        "/usr/local/cuda/bin/compute-sanitizer"
+    )
+    if tool is None:
+        part.add("compute-sanitizer", False, "not installed")
+        return
+    wrappers = {name: [tool, "--tool", name, "--error-exitcode", "1"] for name in SANITIZED}
+    # cuBLAS's kernels are not ours to judge.
+    only_ours = ["--kernel-name", "kns=cria"]
+    for name in ["memcheck", "synccheck", "racecheck"]:
+        command = [*wrappers[name], *only_ours, *CHECK, "--only=logits,sampler"]
+        passed, output = part.run(command, libraries())
+        part.add(f"{name}, cria check", passed, last_line(output))
+    if part.size is not Size.FULL:
+        return
+    for name, chosen in SANITIZED.items():
+        for tests in TESTS[:1] if name == "racecheck" else TESTS[:2]:
+            command = [*wrappers[name], program(tests), f"--gtest_filter={chosen}"]
+            part.run_tests(f"{name}, {tests}", command, {})
+
+
+def tests(part: Part) -> None:
     """A process for each suite, so that a fault or a hang costs only that one."""
     slow = {} if part.quick else {"CRIA_SLOW_TESTS": "1"}
     for name in TESTS:
         listing = [program(name), "--gtest_list_tests", "--gtest_filter=*/cuda"]
         listed, output = part.run(listing, libraries())
         if not listed:
-            yield Row(name, False, last_line(output))
+            part.add(name, False, last_line(output))
         suites = re.findall(r"^(\w+)\.$", output, re.MULTILINE)
         for suite in suites[:1] if part.quick else suites:
             command = [program(name), f"--gtest_filter={suite}.*/cuda"]
-            row = part.run_tests(suite, command, slow)
-            yield row
-            if not row.passed:
-                yield part.run_tests(f"{suite}, unchained", command, slow | UNCHAINED)
-
-
-def sanitizer(part: Part) -> Iterator[Row]:
-    tool = shutil.which("compute-sanitizer") or shutil.which(
-        "/usr/local/cuda/bin/compute-sanitizer"
-    )
-    if tool is None:
-        yield Row("compute-sanitizer", False, "not installed")
-        return
-    for check, chosen in SANITIZED.items():
-        for name in TESTS[:1] if check == "racecheck" else TESTS[:2]:
-            wrapper = [tool, "--tool", check, "--error-exitcode", "1"]
-            command = [*wrapper, program(name), f"--gtest_filter={chosen}"]
-            yield part.run_tests(f"{check} {name}", command, {})
-
-
-def logits(part: Part) -> Iterator[Row]:
-    command = [*script("compare_logits.py"), program("cria"), *["--small"] * part.quick]
-    settings = {"CRIA_LIBRARIES": libraries()["LD_LIBRARY_PATH"]}
-    for result in part.measure(command, settings)["results"]:
-        detail = "mean logprob error {error:.4f}; transformers in bf16 has {peer_error:.4f}"
-        yield Row(f"logits, {result['path']}", result["passed"], detail.format(**result))
+            if not part.run_tests(suite, command, slow):
+                part.run_tests(f"{suite}, unchained", command, slow | UNCHAINED)

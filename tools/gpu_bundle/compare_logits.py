@@ -2,7 +2,7 @@
 
 Logits stay on the device, so they are seen as logprobs: those of every prompt token, and the 20
 best at every generated position. The truth is transformers in float32. cria passes if it is no
-further from that than transformers' own bf16 is. Prints one JSON object.
+further from that than transformers' own bf16 is. Prints a JSON object for each path.
 """
 
 import argparse
@@ -77,7 +77,6 @@ def main() -> None:
     device = "cuda" if not arguments.small and torch.cuda.is_available() else "cpu"
     torch.manual_seed(0)
 
-    results = []
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         vocab_size = save_random_model(Path(folder), arguments.small, device)
         truth, peer = (
@@ -91,11 +90,9 @@ def main() -> None:
             outputs = run_cria(command + flags, prompts, 4 if arguments.small else 16)
             pairs = [errors(truth, peer, *run) for run in zip(prompts, outputs, strict=True)]
             error, peer_error = (torch.cat(side).mean().item() for side in zip(*pairs, strict=True))
-            passed = error <= peer_error
-            results.append(
-                {"path": path, "error": error, "peer_error": peer_error, "passed": passed}
-            )
-    print(json.dumps({"transformers": transformers.__version__, "results": results}))
+            report = {"path": path, "error": error, "peer_error": peer_error}
+            report |= {"passed": error <= peer_error, "transformers": transformers.__version__}
+            print(json.dumps(report), flush=True)
 
 
 if __name__ == "__main__":

@@ -3,14 +3,14 @@
 set -euo pipefail
 build=$1 bundle=$2
 root=$(dirname "$0")/../..
-readonly most_mib=50
+readonly most_mib=40
 
 if [[ ! -f $build/bin/libcria_cuda.so ]]; then
   echo "$build has no CUDA module; the bundle needs a build with nvcc." >&2
   exit 1
 fi
 
-rm -rf "${bundle:?}"/{bin,lib,data,*.py}
+rm -rf "${bundle:?}"/{bin,lib,data,*.py,*.tar.*}
 mkdir -p "$bundle"/{bin,lib,data}
 cp -P "$build"/bin/{cria,cria-bench,cria-engine-tests,cria-fault-tests,cria-kernel-tests,libcria*.so*} "$bundle/bin"
 find "$bundle/bin" -type f -exec strip --strip-unneeded {} +
@@ -23,7 +23,9 @@ find "$bundle/bin" -type f -exec ldd {} + |
   awk '$2 == "=>" && $3 ~ /^\// { print $1, $3 }' | grep -Ev "$from_host" | sort -u |
   while read -r name path; do cp "$path" "$bundle/lib/$name"; done
 
-tar -czf "$bundle/lib.tar.gz" -C "$bundle" --remove-files lib
+# Several programs hold the same engine and kernels. A dictionary that spans them stores those once.
+tar -cf "$bundle/programs.tar.xz" -I 'xz --threads=1 --lzma2=preset=2,dict=128MiB' \
+  -C "$bundle" --sort=name --remove-files bin data lib
 
 mib=$(du -sm "$bundle" | cut -f1)
 if ((mib >= most_mib)); then

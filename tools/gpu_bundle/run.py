@@ -1,63 +1,76 @@
 #!/usr/bin/env python3
 """Checks and times cria on this machine's GPU, and prints a table last.
 
-Each part stops within 8 minutes. Where a command may run for only 10, give one part at a time.
+With no PART, it runs the short form of the first six, the most valuable first, within 9 minutes.
+A part that is named runs in full, within 8 minutes. Results are saved as they come.
 """
 
 import argparse
-import json
 import shutil
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import asdict
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import checks
 import timings
-from part import BUNDLE, Part, Row
+from part import BUNDLE, Part, Row, Size
 
-PARTS: dict[str, Callable[[Part], Iterator[Row]]] = {
+PARTS: dict[str, Callable[[Part], None]] = {
+    "check": checks.check,
+    "parity": checks.parity,
+    "hash": checks.hashes,
+    "headline": timings.headline,
+    "sweep": timings.sweep,
+    "sanitizer": checks.sanitizer,
     "tests": checks.tests,
-    "logits": checks.logits,
     "bench": timings.bench,
     "kernels": timings.kernels,
     "peers": timings.peers,
-    "sweep": timings.sweep,
-    "sanitizer": checks.sanitizer,
 }
+# Seconds from the start by which each part of the default run must end. Time that one does not use
+# goes to the next.
+DEFAULT_RUN = {
+    "check": 75,
+    "parity": 165,
+    "hash": 235,
+    "headline": 385,
+    "sweep": 465,
+    "sanitizer": 530,
+}
+FULL_SECONDS = 460
 
 
-def run_part(name: str, out: Path, quick: bool) -> list[Row]:
-    """Replaces the part's entry in results.json, and keeps those of earlier runs' other parts."""
-    part = Part(name, out, quick)
-    rows = [*PARTS[name](part), *part.failures]
-    file = out / "results.json"
-    results = json.loads(file.read_text()) if file.exists() else {}
-    results[name] = {"rows": [asdict(row) for row in rows], "figures": part.figures}
-    file.write_text(json.dumps(results, indent=1) + "\n")
-    return rows
+def run_part(part: Part) -> list[Row]:
+    try:
+        PARTS[part.name](part)
+    except Exception as error:  # on a rented card, the other parts must still get their turn
+        part.add(part.name, False, repr(error))
+    return part.rows
 
 
 def main() -> int:
+    start = time.monotonic()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; default all")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--out", type=Path, default=BUNDLE / "results", help="for logs and figures")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to try the script itself")
     arguments = parser.parse_args()
     for name in set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {name}; choose from {', '.join(PARTS)}")
     arguments.out.mkdir(parents=True, exist_ok=True)
-    if not (BUNDLE / "lib").exists():
-        shutil.unpack_archive(BUNDLE / "lib.tar.gz", BUNDLE)
+    shutil.unpack_archive(BUNDLE / "programs.tar.xz", BUNDLE)
 
+    size = Size.QUICK if arguments.quick else Size.FULL if arguments.parts else Size.BRIEF
     rows: list[Row] = []
-    for name in arguments.parts or PARTS:
-        rows += run_part(name, arguments.out, arguments.quick)
+    for name in arguments.parts or DEFAULT_RUN:
+        deadline = time.monotonic() + FULL_SECONDS if arguments.parts else start + DEFAULT_RUN[name]
+        rows += run_part(Part(name, arguments.out, size, deadline))
 
-    width = max(len(row.name) for row in rows)
     print()
     for row in rows:
-        print(f"{row.name:{width}}  {'ok  ' if row.passed else 'FAIL'}  {row.detail}")
+        print(f"{'ok  ' if row.passed else 'FAIL'}  {row.name:44}  {row.detail}")
+    print(f"\n{time.monotonic() - start:.0f} s; the figures are in {arguments.out}/results.json")
     return 0 if all(row.passed for row in rows) else 1
 
 

@@ -1,105 +1,118 @@
 """The parts of the GPU bundle that measure speed."""
 
-import re
-from collections.abc import Iterator
-from typing import Any
-
-from part import UNCHAINED, Part, Row, last_line, libraries, program, script
+from part import START_SECONDS, UNCHAINED, Part, Report, Size, results_of
 
 SMALL, LARGE = "llama-3.2-1b", "llama-3.1-8b"
-QUICK = f"--shape={SMALL} --layers=1 --batch=1 --tokens=3 --prompt-tokens=1 --repeats=1"
+QUICK = f"--shape={SMALL} --layers=1 --vocab-size=256 --batch=1 --prompt-tokens=1 --repeats=1"
+# What the speed targets are set on: a shape, a batch and a prompt's length.
+HEADLINES = [(LARGE, 1, 32), (LARGE, 64, 1024), (LARGE, 1, 2048), (SMALL, 1, 32)]
 
 
-def bench_command(flags: str) -> list[str]:
-    return [program("cria-bench"), "--device=cuda", *flags.split()]
+def describe_decoding(result: Report) -> str:
+    greedy = result["greedy"]
+    detail = f"greedy {greedy['tokens_per_second']:.1f} tok/s, nucleus {result['ratio']:.3f} of it"
+    return f"{detail}, first token {greedy['first_token_ms']:.1f} ms"
 
 
-def measure(part: Part, flags: str, settings: dict[str, str] | None = None) -> dict[str, Any]:
-    return part.measure(bench_command(f"--json {flags}"), libraries() | (settings or {}))
+def headline(part: Part) -> None:
+    """Each beside transformers' generate, and then the sampler beside PyTorch's."""
+    for shape, batch, prompt in HEADLINES[:1] if part.quick else HEADLINES:
+        lengths = f"--batch={batch} --prompt-tokens={prompt} --tokens=32"
+        flags, peer_flags = f"--shape={shape} {lengths} --seconds=5", f"{shape} {lengths}"
+        if part.quick:
+            flags, peer_flags = f"{QUICK} --tokens=2", f"tiny {lengths}"
+        name = f"{shape}, batch {batch}, prompts of {prompt}"
+        for ours in results_of(part.bench(flags)):
+            part.add(name, True, describe_decoding(ours))
+            for peer in results_of(part.peer("transformers_peer.py", peer_flags)):
+                ratio = ours["greedy"]["tokens_per_second"] / peer["tokens_per_second"]
+                detail = "greedy {tokens_per_second:.1f} tok/s, first token {first_token_ms:.1f} ms"
+                detail = f"{detail.format(**peer)}; cria decodes {ratio:.2f} times as fast"
+                part.add("  transformers, eager", True, detail)
+    sampler(part, part.peer("torch_peer.py", f"{'tiny' if part.quick else LARGE} --batch 1 64"))
 
 
-def throughput(part: Part, label: str, flags: str, settings: dict[str, str]) -> Iterator[Row]:
-    for result in measure(part, flags, settings)["results"]:
-        speeds = (result[way]["tokens_per_second"] for way in ["greedy", "nucleus"])
-        detail = "greedy {:.1f} tok/s, nucleus {:.1f}".format(*speeds)
-        detail += f", first token {result['greedy']['first_token_ms']:.1f} ms"
-        detail += f", mean batch {result['greedy']['mean_batch']:.1f}"
-        yield Row(f"{label}, batch {result['batch']}", True, detail)
-
-
-def bench(part: Part) -> Iterator[Row]:
-    """Through the whole engine."""
-    if part.quick:
-        yield from throughput(part, SMALL, QUICK, {})
-        return
-    for shape in [SMALL, LARGE]:
-        flags = f"--shape={shape} --repeats=1"
-        yield from throughput(part, shape, f"{flags} --batch=1,4,16,64,256", {})
-        yield from throughput(part, f"{shape}, unchained", f"{flags} --batch=1", UNCHAINED)
-    for prompt in [2048, 8192]:
-        flags = f"--shape={LARGE} --repeats=1 --batch=1 --tokens=64 --prompt-tokens={prompt}"
-        yield from throughput(part, f"{LARGE}, prompt of {prompt}", flags, {})
-    flags = f"--serving --shape={LARGE} --batch=64 --prompt-tokens=512 --repeats=1"
-    for result in measure(part, flags)["results"]:
-        detail = f"{result['output_tokens'] / result['seconds']:.0f} output tok/s"
-        detail += f", {result['roofline_share']:.0%} of the roofline"
-        yield Row(f"{LARGE}, serving", True, detail)
-
-
-def kernel_rows(label: str, load: str, ours: dict[str, Any], peer: dict[str, Any]) -> Iterator[Row]:
-    for result in ours["results"]:
-        if result["load"] != load:
-            continue
-        share = max(result["bandwidth_share"], result["matmul_share"])
-        detail = f"{result['microseconds']:.1f} us, {share:.0%} of the ceiling"
-        if result["operation"] == "step":
-            detail += f", {result['tokens_per_second']:.1f} tok/s"
-        elif load in peer:
-            detail += f"; PyTorch {peer[load][str(result['tokens'])][result['operation']]:.1f} us"
-        yield Row(f"{label}, {load} {result['tokens']}, {result['operation']}", True, detail)
-
-
-def kernels(part: Part) -> Iterator[Row]:
-    """Each operation alone, beside PyTorch's."""
-    peer_flags = "tiny" if part.quick else f"{LARGE} --batch 1 8 16 64 --prompt-tokens 1024"
-    peer = part.measure(
-        [*script("torch_peer.py"), *peer_flags.split(), "--prefill-tokens=2048"], {}
-    )
+def sampler(part: Part, peers: list[Report]) -> None:
     sizes = "--vocab-size=5000 --iterations=1 --batch=1" if part.quick else "--batch=1,64"
-    for result in measure(part, f"--sampler --repeats=1 {sizes}")["results"]:
+    for result in results_of(part.bench(f"--sampler --repeats=1 {sizes}")):
         times = dict(result["microseconds"])
-        if "top_p" in peer:
+        for peer in peers:
             times["PyTorch"] = peer["top_p"][str(result["batch"])]
         detail = ", ".join(f"{method} {time:.1f} us" for method, time in times.items())
-        yield Row(f"sampler, {result['logits']}, batch {result['batch']}", True, detail)
+        part.add(f"sampler, {result['logits']}, batch {result['batch']}", True, detail)
+
+
+def sweep(part: Part) -> None:
+    load = "--prompt-tokens=1024 --repeats=1"
+    runs = {
+        Size.QUICK: [QUICK],
+        Size.BRIEF: [f"--shape={LARGE} {load} --batch=1,16,64"],
+        Size.FULL: [f"--shape={shape} {load} --batch=1,4,8,16,64" for shape in [LARGE, SMALL]],
+    }[part.size]
+    for done, flags in enumerate(runs):
+        share = part.seconds_left() / (len(runs) - done) - START_SECONDS
+        for report in part.bench(f"--sweep {flags} --seconds={1 if part.quick else max(share, 1)}"):
+            detail = "from {default_microseconds:.0f} to {best_microseconds:.0f} us with '{best}'"
+            if report["untried"]:
+                detail += f"; no time for {len(report['untried'])} settings"
+            name = f"sweep, {report['model']}, batch {report['batch']}"
+            part.add(name, True, detail.format(**report))
+
+
+def bench(part: Part) -> None:
+    """More batch sizes and longer prompts than the headline, and a serving load."""
+
+    def decode(label: str, flags: str, settings: dict[str, str] | None = None) -> None:
+        for result in results_of(part.bench(f"{flags} --seconds=20", settings)):
+            part.add(f"{label}, batch {result['batch']}", True, describe_decoding(result))
+
+    if part.quick:
+        decode(SMALL, f"{QUICK} --tokens=2")
+        return
+    for shape in [SMALL, LARGE]:
+        decode(shape, f"--shape={shape} --batch=1,4,16,64,256")
+        decode(f"{shape}, unchained", f"--shape={shape} --batch=1", UNCHAINED)
+    decode(f"{LARGE}, prompt of 8192", f"--shape={LARGE} --batch=1 --prompt-tokens=8192")
+    flags = f"--serving --shape={LARGE} --batch=64 --prompt-tokens=512 --repeats=1"
+    for result in results_of(part.bench(flags)):
+        detail = f"{result['output_tokens'] / result['seconds']:.0f} output tok/s"
+        part.add(f"{LARGE}, serving", True, f"{detail}, {result['roofline_share']:.0%} of roofline")
+
+
+def add_kernels(part: Part, label: str, load: str, flags: str, peers: list[Report]) -> None:
+    for result in results_of(part.bench(f"--kernels --repeats=3 {flags}")):
+        if result["load"] != load:
+            continue
+        tokens, operation = result["tokens"], result["operation"]
+        share = max(result["bandwidth_share"], result["matmul_share"])
+        detail = f"{result['microseconds']:.1f} us, {share:.0%} of the ceiling"
+        if operation == "step":
+            detail += f", {result['tokens_per_second']:.1f} tok/s"
+        elif peers:
+            detail += f"; PyTorch {peers[0][load][str(tokens)][operation]:.1f} us"
+        part.add(f"{label}, {load} {tokens}, {operation}", True, detail)
+
+
+def kernels(part: Part) -> None:
+    """Each operation alone, beside PyTorch's."""
+    peer_flags = "tiny" if part.quick else f"{LARGE} --batch 1 8 16 64 --prompt-tokens 1024"
+    beside = part.peer("torch_peer.py", f"{peer_flags} --prefill-tokens=2048")
+    sampler(part, beside)
     if part.quick:
         return
-    decode = "--kernels --repeats=3 --batch=1,8,16,64 --prompt-tokens=1024"
-    prefill = "--kernels --repeats=3 --batch=1 --prompt-tokens=2048"
-    for label, flags, beside in [
-        (LARGE, f"--shape={LARGE}", peer),
-        (f"{LARGE}, reproducible", f"--shape={LARGE} --reproducible", {}),
-        (SMALL, f"--shape={SMALL}", {}),
+    for label, flags, peers in [
+        (LARGE, f"--shape={LARGE}", beside),
+        (f"{LARGE}, reproducible", f"--shape={LARGE} --reproducible", []),
+        (SMALL, f"--shape={SMALL}", []),
     ]:
-        yield from kernel_rows(label, "decode", measure(part, f"{decode} {flags}"), beside)
-        yield from kernel_rows(label, "prefill", measure(part, f"{prefill} {flags}"), beside)
+        add_kernels(part, label, "decode", f"{flags} --batch=1,8,16,64 --prompt-tokens=1024", peers)
+        add_kernels(part, label, "prefill", f"{flags} --batch=1 --prompt-tokens=2048", peers)
 
 
-def peers(part: Part) -> Iterator[Row]:
+def peers(part: Part) -> None:
     """transformers' generate, on the shapes and lengths of the first rows of `bench`."""
     for way, flags in [("eager", "--batch 1 64"), ("compiled", "--compiled")]:
         for shape in ["tiny"] if part.quick else [SMALL, LARGE]:
-            command = [*script("transformers_peer.py"), shape, *flags.split()]
-            for result in part.measure(command, {})["results"]:
+            for result in results_of(part.peer("transformers_peer.py", f"{shape} {flags}")):
                 name = f"{shape}, transformers {way}, batch {result['batch']}"
-                yield Row(name, True, f"greedy {result['tokens_per_second']:.1f} tok/s")
-
-
-def sweep(part: Part) -> Iterator[Row]:
-    for shape in [] if part.quick else [SMALL, LARGE]:
-        flags = f"--sweep --shape={shape} --batch=1,8,64 --prompt-tokens=1024 --repeats=1"
-        passed, output = part.run(bench_command(flags), libraries())
-        if not passed:
-            yield Row(f"sweep, {shape}", False, last_line(output))
-        for batch, best in re.findall(r"^batch (\d+).*?^  (from [^\n]*)", output, re.M | re.S):
-            yield Row(f"sweep, {shape}, batch {batch}", True, best)
+                part.add(name, True, f"greedy {result['tokens_per_second']:.1f} tok/s")

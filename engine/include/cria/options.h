@@ -9,7 +9,8 @@
 namespace cria {
 
 struct EngineOptions {
-  /// "auto" (the first GPU if there is one, else the CPU), "cpu", "cuda" or "cuda:N".
+  /// "cpu", "cuda", "cuda:N" or "auto": the first GPU, unless there is none, it is busy or it
+  /// cannot run this build.
   std::string device = "auto";
   /// The weights' type: "bf16", "f16" or "auto", which keeps a 16-bit file as it is and turns f32
   /// into f16 if every weight fits, else into bf16.
@@ -27,11 +28,12 @@ struct EngineOptions {
   std::uint64_t memory_budget = 0;
   /// Keeps what requests have computed, for later ones that start with the same tokens.
   bool prefix_cache = true;
-  /// The most tokens in one forward pass; longer prompts take several. 0 suits the device.
+  /// The most tokens in one forward pass; longer prompts take several. 0 suits the device and
+  /// its free memory.
   int max_step_tokens = 0;
   /// The most unfinished requests.
   int max_queue = 16384;
-  /// Threads of the CPU back end. 0 is one for each core that the process may use.
+  /// Threads of the CPU back end, or those that read the weights for a GPU. 0 is one a core.
   int threads = 0;
   /// Makes a request's tokens and logprobs bit-identical on one device whatever else is running.
   /// Slows long prompts on a GPU.
