@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(cria VERSION 0.1.0 LANGUAGES CXX
+project(cria VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "An embeddable generation engine for LLaMA-style models")
 
 set(CRIA_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO (if there is a compiler), ON or OFF")

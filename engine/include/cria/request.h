@@ -38,6 +38,9 @@ struct SamplingOptions {
 
   /// Makes the draws repeatable. Unset, a fresh seed is chosen and reported in the result.
   std::optional<std::uint64_t> seed;
+
+  /// The three penalties count only this many of the latest tokens. 0, the default, counts all.
+  int penalty_window = 0;
 };
 
 /// One turn of a chat. Its text stays text: nothing in it is read as a special token.
@@ -90,6 +93,10 @@ struct Request {
   std::optional<std::string> json_schema;  ///< As JSON text.
   std::optional<std::string> regex;        ///< Matches the whole output.
   std::optional<std::string> grammar;      ///< GBNF, starting at the rule `root`.
+
+  /// Requests share cached prefixes only if their salts are equal. Give each user their own, so
+  /// that neither `cached_tokens` nor timing tells one what another has sent.
+  std::string cache_salt;
 };
 
 }  // namespace cria

@@ -36,6 +36,10 @@ class CRIA_API Tokenizer {
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text,
                                             bool add_special_tokens = true) const;
 
+  /// Encodes a document from elsewhere as plain text: no added token comes from it, whatever it
+  /// spells, and none such as BOS is put around it.
+  [[nodiscard]] std::vector<Token> tokenize_plain(std::string_view text) const;
+
   /// The prompt of a `Request` with these fields. Throws if the checkpoint has no chat template,
   /// or one that is damaged or refuses these messages.
   [[nodiscard]] RenderedChat render_chat(std::span<const Message> messages,
