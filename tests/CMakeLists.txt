@@ -23,6 +23,9 @@ add_subdirectory(hub)
 add_library(cria_test_support STATIC
   support/reference_model.cpp support/reference_sampler.cpp support/tiny_model.cpp)
 target_link_libraries(cria_test_support PUBLIC cria_core cria_rigs)
+if(CRIA_HAS_CUDA)
+  add_dependencies(cria_test_support cria_cuda_rigs)
+endif()
 target_compile_options(cria_test_support PRIVATE -O1)
 cria_compile_together(cria_test_support)
 

@@ -17,7 +17,8 @@ add_executable(cria-cli cli/arguments.cpp cli/batch.cpp cli/batch_monitor.cpp
   cli/chat.cpp cli/explain.cpp cli/generate.cpp cli/line_reader.cpp cli/main.cpp
   cli/prompt_file.cpp cli/serve.cpp)
 target_link_libraries(cria-cli PRIVATE
-  cria::cria cria_chat cria_console cria_server nlohmann_json::nlohmann_json PkgConfig::Editline)
+  cria::cria cria_chat cria_console cria_server nlohmann_json::nlohmann_json
+  PkgConfig::Editline)
 target_compile_definitions(cria-cli PRIVATE CRIA_VERSION="${PROJECT_VERSION}")
 set_target_properties(cria-cli PROPERTIES OUTPUT_NAME cria)
 
@@ -28,28 +29,40 @@ endforeach()
 
 add_subdirectory(tokenizers)
 
-# The benchmark reaches below the public API, for random weights and for the sampler alone.
-add_library(cria_rigs STATIC bench/cpu_sampler_rig.cpp)
-target_link_libraries(cria_rigs PUBLIC cria_cpu_kernels cria_headers PRIVATE fmt::fmt)
-if(CRIA_HAS_CUDA)
-  target_sources(cria_rigs PRIVATE bench/cuda_packing.cpp bench/cuda_sampler_rig.cpp)
-  target_link_libraries(cria_rigs PRIVATE cria_cuda_resources cria_full_sort)
-else()
-  target_sources(cria_rigs PRIVATE bench/no_cuda.cpp)
-endif()
+# The check and the benchmark reach below the public API, for random weights and for steps made by
+# hand. This is what they share with each other and with the tests.
+add_library(cria_rigs STATIC
+  bench/ceilings.cpp bench/costs.cpp bench/cpu_ceilings.cpp bench/cpu_sampler_rig.cpp
+  bench/cuda_rigs.cpp bench/estimates.cpp bench/pairing.cpp bench/random_model.cpp
+  bench/step_hashes.cpp bench/step_rig.cpp)
+target_link_libraries(cria_rigs PUBLIC cria_core)
 
 add_executable(cria-bench
-  bench/chosen_model.cpp bench/costs.cpp bench/cpu_ceilings.cpp bench/engine_load.cpp
-  bench/kernel_timing.cpp bench/main.cpp bench/random_model.cpp bench/sampler_timing.cpp
-  bench/scheduler_timing.cpp bench/serving.cpp bench/step_rig.cpp bench/sweep.cpp
-  bench/strategies.cpp bench/throughput.cpp)
-target_link_libraries(cria-bench PRIVATE cria_core cria_console cria_cuda_tuning cria_rigs)
-if(CRIA_HAS_CUDA)
-  target_sources(cria-bench PRIVATE bench/cuda_ceilings.cpp)
-  target_link_libraries(cria-bench PRIVATE cria_cuda_blas)
-endif()
+  bench/chosen_model.cpp bench/engine_load.cpp bench/hash.cpp bench/kernel_timing.cpp
+  bench/main.cpp bench/sampler_timing.cpp bench/scheduler_timing.cpp bench/serving.cpp
+  bench/sweep.cpp bench/strategies.cpp bench/throughput.cpp)
+target_link_libraries(cria-bench PRIVATE cria_console cria_cuda_tuning cria_rigs)
 
-cria_compile_together(cria_server cria-cli cria-bench)
+# What links CUDA is in modules, so that both programs start without it.
+set(shared_tools)
+if(CRIA_HAS_CUDA)
+  add_library(cria_cuda_ceilings MODULE bench/cuda_ceilings_module.cpp)
+  target_link_libraries(cria_cuda_ceilings PRIVATE cria_common cria_cuda_blas)
+  add_dependencies(cria_rigs cria_cuda_ceilings)
+
+  add_library(cria_cuda_rigs MODULE bench/cuda_rigs_module.cpp bench/cuda_sampler_rig.cpp)
+  target_link_libraries(cria_cuda_rigs PRIVATE cria_cuda_resources cria_full_sort cria_rigs)
+  add_dependencies(cria-bench cria_cuda_rigs)
+  cria_compile_together(cria_cuda_rigs)
+  list(APPEND shared_tools cria_cuda_ceilings cria_cuda_rigs)
+endif()
+set(exports ${PROJECT_BINARY_DIR}/engine/exports.map)
+foreach(target IN LISTS shared_tools)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports},--no-undefined)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
+endforeach()
+
+cria_compile_together(cria_server cria-cli cria_rigs cria-bench)
 # Highway includes this file again for each instruction set.
 set_source_files_properties(bench/cpu_ceilings.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Parsing flags is never slow, but optimising CLI11 is.

@@ -263,8 +263,29 @@ class Bench(unittest.TestCase):
         rows = self.report("-m", MODEL, "--tokens", 8)
         self.assertEqual([row["batch"] for row in rows], [1, 3])
         for row in rows:
-            self.assertTrue(0 < row["ratio_min"] <= row["ratio"] <= row["ratio_max"])
-            self.assertEqual(row["nucleus"]["bytes_to_host_per_token"], 0)
+            greedy, nucleus = (row[way]["tokens_per_second"] for way in ["greedy", "nucleus"])
+            self.assertEqual((row["ratio"], row["pairs"]), (nucleus / greedy, 2 * 8))
+            self.assertTrue(0 < row["ratio_low"] < row["ratio"] < row["ratio_high"])
+            self.assertGreater(row["greedy"]["first_token_ms"], 0)
+
+    def test_the_printed_figures_agree_and_end_on_a_verdict(self):
+        done = run("cria-bench", "--device=cpu", "-m", MODEL, "--batch=2", "--seconds=0")
+        _, greedy, nucleus, ratio, low, _, high, pairs = done.stdout.splitlines()[-3].split()
+        self.assertEqual((f"{float(nucleus) / float(greedy):.3f}", pairs), (ratio, "2"))
+        verdict = done.stdout.splitlines()[-1]
+        self.assertRegex(verdict, r"^At batch 2, nucleus .*%.*\.$")
+        if "1.000" not in (low, high):
+            self.assertEqual("noise" in verdict, float(low) < 1 < float(high))
+        self.assertIn("batch 2: timing", done.stderr)
+
+    def test_a_hash_is_the_same_on_any_number_of_threads(self):
+        def hashed(threads):
+            flags = ["--hash", "--json", "--batch=3", "--tokens=40", "--threads", threads]
+            line = json.loads(run("cria-bench", "--device=cpu", "-m", MODEL, *flags).stdout)
+            self.assertEqual((line["ok"], line["steps"]), (True, 40))
+            return line["hash"]
+
+        self.assertEqual(hashed(1), hashed(3))
 
     def test_compares_drafts_and_constraints_with_plain_decoding(self):
         flags = ["-m", MODEL, "--tokens", 8]
@@ -305,6 +326,7 @@ class Bench(unittest.TestCase):
             (["--sampler", "--top-p", "nan"], "--top-p"),
             (["--sampler", "--methods", "on_host"], "needs a GPU"),
             (["-m", MODEL, "--batch", 8, "--max-batch", 1], "needs --max-batch 8"),
+            (["-m", MODEL, "--kernels", "--seconds", 1], "excludes"),
             (["-m", MODEL, "--sweep"], "needs a GPU"),
             (["-m", MODEL, "--once", "norm"], "--once takes"),
         ]:

@@ -18,4 +18,10 @@ ChosenModel open_model(const Settings& settings) {
           placeholder_tokenizer(config.vocab_size)};
 }
 
+StepRig open_step_rig(const Settings& settings, int context) {
+  const ChosenModel model = open_model(settings);
+  return {model.checkpoint, *model.tokenizer, settings.engine, std::ranges::max(settings.batches),
+          context};
+}
+
 }  // namespace cria::bench

@@ -6,6 +6,7 @@
 #include "engine/checkpoint/checkpoint.h"
 #include "tokenizer/tokenizer.h"
 #include "tools/bench/settings.h"
+#include "tools/bench/step_rig.h"
 
 namespace cria::bench {
 
@@ -16,6 +17,9 @@ struct ChosenModel {
 
 /// The checkpoint of --model, or random weights of --shape.
 ChosenModel open_model(const Settings& settings);
+
+/// That model, for the largest batch with `context` tokens each.
+StepRig open_step_rig(const Settings& settings, int context);
 
 inline const std::string& model_name(const Settings& settings) {
   return settings.shape.empty() ? settings.model : settings.shape;

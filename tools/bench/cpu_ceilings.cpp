@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <chrono>
+#include <cmath>
 #include <vector>
 
 #include "kernels/cpu/thread_pool.h"
@@ -55,31 +55,40 @@ namespace cria::bench {
 HWY_EXPORT(sum_all);
 HWY_EXPORT(multiply_add);
 
-Ceilings measure_cpu_ceilings(int threads) {
-  constexpr int kTasks = 256;
-  constexpr size_t kTaskFloats = size_t{1} << 20;
-  constexpr size_t kTaskMultiplyAdds = size_t{1} << 22;
-  cpu::ThreadPool pool(threads);
-  std::vector<float> results(kTasks);
-  const auto least_seconds = [&](const auto& task) {
-    std::chrono::duration<double> least = std::chrono::hours(1);
-    // Enough repeats for the system to have spread the threads over its cores.
-    for (int repeat = 0; repeat < 20; ++repeat) {
-      const Clock::time_point start = Clock::now();
-      pool.run(kTasks, [&](int index) { results[index] = task(index); });
-      least = std::min<decltype(least)>(least, Clock::now() - start);
-    }
-    return least.count();
-  };
+namespace {
 
-  const std::vector<float> values(kTasks * kTaskFloats, 1);
-  const double reading = least_seconds([&](int index) {
-    return HWY_DYNAMIC_DISPATCH(sum_all)(&values[index * kTaskFloats], kTaskFloats);
-  });
-  const double computing = least_seconds(
-      [](int) { return HWY_DYNAMIC_DISPATCH(multiply_add)(0.5F, kTaskMultiplyAdds); });
-  return {sizeof(float) * kTasks * kTaskFloats / reading,
-          2.0 * kTasks * kTaskMultiplyAdds / computing};
+/// The least time for this many calls of `task`, shared among the threads.
+double least_seconds(int threads, int tasks, const auto& task) {
+  cpu::ThreadPool pool(threads);
+  std::vector<float> results(tasks);
+  const Budget time(2);
+  double least = INFINITY;
+  // Enough repeats for the system to have spread the threads over its cores.
+  for (int repeat = 0; repeat < 20 && !time.spent(); ++repeat) {
+    const Clock::time_point start = Clock::now();
+    pool.run(tasks, [&](int index) { results[index] = task(index); });
+    least = std::min(least, seconds_since(start));
+  }
+  return least;
+}
+
+}  // namespace
+
+double cpu_bytes_per_second(int threads, size_t bytes) {
+  constexpr size_t kTaskFloats = size_t{1} << 20;
+  const int tasks = std::max(1, static_cast<int>(bytes / sizeof(float) / kTaskFloats));
+  const std::vector<float> values(tasks * kTaskFloats, 1);
+  return sizeof(float) * values.size() / least_seconds(threads, tasks, [&](int index) {
+           return HWY_DYNAMIC_DISPATCH(sum_all)(&values[index * kTaskFloats], kTaskFloats);
+         });
+}
+
+double cpu_flops_per_second(int threads) {
+  constexpr int kTasks = 256;
+  constexpr size_t kTaskMultiplyAdds = size_t{1} << 22;
+  return 2.0 * kTasks * kTaskMultiplyAdds / least_seconds(threads, kTasks, [](int) {
+           return HWY_DYNAMIC_DISPATCH(multiply_add)(0.5F, kTaskMultiplyAdds);
+         });
 }
 
 }  // namespace cria::bench

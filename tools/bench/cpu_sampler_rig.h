@@ -17,6 +17,8 @@ class CpuSamplerRig final : public SamplerRig {
 
   /// [rows][vocab_size]
   [[nodiscard]] std::vector<float>& logits() { return input_.logits; }
+  /// [rows][vocab_size], after a run; only for the rows that are adjusted.
+  [[nodiscard]] const std::vector<float>& adjusted() const { return adjusted_; }
 
  private:
   void sample(SamplerMethod method);

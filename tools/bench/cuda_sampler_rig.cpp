@@ -1,3 +1,5 @@
+#include "tools/bench/cuda_sampler_rig.h"
+
 #include <optional>
 
 #include "engine/backend/cuda/sampler_buffers.h"
@@ -114,12 +116,7 @@ class CudaSamplerRig final : public SamplerRig {
 
 }  // namespace
 
-bool has_cuda_device(int ordinal) {
-  int count = 0;
-  return cudaGetDeviceCount(&count) == cudaSuccess && ordinal < count;
-}
-
-std::unique_ptr<SamplerRig> make_cuda_sampler_rig(const SamplerInput& input, int ordinal) {
+std::unique_ptr<SamplerRig> open_cuda_sampler_rig(const SamplerInput& input, int ordinal) {
   check(cudaSetDevice(ordinal), "select the device");
   return std::make_unique<CudaSamplerRig>(input);
 }

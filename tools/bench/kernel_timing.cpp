@@ -28,8 +28,8 @@ std::string kernel_row(const Json& result) {
 }  // namespace
 
 void measure_kernels(const Settings& settings) {
-  StepRig rig(settings);
-  rig.fill_cache();
+  StepRig rig = open_step_rig(settings, settings.prompt_tokens);
+  rig.fill_cache(settings.prompt_tokens);
   const BackendInfo& info = rig.info();
   const Ceilings ceilings = measure_ceilings(info.device, settings.engine.threads);
   Json report = {{"model", model_name(settings)},
@@ -48,7 +48,7 @@ void measure_kernels(const Settings& settings) {
   }
   const auto measure = [&](const char* load, const Step& step) {
     for (const Cost& cost : costs_of(rig.checkpoint(), step.sequences)) {
-      const double seconds = rig.seconds(step, {.only = cost.operation});
+      const double seconds = rig.seconds(step, {.only = cost.operation}, settings.repeats);
       report["results"].push_back(
           {{"load", load},
            {"tokens", step.tokens.size()},
@@ -69,7 +69,7 @@ void measure_kernels(const Settings& settings) {
 }
 
 void run_once(const Settings& settings) {
-  StepRig rig(settings);
+  StepRig rig = open_step_rig(settings, settings.prompt_tokens);
   const Step step = rig.decode_step(std::ranges::max(settings.batches));
   for (const Cost& cost : costs_of(rig.checkpoint(), step.sequences)) {
     if (cost.name != settings.once) continue;

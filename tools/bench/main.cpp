@@ -8,6 +8,9 @@
 namespace cria::bench {
 namespace {
 
+// A GPU takes keys in chunks of 128, and merges them. This starts a page, 16 steps before that.
+constexpr int kPromptTokensBeforeSecondChunk = 113;
+
 void add_flags(CLI::App& app, Settings& settings) {
   cli::add_model_flags(app, settings.model, settings.engine);
   const auto add_count = [&](const char* name, auto& value, const char* help, int least, int most) {
@@ -25,13 +28,21 @@ void add_flags(CLI::App& app, Settings& settings) {
   add_count("--tokens", settings.tokens, "Tokens that each sequence generates", 2, 1 << 20);
   add_count("--prompt-tokens", settings.prompt_tokens, "Tokens in each prompt", 1, 1 << 20);
   add_count("--repeats", settings.repeats, "Interleaved repeats of each measurement", 1, 1000);
+  CLI::Option* seconds =
+      app.add_option("--seconds", settings.seconds,
+                     "The most time for the default run, --sweep or --hash, after loading")
+          ->capture_default_str()
+          ->check(CLI::Range(0.0, 1e6));
+  CLI::Option* control =
+      app.add_flag("--control", settings.control, "Compare greedy with itself, to see the noise");
   app.add_option("--temperature", settings.temperature, "Of nucleus sampling")
       ->capture_default_str()
       ->check(CLI::Range(1e-6, 1e6));
   app.add_option("--top-p", settings.top_p, "Of nucleus sampling")
       ->capture_default_str()
       ->check(CLI::Range(1e-6, 1.0));
-  app.add_flag("--json", settings.json, "Print one JSON object");
+  app.add_flag("--json", settings.json,
+               "Print one JSON object; one a batch for --sweep and --hash");
   settings.engine.max_batch = 0;  // as the run needs
   cli::add_engine_flags(app, settings.engine);
 
@@ -42,8 +53,10 @@ void add_flags(CLI::App& app, Settings& settings) {
   modes->add_flag("--kernels", settings.kernels, "Steps, and each of their operations alone");
   modes->add_option("--once", settings.once,
                     "Only run this operation of --kernels, for a profiler");
-  modes->add_flag("--sweep", settings.sweep, "Find the best CRIA_CUDA_TUNING for this GPU")
-      ->excludes(app.get_option("--json"));
+  const CLI::Option* sweep =
+      modes->add_flag("--sweep", settings.sweep, "Find the best CRIA_CUDA_TUNING for this GPU");
+  const CLI::Option* hash =
+      modes->add_flag("--hash", settings.hash, "Check that no launch setting changes a bit");
   modes->add_flag("--scheduler", settings.scheduler, "The host's share of a decode step")
       ->excludes(app.get_option("--model"))
       ->excludes(shape);
@@ -51,6 +64,12 @@ void add_flags(CLI::App& app, Settings& settings) {
                              ->excludes(app.get_option("--model"))
                              ->excludes(shape)
                              ->excludes(app.get_option("--dtype"));
+  for (CLI::Option* mode : modes->get_options()) {
+    if (mode == modes->get_help_ptr()) continue;
+    control->excludes(mode);
+    if (mode != sweep && mode != hash) seconds->excludes(mode);
+  }
+  app.get_option("--draft")->excludes(control)->excludes(seconds);
   const auto add_subset = [&](const char* name, std::vector<std::string>& values,
                               const char* help) {
     return app.add_option(name, values, help)->delimiter(',')->check(CLI::IsMember(values));
@@ -77,12 +96,16 @@ void run(int argc, const char* const* argv) {
     app.exit(asked);
     return;
   }
+  if (settings.hash && app.count("--prompt-tokens") == 0) {
+    settings.prompt_tokens = kPromptTokensBeforeSecondChunk;
+  }
   cli::fetch_draft(settings.engine);
   if (settings.constraints) return measure_constraints(settings);
   if (settings.serving) return measure_serving(settings);
   if (!settings.once.empty()) return run_once(settings);
   if (settings.kernels) return measure_kernels(settings);
   if (settings.sweep) return sweep_tuning(settings);
+  if (settings.hash) return compare_hashes(settings);
   if (settings.sampler) return measure_sampler(settings);
   if (settings.scheduler) return measure_scheduler(settings);
   if (!settings.engine.draft.empty()) return measure_drafts(settings);

@@ -24,9 +24,9 @@ def main() -> None:
     speed.legend()
 
     ratio.axhline(1, color="lightgrey")
-    ratio.vlines(batches, *([one[end] for one in results] for end in ["ratio_min", "ratio_max"]))
+    ratio.vlines(batches, *([one[end] for one in results] for end in ["ratio_low", "ratio_high"]))
     ratio.plot(batches, [one["ratio"] for one in results], "o")
-    ratio.set(xlabel="batch", ylabel="nucleus / greedy")
+    ratio.set(xlabel="batch", ylabel="nucleus / greedy, 95% interval")
     figure.savefig(picture)
 
 

@@ -1,6 +1,7 @@
 #include "tools/bench/random_model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 #include <stdexcept>
 
@@ -34,7 +35,14 @@ class PlaceholderTokenizer final : public tokenizer::Tokenizer {
 ModelConfig named_shape(std::string_view name) {
   ModelConfig config{
       .vocab_size = 128256, .max_context = 131072, .norm_epsilon = 1e-5F, .rope = {.theta = 5e5}};
-  if (name == "llama-3.2-1b") {
+  if (name == "smollm2-135m") {
+    config.vocab_size = 49152;
+    config.hidden_size = 576;
+    config.intermediate_size = 1536;
+    config.layers = 30;
+    config.attention = {9, 3, 64};
+    config.tied_embeddings = true;
+  } else if (name == "llama-3.2-1b") {
     config.hidden_size = 2048;
     config.intermediate_size = 8192;
     config.layers = 16;
@@ -46,7 +54,7 @@ ModelConfig named_shape(std::string_view name) {
     config.layers = 32;
     config.attention = {32, 8, 128};
   } else {
-    throw std::invalid_argument("--shape must be llama-3.2-1b or llama-3.1-8b");
+    throw std::invalid_argument("no shape has the name " + std::string(name));
   }
   return config;
 }
@@ -77,6 +85,20 @@ Checkpoint random_checkpoint(const ModelConfig& config, bool overlapping) {
     }
     const size_t start = random() % run.size() / 64 * 64;
     tensor.data = {buffer, reinterpret_cast<const std::byte*>(buffer->data() + start)};
+    return tensor;
+  });
+}
+
+Checkpoint lively_checkpoint(const ModelConfig& config) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs should be comparable
+  return assemble_checkpoint(config, [&](const std::string& name, int rows, int columns) {
+    const bool is_gain = rows == 0 && !name.ends_with("bias");
+    const float reach = rows == 0 ? 0.35F : 2.6F / std::sqrt(static_cast<float>(columns));
+    std::uniform_real_distribution<float> spread(-reach, reach);
+    Tensor tensor{nullptr, Dtype::bf16, std::max(rows, 1), columns};
+    const auto values = std::make_shared<std::vector<Bits16>>(tensor.size());
+    for (Bits16& value : *values) value = narrow_bf16((is_gain ? 1.0F : 0.0F) + spread(random));
+    tensor.data = {values, reinterpret_cast<const std::byte*>(values->data())};
     return tensor;
   });
 }

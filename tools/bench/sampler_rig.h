@@ -55,7 +55,7 @@ class SamplerRig {
 
 std::unique_ptr<SamplerRig> make_cpu_sampler_rig(const SamplerInput& input, int threads = 0);
 
-/// False in a build without CUDA.
+/// False in a build, or on a machine, without CUDA.
 bool has_cuda_device(int ordinal);
 
 /// The device must exist.

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "engine/backend/backend.h"
+#include "tools/bench/estimates.h"
 #include "tools/bench/sampler_rig.h"
 #include "tools/bench/settings.h"
 #include "tools/cli/console.h"

@@ -5,7 +5,8 @@
 
 #include "engine/scheduler/scheduler.h"
 #include "tools/bench/clock.h"
-#include "tools/bench/cuda_packing.h"
+#include "tools/bench/cuda_rigs.h"
+#include "tools/bench/estimates.h"
 #include "tools/bench/random_model.h"
 #include "tools/bench/settings.h"
 #include "tools/cli/console.h"

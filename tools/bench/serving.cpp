@@ -8,6 +8,7 @@
 #include "tools/bench/clock.h"
 #include "tools/bench/costs.h"
 #include "tools/bench/engine_load.h"
+#include "tools/bench/estimates.h"
 #include "tools/cli/console.h"
 
 namespace cria::bench {

@@ -19,6 +19,8 @@ struct Settings {
   int tokens = 128;
   int prompt_tokens = 32;
   int repeats = 5;
+  double seconds = 100;  ///< For all batch sizes together, after loading.
+  bool control = false;  ///< Greedy takes the place of nucleus sampling.
   double temperature = 0.6;
   double top_p = 0.9;
   bool json = false;
@@ -26,6 +28,7 @@ struct Settings {
   bool scheduler = false;
   bool kernels = false;
   bool sweep = false;
+  bool hash = false;
   bool serving = false;
   bool constraints = false;
   std::string once;  ///< An operation's name.
@@ -36,12 +39,7 @@ struct Settings {
   std::vector<std::string> methods = {"greedy", "select", "full_sort", "on_host"};
 };
 
-inline double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[values.size() / 2] + values[(values.size() - 1) / 2]) / 2;
-}
-
-/// Greedy against nucleus decoding, through the whole engine.
+/// Greedy against nucleus decoding.
 void measure_throughput(const Settings& settings);
 
 /// Speculative against plain decoding, on loads from easy to guess to hopeless.
@@ -61,6 +59,9 @@ void run_once(const Settings& settings);
 
 /// Finds the fastest launch settings of the CUDA kernels for each batch size.
 void sweep_tuning(const Settings& settings);
+
+/// Throws if any launch setting, or a mere repeat, changes a bit of a seeded run.
+void compare_hashes(const Settings& settings);
 
 /// The sampler alone, beside the other ways to do its work.
 void measure_sampler(const Settings& settings);

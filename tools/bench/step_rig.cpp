@@ -1,91 +1,189 @@
 #include "tools/bench/step_rig.h"
 
-#include <stdexcept>
+#include <fmt/format.h>
 
-#include "tools/bench/chosen_model.h"
+#include <algorithm>
+#include <numeric>
+#include <stdexcept>
+#include <utility>
+
+#include "engine/backend/capacity.h"
 #include "tools/bench/clock.h"
+#include "tools/bench/estimates.h"
+#include "tools/bench/prose.h"
 
 namespace cria::bench {
+namespace {
 
-StepRig::StepRig(const Settings& settings)
-    : batch_(std::ranges::max(settings.batches)),
-      context_(settings.prompt_tokens),
-      repeats_(settings.repeats),
-      checkpoint_(open_model(settings).checkpoint) {
-  const EngineOptions& engine = settings.engine;
+/// Sets an unset option to what the run needs.
+void require_room(const char* flag, int& option, int64_t needed) {
+  if (option == 0) option = static_cast<int>(std::min<int64_t>(needed, kMaxKvTokens));
+  if (option < needed)
+    throw std::invalid_argument(fmt::format("this run needs {} {}", flag, needed));
+}
 
-  const int64_t kv_tokens = int64_t{batch_} * round_up(context_, kPageTokens);
-  if (kv_tokens > INT32_MAX / 2 || context_ > checkpoint_.config.max_context) {
-    throw std::invalid_argument("--prompt-tokens is more than the model or its cache can hold");
+}  // namespace
+
+EngineOptions with_room(EngineOptions options, int batch, int context) {
+  require_room("--max-batch", options.max_batch, batch);
+  require_room("--max-context", options.max_context, context);
+  require_room("--kv-tokens", options.kv_tokens, int64_t{batch} * round_up(context, kPageTokens));
+  return options;
+}
+
+void require_tokens(const StepResult& result) {
+  if (std::ranges::any_of(result.sampled, [](const Sampled& one) { return one.token < 0; })) {
+    throw std::runtime_error("the logits held NaN");
   }
-  std::string why_not_cuda;
+}
+
+StepRig::StepRig(Checkpoint checkpoint, const tokenizer::Tokenizer& tokenizer,
+                 const EngineOptions& options, int batch, int context)
+    : checkpoint_(std::move(checkpoint)),
+      dtype_(choose_dtype(checkpoint_, options.dtype)),
+      context_(context),
+      text_(tokenizer.encode(kPromptText, false)) {
+  const ModelConfig& config = checkpoint_.config;
+  const EngineOptions engine = with_room(options, batch, context);
+  if (engine.max_context > config.max_context) {
+    throw std::invalid_argument(fmt::format("the model takes {} tokens in a sequence, not {}",
+                                            config.max_context, engine.max_context));
+  }
+  if (engine.max_batch > 4096 || engine.kv_tokens > kMaxKvTokens) {
+    throw std::invalid_argument("--max-batch or --kv-tokens is more than an engine takes");
+  }
+  for (int32_t& token : text_) token %= config.vocab_size;
+  const int pages = ceil_div(context, kPageTokens);
+  for (int sequence = 0; sequence < batch; ++sequence) {
+    std::vector<int32_t>& table = page_tables_.emplace_back(pages);
+    std::iota(table.begin(), table.end(), sequence * pages);
+  }
   backend_ = open_backend(engine.device, checkpoint_,
-                          {.dtype = choose_dtype(checkpoint_, engine.dtype),
-                           .max_batch = batch_,
-                           .max_context = context_,
-                           .kv_tokens = static_cast<int>(kv_tokens),
+                          {.dtype = dtype_,
+                           .max_batch = engine.max_batch,
+                           .max_context = engine.max_context,
+                           .kv_tokens = engine.kv_tokens,
+                           .memory_budget = engine.memory_budget,
                            .max_step_tokens = engine.max_step_tokens,
                            .threads = engine.threads,
                            .reproducible = engine.reproducible,
-                           .token_limit = checkpoint_.config.vocab_size},
-                          why_not_cuda);
+                           .token_limit = config.vocab_size},
+                          why_not_cuda_);
 }
 
-void StepRig::fill_cache() {
-  backend_->set_trial({.only = Operation::qkv});
-  const int most = info().capacity.step_tokens;
-  for (int sequence = 0; sequence < batch_; ++sequence) {
-    for (int position = 0; position < context_; position += most) {
-      Step step;
-      add_span(step, sequence, position, std::min(most, context_ - position));
-      run(step, 1);
-    }
+void StepRig::read_prompts(int length) {
+  for (int sequence = 0; sequence < std::ssize(page_tables_); ++sequence) {
+    read_prompt(sequence, length, {.mode = SampleMode::greedy});
   }
+}
+
+void StepRig::fill_cache(int length) {
+  set_trial({.only = Operation::qkv});
+  read_prompts(length);
+  set_trial({});
+}
+
+void StepRig::decode(const Decoding& decoding, const RowSource& row_for,
+                     const StepListener& on_step) {
+  // The pages after the prompt change places. Otherwise a kernel that read a key too early would
+  // find the right one, left there by the last run.
+  const int prompt_pages = ceil_div(decoding.prompt_tokens - 1, kPageTokens);
+  for (std::vector<int32_t>& table : page_tables_) {
+    if (prompt_pages == std::ssize(table)) break;
+    std::rotate(table.begin() + prompt_pages, table.end() - 1, table.end());
+  }
+
+  Step step;
+  int launched = 0;
+  const auto launch_next = [&] {
+    const int generated = launched % decoding.tokens;
+    SampleRow row = row_for(launched);
+    row.choice = launched++ / decoding.tokens;
+    step.clear();
+    for (int sequence = 0; sequence < decoding.batch; ++sequence) {
+      row.seed = sequence;
+      add_span(step, sequence, decoding.prompt_tokens - 1 + generated, 1, row);
+      if (generated > 0) step.tokens.back() = token_in_slot(sequence);
+    }
+    backend_->launch(step);
+  };
+
+  StepResult result;
+  const bool ahead = info().asynchronous;
+  Clock::time_point last = Clock::now();
+  if (ahead) launch_next();
+  for (int index = 0;; ++index) {
+    launch_next();
+    backend_->collect(result);
+    const Clock::time_point now = Clock::now();
+    const std::chrono::duration<double> taken = now - std::exchange(last, now);
+    if (!on_step(index, result, taken.count())) break;
+  }
+  if (ahead) backend_->collect(result);
+}
+
+double StepRig::first_token_seconds(int length, const SampleRow& row) {
+  const Clock::time_point start = Clock::now();
+  read_prompt(0, length, row);
+  return seconds_since(start);
 }
 
 Step StepRig::decode_step(int batch) const {
   Step step;
-  for (int sequence = 0; sequence < batch; ++sequence) add_span(step, sequence, context_ - 1, 1);
+  for (int sequence = 0; sequence < batch; ++sequence) {
+    add_span(step, sequence, context_ - 1, 1, {.mode = SampleMode::greedy});
+  }
   return step;
 }
 
 Step StepRig::prefill_step() const {
   const int count = std::min(context_, info().capacity.step_tokens);
   Step step;
-  add_span(step, 0, context_ - count, count);
+  add_span(step, 0, context_ - count, count, {.mode = SampleMode::greedy});
   return step;
 }
 
-void StepRig::add_span(Step& step, int sequence, int position, int count) const {
-  const auto size = [](const std::vector<int32_t>& all) { return static_cast<int>(all.size()); };
-  step.sequences.push_back({size(step.tokens), count, position, size(step.pages)});
-  const int pages = ceil_div(context_, kPageTokens);
-  for (int page = 0; page < pages; ++page) step.pages.push_back(sequence * pages + page);
-  for (int i = 0; i < count; ++i) {
-    step.tokens.push_back((sequence * 131 + (position + i) * 17) % checkpoint_.config.vocab_size);
-  }
-  step.logit_tokens.push_back(size(step.tokens) - 1);
-  step.rows.push_back({.mode = SampleMode::greedy, .slot = sequence, .length = position + count});
-}
-
-double StepRig::seconds(const Step& step, const Trial& trial) {
+double StepRig::seconds(const Step& step, const Trial& trial, int repeats) {
   constexpr double kLeastSeconds = 0.02;
   // A whole step first, so that an operation alone has real inputs.
-  backend_->set_trial({.tuning = trial.tuning});
+  set_trial({.tuning = trial.tuning});
   if (trial.only) {
     run(step, 1);
-    backend_->set_trial(trial);
+    set_trial(trial);
   }
   run(step, 1);
   const int times = 1 + static_cast<int>(kLeastSeconds / run(step, 1));
-  std::vector<double> all(repeats_);
+  std::vector<double> all(repeats);
   for (double& one : all) one = run(step, times);
   return median(all);
 }
 
 void StepRig::run_once(const Step& step, const Trial& trial) {
-  backend_->set_trial(trial);
+  set_trial(trial);
   run(step, 1);
+}
+
+void StepRig::add_span(Step& step, int sequence, int position, int count, SampleRow row) const {
+  row.first_page = step.add_sequence(position, count, page_tables_[sequence]);
+  for (int i = 0; i < count; ++i) {
+    step.tokens.push_back(text_[(sequence + position + i) % text_.size()]);
+  }
+  row.slot = sequence;
+  row.length = position + count;
+  step.add_row(row);
+}
+
+void StepRig::read_prompt(int sequence, int length, const SampleRow& row) {
+  const int most = info().capacity.step_tokens;
+  for (int position = 0; position < length; position += most) {
+    Step step;
+    add_span(step, sequence, position, std::min(most, length - position), row);
+    if (position + most < length) {
+      step.rows.clear();
+      step.logit_tokens.clear();
+    }
+    run(step, 1);
+  }
 }
 
 double StepRig::run(const Step& step, int times) {

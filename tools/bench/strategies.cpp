@@ -5,6 +5,7 @@
 
 #include "cria/stream.h"
 #include "tools/bench/engine_load.h"
+#include "tools/bench/estimates.h"
 #include "tools/cli/console.h"
 
 namespace cria::bench {

@@ -1,49 +1,86 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
 
 #include <stdexcept>
 
 #include "kernels/cuda/tuning.h"
-#include "tools/bench/step_rig.h"
+#include "tools/bench/chosen_model.h"
+#include "tools/bench/clock.h"
 #include "tools/cli/console.h"
 
 namespace cria::bench {
 namespace {
 
+using Json = nlohmann::ordered_json;
+
 // A smaller gain is within the noise of two timings.
 constexpr double kLeastGain = 0.002;
 
-/// Tries each setting in turn, keeping the best of those before it.
-void sweep_step(StepRig& rig, const Step& step) {
+/// Tries each setting in turn, keeping the best of those before it. One that is begun is finished.
+void sweep_batch(StepRig& rig, const Settings& settings, int batch, Budget time) {
+  const Step step = rig.decode_step(batch);
+  const auto microseconds = [&](const std::string& tuning) {
+    return 1e6 * rig.seconds(step, {.tuning = tuning}, settings.repeats);
+  };
+  const auto say = [&](const std::string& line) {
+    if (!settings.json) cli::print(line + "\n");
+  };
+  say(fmt::format("batch {} on {}, microseconds a step", batch, rig.info().device_name));
+
+  const double untuned = microseconds("");
+  double tuned = untuned;
   std::string best;
-  const double untuned = rig.seconds(step, {});
+  Json tried = Json::object();
+  std::vector<std::string> untried;
   for (const cuda::Knob& knob : cuda::tuning_knobs()) {
-    double least = rig.seconds(step, {.tuning = best}) * (1 - kLeastGain);
-    const std::string before = best;
-    std::string line = fmt::format("  {:<22}", knob.name);
+    const std::string name(knob.name);
+    if (time.spent()) {
+      untried.push_back(name);
+      continue;
+    }
+    double least = tuned * (1 - kLeastGain);
+    const std::string before = best.empty() ? "" : best + ",";
+    std::string line = fmt::format("  {:<22}", name);
     for (const int value : knob.values) {
-      const std::string tuning =
-          fmt::format("{}{}{}={}", before, before.empty() ? "" : ",", knob.name, value);
-      const double seconds = rig.seconds(step, {.tuning = tuning});
-      line += fmt::format("  {}: {:.0f}", value, 1e6 * seconds);
-      if (seconds >= least) continue;
-      least = seconds;
+      const std::string tuning = fmt::format("{}{}={}", before, name, value);
+      const double taken = microseconds(tuning);
+      tried[name][std::to_string(value)] = taken;
+      line += fmt::format("  {}: {:.0f}", value, taken);
+      if (taken >= least) continue;
+      least = taken;
       best = tuning;
     }
-    cli::print(line + "\n");
+    say(line);
+    // Timed afresh, since the least of several timings flatters.
+    tuned = microseconds(best);
   }
-  cli::print(fmt::format("  from {:.0f} to {:.0f} with CRIA_CUDA_TUNING={}\n", 1e6 * untuned,
-                         1e6 * rig.seconds(step, {.tuning = best}), best));
+
+  if (!untried.empty()) say(fmt::format("  no time for {}", fmt::join(untried, ", ")));
+  say(fmt::format("  from {:.0f} to {:.0f} with CRIA_CUDA_TUNING={}", untuned, tuned, best));
+  if (!settings.json) return;
+  const Json report = {{"model", model_name(settings)},
+                       {"layers", rig.checkpoint().config.layers},
+                       {"device_name", rig.info().device_name},
+                       {"prompt_tokens", settings.prompt_tokens},
+                       {"batch", batch},
+                       {"default_microseconds", untuned},
+                       {"best_microseconds", tuned},
+                       {"best", best},
+                       {"microseconds", tried},
+                       {"untried", untried}};
+  cli::print(report.dump() + "\n");
 }
 
 }  // namespace
 
 void sweep_tuning(const Settings& settings) {
-  StepRig rig(settings);
+  StepRig rig = open_step_rig(settings, settings.prompt_tokens);
   if (rig.info().device == "cpu") throw std::invalid_argument("--sweep needs a GPU");
-  rig.fill_cache();
-  for (const int batch : settings.batches) {
-    cli::print(fmt::format("batch {} on {}, microseconds a step\n", batch, rig.info().device_name));
-    sweep_step(rig, rig.decode_step(batch));
+  const Budget time(settings.seconds);
+  rig.fill_cache(settings.prompt_tokens);
+  for (size_t left = settings.batches.size(); const int batch : settings.batches) {
+    sweep_batch(rig, settings, batch, time.share(left--));
   }
 }
 

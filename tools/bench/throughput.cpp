@@ -1,11 +1,10 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
-#include "cria/stream.h"
-#include "engine/runtime.h"
-#include "tools/bench/clock.h"
-#include "tools/bench/engine_load.h"
-#include "tools/bench/settings.h"
+#include "tools/bench/chosen_model.h"
+#include "tools/bench/estimates.h"
+#include "tools/bench/pairing.h"
 #include "tools/cli/console.h"
 
 namespace cria::bench {
@@ -13,119 +12,112 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::vector<Job> make_jobs(const Runtime& runtime, const Settings& settings, int batch,
-                           double temperature) {
-  std::vector<Job> jobs;
-  jobs.reserve(batch);
-  for (int index = 0; index < batch; ++index) {
-    jobs.push_back(make_job(runtime, index, {settings.prompt_tokens, settings.tokens}, temperature,
-                            settings.top_p));
-  }
-  return jobs;
-}
-
-/// The measurements of one way of decoding, one for each repeat.
-struct Series {
-  std::vector<double> tokens_per_second;
-  std::vector<double> mean_batch;  ///< Below the batch size where prompts took several steps.
-  std::vector<double> first_token_seconds;
-  std::vector<double> bytes_per_token;
-
-  [[nodiscard]] Json summary() const {
-    return {{"tokens_per_second", median(tokens_per_second)},
-            {"mean_batch", median(mean_batch)},
-            {"first_token_ms", 1e3 * median(first_token_seconds)},
-            {"bytes_to_host_per_token", median(bytes_per_token)}};
-  }
+/// What greedy decoding is compared with.
+struct Rival {
+  const char* name;
+  std::string settings;
+  SampleRow row;
 };
 
-/// Decoding is timed on the engine's thread, over the steps that hold no prompt.
-void run_jobs(Runtime& runtime, std::vector<Job> jobs, Series& series) {
-  const Statistics before = runtime.statistics();
-  const Clock::time_point start = Clock::now();
-  std::vector<Stream> streams;
-  streams.reserve(jobs.size());
-  for (Job& job : jobs)
-    streams.emplace_back(runtime.submit(std::move(job), Runtime::WhenFull::wait));
-  streams.front().next();
-  series.first_token_seconds.push_back(seconds_since(start));
-  for (Stream& stream : streams) stream.result();
-
-  const Statistics after = runtime.statistics();
-  const auto decoded = static_cast<double>(after.decode_tokens - before.decode_tokens);
-  series.tokens_per_second.push_back(decoded / (after.decode_seconds - before.decode_seconds));
-  series.mean_batch.push_back(decoded /
-                              static_cast<double>(after.decode_steps - before.decode_steps));
-  series.bytes_per_token.push_back(
-      static_cast<double>(after.bytes_to_host - before.bytes_to_host) /
-      static_cast<double>(after.generated_tokens - before.generated_tokens));
+Rival rival_of(const Settings& settings) {
+  if (settings.control) return {"control", "greedy again, so the true ratio is 1", kGreedyRow};
+  return {"nucleus", fmt::format("temperature {}, top-p {}", settings.temperature, settings.top_p),
+          nucleus_row(settings.temperature, settings.top_p)};
 }
 
-Json compare(Runtime& runtime, const Settings& settings, int batch) {
-  const std::vector<Job> greedy_jobs = make_jobs(runtime, settings, batch, 0);
-  const std::vector<Job> nucleus_jobs = make_jobs(runtime, settings, batch, settings.temperature);
-  // Reads the weights in and captures the graphs.
-  Series warm_up;
-  run_jobs(runtime, greedy_jobs, warm_up);
-  run_jobs(runtime, nucleus_jobs, warm_up);
-
-  Series greedy;
-  Series nucleus;
-  std::vector<double> ratios;
-  for (int repeat = 0; repeat < settings.repeats; ++repeat) {
-    // Each goes first in turn, so that a drift in the machine's speed favours neither.
-    if (repeat % 2 == 0) run_jobs(runtime, greedy_jobs, greedy);
-    run_jobs(runtime, nucleus_jobs, nucleus);
-    if (repeat % 2 == 1) run_jobs(runtime, greedy_jobs, greedy);
-    ratios.push_back(nucleus.tokens_per_second.back() / greedy.tokens_per_second.back());
-  }
-  return {{"batch", batch},
-          {"greedy", greedy.summary()},
-          {"nucleus", nucleus.summary()},
-          {"ratio", median(ratios)},
-          {"ratio_min", std::ranges::min(ratios)},
-          {"ratio_max", std::ranges::max(ratios)}};
+double first_token_ms(StepRig& rig, const Settings& settings, const SampleRow& row, Budget time) {
+  std::vector<double> seconds;
+  do {
+    seconds.push_back(rig.first_token_seconds(settings.prompt_tokens, row));
+  } while (std::ssize(seconds) < settings.repeats && !time.spent());
+  return 1e3 * median(seconds);
 }
 
-std::string table_row(const Json& result) {
-  const Json& nucleus = result["nucleus"];
+Comparison compare_batch(StepRig& rig, const Settings& settings, int batch, const Rival& rival,
+                         Budget time) {
+  constexpr double kSecondsBetweenReports = 10;
+  const int64_t pairs = int64_t{settings.repeats} * settings.tokens;
+  cli::report(fmt::format("batch {}: timing {} pairs of steps, or for {:.0f} s", batch, pairs,
+                          std::max(time.left(), 0.0)));
+  Budget quiet(kSecondsBetweenReports);
+  return compare_with_greedy(rig, {batch, settings.prompt_tokens, settings.tokens}, rival.row,
+                             {time, pairs}, [&](int done) {
+                               if (!quiet.spent()) return;
+                               cli::report(fmt::format("batch {}: {} pairs so far", batch, done));
+                               quiet = Budget(kSecondsBetweenReports);
+                             });
+}
+
+std::string heading(const StepRig& rig, const Settings& settings, const Rival& rival,
+                    double greedy_ms, double rival_ms) {
   return fmt::format(
-      "{:>5} {:>13.1f} {:>14.1f} {:>6.3f} {:>7.3f}-{:.3f} {:>15.1f} {:>14.1f}\n",
-      result["batch"].get<int>(), result["greedy"]["tokens_per_second"].get<double>(),
-      nucleus["tokens_per_second"].get<double>(), result["ratio"].get<double>(),
-      result["ratio_min"].get<double>(), result["ratio_max"].get<double>(),
-      nucleus["first_token_ms"].get<double>(), nucleus["bytes_to_host_per_token"].get<double>());
+      "model        {} ({}, {} layers{})\n"
+      "device       {} ({})\n"
+      "lengths      {} tokens of prompt, then {} generated\n"
+      "{:<12} {}\n"
+      "first token  {:.1f} ms greedy, {:.1f} ms {}, for one prompt alone\n"
+      "\n"
+      "The two take turns, a step each, on the same sequences.\n"
+      "  tok/s     tokens a second for the whole batch, in a typical step\n"
+      "  ratio     {}'s tok/s over greedy's, with its 95% confidence interval\n"
+      "  pairs     how many steps of each were timed\n"
+      "\n"
+      "batch  greedy tok/s  {} tok/s  ratio        interval  pairs\n",
+      model_name(settings), name_of(rig.dtype()), rig.checkpoint().config.layers,
+      settings.shape.empty() ? "" : ", random weights", rig.info().device, rig.info().device_name,
+      settings.prompt_tokens, settings.tokens, rival.name, rival.settings, greedy_ms, rival_ms,
+      rival.name, rival.name, rival.name);
 }
 
 }  // namespace
 
 void measure_throughput(const Settings& settings) {
-  const std::unique_ptr<Runtime> runtime =
-      open_runtime(settings, open_model(settings), settings.prompt_tokens + settings.tokens);
-  const ModelInfo& info = runtime->info();
-  const std::string& model = model_name(settings);
-  Json report = {{"model", model},
-                 {"layers", info.layers},
-                 {"device", info.device},
-                 {"device_name", info.device_name},
-                 {"dtype", info.dtype},
-                 {"prompt_tokens", settings.prompt_tokens},
-                 {"tokens", settings.tokens},
-                 {"repeats", settings.repeats},
-                 {"temperature", settings.temperature},
-                 {"top_p", settings.top_p}};
-  if (!settings.json) {
-    cli::print(fmt::format(
-        "{} ({}) on {} ({}): {} + {} tokens, median of {}\n"
-        "batch  greedy tok/s  nucleus tok/s  ratio        spread  first token ms  host B/token\n",
-        model, info.dtype, info.device, info.device_name, settings.prompt_tokens, settings.tokens,
-        settings.repeats));
+  StepRig rig = open_step_rig(settings, settings.prompt_tokens + settings.tokens);
+  if (!rig.why_not_cuda().empty()) cli::report("no GPU: " + rig.why_not_cuda());
+  for (const std::string& notice : rig.info().notices) cli::report(notice);
+  const Budget time(settings.seconds);
+  cli::report(fmt::format("reading {} prompts", std::ranges::max(settings.batches)));
+  rig.read_prompts(settings.prompt_tokens);
+
+  const Rival rival = rival_of(settings);
+  const double greedy_ms = first_token_ms(rig, settings, kGreedyRow, time.share(20));
+  const double rival_ms = first_token_ms(rig, settings, rival.row, time.share(20));
+  if (!settings.json) cli::print(heading(rig, settings, rival, greedy_ms, rival_ms));
+
+  Json results;
+  std::vector<std::string> findings;
+  for (size_t left = settings.batches.size(); const int batch : settings.batches) {
+    const Comparison found = compare_batch(rig, settings, batch, rival, time.share(left--));
+    findings.push_back(fmt::format("{} batch {}, {} {}", findings.empty() ? "At" : "at", batch,
+                                   findings.empty() ? rival.name : "it", describe_cost(found)));
+    results.push_back(
+        {{"batch", batch},
+         {"greedy", {{"tokens_per_second", found.greedy_rate}, {"first_token_ms", greedy_ms}}},
+         {"nucleus", {{"tokens_per_second", found.other_rate}, {"first_token_ms", rival_ms}}},
+         {"ratio", found.ratio()},
+         {"ratio_low", found.low},
+         {"ratio_high", found.high},
+         {"pairs", found.pairs}});
+    if (settings.json) continue;
+    cli::print(fmt::format("{:>5} {:>13g} {:>14g} {:>6.3f} {:>6.3f} to {:.3f} {:>6}\n", batch,
+                           found.greedy_rate, found.other_rate, found.ratio(), found.low,
+                           found.high, found.pairs));
   }
-  for (const int batch : settings.batches) {
-    report["results"].push_back(compare(*runtime, settings, batch));
-    if (!settings.json) cli::print(table_row(report["results"].back()));
-  }
-  if (settings.json) cli::print(report.dump() + "\n");
+  if (!settings.json) return cli::print(fmt::format("\n{}.\n", fmt::join(findings, ";\n")));
+  const Json report = {{"model", model_name(settings)},
+                       {"layers", rig.checkpoint().config.layers},
+                       {"device", rig.info().device},
+                       {"device_name", rig.info().device_name},
+                       {"dtype", name_of(rig.dtype())},
+                       {"prompt_tokens", settings.prompt_tokens},
+                       {"tokens", settings.tokens},
+                       {"repeats", settings.repeats},
+                       {"temperature", settings.temperature},
+                       {"top_p", settings.top_p},
+                       {"control", settings.control},
+                       {"results", results},
+                       {"verdict", fmt::format("{}.", fmt::join(findings, "; "))}};
+  cli::print(report.dump() + "\n");
 }
 
 }  // namespace cria::bench

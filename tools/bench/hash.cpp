@@ -1,0 +1,130 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <cstdlib>
+#include <stdexcept>
+
+#include "kernels/cuda/tuning.h"
+#include "tools/bench/chosen_model.h"
+#include "tools/bench/step_hashes.h"
+#include "tools/cli/console.h"
+
+namespace cria::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// The settings that one run changes, each as "name=value".
+using Changes = std::vector<std::string>;
+
+std::string tuning_of(const Changes& changes) { return fmt::to_string(fmt::join(changes, ",")); }
+
+/// The runs that follow the first: a plain repeat, then every other value of every setting. Most
+/// share a run, one value of each setting. A value that would leave other settings with nothing to
+/// act on runs alone.
+std::vector<Changes> plan_runs(int batch) {
+  using cuda::Tuning;
+  Tuning usual;
+  if (const char* settings = std::getenv("CRIA_CUDA_TUNING")) usual.set(settings);
+  std::vector<Changes> runs(1);
+  std::vector<Changes> alone;
+  for (const cuda::Knob& knob : cuda::tuning_knobs()) {
+    size_t next = 1;
+    for (const int value : knob.values) {
+      const bool changes_kernel = (batch > value) != (batch > usual.*knob.field);
+      // cuBLAS sums in another order than our matmul.
+      if (value == usual.*knob.field || (knob.field == &Tuning::own_tokens && changes_kernel)) {
+        continue;
+      }
+      const std::string change = fmt::format("{}={}", knob.name, value);
+      if (knob.field == &Tuning::dependent_launch ||
+          (knob.field == &Tuning::narrow_tokens && changes_kernel)) {
+        alone.push_back({change});
+        continue;
+      }
+      if (next == runs.size()) runs.emplace_back();
+      runs[next++].push_back(change);
+    }
+  }
+  runs.insert(runs.end(), alone.begin(), alone.end());
+  return runs;
+}
+
+std::string hash_summary(const Json& report) {
+  std::string text = fmt::format(
+      "batch {}: {} runs of {} steps {}\n", report["batch"].get<int>(), report["runs"].size() + 1,
+      report["steps"].get<int>(),
+      report["ok"].get<bool>() ? "all give " + report["hash"].get<std::string>() : "DIFFER");
+  for (const Json& run : report["runs"]) {
+    if (run["ok"].get<bool>()) continue;
+    const auto tuning = run["tuning"].get<std::string>();
+    const auto culprits = run["culprits"].get<Changes>();
+    text += fmt::format("  from step {} with {}", run["first_difference"].get<int>(),
+                        tuning.empty() ? "nothing changed" : tuning);
+    if (!culprits.empty()) text += fmt::format("; alone, with {}", fmt::join(culprits, " and "));
+    text += "\n";
+  }
+  return text;
+}
+
+/// The first run takes as many steps as leave time for the others.
+bool hash_batch(StepRig& rig, const Settings& settings, int batch, Budget time) {
+  constexpr int kLeastSteps = 2;
+  const Decoding decoding{batch, settings.prompt_tokens, settings.tokens};
+  const std::vector<Changes> plan =
+      rig.info().device == "cpu" ? std::vector<Changes>(1) : plan_runs(batch);
+  const Budget first_run = time.share(plan.size() + 1);
+  rig.set_trial({});
+  const StepHashes expected = hash_steps(rig, decoding, kLeastSteps, first_run);
+  const auto difference_with = [&](const std::string& tuning) {
+    rig.set_trial({.tuning = tuning});
+    return find_difference(rig, decoding, expected);
+  };
+
+  Json runs;
+  bool same = true;
+  for (const Changes& changes : plan) {
+    const std::optional<int> step = difference_with(tuning_of(changes));
+    Json run = {{"tuning", tuning_of(changes)}, {"ok", !step}};
+    if (step) {
+      // Only the first difference is traced: that takes a run for each change.
+      Changes culprits = same ? changes : Changes();
+      if (culprits.size() > 1) {
+        std::erase_if(culprits, [&](const std::string& one) { return !difference_with(one); });
+      }
+      run["first_difference"] = *step;
+      run["culprits"] = culprits;
+      same = false;
+    }
+    runs.push_back(run);
+  }
+  const Json report = {{"model", model_name(settings)},
+                       {"layers", rig.checkpoint().config.layers},
+                       {"device_name", rig.info().device_name},
+                       {"prompt_tokens", settings.prompt_tokens},
+                       {"batch", batch},
+                       {"steps", expected.size()},
+                       {"hash", fmt::format("{:016x}", expected.back())},
+                       {"ok", same},
+                       {"runs", runs}};
+  cli::print(settings.json ? report.dump() + "\n" : hash_summary(report));
+  return same;
+}
+
+}  // namespace
+
+void compare_hashes(const Settings& settings) {
+  StepRig rig = open_step_rig(settings, settings.prompt_tokens + settings.tokens);
+  const Budget time(settings.seconds);
+  rig.fill_cache(settings.prompt_tokens);
+  std::vector<int> differing;
+  for (size_t left = settings.batches.size(); const int batch : settings.batches) {
+    if (!hash_batch(rig, settings, batch, time.share(left--))) differing.push_back(batch);
+  }
+  if (differing.empty()) return;
+  throw std::runtime_error(
+      fmt::format("seeded runs differ at batch {}", fmt::join(differing, ", ")));
+}
+
+}  // namespace cria::bench
