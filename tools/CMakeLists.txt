@@ -14,10 +14,10 @@ target_compile_definitions(cria_server PRIVATE CRIA_VERSION="${PROJECT_VERSION}"
 target_compile_options(cria_server PRIVATE -O1)
 
 add_executable(cria-cli cli/arguments.cpp cli/batch.cpp cli/batch_monitor.cpp
-  cli/chat.cpp cli/explain.cpp cli/generate.cpp cli/line_reader.cpp cli/main.cpp
+  cli/chat.cpp cli/check.cpp cli/explain.cpp cli/generate.cpp cli/line_reader.cpp cli/main.cpp
   cli/prompt_file.cpp cli/serve.cpp)
 target_link_libraries(cria-cli PRIVATE
-  cria::cria cria_chat cria_console cria_server nlohmann_json::nlohmann_json
+  cria::cria cria_chat cria_check cria_console cria_server nlohmann_json::nlohmann_json
   PkgConfig::Editline)
 target_compile_definitions(cria-cli PRIVATE CRIA_VERSION="${PROJECT_VERSION}")
 set_target_properties(cria-cli PROPERTIES OUTPUT_NAME cria)
@@ -37,6 +37,19 @@ add_library(cria_rigs STATIC
   bench/step_hashes.cpp bench/step_rig.cpp)
 target_link_libraries(cria_rigs PUBLIC cria_core)
 
+# A library of its own, so that the command still sees only the public API.
+add_library(cria_check SHARED
+  check/checks.cpp check/fitting.cpp check/frequencies.cpp check/host.cpp check/logits.cpp
+  check/model.cpp check/reference.cpp check/repeat.cpp check/run.cpp check/sampler.cpp
+  check/speed.cpp)
+target_link_libraries(cria_check PUBLIC cria_headers PRIVATE cria_rigs)
+target_compile_definitions(cria_check PRIVATE
+  CRIA_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+# It takes the engine's options by their layout, so it serves one release only.
+set_target_properties(cria_check PROPERTIES VERSION ${PROJECT_VERSION})
+# Its time goes to the kernels, so more would only slow the build.
+target_compile_options(cria_check PRIVATE -O1)
+
 add_executable(cria-bench
   bench/chosen_model.cpp bench/engine_load.cpp bench/hash.cpp bench/kernel_timing.cpp
   bench/main.cpp bench/sampler_timing.cpp bench/scheduler_timing.cpp bench/serving.cpp
@@ -44,7 +57,7 @@ add_executable(cria-bench
 target_link_libraries(cria-bench PRIVATE cria_console cria_cuda_tuning cria_rigs)
 
 # What links CUDA is in modules, so that both programs start without it.
-set(shared_tools)
+set(shared_tools cria_check)
 if(CRIA_HAS_CUDA)
   add_library(cria_cuda_ceilings MODULE bench/cuda_ceilings_module.cpp)
   target_link_libraries(cria_cuda_ceilings PRIVATE cria_common cria_cuda_blas)
@@ -62,7 +75,7 @@ foreach(target IN LISTS shared_tools)
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
 endforeach()
 
-cria_compile_together(cria_server cria-cli cria_rigs cria-bench)
+cria_compile_together(cria_server cria-cli cria_rigs cria_check cria-bench)
 # Highway includes this file again for each instruction set.
 set_source_files_properties(bench/cpu_ceilings.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Parsing flags is never slow, but optimising CLI11 is.

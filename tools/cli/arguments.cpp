@@ -151,6 +151,20 @@ void add_output_flags(CLI::App& command, Arguments& arguments) {
       "Copied to the result; implies --json");
 }
 
+void add_check_flags(CLI::App& command, Arguments& arguments) {
+  check::Options& options = arguments.check;
+  add_model_flags(command, options.model_name, arguments.engine);
+  command.get_option("--model")->description(
+      "Also check this model, and time it, not random weights");
+  add_device_flags(command, arguments.engine);
+  command.add_option("--seconds", options.seconds, "The time for measuring speed; 0 is none")
+      ->capture_default_str()
+      ->check(CLI::Range(0.0, 3600.0));
+  command.add_option("--only", options.only, "Run only the checks whose names start with these")
+      ->delimiter(',');
+  command.add_flag("--json", arguments.json, "Print one JSON object");
+}
+
 /// An empty key is more likely a missing secret than a wish to let everyone in.
 std::string parse_api_key(const std::string& source, const std::string& text) {
   // A secret made from a file often ends in a newline.
@@ -201,6 +215,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   const auto add_command = [&](Command command, const char* name, const char* help) -> CLI::App& {
     CLI::App& added = *app.add_subcommand(name, help);
     added.callback([&arguments, command] { arguments.command = command; });
+    if (command == Command::check) return added;
     add_model_flags(added, arguments.model, arguments.engine);
     if (command != Command::tokenize) add_engine_flags(added, arguments.engine);
     return added;
@@ -235,6 +250,9 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
       ->check(CLI::Range(1, 1000));
   add_sampling_flags(explain, arguments.request);
   add_constraint_flags(explain, arguments.request);
+
+  add_check_flags(add_command(Command::check, "check", "Prove this machine: answers, then speed"),
+                  arguments);
 
   CLI::App& serve = add_command(Command::serve, "serve", "Answer OpenAI and Ollama clients");
   add_server_flags(serve, arguments.server);

@@ -6,11 +6,12 @@
 #include "cria/hub.h"
 #include "cria/options.h"
 #include "cria/request.h"
+#include "tools/check/check.h"
 #include "tools/server/options.h"
 
 namespace cria::cli {
 
-enum class Command { generate, batch, chat, tokenize, explain, serve };
+enum class Command { generate, batch, chat, tokenize, explain, check, serve };
 
 struct Arguments {
   Command command = Command::generate;
@@ -21,6 +22,7 @@ struct Arguments {
   std::string id;       ///< JSON text, or empty.
   bool json = false;
   int rows = 15;
+  check::Options check;
   server::Options server;
 };
 

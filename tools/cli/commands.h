@@ -9,6 +9,7 @@ int run_generate(const Arguments& arguments);
 int run_batch(const Arguments& arguments);
 int run_chat(const Arguments& arguments);
 int run_explain(const Arguments& arguments);
+int run_check(const Arguments& arguments);
 int run_serve(const Arguments& arguments);
 
 }  // namespace cria::cli

@@ -39,11 +39,28 @@ inline void add_model_flags(CLI::App& command, std::string& model, EngineOptions
       });
 }
 
-inline void add_engine_flags(CLI::App& command, EngineOptions& options) {
+/// The engine flags that matter even with no requests to schedule.
+inline void add_device_flags(CLI::App& command, EngineOptions& options) {
   const auto add = [&](const char* name, auto& value, const char* help) {
     return command.add_option(name, value, help)->capture_default_str()->group("Engine");
   };
   add("--dtype", options.dtype, "The weights' type: auto, bf16 or f16");
+  command
+      .add_option("--memory-budget", options.memory_budget, "The most device memory, such as 8GiB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->type_name("SIZE")
+      ->group("Engine");
+  add("--threads", options.threads, "CPU threads; 0 is one a core")
+      ->check(CLI::Range(0, 1024).description(""));
+  command.add_flag("--reproducible", options.reproducible, "Make results independent of batching")
+      ->group("Engine");
+}
+
+inline void add_engine_flags(CLI::App& command, EngineOptions& options) {
+  add_device_flags(command, options);
+  const auto add = [&](const char* name, auto& value, const char* help) {
+    return command.add_option(name, value, help)->capture_default_str()->group("Engine");
+  };
   add("--max-batch", options.max_batch, "The most sequences that run at once");
   add("--max-context", options.max_context,
       "The most tokens in a sequence; 0 is the model's limit");
@@ -52,17 +69,8 @@ inline void add_engine_flags(CLI::App& command, EngineOptions& options) {
   add("--max-step-tokens", options.max_step_tokens,
       "The most tokens in a pass; 0 suits the device");
   command
-      .add_option("--memory-budget", options.memory_budget, "The most device memory, such as 8GiB")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-      ->type_name("SIZE")
-      ->group("Engine");
-  add("--threads", options.threads, "CPU threads; 0 is one a core")
-      ->check(CLI::Range(0, 1024).description(""));
-  command
       .add_flag_callback(
           "--no-prefix-cache", [&] { options.prefix_cache = false; }, "Compute every prompt afresh")
-      ->group("Engine");
-  command.add_flag("--reproducible", options.reproducible, "Make results independent of batching")
       ->group("Engine");
   add("--draft", options.draft, "Speculate with a small model, or with 'lookup' in the context")
       ->type_name("MODEL|lookup");

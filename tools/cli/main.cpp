@@ -26,6 +26,8 @@ int run(const Arguments& arguments) {
       return run_tokenize(arguments);
     case Command::explain:
       return run_explain(arguments);
+    case Command::check:
+      return run_check(arguments);
     case Command::serve:
       return run_serve(arguments);
     case Command::generate:

@@ -1,0 +1,152 @@
+// The forward pass beside the reference's. To bring a kernel into it, add a model that needs the
+// kernel to `trial_models`, or a step that does to `trial_steps`.
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "tools/bench/random_model.h"
+#include "tools/check/reference.h"
+
+namespace cria::check {
+namespace {
+
+constexpr int kMostRows = 72;
+constexpr int kCacheTokens = 320;
+
+struct TrialModel {
+  const char* name;
+  double bf16_limit;  ///< Three times the worst row's error, as measured for a simulated GPU.
+  void (*change)(ModelConfig&);  ///< From `small_shape`.
+  bool reproducible = false;     ///< Our matmul then takes the steps that cuBLAS would.
+};
+
+std::vector<TrialModel> trial_models() {
+  return {{"llama", 4.5e-2,
+           [](ModelConfig& config) {
+             config.vocab_size = 16411;        // so many rows that k is not split
+             config.intermediate_size = 2120;  // so long a k that a matmul reuses its stages
+           }},
+          {"mistral", 7e-2,
+           [](ModelConfig& config) {
+             config.hidden_size = 520;  // every warp of a matmul has a part of k
+             config.attention = {1, 1, 128};
+             config.windows = {133};  // wider than a chunk of keys
+           },
+           true},
+          {"qwen3", 7e-2,
+           [](ModelConfig& config) {
+             config.layers = 2;
+             config.attention = {4, 2, 128};
+             config.head_norms = config.qkv_bias = config.output_bias = config.mlp_bias = true;
+             config.windows = {37, 0};
+             config.rope = {.scaling = RopeConfig::Scaling::yarn,
+                            .factor = 4,
+                            .original_context = 128,
+                            .attention_factor = 1.25};
+           }},
+          {"gpt2", 1.5e-2, [](ModelConfig& config) {
+             config.architecture = "gpt2";
+             config.hidden_size = 128;
+             config.attention = {2, 2, 64};
+             config.norm = ModelConfig::Norm::layer;
+             config.activation = ModelConfig::Activation::gelu;
+             config.tied_embeddings = config.learned_positions = true;
+             config.qkv_bias = config.output_bias = config.mlp_bias = true;
+           }}};
+}
+
+std::vector<Step> trial_steps(int vocab_size) {
+  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): a check should repeat
+  std::vector<int32_t> tokens(kCacheTokens);
+  for (int32_t& token : tokens) token = static_cast<int32_t>(random() % vocab_size);
+  std::vector<int32_t> pages(14);
+  std::iota(pages.rbegin(), pages.rend(), 1);
+
+  // One sequence, in steps for cuBLAS, each width of the wide matmul, and the narrow one with no
+  // norm, with several and with one. The prefill kernel takes the first three, and the decode
+  // kernel the rest, over two chunks of keys.
+  std::vector<Step> steps;
+  int length = 0;
+  for (const int size : {135, 35, 19, 11, 7, 3, 1}) {
+    add_piece(steps.emplace_back(), tokens, pages, length, length + size, kMostRows);
+    length += size;
+  }
+
+  // A fork that has its own copy of the last page, beside a new prompt.
+  Step& mixed = steps.emplace_back();
+  std::vector<int32_t> forked = pages;
+  forked.back() = 0;
+  mixed.copies = {{pages.back(), forked.back()}};
+  add_piece(mixed, tokens, forked, length, length + 1, 1);
+  add_piece(mixed, tokens, {16, 15}, 0, 21, 2);
+
+  // A batch that decodes, in a graph with padding, at lengths on both sides of a chunk's end.
+  Step& batch = steps.emplace_back();
+  for (int position = 118; position < 138; ++position) {
+    add_piece(batch, tokens, pages, position, position + 1, 1);
+  }
+  return steps;
+}
+
+/// Root mean square, as a share of that of the logits.
+double relative_error(const std::vector<float>& logits, const std::vector<float>& expected) {
+  double errors = 0;
+  double squares = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    errors += std::pow(logits[i] - expected[i], 2);
+    squares += std::pow(expected[i], 2);
+  }
+  return std::sqrt(errors / squares);
+}
+
+/// A GPU rounds every matmul's inputs to 16 bits, and f16 has three more of them for the fraction.
+/// The CPU rounds only its cache, so two instruction sets differ just where that falls otherwise:
+/// by chance, and by up to 4e-4 as measured.
+double error_limit(const Context& context, const TrialModel& model, Dtype dtype) {
+  if (context.on_cpu()) return 1.5e-3;
+  return dtype == Dtype::bf16 ? model.bf16_limit : model.bf16_limit / 6;
+}
+
+Finding check_logits(const Context& context, const TrialModel& model, Dtype dtype) {
+  ModelConfig config = small_shape();
+  model.change(config);
+  const std::vector<Step> steps = trial_steps(config.vocab_size);
+  const BothLogits logits = run_on_both(context, bench::lively_checkpoint(config),
+                                        {.dtype = dtype,
+                                         .max_batch = kMostRows,
+                                         .kv_tokens = kCacheTokens,
+                                         .reproducible = model.reproducible},
+                                        steps);
+  const double limit = error_limit(context, model, dtype);
+  double worst = 0;
+  for (size_t index = 0; const Step& step : steps) {
+    for (size_t row = 0; row < step.rows.size(); ++row, ++index) {
+      const double error = relative_error(logits.device[index], logits.reference[index]);
+      require(error <= limit,
+              "row {} of a step of {} tokens differs from {} by {:.1e}; the limit is {:.1e}", row,
+              step.tokens.size(), logits.reference_name, error, limit);
+      worst = std::max(worst, error);
+    }
+  }
+  return {fmt::format("{} rows are within {:.1e} of {}; the limit is {:.1e}", logits.device.size(),
+                      worst, logits.reference_name, limit),
+          {{"error", worst}, {"limit", limit}}};
+}
+
+}  // namespace
+
+std::vector<Check> logits_checks() {
+  std::vector<Check> checks;
+  for (const TrialModel& model : trial_models()) {
+    for (const Dtype dtype : {Dtype::bf16, Dtype::f16}) {
+      checks.push_back(
+          {fmt::format("logits/{}/{}", model.name, name_of(dtype)),
+           [=](const Context& context) { return check_logits(context, model, dtype); }});
+    }
+  }
+  return checks;
+}
+
+}  // namespace cria::check

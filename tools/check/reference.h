@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tools/check/checks.h"
+
+namespace cria::check {
+
+/// What a device's results are compared with. For a GPU it is the CPU back end. For the CPU it is
+/// the same code as compiled for the plainest instruction set, on one thread, which shows a fault
+/// in the vector code, the threads or the compiler, but not a mistake in the code that both share.
+///
+/// The instruction set is the whole process's, so the device must not run while this lives.
+class Reference {
+ public:
+  explicit Reference(const Context& context);
+  Reference(const Reference&) = delete;
+  Reference& operator=(const Reference&) = delete;
+  ~Reference();
+
+  [[nodiscard]] int threads() const { return threads_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+ private:
+  int threads_;
+  std::string name_ = "the CPU's";
+};
+
+using LogitRows = std::vector<std::vector<float>>;
+
+/// Every row of logits of some steps.
+struct BothLogits {
+  LogitRows device;
+  LogitRows reference;
+  std::string reference_name;
+};
+
+BothLogits run_on_both(const Context& context, const Checkpoint& checkpoint,
+                       BackendOptions settings, const std::vector<Step>& steps);
+
+/// Appends tokens `first` to `end` of a sequence, with a row of bare logits for each of the last
+/// `rows`.
+void add_piece(Step& step, const std::vector<int32_t>& tokens, const std::vector<int32_t>& pages,
+               int first, int end, int rows);
+
+}  // namespace cria::check
