@@ -18,15 +18,22 @@ install(FILES ${PROJECT_BINARY_DIR}/criaConfigVersion.cmake DESTINATION ${packag
 
 if(CRIA_BUILD_TOOLS)
   file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(cria-cli PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}")
-  install(TARGETS cria-cli RUNTIME COMPONENT core)
+  set_target_properties(cria-cli cria-bench PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}")
+  install(TARGETS cria-cli cria-bench RUNTIME COMPONENT core)
+  install(TARGETS cria_check LIBRARY COMPONENT core NAMELINK_SKIP)
+  # cria-bench holds the code that loads the modules, and is not installed beside them.
+  set_property(SOURCE engine/backend/modules.cpp TARGET_DIRECTORY cria_core APPEND PROPERTY
+               COMPILE_DEFINITIONS CRIA_LIBRARIES_FROM_PROGRAMS="${to_libraries}")
 endif()
 
 if(CRIA_HAS_CUDA)
+  set(modules cria_cuda cria_cuda_probe)
+  if(CRIA_BUILD_TOOLS)
+    list(APPEND modules cria_cuda_ceilings cria_cuda_rigs)
+  endif()
   # The toolkit's libraries are seldom on the loader's own path.
-  set_target_properties(cria_cuda cria_cuda_probe PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS cria_cuda cria_cuda_probe LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}
-          COMPONENT cuda)
+  set_target_properties(${modules} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${modules} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)
 endif()
 
 if(PROJECT_IS_TOP_LEVEL)

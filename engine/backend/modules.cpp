@@ -23,7 +23,17 @@ const fs::path kOwnFile = []() noexcept {
 
 }  // namespace
 
-fs::path module_path(const char* name) { return kOwnFile.parent_path() / name; }
+fs::path module_path(const char* name) {
+  fs::path beside = kOwnFile.parent_path() / name;
+#ifdef CRIA_LIBRARIES_FROM_PROGRAMS
+  std::error_code ignored;
+  if (!fs::exists(beside, ignored)) {
+    const fs::path installed = kOwnFile.parent_path() / CRIA_LIBRARIES_FROM_PROGRAMS / name;
+    if (fs::exists(installed, ignored)) return installed.lexically_normal();
+  }
+#endif
+  return beside;
+}
 
 const void* open_module(const char* name, std::string& why_not) {
   const fs::path path = module_path(name);

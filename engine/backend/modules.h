@@ -16,7 +16,8 @@ struct Module {
   Entry* entry;
 };
 
-/// Where the module of this file name is, or should be: beside the file that holds this code.
+/// Where the module of this file name is, or should be: beside the file that holds this code or,
+/// if that is an installed program, among the libraries.
 std::filesystem::path module_path(const char* name);
 
 /// The `Module` in that file. Null, with the reason, if it cannot be loaded.

@@ -38,17 +38,31 @@ quietly cmake --install "$build" --prefix "$scratch/installed"
 for prefix in tar deb/usr installed; do
   result=$("$scratch/$prefix/bin/cria" batch -m "$model" --device cpu - <<<"$request")
   expect "the command in $prefix" "$result" "$expected"
+  quietly "$scratch/$prefix/bin/cria" check --device cpu --only sampler
+  quietly "$scratch/$prefix/bin/cria-bench" -m "$model" --device cpu --batch 1 --seconds 0
+  echo "ok: the check and the benchmark in $prefix"
 done
+linked=$(ldd "$scratch"/installed/bin/*)
+expect "the commands link no CUDA" "$(grep -E 'libcud|libcublas' <<<"$linked" || true)" ""
 depends=$(dpkg-deb --field "$scratch"/packages/cria_*.deb Depends)
 needs=$(grep -oE 'libcpp-httplib|libedit|libsentencepiece|cuda|cublas' <<<"$depends" | xargs)
 expect "the .deb's needs" "$needs" "libcpp-httplib libedit libsentencepiece"
 
-readonly public='^(cria_|CRIA_|cria::(Engine|Stream|Tokenizer|to_string|json|hub)\b|.* for cria::Error@)'
+readonly public='^(cria_|CRIA_|cria::(Engine|Stream|Tokenizer|to_string|json|hub|check::run)\b|.* for cria::Error@)'
 exported=$(find "$scratch/installed" -type f -name 'libcria*.so*' -exec nm -DCj --defined-only {} \;)
 expect "internal symbols are hidden" "$(grep -Ev "$public" <<<"$exported" || true)" ""
 if [[ -f $build/bin/libcria_cuda.so ]]; then
+  readonly absent_gpu='driver|GPUs|device is detected'
   complaint=$("$scratch/tar/bin/cria" generate -m "$model" --device cuda:99 Hi 2>&1 || true)
-  expect "the CUDA modules load" "$(grep -cE 'driver|GPUs|device is detected' <<<"$complaint")" 1
+  expect "the CUDA modules load" "$(grep -cE "$absent_gpu" <<<"$complaint")" 1
+  complaint=$("$scratch/tar/bin/cria" check --device cuda:99 2>&1 || true)
+  expect "they load for the check" "$(grep -cE "$absent_gpu" <<<"$complaint")" 1
+  complaint=$("$scratch/tar/bin/cria-bench" -m "$model" --device cuda:99 2>&1 || true)
+  expect "they load for the benchmark" "$(grep -cE "$absent_gpu" <<<"$complaint")" 1
+  # Packing a step is in the benchmark's own module, and needs no GPU.
+  packing() { "$scratch/$1/bin/cria-bench" --scheduler --batch 1 --json | grep -c '"pack":0.0,'; }
+  expect "the benchmark's module loads" "$(packing tar || true)" 0
+  expect "and the benchmark runs without it" "$(packing deb/usr)" 1
 fi
 
 consume find_package -DCMAKE_PREFIX_PATH="$scratch/installed"
