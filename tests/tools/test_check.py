@@ -128,11 +128,11 @@ class WrongKernels(unittest.TestCase):
                 self.assertEqual([one["ok"] for one in checks.values()], [True, False], checks)
 
     def test_one_that_is_wrong_only_in_a_dependent_launch_fails_the_repeat(self) -> None:
-        wrong = planted("multiply_narrow", when_chained=True)
-        report = check("--device=cuda", "--only=repeat", env=wrong)
-        if report["facts"].get("dependent launch") != "on":
+        wrong = planted("rms_norm_row", when_chained=True)
+        report = check("--device=cuda", "--only=repeat", "--seconds=0", env=wrong)
+        if report["facts"]["dependent launch"] != "on":
             self.skipTest("this GPU has no dependent launch")
-        self.assertFalse(report["ok"], report)
+        self.assertRegex(report["checks"]["repeat"]["detail"], "at batch 5 differs")
 
 
 class LaunchSettings(unittest.TestCase):

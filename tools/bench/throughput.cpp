@@ -60,7 +60,7 @@ std::string heading(const StepRig& rig, const Settings& settings, const Rival& r
       "The two take turns, a step each, on the same sequences.\n"
       "  tok/s     tokens a second for the whole batch, in a typical step\n"
       "  ratio     {}'s tok/s over greedy's, with its 95% confidence interval\n"
-      "  pairs     how many steps of each were timed\n"
+      "  pairs     how many steps of each were timed; four times as many halve the interval\n"
       "\n"
       "batch  greedy tok/s  {} tok/s  ratio        interval  pairs\n",
       model_name(settings), name_of(rig.dtype()), rig.checkpoint().config.layers,

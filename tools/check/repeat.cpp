@@ -20,7 +20,7 @@ bool has_dependent_launch(const BackendInfo& info) {
 
 Finding check_repeats(const Context& context) {
   // The narrow matmul with its own norm and without, and the wide one.
-  constexpr std::array kBatches = {1, 6, 12};
+  constexpr std::array kBatches = {1, 5, 9};
   // Attention has two chunks of keys to merge from the first step on.
   constexpr int kPromptTokens = 129;
   constexpr int kLeastSteps = 4;

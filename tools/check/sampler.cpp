@@ -41,6 +41,7 @@ std::vector<SamplerCase> sampler_cases() {
       {"cuts",
        {{.mode = draw, .filter_scale = 1.7F, .draw_scale = 1.7F, .top_p = 0.9},
         {.mode = draw, .top_k = 40},
+        {.mode = draw, .top_k = 1},  // only the last token kept can win
         {.mode = draw, .logprobs = 5, .filter_scale = 2, .top_k = 700, .top_p = 0.6},
         // So flat that one bucket of the histogram holds more tokens than a block can sort.
         {.mode = draw, .filter_scale = 0.002F, .top_p = 0.5}}},
