@@ -31,7 +31,7 @@ bool StopFilter::push(std::string_view text, bool armed, std::string& out) {
       if (armed && matched_[i] == stops_[i].size()) found = std::max(found, matched_[i]);
     }
     if (found > 0) {
-      held_.resize(held_.size() - found);
+      held_.erase(held_.size() - found);
       finish(out);
       return true;
     }
