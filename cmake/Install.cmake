@@ -36,6 +36,8 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_STRIP_FILES ON)
   set(CPACK_PACKAGE_FILE_NAME cria-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
   set(CPACK_DEB_COMPONENT_INSTALL ON)
+  # Left to itself, CPack ignores the settings of a lone component, as in a build without CUDA.
+  get_cmake_property(CPACK_COMPONENTS_ALL COMPONENTS)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION libs)
   set(CPACK_DEBIAN_CORE_PACKAGE_NAME cria)
