@@ -8,7 +8,8 @@ override PROMPT := $(value PROMPT)
 override MODEL := $(value MODEL)
 export PROMPT MODEL
 
-.PHONY: help run test test-package test-threads fuzz package lint format bench gpu-bundle build configure clean
+.PHONY: help run test test-package test-threads test-newer test-debian test-conda
+.PHONY: fuzz package lint format bench gpu-bundle build configure clean
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -29,6 +30,14 @@ test-threads: configure ## Run the engine's tests under ThreadSanitizer
 	@cmake --preset threads
 	@cmake --build build-threads --target cria-engine-tests
 	@build-threads/bin/cria-engine-tests --gtest_brief=1 --gtest_filter='Running.*/cpu:CApi.*'
+
+test-newer: test-debian test-conda ## Try newer compilers and libraries, with the next two
+
+test-debian: ## Do `make run` and `make test` in a fresh Debian 13 root; KEEP=folder reuses one
+	@tools/dev/test_debian.sh $(KEEP)
+
+test-conda: ## Build against conda-forge's newest libraries with g++ 13; needs micromamba
+	@tools/dev/test_conda.sh $(CMAKE_ARGS)
 
 fuzz: ## Fuzz each parser for FUZZ_SECONDS=600; FUZZERS='names' narrows it
 	@tools/dev/install_packages.sh tools/dev/packages.txt
@@ -62,4 +71,4 @@ configure:
 	@cmake --preset default $(CMAKE_ARGS)
 
 clean: ## Remove what was built; downloaded models stay
-	rm -rf build build-cpu build-fuzz build-package build-sanitize build-threads gpu-bundle
+	rm -rf build build-conda build-cpu build-fuzz build-package build-sanitize build-threads gpu-bundle

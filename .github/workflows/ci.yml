@@ -49,6 +49,15 @@ jobs:
       - uses: actions/checkout@v4
       - run: make test-threads
 
+  newer:
+    name: Debian 13, and conda-forge's newest libraries
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make --keep-going test-newer
+
   cuda:
     name: Build for sm_80 to sm_120, test on the CPU
     runs-on: ubuntu-24.04
