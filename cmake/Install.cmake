@@ -16,9 +16,11 @@ write_basic_package_version_file(criaConfigVersion.cmake COMPATIBILITY AnyNewerV
 install(FILES ${PROJECT_BINARY_DIR}/criaConfigVersion.cmake DESTINATION ${package_folder}
         COMPONENT core)
 
+set(installed cria cria_hub)
 if(CRIA_BUILD_TOOLS)
   file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(cria-cli cria-bench PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}")
+  set_target_properties(cria-cli cria-bench PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/${to_libraries}")
+  list(APPEND installed cria-cli cria-bench cria_check)
   install(TARGETS cria-cli cria-bench RUNTIME COMPONENT core)
   install(TARGETS cria_check LIBRARY COMPONENT core NAMELINK_SKIP)
   # cria-bench holds the code that loads the modules, and is not installed beside them.
@@ -31,10 +33,15 @@ if(CRIA_HAS_CUDA)
   if(CRIA_BUILD_TOOLS)
     list(APPEND modules cria_cuda_ceilings cria_cuda_rigs)
   endif()
-  # The toolkit's libraries are seldom on the loader's own path.
-  set_target_properties(${modules} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  list(APPEND installed ${modules})
   install(TARGETS ${modules} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)
 endif()
+
+# One RUNPATH serves the build folder and the installation. To have room to rewrite it, CMake would
+# pad it with empty entries, which make the loader search the current folder. It names the folders
+# of linked libraries too, since the CUDA toolkit's are seldom on the loader's own path.
+set_target_properties(${installed} PROPERTIES
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR DEB TGZ)

@@ -198,6 +198,17 @@ class Batch(unittest.TestCase):
 
 
 class OtherCommands(unittest.TestCase):
+    def test_no_library_is_loaded_from_the_current_folder(self):
+        with tempfile.TemporaryDirectory() as folder:
+            (Path(folder) / "libstdc++.so.6").write_text("this came with a checkpoint")
+            done = subprocess.run([BIN / "cria", "--version"], cwd=folder, capture_output=True)
+            self.assertEqual((done.returncode, done.stderr), (0, b""))
+        for built in [*BIN.glob("cria*"), *BIN.glob("libcria*")]:
+            entries = subprocess.check_output(["readelf", "--dynamic", built], text=True)
+            for path in re.findall(r"R(?:UN)?PATH.*\[(.*)\]", entries):
+                for folder in path.split(":"):
+                    self.assertRegex(folder, r"^(/|\$ORIGIN)", f"{built.name}: {path}")
+
     def test_tokenize_prints_the_ids_of_a_prompt(self):
         self.assertEqual(results(cria("tokenize", EXPECTED["prompt"])), [EXPECTED["prompt_ids"]])
 
