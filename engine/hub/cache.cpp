@@ -1,5 +1,7 @@
 #include "engine/hub/cache.h"
 
+#include <unistd.h>
+
 #include <fstream>
 
 #include "engine/hub/file.h"
@@ -28,6 +30,8 @@ fs::path Cache::blob(const std::string& etag) const { return folder_ / "blobs" /
 fs::path Cache::partial_blob(const std::string& etag) const { return blob(etag + ".incomplete"); }
 
 fs::path Cache::lock_file(const std::string& name) const { return locks_ / (name + ".lock"); }
+
+bool Cache::is_writable() const { return eaccess(folder_.c_str(), W_OK) == 0; }
 
 std::optional<std::string> Cache::commit_of(const std::string& revision) const {
   if (is_commit_hash(revision)) return revision;

@@ -17,6 +17,8 @@ class Cache {
   [[nodiscard]] std::filesystem::path partial_blob(const std::string& etag) const;
   [[nodiscard]] std::filesystem::path lock_file(const std::string& name) const;
 
+  [[nodiscard]] bool is_writable() const;
+
   /// The commit that `revision` stood for when it was last downloaded.
   [[nodiscard]] std::optional<std::string> commit_of(const std::string& revision) const;
   void record_commit(const std::string& revision, const std::string& commit) const;

@@ -20,7 +20,8 @@ constexpr std::array kOptionalFiles = {
     "generation_config.json",  "tokenizer.json",
     "tokenizer.model",         "tokenizer_config.json",
     "special_tokens_map.json", "added_tokens.json",
-    "chat_template.jinja",     "additional_chat_templates/tool_use.jinja"};
+    "chat_template.jinja",     "additional_chat_templates/tool_use.jinja",
+    "adapter_config.json"};
 
 std::set<std::string> shard_names(const std::filesystem::path& index_file) {
   const auto index = nlohmann::json::parse(read_text(index_file), nullptr, false);

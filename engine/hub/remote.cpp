@@ -71,12 +71,14 @@ std::string Remote::commit_of(const std::string& revision) {
   return describe(reply, name).commit;
 }
 
-std::optional<RemoteFile> Remote::find(const std::string& commit, const std::string& name) {
+std::variant<RemoteFile, Absent> Remote::find(const std::string& commit, const std::string& name) {
   const Reply reply = head(url(commit, name));
   if (succeeded(reply)) return describe(reply, name);
+  const std::optional<std::string> code = http_.header("X-Error-Code");
   // Mirrors give no code. The commit is known to exist, so their 404 is about the file.
-  const std::string code = http_.header("X-Error-Code").value_or("EntryNotFound");
-  if (reply.status == 404 && code == "EntryNotFound") return {};
+  if (reply.status == 404 && code.value_or("EntryNotFound") == "EntryNotFound") {
+    return Absent{.for_good = code && http_.header("X-Repo-Commit") == commit};
+  }
   refuse(reply, commit, name);
 }
 

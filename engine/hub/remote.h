@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <variant>
 
 #include "engine/hub/http.h"
 #include "engine/hub/settings.h"
@@ -17,6 +18,12 @@ struct RemoteFile {
   std::optional<std::uint64_t> size;
 };
 
+/// A 404 for a file.
+struct Absent {
+  /// Whether the Hub itself said so of this commit. A proxy's or a mirror's bare 404 may not last.
+  bool for_good = false;
+};
+
 /// One repository on the Hub: the protocol, retries, and refusals put into words.
 class Remote {
  public:
@@ -25,8 +32,8 @@ class Remote {
   /// The commit that `revision` stands for now.
   std::string commit_of(const std::string& revision);
 
-  /// Nothing if the repository lacks the file. `commit` is one that `commit_of` returned.
-  std::optional<RemoteFile> find(const std::string& commit, const std::string& name);
+  /// `commit` is one that `commit_of` returned.
+  std::variant<RemoteFile, Absent> find(const std::string& commit, const std::string& name);
 
   /// Streams the file from `offset` to its end, resuming after breaks.
   void read(const RemoteFile& file, std::uint64_t offset, const HttpClient::BodySink& sink);

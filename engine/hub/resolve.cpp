@@ -1,5 +1,9 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <future>
+#include <vector>
+
 #include "cria/hub.h"
 #include "engine/hub/cache.h"
 #include "engine/hub/checkpoint_files.h"
@@ -13,36 +17,57 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum class Cached {
-  no,
-  /// The model can run, but nobody has asked the Hub about some optional file. Other clients
-  /// leave snapshots so.
-  essentials,
-  completely,
+/// What the cache has of one commit.
+struct Snapshot {
+  bool can_run = false;
+  /// Files that it neither holds nor knows to be absent. Other clients and mirrors leave some.
+  std::vector<std::string> unknown;
 };
 
-Cached inspect(const Cache& cache, const std::string& commit, bool weights) {
-  bool all_known = true;
-  const auto missing = obtain_checkpoint(cache.snapshot(commit), weights, [&](const auto& name) {
-    const bool held = cache.holds(commit, name);
-    all_known = all_known && (held || cache.known_absent(commit, name));
+Snapshot inspect(const Cache& cache, const std::optional<std::string>& commit, bool weights) {
+  Snapshot snapshot;
+  if (!commit) return snapshot;
+  const auto missing = obtain_checkpoint(cache.snapshot(*commit), weights, [&](const auto& name) {
+    const bool held = cache.holds(*commit, name);
+    if (!held && !cache.known_absent(*commit, name)) snapshot.unknown.push_back(name);
     return held;
   });
-  if (missing) return Cached::no;
-  if (all_known) return Cached::completely;
-  const bool has_tokenizer =
-      cache.holds(commit, "tokenizer.json") || cache.holds(commit, "tokenizer.model");
-  return has_tokenizer ? Cached::essentials : Cached::no;
+  snapshot.can_run =
+      !missing && (snapshot.unknown.empty() || cache.holds(*commit, "tokenizer.json") ||
+                   cache.holds(*commit, "tokenizer.model"));
+  return snapshot;
 }
 
-/// One try only, for a caller that can do without the Hub.
-bool hub_serves(const Settings& settings, const std::string& repository,
-                const std::string& commit) {
-  try {
-    return Remote(settings, repository, 0).commit_of(commit) == commit;
-  } catch (const Error&) {
-    return false;
+std::optional<RemoteFile> find_file(Remote& remote, const Cache& cache, const std::string& commit,
+                                    const std::string& name) {
+  const std::variant<RemoteFile, Absent> found = remote.find(commit, name);
+  if (const auto* file = std::get_if<RemoteFile>(&found)) return *file;
+  if (std::get<Absent>(found).for_good) cache.record_absent(commit, name);
+  return std::nullopt;
+}
+
+/// The commit to download, if the Hub has one that is newer than the cached `commit`, or has any of
+/// its `unknown` files. Each question gets one try, since the cached snapshot can run.
+std::optional<std::string> find_update(const Settings& settings, const Cache& cache,
+                                       const std::string& repository, const std::string& revision,
+                                       const std::string& commit,
+                                       const std::vector<std::string>& unknown) try {
+  if (revision == commit && unknown.empty()) return std::nullopt;
+  std::string latest = Remote(settings, repository, 0).commit_of(revision);
+  if (latest != commit) return latest;
+  // All at once, since behind a mirror they are asked at every start.
+  std::vector<std::future<bool>> answers;
+  answers.reserve(unknown.size());
+  for (const std::string& name : unknown) {
+    answers.push_back(std::async(std::launch::async, [&] {
+      Remote remote(settings, repository, 0);
+      return find_file(remote, cache, commit, name).has_value();
+    }));
   }
+  if (std::ranges::any_of(answers, &std::future<bool>::get)) return commit;
+  return std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 void fill_snapshot(Remote& remote, const Cache& cache, const std::string& repository,
@@ -50,11 +75,8 @@ void fill_snapshot(Remote& remote, const Cache& cache, const std::string& reposi
   const auto fetch = [&](const std::string& name) {
     if (cache.holds(commit, name)) return true;
     if (cache.known_absent(commit, name)) return false;
-    const std::optional<RemoteFile> file = remote.find(commit, name);
-    if (file) {
+    if (const std::optional<RemoteFile> file = find_file(remote, cache, commit, name)) {
       download(remote, cache, *file, options.on_progress);
-    } else {
-      cache.record_absent(commit, name);
     }
     return cache.holds(commit, name);
   };
@@ -68,15 +90,17 @@ void fill_snapshot(Remote& remote, const Cache& cache, const std::string& reposi
 fs::path resolve_repository(const std::string& repository, const Options& options) {
   const Settings settings = Settings::from_environment();
   const Cache cache(settings.cache_root, repository);
-  std::optional<std::string> commit = cache.commit_of(options.revision);
-  const Cached cached = commit ? inspect(cache, *commit, options.weights) : Cached::no;
+  const std::optional<std::string> cached = cache.commit_of(options.revision);
+  const Snapshot snapshot = inspect(cache, cached, options.weights);
 
-  if (cached == Cached::completely) return cache.snapshot(*commit);
-  if (cached == Cached::essentials &&
-      (settings.offline || !hub_serves(settings, repository, *commit))) {
-    return cache.snapshot(*commit);
-  }
-  if (settings.offline) {
+  std::optional<std::string> commit;
+  if (snapshot.can_run) {
+    if (!settings.offline && cache.is_writable()) {
+      commit =
+          find_update(settings, cache, repository, options.revision, *cached, snapshot.unknown);
+    }
+    if (!commit) return cache.snapshot(*cached);
+  } else if (settings.offline) {
     throw Error(ErrorCode::not_found,
                 fmt::format("{} is neither a folder nor complete in the cache at {}; unset "
                             "HF_HUB_OFFLINE to download it",
@@ -84,11 +108,13 @@ fs::path resolve_repository(const std::string& repository, const Options& option
   }
 
   Remote remote(settings, repository, options.retries);
-  // A snapshot that can run keeps its commit, so a moved branch never costs a second download.
-  if (cached == Cached::no) commit = remote.commit_of(options.revision);
+  if (!commit) commit = remote.commit_of(options.revision);
   fill_snapshot(remote, cache, repository, *commit, options);
-  // Last, so that an interrupt never points the revision at half a snapshot.
-  cache.record_commit(options.revision, *commit);
+  // Last, so that an interrupt never points the revision at half a snapshot. Nor does a fetch of
+  // the tokenizer alone take it from weights that could run offline.
+  if (options.weights || !inspect(cache, cached, /*weights=*/true).can_run) {
+    cache.record_commit(options.revision, *commit);
+  }
   return cache.snapshot(*commit);
 }
 

@@ -54,10 +54,11 @@ void MockHub::answer(const httplib::Request& request, httplib::Response& respons
   if (revision != "main" && revision != "refs/pr/1" && revision != commit) {
     return refuse(404, "RevisionNotFound");
   }
+  if (files.contains(name) || sends_commit_with_errors)
+    response.set_header("X-Repo-Commit", commit);
   if (!files.contains(name)) return refuse(404, "EntryNotFound");
 
   const File& file = files.at(name);
-  response.set_header("X-Repo-Commit", commit);
   if (!storage_url.empty() && name.ends_with(".safetensors")) {
     response.set_header("X-Linked-Etag", '"' + file.etag + '"');
     response.set_header("X-Linked-Size", std::to_string(file.contents.size()));

@@ -61,6 +61,7 @@ class MockHub {
   std::string storage_url;                          ///< If set, where weights redirect to.
   std::string upstream_url;                         ///< If set, where everything redirects to.
   bool sends_error_codes = true;
+  bool sends_commit_with_errors = true;
 
  private:
   void answer(const httplib::Request& request, httplib::Response& response);

@@ -1,5 +1,7 @@
 // Which files come, where they go, when the network is used, and what a failure says.
 
+#include <unistd.h>
+
 #include "tests/hub/hub_fixture.h"
 
 namespace cria::testing {
@@ -29,13 +31,62 @@ TEST_F(HubResolve, FillsHuggingfaceHubsLayout) {
   EXPECT_FALSE(fs::exists(snapshot / "pytorch_model.bin"));
 }
 
-TEST_F(HubResolve, ACachedModelNeedsNoRequest) {
-  server.sends_error_codes = false;  // As with mirrors.
+TEST_F(HubResolve, ACachedBranchTakesOneRequestAndACachedCommitNone) {
   const fs::path snapshot = hub::resolve(kModel);
   server.take_requests();
   EXPECT_EQ(hub::resolve(kModel), snapshot);
+  EXPECT_EQ(server.take_requests().size(), 1);
   EXPECT_EQ(hub::resolve(kModel, {.revision = server.commit}), snapshot);
   EXPECT_THAT(server.take_requests(), IsEmpty());
+}
+
+TEST_F(HubResolve, ACachedBranchFollowsTheHubWhenItAnswers) {
+  const fs::path old = hub::resolve(kModel);
+  server.commit = std::string(40, 'b');
+  server.files[kWeightsFile] = {"retrained", "opaque-retrained"};
+  for (const int status : {401, 404, 429, 503}) {
+    server.refusal = {.status = status};
+    server.take_requests();
+    EXPECT_EQ(hub::resolve(kModel), old) << status;
+    EXPECT_EQ(server.take_requests().size(), 1);
+  }
+
+  server.refusal = {};
+  EXPECT_NE(hub::resolve(kModel, {.weights = false}), old);
+  EXPECT_EQ(read_file(repository / "refs/main"), old.filename()) << "it still runs offline";
+  EXPECT_EQ(read_file(hub::resolve(kModel) / kWeightsFile), "retrained");
+  EXPECT_EQ(read_file(repository / "refs/main"), server.commit);
+  EXPECT_TRUE(read_file(old / kWeightsFile) == weights());
+}
+
+TEST_F(HubResolve, AReadOnlyCacheRunsWhatItHas) {
+  const fs::path old = hub::resolve(kModel);
+  server.commit = std::string(40, 'b');
+  fs::permissions(home.path(), fs::perms::all);
+  fs::permissions(repository, static_cast<fs::perms>(0555));
+  // Root may write anywhere.
+  const uid_t user = geteuid();
+  ASSERT_EQ(seteuid(user == 0 ? 65534 : user), 0);
+  fs::path found;
+  EXPECT_NO_THROW(found = hub::resolve(kModel));
+  ASSERT_EQ(seteuid(user), 0);
+  fs::permissions(repository, fs::perms::owner_all);
+  EXPECT_EQ(found, old);
+}
+
+TEST_F(HubResolve, OnlyTheHubsOwnWordMarksAFileAsAbsentForGood) {
+  for (const auto& [code, commit] : {std::pair{false, false}, {true, false}, {false, true}}) {
+    fs::remove_all(repository);
+    server.files.erase("chat_template.jinja");
+    server.sends_error_codes = code;
+    server.sends_commit_with_errors = commit;
+    const fs::path snapshot = hub::resolve(kModel);
+    EXPECT_EQ(hub::resolve(kModel), snapshot);
+    EXPECT_FALSE(fs::exists(repository / ".no_exist"));
+
+    server.files["chat_template.jinja"] = {"template", "opaque-template"};
+    EXPECT_EQ(read_file(hub::resolve(kModel) / "chat_template.jinja"), "template");
+  }
 }
 
 TEST_F(HubResolve, AnotherClientsSnapshotIsUsedAndToppedUp) {

@@ -35,7 +35,7 @@ struct Options {
 };
 
 /// Returns the checkpoint folder for `model`: itself if it is a folder, else the snapshot of the
-/// Hub repository of that name in huggingface_hub's cache, downloading what is missing.
+/// Hub repository of that name in huggingface_hub's cache, downloading what is missing or new.
 /// Threads and processes may ask for the same model at once. Throws `Error`.
 CRIA_API std::filesystem::path resolve(std::string_view model, const Options& options = {});
 
