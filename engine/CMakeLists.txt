@@ -10,8 +10,8 @@ add_library(cria_common STATIC
   backend/capacity.cpp
   checkpoint/checkpoint.cpp
   checkpoint/generation_config.cpp
-  checkpoint/mapped_file.cpp
   checkpoint/model_config.cpp
+  checkpoint/open_file.cpp
   checkpoint/rope_config.cpp
   checkpoint/safetensors.cpp
   checkpoint/tensor.cpp
@@ -26,6 +26,7 @@ add_subdirectory(decoding/grammar)
 add_library(cria_core STATIC
   backend/cpu/cpu_backend.cpp
   backend/cpu/operations.cpp
+  backend/cpu/weights.cpp
   backend/modules.cpp
   backend/open_backend.cpp
   c_api.cpp

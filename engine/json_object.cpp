@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "engine/checkpoint/mapped_file.h"
+#include "engine/checkpoint/open_file.h"
 
 namespace cria {
 namespace {
@@ -160,13 +160,14 @@ JsonObject JsonObject::parse(std::string_view text, std::string source, ErrorCod
 }
 
 JsonObject JsonObject::read(const std::filesystem::path& path) {
-  const MappedFile file = map_file(path);
-  if (file.size > kMaxFileBytes) {
+  const OpenFile file(path);
+  if (file.size() > kMaxFileBytes) {
     throw Error(ErrorCode::invalid_checkpoint,
                 fmt::format("{} is larger than {} MiB", path.string(), kMaxFileBytes >> 20));
   }
   // Of a key given twice, transformers takes the last.
-  return parse(file.text(), path.string(), ErrorCode::invalid_checkpoint, /*unique_keys=*/false);
+  return parse(file.text(0, file.size()), path.string(), ErrorCode::invalid_checkpoint,
+               /*unique_keys=*/false);
 }
 
 const Json* JsonObject::find_raw(const std::string& key) const {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <set>
 
 #include "cria/error.h"
@@ -103,11 +102,6 @@ bool is_buffer(std::string_view name) {
 std::array<const LinearTensors*, 7> linears_of(const LayerTensors& layer) {
   return {&layer.query, &layer.key, &layer.value, &layer.output,
           &layer.gate,  &layer.up,  &layer.down};
-}
-
-bool same_contents(const Tensor& a, const Tensor& b) {
-  return a.dtype == b.dtype &&
-         std::memcmp(a.data.get(), b.data.get(), a.size() * size_of(a.dtype)) == 0;
 }
 
 /// A layer's tensor that the forward pass leaves out would silently change the model.

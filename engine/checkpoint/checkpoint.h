@@ -40,7 +40,7 @@ struct Checkpoint {
   NormTensors final_norm;
   Tensor lm_head;  ///< The embedding again, if they are tied.
 
-  [[nodiscard]] bool tied() const { return lm_head.data == embedding.data; }
+  [[nodiscard]] bool tied() const { return lm_head.is_stored_with(embedding); }
   /// Every matrix, once.
   [[nodiscard]] std::vector<const Tensor*> matrices() const;
 
@@ -53,7 +53,7 @@ using TensorSource = std::function<Tensor(const std::string& name, int rows, int
 /// Asks `source` for each tensor that `config` implies, by its name in transformers.
 Checkpoint assemble_checkpoint(const ModelConfig& config, const TensorSource& source);
 
-/// Checks the folder's files and maps its weights, without reading them.
+/// Checks the folder's files and opens its weights, without reading them.
 Checkpoint open_checkpoint(const std::filesystem::path& folder);
 
 /// Called often during a load, with the number of weights on the device so far. It may throw.

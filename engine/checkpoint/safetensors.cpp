@@ -5,11 +5,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <utility>
 
 #include "cria/error.h"
-#include "engine/checkpoint/mapped_file.h"
+#include "engine/checkpoint/open_file.h"
 #include "engine/json_object.h"
 
 namespace cria {
@@ -31,18 +30,19 @@ constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
                          size, needed));
 }
 
-std::string_view header_of(const MappedFile& file, const fs::path& path) {
-  if (file.text().starts_with("version https://git-lfs")) {
+std::string header_of(const OpenFile& file, const fs::path& path) {
+  constexpr std::string_view kPointerStart = "version https://git-lfs";
+  if (file.text(0, kPointerStart.size()) == kPointerStart) {
     fail(path, "this is a Git LFS pointer, not the weights; run `git lfs pull`");
   }
   uint64_t bytes = 0;
-  if (file.size < sizeof bytes) fail_truncated(path, file.size, sizeof bytes);
-  std::memcpy(&bytes, file.data.get(), sizeof bytes);
+  if (file.size() < sizeof bytes) fail_truncated(path, file.size(), sizeof bytes);
+  file.read(0, std::as_writable_bytes(std::span(&bytes, 1)));
   if (bytes > kMaxHeaderBytes) {
     fail(path, fmt::format("not a safetensors file: its header claims {} bytes", bytes));
   }
-  if (bytes > file.size - sizeof bytes) fail_truncated(path, file.size, sizeof bytes + bytes);
-  return file.text().substr(sizeof bytes, bytes);
+  if (bytes > file.size() - sizeof bytes) fail_truncated(path, file.size(), sizeof bytes + bytes);
+  return file.text(sizeof bytes, bytes);
 }
 
 [[noreturn]] void fail_without_weights(const fs::path& folder) {
@@ -74,8 +74,8 @@ TensorFiles::TensorFiles(const fs::path& folder) : folder_(folder) {
 }
 
 TensorFiles::Entries TensorFiles::read_file(const fs::path& path) {
-  const MappedFile file = map_file(path);
-  const std::string_view text = header_of(file, path);
+  const auto file = std::make_shared<const OpenFile>(path);
+  const std::string text = header_of(*file, path);
   const auto header = JsonObject::parse(text, path.string(), ErrorCode::invalid_checkpoint);
   const uint64_t start = sizeof(uint64_t) + text.size();
 
@@ -91,9 +91,7 @@ TensorFiles::Entries TensorFiles::read_file(const fs::path& path) {
     }
     ranges.emplace_back(offsets[0], offsets[1]);
     // A range past the end is refused below, before anything reads it.
-    const std::byte* data = file.data.get() + std::min<uint64_t>(start + offsets[0], file.size);
-    entries[name] = {{file.data, data},
-                     offsets[1] - offsets[0],
+    entries[name] = {file, start + offsets[0], offsets[1] - offsets[0],
                      tensor->require<std::string>("dtype"),
                      tensor->require<std::vector<uint64_t>>("shape")};
   }
@@ -104,8 +102,8 @@ TensorFiles::Entries TensorFiles::read_file(const fs::path& path) {
     if (begin != covered) fail(path, "its tensors overlap or leave a gap");
     covered = end;
   }
-  if (start + covered > file.size) fail_truncated(path, file.size, start + covered);
-  if (start + covered < file.size) fail(path, "it has bytes after its last tensor");
+  if (start + covered > file->size()) fail_truncated(path, file->size(), start + covered);
+  if (start + covered < file->size()) fail(path, "it has bytes after its last tensor");
   return entries;
 }
 
@@ -146,8 +144,10 @@ Tensor TensorFiles::get(const std::string& name, const std::vector<uint64_t>& sh
   if (found == entries_.end()) fail(folder_, fmt::format("the weights have no tensor {}", name));
   const Entry& entry = found->second;
 
-  Tensor tensor{entry.data, Dtype::f32, shape.size() == 2 ? static_cast<int>(shape.front()) : 1,
-                static_cast<int>(shape.back())};
+  Tensor tensor{.rows = shape.size() == 2 ? static_cast<int>(shape.front()) : 1,
+                .columns = static_cast<int>(shape.back()),
+                .file = entry.file,
+                .offset = entry.offset};
   if (entry.dtype == "BF16") {
     tensor.dtype = Dtype::bf16;
   } else if (entry.dtype == "F16") {

@@ -10,7 +10,7 @@
 
 namespace cria {
 
-/// The tensors of a checkpoint folder, mapped and not read: model.safetensors, or the shards that
+/// The tensors of a checkpoint folder, located and not read: model.safetensors, or the shards that
 /// model.safetensors.index.json names.
 class TensorFiles {
  public:
@@ -26,7 +26,8 @@ class TensorFiles {
 
  private:
   struct Entry {
-    std::shared_ptr<const std::byte> data;
+    std::shared_ptr<const OpenFile> file;
+    uint64_t offset = 0;
     uint64_t bytes = 0;
     std::string dtype;
     std::vector<uint64_t> shape;

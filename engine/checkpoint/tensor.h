@@ -11,19 +11,28 @@
 
 namespace cria {
 
+class OpenFile;
+
 /// A matrix, or a vector as one row, in the type that the checkpoint stores. An absent one is
 /// empty.
 struct Tensor {
-  /// Keeps the file's mapping alive. Not necessarily aligned.
-  std::shared_ptr<const std::byte> data;
+  std::shared_ptr<const std::byte> data;  ///< Its memory, unless it is in a file.
   Dtype dtype = Dtype::f32;
   int rows = 0;
   int columns = 0;
   /// 0 if it is row-major. Otherwise element (row, column) is at column * column_stride + row.
   int column_stride = 0;
+  std::shared_ptr<const OpenFile> file;
+  size_t offset = 0;  ///< Of its first byte, in the memory or the file.
 
   [[nodiscard]] size_t size() const { return static_cast<size_t>(rows) * columns; }
   [[nodiscard]] bool empty() const { return size() == 0; }
+  [[nodiscard]] bool is_stored_with(const Tensor& other) const {
+    return data == other.data && file == other.file && offset == other.offset;
+  }
+
+  /// Fills `out` with the bytes from the `first` stored element on. Throws `Error`.
+  void read(size_t first, std::span<std::byte> out) const;
 };
 
 /// Views, of a row-major tensor: `count` columns from `first` on as rows, and part of a vector.
@@ -35,6 +44,9 @@ Tensor row_major(const Tensor& tensor);
 
 /// Fills `out` with the elements from `first` on, as the 16-bit `dtype`.
 void convert(const Tensor& tensor, size_t first, Dtype dtype, std::span<Bits16> out);
+
+/// For row-major tensors of one shape.
+bool same_contents(const Tensor& a, const Tensor& b);
 
 /// The parts, one after another.
 std::vector<float> to_floats(std::initializer_list<const Tensor*> parts);

@@ -24,7 +24,7 @@ struct Norm {
 /// `Weights` holds a back end's copy of the weights, in whatever format its matmul reads:
 ///   Matrix load_matrix({parts...})   the parts' rows one after another
 ///   Vector load_vector({parts...})   a handle; one that is value-initialised is absent
-/// The parts are row-major, and last only as long as the call unless their data is held.
+/// The parts are row-major, and last only as long as the call.
 ///
 /// `Operations` holds the activations of the current step. Each operation is as much as a back end
 /// may fuse, and `forward` shows them all.

@@ -63,6 +63,37 @@ TEST_P(Loading, StopsWhenAskedToOrWhenACallbackThrows) {
               fails_with(ErrorCode::internal, "mine"));
 }
 
+TEST_P(Loading, ALoadedEngineNoLongerDependsOnItsFiles) {
+  Request request = greedy("Hello", 4);
+  request.logprobs = 0;
+  const Result expected = open().generate(request);
+  Engine engine = open();
+  const std::filesystem::path weights = model.folder.path() / "model.safetensors";
+  // In place, as `cp` does.
+  std::ofstream(weights) << std::string(model.safetensors(Dtype::bf16).size(), '\x3C');
+  expect_same_bits(engine.generate(request), expected);
+  std::filesystem::resize_file(weights, 0);
+  expect_same_bits(engine.generate(request), expected);
+  for (const auto& open_file : std::filesystem::directory_iterator("/proc/self/fd")) {
+    std::error_code ignored;
+    EXPECT_NE(std::filesystem::read_symlink(open_file, ignored), weights);
+  }
+}
+
+TEST_P(Loading, AFileThatIsOverwrittenWhileItLoadsIsAnError) {
+  const std::string whole = model.safetensors(Dtype::bf16);
+  for (const size_t new_size : {whole.size(), size_t{0}}) {
+    const std::filesystem::path weights = model.save() / "model.safetensors";
+    // A file's time moves in ticks of a few milliseconds.
+    std::filesystem::last_write_time(weights, {});
+    const auto overwrite = [&](uint64_t loaded, uint64_t) {
+      if (loaded > 0) std::ofstream(weights) << std::string(new_size, '\x3C');
+    };
+    EXPECT_THAT([&] { open({.on_progress = overwrite}); },
+                fails_with(ErrorCode::invalid_checkpoint, "changed while it was being read"));
+  }
+}
+
 TEST_P(Loading, TheContextShrinksToTheCacheAndSaysSo) {
   std::vector<std::string> notices;
   const Engine engine = open(
@@ -157,7 +188,20 @@ TEST_F(Memory, RepeatedLoadingAndUnloadingReturnsEverything) {
   EXPECT_LT(heap_bytes() - heap, 8 << 10);
   EXPECT_LT(process_status("VmRSS:") - resident, 2 << 10);
   EXPECT_LE(process_status("Threads:"), threads + 2);  // the last engine's may still be listed
-  EXPECT_THAT(read_file("/proc/self/maps"), ::testing::Not(HasSubstr("model.safetensors")));
+}
+
+TEST_F(Memory, LoadingPeaksAtOneCopyOfTheWeights) {
+  ModelConfig config = tiny_config();
+  config.vocab_size = 50'000;
+  TinyModel model(config);
+  model.tokenizer_size = 300;
+  model.save(Dtype::f32);
+  malloc_trim(0);
+  std::ofstream("/proc/self/clear_refs") << 5;  // resets the peak
+  const int64_t before = process_status("VmHWM:");
+  const Engine engine(model.folder.path(), {.device = "cpu", .threads = 2});
+  const auto weight_kib = static_cast<double>(engine.info().weight_bytes >> 10);
+  EXPECT_LT(process_status("VmHWM:") - before, 1.3 * weight_kib);
 }
 
 TEST_F(Memory, TenThousandQueuedRequestsCostLittleEachAndNothingAfterwards) {

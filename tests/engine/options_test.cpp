@@ -117,7 +117,7 @@ TEST(Json, ReadsEveryKey) {
               FieldsAre(9, 2, ElementsAre("x"), true, 4, 0, true));
   EXPECT_THAT(request.sampling,
               FieldsAre(0.1, 3, 0.2, 0.3, true, 1.4, 0.5, 0.6, 7,
-                        ElementsAre(std::pair<const Token, double>(8, -1)), UINT64_MAX));
+                        ElementsAre(std::pair<const Token, double>(8, -1)), UINT64_MAX, 0));
   EXPECT_THAT(std::tie(request.num_beams, request.length_penalty, request.early_stopping,
                        request.json_schema, request.regex, request.grammar),
               FieldsAre(5, 1.5, EarlyStopping::never, R"({"b": 1, "a": 2})", "r", "g"));

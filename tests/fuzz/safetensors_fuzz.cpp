@@ -26,10 +26,8 @@ void read_tensors(const TensorFiles& files, int rows, int columns, std::string_v
     try {
       const Tensor tensor =
           rows == 0 ? files.vector(name, columns) : files.matrix(name, rows, columns);
-      // AddressSanitizer does not see reads past the end of a mapped file.
-      const std::string_view bytes(reinterpret_cast<const char*>(tensor.data.get()),
-                                   tensor.size() * size_of(tensor.dtype));
-      check(contents.find(bytes) != std::string_view::npos, "a tensor lies inside its file");
+      check(tensor.offset + tensor.size() * size_of(tensor.dtype) <= contents.size(),
+            "a tensor lies inside its file");
     } catch (const Error& error) {
       check(*error.what() != '\0', "a refusal has a cause");
     }

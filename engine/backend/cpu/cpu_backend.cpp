@@ -55,7 +55,7 @@ class CpuBackend final : public Backend {
                               hwy::TargetName(hwy::SupportedAndGeneratedTargets().front())),
               .capacity = plan_capacity(checkpoint, options),
               .token_cost = kTokenCost},
-        weights_(options.dtype),
+        weights_(checkpoint, options.dtype, pool_),
         model_(checkpoint, weights_, options.progress),
         operations_(checkpoint.config, info_.capacity, pool_),
         missing_tokens_(options.missing_tokens),

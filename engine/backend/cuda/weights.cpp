@@ -5,14 +5,13 @@
 #include <thread>
 #include <vector>
 
-#include "engine/checkpoint/mapped_file.h"
+#include "engine/backend/read_weights.h"
 
 namespace cria::cuda {
 namespace {
 
-// A thread copies about 5 GB/s out of a file's mapping, and PCIe 5 carries about 50.
+// A thread copies about 5 GB/s out of the page cache, and PCIe 5 carries about 50.
 constexpr int kMostReaders = 16;
-constexpr int kTaskElements = Uploader::kPieceBytes / sizeof(Bits16) / kMostReaders;
 
 int reader_count(int threads) {
   if (threads == 0) threads = static_cast<int>(std::thread::hardware_concurrency());
@@ -44,17 +43,9 @@ Weights::Vector Weights::load_vector(std::initializer_list<const Tensor*> parts)
 }
 
 void Weights::send(const Tensor& tensor, Bits16* to) {
-  const size_t element_bytes = size_of(tensor.dtype);
   const auto fill = [&](std::span<std::byte> piece, size_t offset) {
-    const auto count = static_cast<int>(piece.size() / sizeof(Bits16));
-    readers_.run(ceil_div(count, kTaskElements), [&](int task) {
-      const int start = task * kTaskElements;
-      const std::span out(reinterpret_cast<Bits16*>(piece.data()) + start,
-                          std::min(kTaskElements, count - start));
-      const size_t first = offset / sizeof(Bits16) + start;
-      read_ahead({tensor.data.get() + first * element_bytes, out.size() * element_bytes});
-      convert(tensor, first, dtype_, out);
-    });
+    read_weights(readers_, tensor, offset / sizeof(Bits16), dtype_,
+                 {reinterpret_cast<Bits16*>(piece.data()), piece.size() / sizeof(Bits16)});
   };
   uploader_.send(to, tensor.size() * sizeof(Bits16), fill);
 }

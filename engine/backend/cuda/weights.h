@@ -10,8 +10,7 @@
 
 namespace cria::cuda {
 
-/// Uploads matrices row-major, the one layout that both our matmul and cuBLAS read. Several threads
-/// read and convert them, since one cannot keep up with a fast disk or the bus.
+/// Uploads matrices row-major, the one layout that both our matmul and cuBLAS read.
 class Weights {
  public:
   using Matrix = cuda::Matrix;
