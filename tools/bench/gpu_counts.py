@@ -58,7 +58,9 @@ def counts_of(name: str, kernel: Any, batch: int, rows: int, needed: float) -> d
         # Beside 8 KiB of sums, a stage has 16 KiB of weights and 1 KiB of each token. With a
         # built-in norm, the tokens are held whole instead.
         staged = kernel["shared_bytes"] - 8 * KIB
-        stages = staged // ((16 + batch) * KIB) if ", 0>" in name else (staged - 8 * KIB) // (16 * KIB)
+        stages = (
+            staged // ((16 + batch) * KIB) if ", 0>" in name else (staged - 8 * KIB) // (16 * KIB)
+        )
         pieces_of_work, in_flight = rows / 16, stages * 16 * KIB
     elif "wide" in name:
         # A stage has 128 bytes of each of up to 128 rows and of each token. One is being used.
@@ -113,7 +115,10 @@ def check_disassembly(module: Path) -> Iterator[str]:
         if "ACQBULK" not in code or "PREEXIT" not in code:
             yield f"{name} breaks the chain of dependent launches"
         before_wait, _, after_wait = code.partition("ACQBULK")
-        if re.search("rms_norm_row|multiply_narrow.*Li[14]E", name) and "LDG.E.128" not in before_wait:
+        if (
+            re.search("rms_norm_row|multiply_narrow.*Li[14]E", name)
+            and "LDG.E.128" not in before_wait
+        ):
             yield f"{name} loads its gains only after the wait"
         if re.search("multiply_narrow.*Li0E", name) and "LDG.E.128" in after_wait:
             yield f"{name} loads its tokens into registers, and so waits for them"
