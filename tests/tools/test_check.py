@@ -132,7 +132,8 @@ class WrongKernels(unittest.TestCase):
         report = check("--device=cuda", "--only=repeat", "--seconds=0", env=wrong)
         if report["facts"]["dependent launch"] != "on":
             self.skipTest("this GPU has no dependent launch")
-        self.assertRegex(report["checks"]["repeat"]["detail"], "at batch 5 differs")
+        # At the smaller batches, that kernel does not run or its last block has only padding.
+        self.assertRegex(report["checks"]["repeat"]["detail"], "at batch 9 differs")
 
 
 class LaunchSettings(unittest.TestCase):
