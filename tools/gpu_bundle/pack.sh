@@ -13,6 +13,7 @@ fi
 rm -rf "${bundle:?}"/{bin,lib,data,*.py,*.tar.*}
 mkdir -p "$bundle"/{bin,lib,data}
 cp -P "$build"/bin/{cria,cria-bench,cria-engine-tests,cria-fault-tests,cria-kernel-tests,libcria*.so*} "$bundle/bin"
+rm -f "$bundle"/bin/libcria_{lost_device,wrong_kernel}.so
 find "$bundle/bin" -type f -exec strip --strip-unneeded {} +
 cp -r "$root/tests/data/parity" "$bundle/data"
 cp "$root"/tools/{gpu_bundle,peers}/*.py "$bundle"
