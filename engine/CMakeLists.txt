@@ -25,6 +25,7 @@ add_subdirectory(decoding/grammar)
 # The library's code with its internals visible, for the tests and the benchmark.
 add_library(cria_core STATIC
   backend/cpu/cpu_backend.cpp
+  backend/cpu/host_memory.cpp
   backend/cpu/operations.cpp
   backend/cpu/weights.cpp
   backend/modules.cpp

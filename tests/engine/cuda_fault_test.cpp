@@ -76,6 +76,8 @@ TEST_P(Faults, Llama8bFitsA16GbCardWithASmallerStep) {
   report_memory(15'800, 16'376);
   EXPECT_THAT([&] { load(0); }, fails_with(ErrorCode::cancelled, "loading began"));
   EXPECT_THAT([&] { load(2048); }, fails_with(ErrorCode::out_of_memory, "15800.0 MiB is free"));
+  report_memory(11'000, 16'376);
+  EXPECT_THAT([&] { load(0); }, fails_with(ErrorCode::out_of_memory, "the GPU is busy"));
 }
 
 TEST_P(Faults, AutoUsesTheCpuAndSaysWhyIfTheGpuIsTakenOrCannotRunThisBuild) {
@@ -103,7 +105,7 @@ TEST_P(Faults, AutoUsesTheCpuIfOthersHoldTheMemoryButNotIfTheCardIsTooSmall) {
   const auto too_little = fails_with(ErrorCode::out_of_memory, "100.0 MiB is free");
   EXPECT_THAT([&] { open(); }, too_little);
 
-  report_memory(100, 1'150);
+  report_memory(100, 650);
   EXPECT_THAT([&] { return Engine(model.folder.path()); }, too_little);
 }
 
@@ -142,6 +144,17 @@ TEST_P(Faults, ACaptureThatFailsIsNotTriedAgainAndChangesNoBit) {
   };
   expect_plain_launches("capture");
   EXPECT_EQ(spy->held, 0);
+}
+
+TEST_P(Faults, GraphsLeaveMemoryForTheKernelsThatLoadLater) {
+  spy->on_memory_query = [](size_t& free, size_t&) {
+    if (spy->captures > 0) free = static_cast<size_t>(64 - 3 * spy->captures) << 20;
+  };
+  Engine engine = open(logging());
+  EXPECT_EQ(spy->captures, 9);
+  EXPECT_THAT(notices, ElementsAre(HasSubstr("40 of 49 graphs")));
+  engine.generate(greedy("Hi", 3));
+  EXPECT_EQ(engine.statistics().graph_launches, 2) << "the smallest batches come first";
 }
 
 TEST_P(Faults, ALostDeviceFailsRunningWaitingAndLaterRequests) {

@@ -11,6 +11,7 @@ using cria::testing::spy;
 
 std::mutex events_mutex;
 std::set<cudaEvent_t> blocking_events;
+thread_local bool chose_device = false;
 
 template <class... Arguments>
 cudaError_t call_runtime(const char* name, Arguments... arguments) {
@@ -65,7 +66,14 @@ CRIA_INTERCEPT cudaEventDestroy(cudaEvent_t event) {
 }
 CRIA_INTERCEPT cudaGraphExecDestroy(cudaGraphExec_t graph) { return release(__func__, graph); }
 
-CRIA_INTERCEPT cudaSetDevice(int ordinal) { return call_runtime(__func__, ordinal); }
+CRIA_INTERCEPT cudaSetDevice(int ordinal) {
+  chose_device = true;
+  return call_runtime(__func__, ordinal);
+}
+CRIA_INTERCEPT cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  EXPECT_TRUE(chose_device) << "this would start a context on GPU 0";
+  return call_runtime(__func__, mode);
+}
 CRIA_INTERCEPT cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel) {
   return call_runtime(__func__, attributes, kernel);
 }

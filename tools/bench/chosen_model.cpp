@@ -14,8 +14,7 @@ ChosenModel open_model(const Settings& settings) {
   ModelConfig config = named_shape(settings.shape);
   config.vocab_size = settings.vocab_size;
   if (settings.layers > 0) config.layers = settings.layers;
-  return {random_checkpoint(config, settings.engine.device.starts_with("cuda")),
-          placeholder_tokenizer(config.vocab_size)};
+  return {random_checkpoint(config), placeholder_tokenizer(config.vocab_size)};
 }
 
 StepRig open_step_rig(const Settings& settings, int context) {

@@ -13,6 +13,7 @@ namespace {
 // The first pair reads the weights in, and on a GPU starts from idle.
 constexpr int kWarmUpSteps = 2;
 constexpr int kLeastPairs = 2;
+constexpr int kLeastPairsToTell = 5;
 
 /// ABBA BAAB BAAB ABBA..., the Thue-Morse sequence. Each pair of steps has both ways, and no period
 /// favours either: with plain ABBA, every step that starts a page would fall to the same one.
@@ -66,6 +67,7 @@ Comparison compare_with_greedy(StepRig& rig, const Decoding& decoding, const Sam
 }
 
 std::string describe_cost(const Comparison& comparison) {
+  if (comparison.pairs < kLeastPairsToTell) return "had time for too few steps to tell its cost";
   const double cost = 100 * (1 - comparison.ratio());
   const double least = 100 * (1 - comparison.high);
   const double most = 100 * (1 - comparison.low);

@@ -59,7 +59,7 @@ ModelConfig named_shape(std::string_view name) {
   return config;
 }
 
-Checkpoint random_checkpoint(const ModelConfig& config, bool overlapping) {
+Checkpoint random_checkpoint(const ModelConfig& config) {
   // Drawing billions of values takes minutes, so a short run repeats. Its length is prime, so no
   // two rows are alike.
   std::vector<Bits16> run(1'048'573);
@@ -76,7 +76,7 @@ Checkpoint random_checkpoint(const ModelConfig& config, bool overlapping) {
       tensor.data = {ones, reinterpret_cast<const std::byte*>(ones->data())};
       return tensor;
     }
-    if (!overlapping || tensor.size() + run.size() > room) {
+    if (tensor.size() + run.size() > room) {
       room = tensor.size() + run.size();
       buffer = std::make_shared<cpu::Buffer<Bits16>>(room);
       for (size_t done = 0; done < room; done += run.size()) {

@@ -11,9 +11,9 @@ namespace cria::bench {
 /// "smollm2-135m", "llama-3.2-1b" or "llama-3.1-8b".
 ModelConfig named_shape(std::string_view name);
 
-/// Random bf16 weights, which cost a device exactly what real ones do.
-/// `overlapping` tensors share memory, which suits a back end that copies them.
-Checkpoint random_checkpoint(const ModelConfig& config, bool overlapping);
+/// Random bf16 weights, which cost a device exactly what real ones do. They overlap in
+/// memory, since a back end copies them.
+Checkpoint random_checkpoint(const ModelConfig& config);
 
 /// For comparing results, on small shapes: weights large enough that attention and the logits are
 /// far from flat, and gains and biases that all differ.

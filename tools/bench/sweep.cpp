@@ -15,7 +15,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 // A smaller gain is within the noise of two timings.
-constexpr double kLeastGain = 0.002;
+constexpr double kLeastGain = 0.005;
 
 /// Tries each setting in turn, keeping the best of those before it. One that is begun is finished.
 void sweep_batch(StepRig& rig, const Settings& settings, int batch, Budget time) {

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "cria/error.h"
+#include "engine/backend/cpu/host_memory.h"
 #include "tools/bench/random_model.h"
-#include "tools/check/host.h"
 
 namespace cria::check {
 namespace {
@@ -25,11 +25,11 @@ std::vector<Candidate> random_candidates(bool for_gpu) {
   std::vector<Candidate> candidates;
   const auto add = [&](const std::string& name, const ModelConfig& config) {
     const int64_t parameters = parameters_of(config);
-    // A GPU copies its weights, so they can all be views of the largest matrix.
+    // For a GPU, the host holds only the largest matrix, of which all are views.
     const int64_t held = for_gpu ? int64_t{config.vocab_size} * config.hidden_size : parameters;
-    if (!candidates.empty() && held * sizeof(Bits16) > free_host_memory() / 2) return;
+    if (!candidates.empty() && held * sizeof(Bits16) > cpu::free_host_memory() / 2) return;
     candidates.push_back({"random weights in " + name, parameters,
-                          [=] { return bench::random_checkpoint(config, for_gpu); }});
+                          [=] { return bench::random_checkpoint(config); }});
   };
   ModelConfig toy = bench::named_shape("smollm2-135m");
   toy.layers = 1;

@@ -2,11 +2,12 @@
 
 #include <sys/utsname.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <string_view>
 #include <thread>
+
+#include "engine/backend/cpu/host_memory.h"
 
 namespace cria::check {
 namespace {
@@ -22,13 +23,6 @@ std::string look_up(const char* path, std::string_view key) {
     return line.substr(first, line.find_last_not_of(kPadding) + 1 - first);
   }
   return "unknown";
-}
-
-/// `otherwise` stands in for text such as "max" or "unknown".
-size_t leading_number(const std::string& text, size_t otherwise) {
-  char* end = nullptr;
-  const size_t number = std::strtoull(text.c_str(), &end, 10);
-  return end == text.c_str() ? otherwise : number;
 }
 
 std::string describe_system() {
@@ -48,21 +42,12 @@ Facts describe_host() {
       {"system", describe_system()},
       {"cpu", fmt::format("{}, {} logical cores", look_up("/proc/cpuinfo", "model name"),
                           std::thread::hardware_concurrency())},
-      {"free memory", fmt::format("{:.1f} GiB", static_cast<double>(free_host_memory()) / 0x1p30)}};
+      {"free memory",
+       fmt::format("{:.1f} GiB", static_cast<double>(cpu::free_host_memory()) / 0x1p30)}};
   for (const char* name : {"CRIA_CUDA_PDL", "CRIA_CUDA_TUNING", "CUDA_VISIBLE_DEVICES"}) {
     if (const char* value = std::getenv(name)) facts.emplace_back(name, value);
   }
   return facts;
-}
-
-size_t free_host_memory() {
-  constexpr size_t kAssumedKibibytes = size_t{1} << 20;
-  const size_t available =
-      leading_number(look_up("/proc/meminfo", "MemAvailable"), kAssumedKibibytes) << 10;
-  // Cached files give way, so only anonymous memory counts against the limit.
-  const size_t limit = leading_number(look_up("/sys/fs/cgroup/memory.max", ""), SIZE_MAX);
-  const size_t used = leading_number(look_up("/sys/fs/cgroup/memory.stat", "anon "), 0);
-  return std::min(available, limit - std::min(limit, used));
 }
 
 }  // namespace cria::check

@@ -23,6 +23,7 @@ std::vector<Check> chosen_checks(const Options& options) {
   if (options.only.empty()) return checks;
   for (const std::string& start : options.only) {
     const auto matches = [&](const Check& check) { return check.name.starts_with(start); };
+    require(start != "model" || !options.model.empty(), "--only model needs a model: give -m");
     require(start == "device" || std::ranges::any_of(checks, matches),
             "--only: no check's name starts with '{}'", start);
   }

@@ -157,6 +157,8 @@ void add_check_flags(CLI::App& command, Arguments& arguments) {
   command.get_option("--model")->description(
       "Also check this model, and time it, not random weights");
   add_device_flags(command, arguments.engine);
+  // Or a slip would show only at the end, as a failed check.
+  command.get_option("--dtype")->check(CLI::IsMember({"auto", "bf16", "f16"}).description(""));
   command.add_option("--seconds", options.seconds, "The time for measuring speed; 0 is none")
       ->capture_default_str()
       ->check(CLI::Range(0.0, 3600.0));

@@ -16,10 +16,12 @@ SANITIZED = {
 
 
 def check(part: Part) -> None:
-    flags = ["--only=sampler"] if part.quick else []
-    for report in part.measure([*CHECK, "--json", *flags], libraries()):
-        for found in report["checks"]:
-            part.add(f"check, {found['name']}", found["ok"], found["detail"].replace("\n", "; "))
+    """As text, whose lines come as each check ends, so that a hang loses none before it."""
+    passed, output = part.run([*CHECK, *["--only=sampler"] * part.quick], libraries())
+    part.figures.append({"command": "cria check", "output": output.splitlines()})
+    for verdict, name, detail in re.findall(r"^(ok|FAIL) +(\S+) +(.*(?:\n {26}.*)*)", output, re.M):
+        part.add(f"check, {name}", verdict == "ok", re.sub(r"\n +", "; ", detail))
+    part.add("check", passed, last_line(output))
 
 
 def parity(part: Part) -> None:
@@ -61,8 +63,11 @@ def sanitizer(part: Part) -> None:
     wrappers = {name: [tool, "--tool", name, "--error-exitcode", "1"] for name in SANITIZED}
     # cuBLAS's kernels are not ours to judge.
     only_ours = ["--kernel-name", "kns=cria"]
-    for name in ["memcheck", "synccheck", "racecheck"]:
-        command = [*wrappers[name], *only_ours, *CHECK, "--only=logits,sampler"]
+    for name in ["memcheck", "racecheck", "synccheck"]:
+        # The short form looks for races in the matmuls and attention of one model.
+        whole = name == "memcheck" or part.size is Size.FULL
+        chosen = "--only=logits,sampler" if whole else "--only=logits/mistral/bf16"
+        command = [*wrappers[name], *only_ours, *CHECK, chosen]
         passed, output = part.run(command, libraries())
         part.add(f"{name}, cria check", passed, last_line(output))
     if part.size is not Size.FULL:

@@ -21,7 +21,7 @@ def headline(part: Part) -> None:
         flags, peer_flags = f"--shape={shape} {lengths} --seconds=5", f"{shape} {lengths}"
         if part.quick:
             flags, peer_flags = f"{QUICK} --tokens=2", f"tiny {lengths}"
-        name = f"{shape}, batch {batch}, prompts of {prompt}"
+        name = "a tiny load" if part.quick else f"{shape}, batch {batch}, prompts of {prompt}"
         for ours in results_of(part.bench(flags)):
             part.add(name, True, describe_decoding(ours))
             for peer in results_of(part.peer("transformers_peer.py", peer_flags)):
@@ -43,7 +43,7 @@ def sampler(part: Part, peers: list[Report]) -> None:
 
 
 def sweep(part: Part) -> None:
-    load = "--prompt-tokens=1024 --repeats=1"
+    load = "--prompt-tokens=1024 --repeats=5"
     runs = {
         Size.QUICK: [QUICK],
         Size.BRIEF: [f"--shape={LARGE} {load} --batch=1,16,64"],

@@ -4,13 +4,12 @@
 #include <hwy/targets.h>
 
 #include <cstdint>
-#include <fstream>
 #include <functional>
-#include <limits>
 #include <string>
 #include <utility>
 
 #include "engine/backend/capacity.h"
+#include "engine/backend/cpu/host_memory.h"
 #include "engine/backend/cpu/operations.h"
 #include "engine/model/model.h"
 #include "kernels/cpu/sampler.h"
@@ -23,23 +22,12 @@ constexpr int kDefaultStepTokens = 192;
 // From the time of decode steps with 1 to 16 sequences.
 constexpr double kTokenCost = 0.14;
 
-size_t available_memory() {
-  std::ifstream meminfo("/proc/meminfo");
-  std::string name;
-  size_t kibibytes = 0;
-  while (meminfo >> name >> kibibytes) {
-    if (name == "MemAvailable:") return kibibytes << 10;
-    meminfo.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
-  }
-  return SIZE_MAX;
-}
-
 Capacity plan_capacity(const Checkpoint& checkpoint, const BackendOptions& options) {
   const ModelConfig& config = checkpoint.config;
   const Capacity wanted = wanted_capacity(config, options, kDefaultStepTokens);
   return fit_capacity(wanted, config, options,
                       {.memory = "memory",
-                       .free_bytes = available_memory(),
+                       .free_bytes = free_host_memory(),
                        .weight_bytes = checkpoint.parameters() * sizeof(Bits16),
                        .working_bytes = std::bind_front(Operations::working_bytes, config),
                        .on_demand = true});

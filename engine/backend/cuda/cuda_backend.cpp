@@ -72,14 +72,17 @@ CudaBackend::CudaBackend(OwnedStream stream, const Queue& queue, BackendInfo inf
 }
 
 void CudaBackend::capture_graphs() {
+  const size_t free_before = measure_memory().free_bytes;
   const auto start = std::chrono::steady_clock::now();
   for (const DeviceStep& step : packer_.replayable_sizes(packed_step_.data(), workspace_.step)) {
     graphs_.capture_size(step);
   }
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   const size_t failures = graphs_.failures();
-  info_.details.emplace_back("graphs", fmt::format("{} captured in {:.3f} s",
-                                                   graphs_.attempts() - failures, taken.count()));
+  const size_t bytes = free_before - std::min(free_before, measure_memory().free_bytes);
+  info_.details.emplace_back(
+      "graphs", fmt::format("{} captured in {:.3f} s, taking {} MiB", graphs_.attempts() - failures,
+                            taken.count(), bytes >> 20));
   if (failures == 0) return;
   info_.notices.push_back(
       fmt::format("{} of {} graphs could not be captured, so their steps will be slower: {}",

@@ -17,19 +17,8 @@ constexpr int kDefaultStepTokens = 2048;
 constexpr double kTokenCost = 0.012;
 // For what the driver allocates itself: kernels as they load, graphs, cuBLAS's handle.
 constexpr size_t kDriverReserveBytes = size_t{128} << 20;
-// The most that a card has in use when it is idle: our own context, and perhaps a desktop.
-constexpr size_t kIdleBytes = size_t{1} << 30;
-
-struct MemoryState {
-  size_t free_bytes = 0;
-  size_t total_bytes = 0;
-};
-
-MemoryState measure_memory() {
-  MemoryState memory;
-  check(cudaMemGetInfo(&memory.free_bytes, &memory.total_bytes), "measure free GPU memory");
-  return memory;
-}
+// About what a card has in use when it is idle, our own context included.
+constexpr size_t kIdleBytes = size_t{512} << 20;
 
 Capacity fit_within(size_t free_bytes, const std::string& device, const Checkpoint& checkpoint,
                     const BackendOptions& options) {

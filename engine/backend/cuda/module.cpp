@@ -22,8 +22,9 @@ std::unique_ptr<Backend> open(int ordinal, const Checkpoint& checkpoint,
   // Another process may have the GPU to itself, or have left no room for a context, or the build
   // may have no code for it.
   reporting_failures<GpuUnavailable>([&] {
-    ignore_others_captures();
+    // First, since nearly any other call would start a context on GPU 0.
     check(cudaSetDevice(ordinal), "select the device");
+    ignore_others_captures();
     stream = make_stream();
     queue = make_queue(stream.get());
     info = plan_device(queue, checkpoint, options);

@@ -16,6 +16,12 @@ OwnedEvent make_event(unsigned flags) {
   return OwnedEvent(event);
 }
 
+MemoryState measure_memory() {
+  MemoryState memory;
+  check(cudaMemGetInfo(&memory.free_bytes, &memory.total_bytes), "measure free GPU memory");
+  return memory;
+}
+
 OwnedGraph capture_graph(cudaStream_t stream, const std::function<void()>& enqueue) {
   // Thread-local, so that other threads of the program may go on allocating and copying.
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal),

@@ -38,6 +38,14 @@ OwnedStream make_stream();
 /// By default, a thread that waits for it sleeps. CUDA would otherwise spin a core.
 OwnedEvent make_event(unsigned flags = cudaEventDisableTiming | cudaEventBlockingSync);
 
+struct MemoryState {
+  size_t free_bytes = 0;
+  size_t total_bytes = 0;
+};
+
+/// Of the current device.
+MemoryState measure_memory();
+
 /// Records what `enqueue` launches on `stream`, ready to be replayed. If it throws, nothing has
 /// been launched and the stream is usable. Another thread can make it, by synchronising the device.
 OwnedGraph capture_graph(cudaStream_t stream, const std::function<void()>& enqueue);

@@ -7,6 +7,9 @@ namespace {
 
 // In a larger step, the sampler's idle launches are too small a share to be worth more graphs.
 constexpr int kMostTokensWithOwnPlans = 64;
+// Graphs leave this much for the kernels that load at the first prompt, which no step can do
+// without. Before CUDA 12.4's driver, a graph takes 64 KiB for each launch in it.
+constexpr size_t kSpareBytes = size_t{40} << 20;
 
 /// The plan of the graph that serves a step. A stage of the sampler that no row needs returns at
 /// once, so three serve every mix of rows: greedy, top-k and top-p too, and beams too.
@@ -36,6 +39,9 @@ void StepGraphs::capture(DeviceStep step, StepPart part) {
   const auto [entry, is_new] = graphs_.try_emplace({step.token_count, part, step.plan});
   if (!is_new) return;
   try {
+    if (measure_memory().free_bytes < kSpareBytes) {
+      check(cudaErrorMemoryAllocation, "find room for a graph");
+    }
     entry->second = capture_graph(stream_, [&] { enqueue_(step, part); });
   } catch (const Failure& failure) {
     // A fault that is not the capture's own comes back at the first plain launch.
