@@ -115,7 +115,8 @@ ModelInfo describe(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo&
           .kv_tokens = capacity.pages * kPageTokens,
           .weight_bytes = capacity.weight_bytes + draft.weight_bytes,
           .cache_bytes = capacity.cache_bytes + draft.cache_bytes,
-          .working_bytes = capacity.working_bytes + draft.working_bytes};
+          .working_bytes = capacity.working_bytes + draft.working_bytes,
+          .sampling = checkpoint.generation.sampling};
 }
 
 std::vector<std::string> notices_of(const EngineOptions& options, const ModelConfig& config,

@@ -11,7 +11,7 @@ GrammarThread::GrammarThread(const tokenizer::Tokenizer& tokenizer, int vocab_si
 std::shared_ptr<Channel> GrammarThread::open_channel(Job job) {
   std::promise<grammar::Matcher> matcher;
   job.matcher = matcher.get_future();
-  std::optional<grammar::Matcher> cached = compiler_.find(*job.grammar);
+  std::optional<grammar::Matcher> cached = compiler_.find(*job.grammar, job.cache_salt.text());
   auto channel = std::make_shared<Channel>(std::move(job), mailbox_);
   if (cached) {
     matcher.set_value(*std::move(cached));
@@ -36,7 +36,8 @@ void GrammarThread::work(const std::stop_token& stop) {
     const std::shared_ptr<Channel> channel = task.channel.lock();
     if (!channel || channel->abandoned()) continue;
     try {
-      task.matcher.set_value(compiler_.compile(*channel->job().grammar));
+      const Job& job = channel->job();
+      task.matcher.set_value(compiler_.compile(*job.grammar, job.cache_salt.text()));
     } catch (const std::exception&) {
       task.matcher.set_exception(std::current_exception());
     }

@@ -91,6 +91,7 @@ Request read_request(const JsonObject& object) {
   reader.read("length_penalty", request.length_penalty);
   reader.read("regex", request.regex);
   reader.read("grammar", request.grammar);
+  reader.read("cache_salt", request.cache_salt);
 
   SamplingOptions& sampling = request.sampling;
   reader.read("temperature", sampling.temperature);
@@ -101,6 +102,7 @@ Request read_request(const JsonObject& object) {
   reader.read("repetition_penalty", sampling.repetition_penalty);
   reader.read("frequency_penalty", sampling.frequency_penalty);
   reader.read("presence_penalty", sampling.presence_penalty);
+  reader.read("penalty_window", sampling.penalty_window);
   reader.read("no_repeat_ngram_size", sampling.no_repeat_ngram_size);
   reader.read("seed", sampling.seed);
 

@@ -97,6 +97,18 @@ std::string format(const RenderedChat& chat) {
 }
 
 std::string format(const ModelInfo& info) {
+  Json sampling = Json::object();
+  const auto add = [&](const char* key, const auto& value) {
+    if (value) sampling[key] = *value;
+  };
+  add("temperature", info.sampling.temperature);
+  add("top_k", info.sampling.top_k);
+  add("top_p", info.sampling.top_p);
+  add("min_p", info.sampling.min_p);
+  add("repetition_penalty", info.sampling.repetition_penalty);
+  add("frequency_penalty", info.sampling.frequency_penalty);
+  add("presence_penalty", info.sampling.presence_penalty);
+  add("no_repeat_ngram_size", info.sampling.no_repeat_ngram_size);
   return to_line({{"architecture", info.architecture},
                   {"parameters", info.parameters},
                   {"layers", info.layers},
@@ -109,7 +121,8 @@ std::string format(const ModelInfo& info) {
                   {"kv_tokens", info.kv_tokens},
                   {"weight_bytes", info.weight_bytes},
                   {"cache_bytes", info.cache_bytes},
-                  {"working_bytes", info.working_bytes}});
+                  {"working_bytes", info.working_bytes},
+                  {"sampling", sampling}});
 }
 
 std::string format(const Statistics& statistics) {

@@ -50,6 +50,7 @@ struct SampleRow {
   float repetition_penalty = 1;
   float frequency_penalty = 0;
   float presence_penalty = 0;
+  int32_t penalty_window = 0;
   int32_t no_repeat_ngram = 0;
   bool ban_eos = false;
   int32_t mask = kNone;  ///< Which of the batch's masks lists the tokens that it may choose.
@@ -71,6 +72,14 @@ struct SampleRow {
   [[nodiscard]] CRIA_HOST_DEVICE bool chooses() const { return mode >= SampleMode::greedy; }
   [[nodiscard]] CRIA_HOST_DEVICE bool penalises() const {
     return repetition_penalty != 1 || frequency_penalty != 0 || presence_penalty != 0;
+  }
+  /// The first position that the repetition penalty sees.
+  [[nodiscard]] CRIA_HOST_DEVICE int first_penalised() const {
+    return penalty_window > 0 && penalty_window < length ? length - penalty_window : 0;
+  }
+  /// The first that the frequency and presence penalties count. Never before `first_penalised`.
+  [[nodiscard]] CRIA_HOST_DEVICE int first_counted() const {
+    return penalty_window > 0 ? first_penalised() : prompt_length;
   }
   [[nodiscard]] CRIA_HOST_DEVICE bool reads_history() const {
     return penalises() || no_repeat_ngram > 0;
@@ -171,12 +180,11 @@ CRIA_HOST_DEVICE inline bool passes_min_p(const SampleRow& row, float logit, flo
   return (logit - best_logit) * row.filter_scale >= row.log_min_p;
 }
 
-/// For a token that the sequence holds, `output_count` times of them after the prompt.
-CRIA_HOST_DEVICE inline float penalise(const SampleRow& row, float logit, int output_count) {
+/// For a token that occurs from `first_penalised` on, and `count` times from `first_counted` on.
+CRIA_HOST_DEVICE inline float penalise(const SampleRow& row, float logit, int count) {
   logit = logit > 0 ? logit / row.repetition_penalty : logit * row.repetition_penalty;
-  if (output_count == 0) return logit;
-  return logit -
-         fmaf(row.frequency_penalty, static_cast<float>(output_count), row.presence_penalty);
+  if (count == 0) return logit;
+  return logit - fmaf(row.frequency_penalty, static_cast<float>(count), row.presence_penalty);
 }
 
 /// A sequence's tokens, read through its page table.

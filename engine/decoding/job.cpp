@@ -15,6 +15,7 @@ namespace cria {
 namespace {
 
 constexpr int kMaxChoices = 1024;
+constexpr size_t kMaxSaltBytes = 1024;  // the cache keeps a salt after its request has ended
 constexpr size_t kMaxStops = 256;
 constexpr size_t kMaxStopBytes = 4096;
 
@@ -111,6 +112,8 @@ Job make_job(const Request& request, const JobContext& context) {
           "from 0 to max_tokens", request.min_tokens);
   require_within("n", request.n, 1, kMaxChoices);
   require_within("logprobs", request.logprobs.value_or(0), 0, kMaxTopLogprobs);
+  require_within("the bytes in cache_salt", static_cast<double>(request.cache_salt.size()), 0,
+                 kMaxSaltBytes);
 
   check_beam_options(request, context.max_batch);
   const bool searches = request.num_beams > 1;
@@ -145,6 +148,7 @@ Job make_job(const Request& request, const JobContext& context) {
   if (job.grammar && job.end_tokens.empty()) {
     refuse("constrained output needs an end-of-sequence token, and this model names none");
   }
+  job.cache_salt = CacheSalt(request.cache_salt);
   if (searches) plan_beams(request, context.pages, job);
   return job;
 }

@@ -12,6 +12,7 @@
 #include "engine/checkpoint/generation_config.h"
 #include "engine/decoding/grammar/grammar.h"
 #include "engine/decoding/stop_strings.h"
+#include "engine/scheduler/cache_salt.h"
 #include "kernels/sampling.h"
 #include "tokenizer/tokenizer.h"
 
@@ -50,6 +51,8 @@ struct Job {
 
   /// For `Engine::explain`: keep the logits from which the first token was chosen.
   bool inspect = false;
+
+  CacheSalt cache_salt;
 
   /// Its share of the batch.
   [[nodiscard]] int width() const { return beams ? beams->width : 1; }

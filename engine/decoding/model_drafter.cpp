@@ -98,8 +98,9 @@ class ModelDrafter final : public Drafter {
     Lane& lane = lanes_[request.slot];
     const int end = request.known() - 1;
     const auto token_at = [&](int position) { return request.at(position); };
+    const CacheSalt& salt = request.job->cache_salt;
     if (prefix_cache_ && lane.pages.pages().empty() && allowance > 0) {
-      lane.cached = lane.pages.adopt_listed(end, token_at);
+      lane.cached = lane.pages.adopt_listed(end, salt, token_at);
     }
     // It is one behind after a draft that stood whole.
     const int behind = end - lane.cached;
@@ -107,7 +108,7 @@ class ModelDrafter final : public Drafter {
     allowance -= count;
     lane.pages.grow(lane.cached + count);
     feed(request, lane.cached + count);
-    if (prefix_cache_) lane.pages.list(std::min(lane.cached, end), token_at);
+    if (prefix_cache_) lane.pages.list(std::min(lane.cached, end), salt, token_at);
     return end - lane.cached <= 1;
   }
 

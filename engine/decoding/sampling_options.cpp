@@ -30,7 +30,8 @@ SamplingOptions with_defaults(const SamplingOptions& asked, const SamplingOption
           .frequency_penalty = pick(&SamplingOptions::frequency_penalty, 0.0),
           .presence_penalty = pick(&SamplingOptions::presence_penalty, 0.0),
           .no_repeat_ngram_size = pick(&SamplingOptions::no_repeat_ngram_size, 0),
-          .seed = asked.seed};
+          .seed = asked.seed,
+          .penalty_window = asked.penalty_window};
 }
 
 void check_sampling(const SamplingOptions& options) {
@@ -42,6 +43,7 @@ void check_sampling(const SamplingOptions& options) {
                  kMaxAdjustment);
   require_within("frequency_penalty", *options.frequency_penalty, -kMaxAdjustment, kMaxAdjustment);
   require_within("presence_penalty", *options.presence_penalty, -kMaxAdjustment, kMaxAdjustment);
+  require(options.penalty_window >= 0, "penalty_window", "0 (off) or more", options.penalty_window);
   require_within("no_repeat_ngram_size", *options.no_repeat_ngram_size, 0, kMaxNgram);
 }
 
@@ -50,6 +52,7 @@ SampleRow make_row(const SamplingOptions& options, int vocab_size) {
                 .repetition_penalty = static_cast<float>(*options.repetition_penalty),
                 .frequency_penalty = static_cast<float>(*options.frequency_penalty),
                 .presence_penalty = static_cast<float>(*options.presence_penalty),
+                .penalty_window = options.penalty_window,
                 .no_repeat_ngram = *options.no_repeat_ngram_size,
                 .seed = *options.seed};
   if (*options.temperature <= 0) return row;

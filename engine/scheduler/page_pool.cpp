@@ -51,7 +51,7 @@ void PagePool::leave_idle_list(const Page& page) {
 
 size_t PagePool::bucket_of(const PageKey& key) const {
   constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
-  uint64_t hash = key.prefix * kGoldenRatio;
+  uint64_t hash = (key.prefix ^ key.salt.hash()) * kGoldenRatio;
   for (const int32_t token : key.tokens) hash = (hash ^ hash >> 29 ^ token) * kGoldenRatio;
   return (hash >> 32) % buckets_.size();
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/scheduler/cache_salt.h"
 #include "kernels/shapes.h"
 
 namespace cria {
@@ -15,6 +16,7 @@ struct PageKey {
 
   uint64_t prefix = kEmptyPrefix;
   std::array<int32_t, kPageTokens> tokens{};
+  CacheSalt salt;  ///< Only a first page has one; the others depend on it through `prefix`.
 
   bool operator==(const PageKey&) const = default;
 };

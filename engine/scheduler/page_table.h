@@ -12,7 +12,7 @@ namespace cria {
 /// The pages of one sequence. A page holds its tokens' ids as well as their keys and values, so the
 /// history that the sampler reads is shared, forked and cut back with them. A copy of a table
 /// shares all of its pages; only a full one may stay shared once the sequence goes on. `token_at`
-/// gives the sequence's token at a position.
+/// gives the sequence's token at a position, and `salt` is its request's.
 class PageTable {
  public:
   explicit PageTable(PagePool& pool) : pool_(&pool) {}
@@ -42,9 +42,9 @@ class PageTable {
 
   /// Starts this empty table with listed pages for up to `most` tokens; returns how many they hold.
   template <class TokenAt>
-  int adopt_listed(int most, const TokenAt& token_at) {
+  int adopt_listed(int most, const CacheSalt& salt, const TokenAt& token_at) {
     while ((listed_ + 1) * kPageTokens <= most) {
-      const int32_t page = pool_->find(next_key(token_at));
+      const int32_t page = pool_->find(next_key(salt, token_at));
       if (page == PagePool::kNone) break;
       pages_.push_back(page);
       pool_->share(page);
@@ -54,11 +54,11 @@ class PageTable {
     return listed_ * kPageTokens;
   }
 
-  /// Offers the full pages among the first `tokens` to other sequences.
+  /// Offers the full pages among the first `tokens` to other sequences with this salt.
   template <class TokenAt>
-  void list(int tokens, const TokenAt& token_at) {
+  void list(int tokens, const CacheSalt& salt, const TokenAt& token_at) {
     for (; (listed_ + 1) * kPageTokens <= tokens; ++listed_) {
-      prefix_ = pool_->list(pages_[listed_], next_key(token_at));
+      prefix_ = pool_->list(pages_[listed_], next_key(salt, token_at));
     }
   }
 
@@ -71,8 +71,8 @@ class PageTable {
   void swap(PageTable& other) noexcept;
 
   template <class TokenAt>
-  [[nodiscard]] PageKey next_key(const TokenAt& token_at) const {
-    PageKey key{prefix_};
+  [[nodiscard]] PageKey next_key(const CacheSalt& salt, const TokenAt& token_at) const {
+    PageKey key{.prefix = prefix_, .salt = listed_ == 0 ? salt : CacheSalt()};
     for (int i = 0; i < kPageTokens; ++i) key.tokens[i] = token_at(listed_ * kPageTokens + i);
     return key;
   }

@@ -158,7 +158,8 @@ bool Scheduler::start(Sequence& sequence, int reserved_pages, Step& step) {
   const Sequence* sibling = sibling_to_fork(sequence);
   int cached = 0;
   if (sibling == nullptr && prefix_cache_ && !sequence.isolated) {
-    cached = sequence.pages.adopt_listed(reusable, sequence.token_reader());
+    cached =
+        sequence.pages.adopt_listed(reusable, sequence.job.cache_salt, sequence.token_reader());
   }
   const int forked_pages = sibling != nullptr ? reusable / kPageTokens : 0;
   if (sequence.shortfall(sequence.inputs()) - forked_pages + reserved_pages > pool_.free_pages()) {

@@ -75,7 +75,8 @@ struct Sequence {
   /// Offers the pages whose tokens the host knows. They may not be computed yet, but will be before
   /// any sequence that is scheduled later reads them, even in the same step.
   void list_pages() {
-    pages.list(std::min(cached, prompt_length() + static_cast<int>(output.size())), token_reader());
+    pages.list(std::min(cached, prompt_length() + static_cast<int>(output.size())), job.cache_salt,
+               token_reader());
   }
 
   [[nodiscard]] bool is_scoring() const { return scores(next_scored); }

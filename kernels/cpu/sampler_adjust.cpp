@@ -9,9 +9,10 @@ namespace {
 
 void apply_penalties(const SampleRow& row, const History& history, float* logits, int32_t* counts) {
   constexpr int32_t kDone = -1;
-  for (int i = 0; i < row.length; ++i) counts[history[i]] = 0;
-  for (int i = row.prompt_length; i < row.length; ++i) ++counts[history[i]];
-  for (int i = 0; i < row.length; ++i) {
+  const int first = row.first_penalised();
+  for (int i = first; i < row.length; ++i) counts[history[i]] = 0;
+  for (int i = row.first_counted(); i < row.length; ++i) ++counts[history[i]];
+  for (int i = first; i < row.length; ++i) {
     const int token = history[i];
     if (counts[token] != kDone) logits[token] = penalise(row, logits[token], counts[token]);
     counts[token] = kDone;

@@ -39,9 +39,9 @@ class SliceAdjustments {
   }
 
  private:
-  // Below these flags, a mark counts the token's occurrences in the output.
+  // Below these flags, a mark counts the token's occurrences for the frequency penalty.
   static constexpr uint32_t kBanned = 1U << 31;
-  static constexpr uint32_t kInPrompt = 1U << 30;
+  static constexpr uint32_t kSeen = 1U << 30;
 
   __device__ static bool holds(int token) {
     return token / kSliceTokens == static_cast<int>(blockIdx.x);
@@ -50,7 +50,7 @@ class SliceAdjustments {
   __device__ static void adjust(const SampleRow& row, float bias, uint32_t mark, float& logit) {
     logit += bias;
     if (mark == 0) return;
-    logit = mark >= kBanned ? -INFINITY : penalise(row, logit, static_cast<int>(mark % kInPrompt));
+    logit = mark >= kBanned ? -INFINITY : penalise(row, logit, static_cast<int>(mark % kSeen));
   }
 
   __device__ static void apply_mask(const uint32_t* mask, int size, Strip& strip) {
@@ -66,14 +66,17 @@ class SliceAdjustments {
   }
 
   __device__ void gather_history(const SampleRow& row, const History& history) {
-    for (int position = thread_id(); position < row.length; position += kSliceThreads) {
+    const int first_penalised = row.first_penalised();
+    const int first_counted = row.first_counted();
+    const int first = row.no_repeat_ngram > 0 ? 0 : first_penalised;
+    for (int position = first + thread_id(); position < row.length; position += kSliceThreads) {
       const int token = history[position];
       if (!holds(token)) continue;
       uint32_t* mark = &marks_[token % kSliceTokens];
-      if (position < row.prompt_length) {
-        atomicOr(mark, kInPrompt);
-      } else {
+      if (position >= first_counted) {
         atomicAdd(mark, 1);
+      } else if (position >= first_penalised) {
+        atomicOr(mark, kSeen);
       }
       if (row.no_repeat_ngram > 0 && history.would_repeat(position, row.no_repeat_ngram)) {
         atomicOr(mark, kBanned);

@@ -51,6 +51,15 @@ TEST_F(CApi, GivesWhatTheCppApiGives) {
   EXPECT_EQ(take(cria_engine_statistics(engine.get(), nullptr))["generated_tokens"], 18);
 }
 
+TEST_F(CApi, TakesACacheSalt) {
+  const auto cached = [&](const char* salt) {
+    const Json request{{"prompt", std::string(20, 'a')}, {"max_tokens", 1}, {"cache_salt", salt}};
+    return take(cria_generate(engine.get(), request.dump().c_str(), nullptr, nullptr, nullptr))
+        .at("cached_tokens");
+  };
+  EXPECT_EQ(Json({cached("ann"), cached("bob"), cached("ann")}), Json({0, 0, 16}));
+}
+
 TEST_F(CApi, AStreamIsReadToItsEnd) {
   cria_stream* stream = cria_submit(engine.get(), kRequest, nullptr);
   EXPECT_EQ(cria_stream_wait(stream, INT32_MAX), 1);

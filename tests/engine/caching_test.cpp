@@ -86,6 +86,21 @@ TEST_P(Caching, ReusesWholePagesOfEarlierPromptsAndOutputs) {
   EXPECT_EQ(cached(from_ids(prompt, 1)), 0);
 }
 
+TEST_P(Caching, OnlyRequestsWithEqualSaltsSharePages) {
+  Engine engine = open();
+  Request request = greedy(std::string(40, 'a'), 2);
+  for (const int expected : {0, 32}) {
+    for (const std::string& salt : {std::string("ann"), std::string("ann\0", 4), std::string("bob"),
+                                    std::string(1024, 's'), std::string()}) {
+      request.cache_salt = salt;
+      // Neither a second choice nor a beam may offer its pages under another salt.
+      request.n = salt == "ann" ? 2 : 1;
+      request.num_beams = salt == "bob" ? 2 : 1;
+      EXPECT_EQ(engine.generate(request).cached_tokens, expected) << salt;
+    }
+  }
+}
+
 TEST_P(Caching, CanBeSwitchedOff) {
   Engine engine = open({.prefix_cache = false});
   const Request request = greedy(std::string(40, 'a'), 1);

@@ -23,6 +23,9 @@ TEST(Options, ABadRequestIsRefusedByName) {
       {R"("repetition_penalty": 0)", "repetition_penalty"},
       {R"("frequency_penalty": 1e30)", "frequency_penalty"},
       {R"("presence_penalty": -1e30)", "presence_penalty"},
+      {R"("penalty_window": -1)", "penalty_window"},
+      {R"("cache_salt": 1)", "cache_salt must be a string"},
+      {R"("cache_salt": ")" + std::string(1025, 's') + '"', "cache_salt must be from 0 to 1024"},
       {R"("no_repeat_ngram_size": -2)", "no_repeat_ngram_size"},
       {R"("logit_bias": {"301": 1})", "logit_bias"},
       {R"("logit_bias": {"a": 1})", "logit_bias"},
@@ -106,7 +109,7 @@ TEST(Json, ReadsEveryKey) {
           "presence_penalty": 0.6, "no_repeat_ngram_size": 7, "logit_bias": {"8": -1},
           "seed": 18446744073709551615, "n": 4, "logprobs": 0, "echo": true, "num_beams": 5,
           "length_penalty": 1.5, "early_stopping": "never", "json_schema": {"b": 1, "a": 2},
-          "regex": "r", "grammar": "g"})",
+          "regex": "r", "grammar": "g", "penalty_window": 11, "cache_salt": "s"})",
       &id);
   using ::testing::ElementsAre;
   using ::testing::FieldsAre;
@@ -117,10 +120,10 @@ TEST(Json, ReadsEveryKey) {
               FieldsAre(9, 2, ElementsAre("x"), true, 4, 0, true));
   EXPECT_THAT(request.sampling,
               FieldsAre(0.1, 3, 0.2, 0.3, true, 1.4, 0.5, 0.6, 7,
-                        ElementsAre(std::pair<const Token, double>(8, -1)), UINT64_MAX));
+                        ElementsAre(std::pair<const Token, double>(8, -1)), UINT64_MAX, 11));
   EXPECT_THAT(std::tie(request.num_beams, request.length_penalty, request.early_stopping,
-                       request.json_schema, request.regex, request.grammar),
-              FieldsAre(5, 1.5, EarlyStopping::never, R"({"b": 1, "a": 2})", "r", "g"));
+                       request.json_schema, request.regex, request.grammar, request.cache_salt),
+              FieldsAre(5, 1.5, EarlyStopping::never, R"({"b": 1, "a": 2})", "r", "g", "s"));
 }
 
 TEST(Json, ReadsEveryEngineOption) {

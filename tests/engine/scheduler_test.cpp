@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 
+#include <array>
 #include <optional>
 
 #include "engine/decoding/lookup_drafter.h"
@@ -279,6 +280,30 @@ TEST_F(Planning, BeamsRunThePromptOnceAndThenInStep) {
   EXPECT_THAT(step(), ElementsAre(1, 1, 1, 1));
   // Seven of the search's pages are shared.
   EXPECT_EQ(pages_in_last_step(), 7 + 3 + 1);
+}
+
+TEST(ModelDrafter, ReusesPagesOnlyUnderTheSameSalt) {
+  Capacity capacity{.sequences = 1, .step_tokens = 20, .logit_rows = 1, .pages = 16, .context = 64};
+  capacity.spare_pages = capacity.pages;
+  const auto drafter = make_model_drafter(std::make_unique<HashDevice>(capacity), 300, 0.1,
+                                          /*prefix_cache=*/true);
+  // It takes in 20 tokens a step, and has no draft until it has caught up.
+  const auto steps_to_a_draft = [&](const std::string& salt) {
+    const Job job{.prompt = std::vector<Token>(50, 'a'),
+                  .max_tokens = 4,
+                  .row = {.mode = SampleMode::greedy},
+                  .cache_salt = CacheSalt(salt)};
+    std::vector<Token> draft;
+    int steps = 0;
+    for (; draft.empty() && steps < 9; ++steps) {
+      drafter->propose(std::array{DraftRequest{.job = &job, .length = 1, .draft = &draft}});
+    }
+    drafter->forget(0);
+    return steps;
+  };
+  EXPECT_EQ(steps_to_a_draft("ann"), 3);
+  EXPECT_EQ(steps_to_a_draft("bob"), 3);
+  EXPECT_EQ(steps_to_a_draft("ann"), 1);
 }
 
 TEST(PagePool, EvictsTheLeastRecentlyUsedAndTouchesFewPages) {

@@ -181,6 +181,9 @@ TEST_F(Grammars, TheCacheDropsWhatWasLeastRecentlyUsed) {
   const auto unused = parse(Syntax::json_schema, "true");
   EXPECT_FALSE(compiler.find(*used));
   (void)compiler.compile(*used);
+  EXPECT_FALSE(compiler.find(*used, "salt"));
+  (void)compiler.compile(*unused, "salt");
+  EXPECT_TRUE(compiler.find(*unused, "salt"));
   EXPECT_FALSE(compiler.find(*unused));
   const Matcher survivor = compiler.compile(*unused);
   const std::string blank(1'000'000, ' ');

@@ -49,6 +49,22 @@ TEST_P(SamplerAdjust, FrequencyAndPresenceCountOnlyTheOutput) {
   EXPECT_THAT(tokens_of(run(rows)), ElementsAre(0, 0, 1, 0));
 }
 
+TEST_P(SamplerAdjust, AWindowHoldsTheLatestTokensOfPromptAndOutput) {
+  Rows rows(3);
+  for (SamplingOptions options :
+       {SamplingOptions{.repetition_penalty = 9}, SamplingOptions{.frequency_penalty = 9},
+        SamplingOptions{.presence_penalty = 9}}) {
+    options.temperature = 0;
+    for (const int window : {1, 2, 3, INT32_MAX}) {
+      options.penalty_window = window;
+      rows.add({3, 2, -20}, options, {0, 2}, {2});
+    }
+  }
+  // The ban on n-grams has no window.
+  rows.add({3, 2, -20}, {.temperature = 0, .no_repeat_ngram_size = 1, .penalty_window = 1}, {0, 2});
+  EXPECT_THAT(tokens_of(run(rows)), ElementsAre(0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1, 1));
+}
+
 // The k-th best adjusted logit is read from the cut, so each row checks a different rank.
 TEST_P(SamplerAdjust, EqualsFloat64OnRandomRows) {
   constexpr int kSize = 8500;
@@ -68,6 +84,7 @@ TEST_P(SamplerAdjust, EqualsFloat64OnRandomRows) {
                             .frequency_penalty = random.uniform(-0.1, 0.1),
                             .presence_penalty = random.uniform(-1, 1),
                             .no_repeat_ngram_size = random.between(0, 5)};
+    if (index % 2 == 1) options.penalty_window = random.between(1, index % 4 == 1 ? 12 : 300);
     for (const Token token : common) {
       logits[token] += 9;
       if (random.chance(0.5)) options.logit_bias[token] = random.uniform(-2, 2);

@@ -12,12 +12,17 @@ Doubles reference_adjust(Doubles logits, const SamplingOptions& options,
   std::vector<Token> all(prompt.begin(), prompt.end());
   all.insert(all.end(), output.begin(), output.end());
   for (const auto& [token, bias] : options.logit_bias) logits[token] += bias;
+  std::span<const Token> seen = all;
+  std::span<const Token> counted = output;
+  if (options.penalty_window > 0) {
+    seen = counted = seen.last(std::min<size_t>(options.penalty_window, all.size()));
+  }
   const double repetition = options.repetition_penalty.value_or(1);
-  for (const Token token : std::set(all.begin(), all.end())) {
+  for (const Token token : std::set(seen.begin(), seen.end())) {
     logits[token] *= logits[token] > 0 ? 1 / repetition : repetition;
   }
-  for (const Token token : output) logits[token] -= options.frequency_penalty.value_or(0);
-  for (const Token token : std::set(output.begin(), output.end())) {
+  for (const Token token : counted) logits[token] -= options.frequency_penalty.value_or(0);
+  for (const Token token : std::set(counted.begin(), counted.end())) {
     logits[token] -= options.presence_penalty.value_or(0);
   }
   const size_t n = options.no_repeat_ngram_size.value_or(0);

@@ -56,10 +56,10 @@ class Compiler {
   Compiler(const tokenizer::Tokenizer& tokenizer, int vocab_size);
   ~Compiler();
 
-  /// A matcher at the start, if the grammar is cached. Quick, for any thread.
-  [[nodiscard]] std::optional<Matcher> find(const Grammar& grammar);
+  /// A matcher at the start, if the grammar is cached under this salt. Quick, for any thread.
+  [[nodiscard]] std::optional<Matcher> find(const Grammar& grammar, std::string_view salt = {});
   /// The same, compiling if need be. Slow; one thread at a time. Throws `Error`.
-  [[nodiscard]] Matcher compile(const Grammar& grammar);
+  [[nodiscard]] Matcher compile(const Grammar& grammar, std::string_view salt = {});
 
  private:
   struct State;

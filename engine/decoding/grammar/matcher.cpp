@@ -155,7 +155,12 @@ Compiled compile_masks(const Grammar& grammar, const xgrammar::TokenizerInfo& vo
   xgrammar::PopulateRepeatInteriorBitsets(compiled->grammar, vocabulary, &masks);
   bytes = grammar.source.size() + xgrammar::MemorySize(masks) +
           xgrammar::MemorySize(compiled->grammar->per_rule_fsms);
-  return {grammar.source, grammar.key, xgrammar::CompiledGrammar(compiled), bytes};
+  return {.key = grammar.key, .masks = xgrammar::CompiledGrammar(compiled), .bytes = bytes};
+}
+
+/// With the salt, so that timing does not tell one caller which grammars another has sent.
+std::string cache_key(const Grammar& grammar, std::string_view salt) {
+  return fmt::format("{}:{}{}", salt.size(), salt, grammar.source);
 }
 
 }  // namespace
@@ -245,19 +250,21 @@ Compiler::Compiler(const tokenizer::Tokenizer& tokenizer, int vocab_size)
 
 Compiler::~Compiler() = default;
 
-std::optional<Matcher> Compiler::find(const Grammar& grammar) {
+std::optional<Matcher> Compiler::find(const Grammar& grammar, std::string_view salt) {
+  const std::string key = cache_key(grammar, salt);
   const std::scoped_lock lock(state_->mutex);
-  const auto found = state_->by_source.find(grammar.source);
+  const auto found = state_->by_source.find(key);
   if (found == state_->by_source.end()) return std::nullopt;
   state_->recent.splice(state_->recent.begin(), state_->recent, found->second);
   return state_->start(*found->second);
 }
 
-Matcher Compiler::compile(const Grammar& grammar) {
-  if (std::optional<Matcher> cached = find(grammar)) return *std::move(cached);
+Matcher Compiler::compile(const Grammar& grammar, std::string_view salt) {
+  if (std::optional<Matcher> cached = find(grammar, salt)) return *std::move(cached);
   State& state = *state_;
   if (!state.vocabulary) state.vocabulary = read_vocabulary(state.tokenizer, state.vocab_size);
   Compiled compiled = compile_masks(grammar, *state.vocabulary);
+  compiled.source = cache_key(grammar, salt);
   Matcher matcher = state.start(compiled);
 
   std::list<Compiled> evicted;  // freed after the lock, so that `find` stays quick

@@ -25,6 +25,8 @@ struct ModelInfo {
   std::uint64_t weight_bytes = 0;
   std::uint64_t cache_bytes = 0;
   std::uint64_t working_bytes = 0;
+  /// The defaults that the checkpoint states. The other fields are unset.
+  SamplingOptions sampling;
 };
 
 struct Statistics {

@@ -39,7 +39,7 @@ struct SamplingOptions {
   /// Makes the draws repeatable. Unset, a fresh seed is chosen and reported in the result.
   std::optional<std::uint64_t> seed;
 
-  /// The three penalties count only this many of the latest tokens. 0, the default, counts all.
+  /// The three penalties count this many latest tokens, of prompt and output alike. 0 is off.
   int penalty_window = 0;
 };
 
