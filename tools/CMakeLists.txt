@@ -3,9 +3,10 @@ target_link_libraries(cria_console PUBLIC cria::hub fmt::fmt CLI11::CLI11)
 
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 add_library(cria_server STATIC
-  server/connection.cpp server/generation.cpp server/http.cpp server/json_text.cpp
-  server/listener.cpp server/metrics.cpp server/ollama.cpp server/openai_replies.cpp
-  server/openai_requests.cpp server/service.cpp server/task.cpp)
+  server/caller.cpp server/connection.cpp server/defaults.cpp server/generation.cpp server/http.cpp
+  server/json_text.cpp server/listener.cpp server/metrics.cpp server/ollama.cpp
+  server/ollama_context.cpp server/openai_replies.cpp server/openai_requests.cpp server/origins.cpp
+  server/service.cpp server/task.cpp)
 target_link_libraries(cria_server PUBLIC cria::cria fmt::fmt
   PRIVATE cria_console nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::Httplib
   Threads::Threads)

@@ -11,6 +11,8 @@ endfunction()
 cria_add_server_test(OpenAI test_openai ${PROJECT_SOURCE_DIR}/tests/with_clients.sh)
 cria_add_server_test(Ollama test_ollama ${PROJECT_SOURCE_DIR}/tests/with_clients.sh)
 cria_add_server_test(Http test_http Python3::Interpreter -B)
+cria_add_server_test(Callers test_callers Python3::Interpreter -B)
+cria_add_server_test(Defaults test_defaults Python3::Interpreter -B)
 cria_add_server_test(Load test_load Python3::Interpreter -B)
 
 # cria_add_fault_test(NAME CLASS LIBRARY) runs a server with the library preloaded.

@@ -23,14 +23,16 @@ ENGINE = ["--threads", 1, "--reproducible"]
 ENDLESS = {"prompt": "a", "ignore_eos": True}
 
 
-def make_chat_model():
-    """tiny_llama, whose tokens are bytes, with a template and a very long context."""
+def make_chat_model(files=None):
+    """tiny_llama, whose tokens are bytes, with a template, a very long context and `files`."""
     scratch = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, scratch)
     folder = Path(shutil.copytree(MODEL, Path(scratch) / "tiny-chat"))
     (folder / "chat_template.jinja").write_text(TEMPLATE)
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 1 << 17}))
+    for name, text in (files or {}).items():
+        (folder / name).write_text(text)
     return folder
 
 
@@ -46,10 +48,10 @@ def serve_endless(*flags, **options):
     return serve(*flags, context=1 << 17, **options)
 
 
-def batch(request):
+def batch(request, model=CHAT_MODEL):
     """What `cria batch` makes of a request in cria's own keys."""
     line = json.dumps(request).encode()
-    done = run("cria", "batch", "-m", CHAT_MODEL, *ENGINE, "--device=cpu", "-", stdin=line)
+    done = run("cria", "batch", "-m", model, *ENGINE, "--device=cpu", "-", stdin=line)
     return json.loads(done.stdout)
 
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 import unittest
+from pathlib import Path
 
 from commands import MODEL, failure_line, run
 from load import encode, receive
@@ -154,7 +155,18 @@ class Starting(unittest.TestCase):
                 post(server, PATH, REQUEST, "authorization: bearer sesame\r\n")[0], 200
             )
             paths = "/health", "/metrics", "/v1/models", "/api/tags"
-            self.assertEqual([server.get(path)[0] for path in paths], [200, 200, 401, 401])
+            self.assertEqual([server.get(path)[0] for path in paths], [200, 401, 401, 401])
+            self.assertEqual(server.metrics("Authorization: Bearer sesame\r\n")["max_queue"], 512)
+
+    def test_other_users_cannot_read_the_key_from_the_command_line(self):
+        for flags in ["--api-key", "sesame"], ["--api-key=sesame"]:
+            with serve(*flags) as server:
+                words = Path(f"/proc/{server.process.pid}/cmdline").read_text()
+                self.assertIn("--api-key", words)
+                self.assertNotIn("sesame", words)
+                self.assertEqual(
+                    server.get("/api/tags", "Authorization: Bearer sesame\r\n")[0], 200
+                )
 
     def test_a_key_that_cannot_work_is_refused_and_not_shown(self):
         self.assertIn("empty", self.failure("--port", 0, "--api-key", ""))

@@ -1,14 +1,20 @@
 """The official Ollama client. Expected values are those of `cria batch`."""
 
 import json
-import shutil
-import tempfile
-from pathlib import Path
 
 import jsonschema
 import ollama
 from commands import MODEL
-from serving import CHAT_MODEL, WithServer, batch, batch_text, post, serve, token_ids
+from serving import (
+    CHAT_MODEL,
+    WithServer,
+    batch,
+    batch_text,
+    make_chat_model,
+    post,
+    serve,
+    token_ids,
+)
 
 OPTIONS = {"temperature": 0.7, "top_k": 10, "top_p": 0.95, "num_predict": 20, "seed": 5}
 AS_CRIA = {"temperature": 0.7, "top_k": 10, "top_p": 0.95, "max_tokens": 20, "seed": 5}
@@ -72,33 +78,40 @@ class Ollama(WithServer):
             (self.generate(system="Be brief").response, "system:Be brief|user:Hi|>"),
             (self.generate(raw=True, think=False).response, "Hi"),
             (self.generate(think=False, keep_alive="5m").response, "user:Hi|!>"),
-            (self.generate(context=token_ids("Before")).response, "Beforeuser:Hi|>"),
+            (self.generate(context=token_ids("Before")).response, "Before|user:Hi|>"),
             (self.chat(empty_turn).message.content, "user:|>"),
         ):
             self.assertEqual(text, continuation(prompt), prompt)
 
-    def test_a_context_holds_whole_turns_and_ends_as_a_chat_does(self):
+    def test_a_context_is_the_chat_so_far(self):
         # The tokenizer's EOS, which the model's config does not name.
         (end,) = token_ids("~")
-        folder = Path(
-            shutil.copytree(
-                CHAT_MODEL, self.enterContext(tempfile.TemporaryDirectory()), dirs_exist_ok=True
-            )
-        )
-        tokenizer = json.loads((folder / "tokenizer.json").read_text())
+        tokenizer = json.loads((CHAT_MODEL / "tokenizer.json").read_text())
         tokenizer["added_tokens"] = [{"id": end, "content": "~", "special": True}]
-        (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-        (folder / "tokenizer_config.json").write_text('{"eos_token": "~"}')
-        turn = token_ids("user:Hi|>")
-        (g,) = token_ids("g")
-        with serve(model=folder) as server, ollama.Client(host=server.url) as client:
-            for options, reply in (
-                ({"logit_bias": {end: 100}}, []),
-                ({"logit_bias": {g: 100}, "num_predict": 2}, [g, g]),
-                ({"logit_bias": {g: 100}, "stop": ["gg"]}, []),
-            ):
-                context = client.generate("x", "Hi", context=[9], options=OPTIONS | options).context
-                self.assertEqual(context, [9, *turn, *reply, end], options)
+        # One token for "gh", in place of a byte that the test does not use.
+        vocabulary = tokenizer["model"]["vocab"]
+        gh = vocabulary["gh"] = vocabulary.pop("Z")
+        files = {
+            "tokenizer.json": json.dumps(tokenizer),
+            "tokenizer_config.json": '{"eos_token": "~"}',
+            "chat_template.jinja": "{% if messages[0].role != 'system' %}system:Usual~;{% endif %}"
+            "{% for m in messages %}{{ m.role }}:{{ m.content }}~;{% endfor %}assistant:",
+        }
+        with serve(model=make_chat_model(files)) as server, ollama.Client(server.url) as client:
+            for system, opening in (None, "Usual"), ("Mine", "Mine"):
+                context, text = None, f"system:{opening}"
+                for options, reply in (
+                    ({"logit_bias": {token_ids("g")[0]: 100}, "num_predict": 2}, "gg"),
+                    ({"logit_bias": {end: 100}}, ""),
+                    ({"logit_bias": {gh: 100}, "stop": ["h"]}, "g"),
+                ):
+                    fields = {"system": system, "context": context, "options": OPTIONS | options}
+                    context = client.generate("x", "Hi", **fields).context
+                    text += f"~;user:Hi~;assistant:{reply}"
+                    self.assertEqual(context, token_ids(text), text)
+            fields = {"system": "New", "context": context, "options": {"logit_bias": {end: 100}}}
+            text += "~;system:New~;user:Hi~;assistant:"
+            self.assertEqual(client.generate("x", "Hi", **fields).context, token_ids(text))
 
     def test_a_model_with_no_template_gets_the_prompt_as_it_is(self):
         with serve(model=MODEL) as server, ollama.Client(host=server.url) as client:
@@ -109,14 +122,16 @@ class Ollama(WithServer):
             status, refusal = post(server, "/v1/chat/completions", {"messages": MESSAGES})
             self.assertEqual(status, 400)
             self.assertIn("no chat template", refusal["error"]["message"])
+            call = {"role": "assistant", "tool_calls": [{"function": {"name": "f"}}]}
+            status, refusal = post(server, "/api/chat", {"messages": [*MESSAGES, call]})
+            self.assertEqual(status, 400)
+            self.assertIn("messages[2].tool_calls", refusal["error"])
 
     def test_options_take_crias_names(self):
         defaults = {"num_ctx": 2048, "mirostat": 0, "mirostat_tau": 5.0, "tfs_z": 1.0}
         for given, meant in (
-            ({"repeat_penalty": 0.3, "repeat_last_n": -1}, {"repetition_penalty": 0.3}),
-            ({"repeat_penalty": 0.3, "repeat_last_n": 64}, {"repetition_penalty": 0.3}),
-            ({"repeat_penalty": 0.3, "repeat_last_n": 0}, {}),
             ({"repeat_last_n": 64, "num_gpu": 99, **defaults}, {}),
+            ({"seed": -2}, {"seed": 2**64 - 2}),
             ({"top_k": -1}, {"top_k": 0}),
             ({"num_predict": -1, "stop": ["e"]}, {"max_tokens": 503, "stop": ["e"]}),
             ({"no_repeat_ngram_size": 1}, {"no_repeat_ngram_size": 1}),
@@ -124,8 +139,22 @@ class Ollama(WithServer):
             with self.subTest(given):
                 text = self.generate(options=given).response
                 self.assertEqual(text, continuation("user:Hi|>", **meant))
-        fresh = {self.generate(options={"seed": -1, "temperature": 9}).response for _ in range(4)}
-        self.assertGreater(len(fresh), 1)
+
+    def test_repeat_last_n_is_the_window_of_every_penalty(self):
+        prompt = "The quick brown fox jumps over the lazy dog. " + "0123456789" * 7
+        for name, crias_name, value in (
+            ("repeat_penalty", "repetition_penalty", 0.3),
+            ("frequency_penalty", "frequency_penalty", -0.5),
+            ("presence_penalty", "presence_penalty", -3),
+        ):
+            texts = set()
+            for given, window in (None, 64), (64, 64), (8, 8), (-1, 512), (0, None):
+                options = {name: value, "repeat_last_n": given}
+                meant = {crias_name: value, "penalty_window": window} if window else {}
+                text = self.generate(prompt, options, raw=True).response
+                self.assertEqual(text, continuation(prompt, **meant), options)
+                texts.add(text)
+            self.assertEqual(len(texts), 4, name)
 
     def test_logprobs(self):
         (expected,) = batch({"prompt": "user:Hi|>", "logprobs": 2, **AS_CRIA})["choices"]
@@ -173,7 +202,7 @@ class Ollama(WithServer):
             ("raw", lambda: self.generate(raw=True, system="x")),
             ("options.mirostat", lambda: self.generate(options={"mirostat": 2})),
             ("options.num_predict", lambda: self.generate(options={"num_predict": 1.5})),
-            ("last_n", lambda: self.generate(options={"repeat_penalty": 2, "repeat_last_n": 8})),
+            ("last_n", lambda: self.generate(options={"repeat_penalty": 2, "repeat_last_n": -2})),
             ("n is not", lambda: self.generate(options={"n": 2})),
             ("warmth", lambda: list(self.generate(options={"warmth": 1}, stream=True))),
         ):

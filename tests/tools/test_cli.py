@@ -74,6 +74,7 @@ class Generate(unittest.TestCase):
             "repetition_penalty": 1.2,
             "frequency_penalty": 0.3,
             "presence_penalty": -0.4,
+            "penalty_window": 5,
             "no_repeat_ngram_size": 2,
             "logit_bias": {"70": 2.5},
             "seed": 2**64 - 1,
@@ -81,6 +82,7 @@ class Generate(unittest.TestCase):
         }
         flags = [f"--{k.replace('_', '-')}={json.dumps(v)}" for k, v in request.items()]
         flags += ["--temperature-last", "--ignore-eos", "--stop", "g", "--stop", "zz", "Hi"]
+        flags += ["--cache-salt", "ann"]
         request |= {"temperature_last": True, "ignore_eos": True, "stop": ["g", "zz"]}
         batch = cria("batch", "-", stdin=json.dumps({"prompt": "Hi", **request}).encode())
         self.assertEqual(batch.returncode, 0, batch.stderr)

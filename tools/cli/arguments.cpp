@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <cstring>
 
 #include "cria/json.h"
 #include "tools/cli/engine_flags.h"
 #include "tools/cli/prompt_file.h"
+#include "tools/server/origins.h"
 
 namespace cria::cli {
 namespace {
@@ -50,6 +52,7 @@ void add_sampling_flags(CLI::App& command, Request& request) {
   add("--repetition-penalty", sampling.repetition_penalty, "Over prompt and output [1: off]");
   add("--frequency-penalty", sampling.frequency_penalty, "For each use in the output [0: off]");
   add("--presence-penalty", sampling.presence_penalty, "For any use in the output [0: off]");
+  add("--penalty-window", sampling.penalty_window, "Penalise this many latest tokens [0: off]");
   add("--no-repeat-ngram-size", sampling.no_repeat_ngram_size, "Repeat no run this long [0: off]");
   add("--min-tokens", request.min_tokens, "Do not end before this many tokens [0]");
   command
@@ -142,6 +145,8 @@ void add_output_flags(CLI::App& command, Arguments& arguments) {
   Request& request = arguments.request;
   add_ending_flags(command, request);
   command.add_option("--n", request.n, "The number of continuations");
+  command.add_option("--cache-salt", request.cache_salt,
+                     "Share cached prefixes only with this salt");
   command.add_flag("--json", arguments.json, "Print the result object");
   command.add_option("--logprobs", request.logprobs,
                      "Report each token's logprob and this many alternatives; implies --json");
@@ -178,6 +183,18 @@ void add_server_flags(CLI::App& command, server::Options& options) {
       ->type_name("SIZE");
   add("--drain-seconds", options.drain_seconds, "How long requests may go on after SIGTERM")
       ->check(CLI::Range(0, 86400));
+  command
+      .add_option("--allow-origin", options.allowed_origins,
+                  "Admit web pages of this origin, such as https://*.example.com; may be repeated")
+      ->allow_extra_args(false)
+      ->transform([](const std::string& text) {
+        try {
+          return server::parse_origin_pattern(text);
+        } catch (const std::invalid_argument& error) {
+          throw CLI::ValidationError(error.what());
+        }
+      })
+      ->type_name("ORIGIN");
   const CLI::Option* flag = command.add_option(
       "--api-key", options.api_key, "Clients must send this bearer token; unset, $CRIA_API_KEY");
   // CLI11's own reading of the environment would take an empty value for none.
@@ -255,6 +272,17 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   request.prompt = arguments.operand;
   arguments.json |= request.logprobs || request.echo || !arguments.id.empty();
   return arguments;
+}
+
+void hide_api_key(std::span<char*> words) {
+  constexpr std::string_view kFlag = "--api-key";
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string_view word = words[i];
+    if (!word.starts_with(kFlag)) continue;
+    if (word == kFlag && i + 1 == words.size()) return;
+    char* key = word == kFlag ? words[++i] : words[i] + kFlag.size() + 1;
+    std::fill_n(key, std::strlen(key), '*');
+  }
 }
 
 }  // namespace cria::cli

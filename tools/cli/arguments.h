@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "cria/hub.h"
@@ -26,5 +27,8 @@ struct Arguments {
 
 /// Empty if the help or the version was printed instead. Throws on a mistake.
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
+
+/// Overwrites the value of --api-key in the command line, which every user of the machine can read.
+void hide_api_key(std::span<char*> words);
 
 }  // namespace cria::cli

@@ -41,6 +41,7 @@ int main(int argc, char** argv) {
   try {
     auto arguments = cria::cli::parse_arguments(argc, argv);
     if (!arguments) return 0;
+    cria::cli::hide_api_key({argv, argv + argc});
     cria::cli::fetch_draft(arguments->engine);
     return cria::cli::run(*arguments);
   } catch (const std::exception& error) {

@@ -31,7 +31,8 @@ int run_serve(const Arguments& arguments) {
   Notices notices;
   Engine engine(fetch_model(arguments.model), notices.attach(engine_options));
   notices.show();
-  server::Service service(engine, engine_options, options);
+  server::Service service(engine, engine_options, options,
+                          server::OriginPolicy(options.allowed_origins, listener.address()));
   std::move(listener).run(
       [&](server::Connection& connection) { speak_http(connection, service, options.max_body); });
   return 0;

@@ -1,5 +1,7 @@
 #include "tools/server/generation.h"
 
+#include "tools/server/http.h"
+
 namespace cria::server {
 namespace {
 
@@ -10,11 +12,6 @@ std::vector<Stream> submit_all(Engine& engine, Task& task) {
     streams.push_back(engine.submit(task.request));
   }
   return streams;
-}
-
-/// Neither API has such a finish reason, and a client must not take the text for whole.
-void refuse_cancelled(std::optional<FinishReason> reason) {
-  if (reason == FinishReason::cancelled) throw cancellation();
 }
 
 }  // namespace
@@ -45,11 +42,19 @@ auto Generation::noting_failure(const Read& read) {
   }
 }
 
+/// Neither API has these finish reasons, and a client must not take the text for a good one.
+void Generation::refuse_bad_ending(std::optional<FinishReason> reason) {
+  if (reason == FinishReason::cancelled) throw cancellation();
+  if (reason != FinishReason::invalid) return;
+  ending_ = Metrics::Ending::failed;
+  throw HttpError(500, "invalid_output", "the model wrote a value that fails the JSON schema");
+}
+
 std::optional<Generation::Part> Generation::next() {
   for (; reading_ < streams_.size(); ++reading_) {
     std::optional<Delta> delta = noting_failure([&] { return streams_[reading_].next(); });
     if (!delta) continue;
-    refuse_cancelled(delta->finish_reason);
+    refuse_bad_ending(delta->finish_reason);
     if (!to_first_token_)
       metrics_.count_first_token(to_first_token_.emplace(Clock::now() - arrival_));
     return Part{reading_, *std::move(delta)};
@@ -65,7 +70,7 @@ Outcome Generation::finish() {
   for (Stream& stream : streams_) {
     outcome.results.push_back(noting_failure([&] { return stream.result(); }));
     for (const Choice& choice : outcome.results.back().choices) {
-      refuse_cancelled(choice.finish_reason);
+      refuse_bad_ending(choice.finish_reason);
     }
   }
   outcome.to_end = Clock::now() - arrival_;

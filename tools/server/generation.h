@@ -28,7 +28,7 @@ class Generation {
     metrics_.count_end(static_cast<int>(streams_.size()), ending_, Clock::now() - arrival_);
   }
 
-  // These two throw if the request failed or was abandoned.
+  // These two throw if the request failed, was abandoned, or has a choice that fails its schema.
 
   /// Waits for the next part; empty at the end. The prompts run together, but are read in turn.
   std::optional<Part> next();
@@ -41,6 +41,7 @@ class Generation {
  private:
   template <class Read>
   auto noting_failure(const Read& read);
+  void refuse_bad_ending(std::optional<FinishReason> reason);
 
   std::vector<Stream> streams_;
   std::stop_callback<std::function<void()>> cancel_;

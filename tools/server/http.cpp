@@ -97,6 +97,9 @@ class Conversation final : httplib::Server {
     call_.method = request.method;
     call_.path = std::exchange(request.path, "/");
     call_.authorization = request.get_header_value("Authorization");
+    call_.host = request.get_header_value("Host");
+    call_.origin = request.get_header_value("Origin");
+    call_.requested_headers = request.get_header_value("Access-Control-Request-Headers");
     // httplib would read a body of no stated length until the client hangs up.
     const bool chunked = request.has_header("Transfer-Encoding");
     if (!chunked && !request.has_header("Content-Length")) {

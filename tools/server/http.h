@@ -28,7 +28,11 @@ struct HttpError : std::runtime_error {
 struct Call {
   std::string method;
   std::string path;
+  // Headers, which are empty if absent.
   std::string authorization;
+  std::string host;
+  std::string origin;
+  std::string requested_headers;  ///< Access-Control-Request-Headers.
   /// For a POST. Throws `HttpError`.
   std::function<std::string()> read_body;
   std::stop_token abandoned;

@@ -60,14 +60,20 @@ Descriptor listen_on(const std::string& host, const std::string& port) {
   throw std::system_error(error, std::generic_category(), failure);
 }
 
-std::string port_of(const Descriptor& listener) {
+struct Endpoint {
+  std::string address;
+  std::string port;
+};
+
+Endpoint endpoint_of(const Descriptor& listener) {
   sockaddr_storage storage{};
   auto* address = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
   checked(getsockname(listener.get(), address, &size), "getsockname");
+  char host[NI_MAXHOST] = "";
   char port[NI_MAXSERV] = "";
-  getnameinfo(address, size, nullptr, 0, port, sizeof port, NI_NUMERICSERV);
-  return port;
+  getnameinfo(address, size, host, sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV);
+  return {host, port};
 }
 
 /// Raises the limit on open files, and returns how many connections to hold.
@@ -225,11 +231,13 @@ Listener::Listener(const Options& options)
       capacity_(make_room(options.max_queue)),
       drain_time_(options.drain_seconds) {}
 
+std::string Listener::address() const { return endpoint_of(socket_).address; }
+
 void Listener::run(const Serve& serve) && {
-  const std::string address = join_address(host_, port_of(socket_));
+  const std::string where = join_address(host_, endpoint_of(socket_).port);
   Loop loop(std::move(socket_), capacity_, serve);
   // Only now, since whoever reads this line may send a signal.
-  cli::report("listening on http://" + address);
+  cli::report("listening on http://" + where);
   loop.run(drain_time_);
 }
 

@@ -15,6 +15,9 @@ class Listener {
   /// than the engine's queue can keep waiting, so a probe always gets in.
   explicit Listener(const Options& options);
 
+  /// The numeric address that the host turned out to be.
+  [[nodiscard]] std::string address() const;
+
   /// Calls `serve` on each connection's thread. After SIGTERM or SIGINT it takes no more, and
   /// returns when they have all ended.
   void run(const std::function<void(Connection&)>& serve) &&;

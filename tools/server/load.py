@@ -79,11 +79,11 @@ class Server:
         with self.send(data) as connection, receive(connection) as response:
             return response.status, response.read()
 
-    def get(self, path: str) -> tuple[int, bytes]:
-        return self.ask(f"GET {path} HTTP/1.1\r\n\r\n".encode())
+    def get(self, path: str, headers: str = "") -> tuple[int, bytes]:
+        return self.ask(f"GET {path} HTTP/1.1\r\n{headers}\r\n".encode())
 
-    def metrics(self) -> dict[str, float]:
-        lines = self.get("/metrics")[1].decode().splitlines()
+    def metrics(self, headers: str = "") -> dict[str, float]:
+        lines = self.get("/metrics", headers)[1].decode().splitlines()
         pairs = (line.removeprefix("cria_").split() for line in lines if not line.startswith("#"))
         return {name: float(value) for name, value in pairs}
 
@@ -227,7 +227,11 @@ def run_batch(process: subprocess.Popen[str], bodies: list[Body]) -> None:
 def throughput(cria: str, flags: list[str], streams: int, tokens: int, rounds: int) -> Body:
     rng = random.Random(0)
     ending = {"max_tokens": tokens, "ignore_eos": True}
-    bodies = [{"prompt": make_prompt(rng, 16), "seed": i, **ending} for i in range(streams)]
+    # The server's defaults are not those of `cria batch`.
+    sampling = {"temperature": 0.6, "top_p": 0.9}
+    bodies = [
+        {"prompt": make_prompt(rng, 16), "seed": i, **sampling, **ending} for i in range(streams)
+    ]
     # Both are loaded at once, so each gets only the cache that it needs.
     cache = ["--no-prefix-cache", "--kv-tokens", str(streams * (tokens + 128))]
     flags = ["--max-batch", str(streams), *cache, *flags]

@@ -4,6 +4,8 @@
 #include <ctime>
 
 #include "cria/json.h"
+#include "tools/server/defaults.h"
+#include "tools/server/ollama_context.h"
 
 namespace cria::server::ollama {
 namespace {
@@ -15,24 +17,6 @@ std::string timestamp(std::chrono::system_clock::time_point time) {
   std::strftime(text, sizeof text, "%FT%T", gmtime_r(&seconds, &parts));
   const auto fraction = time.time_since_epoch() % std::chrono::seconds(1);
   return fmt::format("{}.{:06}Z", text, fraction / std::chrono::microseconds(1));
-}
-
-/// The reply as later prompts are to see it: no more than its text, and closed as a turn.
-std::vector<Token> as_turn(const Choice& choice, const Tokenizer& tokenizer) {
-  std::vector<Token> tokens = choice.tokens;
-  if (choice.finish_reason == FinishReason::stop && !tokens.empty()) {
-    if (tokenizer.token_bytes(tokens.back()).empty()) return tokens;
-    // A stop string ended it.
-    size_t bytes = 0;
-    const auto is_unseen = [&](Token token) {
-      return (bytes += tokenizer.token_bytes(token).size()) > choice.text.size();
-    };
-    tokens.erase(std::ranges::find_if(tokens, is_unseen), tokens.end());
-  }
-  if (!tokenizer.has_chat_template()) return tokens;
-  for (const Token token : tokenizer.tokenize(tokenizer.eos_text(), /*add_special_tokens=*/false))
-    tokens.push_back(token);
-  return tokens;
 }
 
 struct ReplyWriter final : Writer {
@@ -72,7 +56,7 @@ struct ReplyWriter final : Writer {
     if (context) {
       Json tokens = Json::array();
       for (const Token token : *context) tokens.push(token);
-      for (const Token token : as_turn(choice, model.engine.tokenizer())) tokens.push(token);
+      for (const Token token : tokens_of_text(choice, model.engine)) tokens.push(token);
       out.add("context", tokens);
     }
     if (choice.score) out.add("score", logprob_json(*choice.score));
@@ -91,22 +75,20 @@ struct ReplyWriter final : Writer {
   std::optional<std::vector<Token>> context;  ///< The prompt, if the reply is to carry it.
 };
 
-void translate_repetition(Fields& options, const Model& model) {
-  std::optional<double> penalty = options.take_number("repeat_penalty");
-  const int64_t window = options.take_integer("repeat_last_n").value_or(-1);
-  if (window == 0) penalty = 1;
-  if (!penalty) return;
-  // Clients fill in Ollama's default, which means no more than leaving it out.
-  constexpr int kDefaultWindow = 64;
-  if (*penalty != 1 && window > 0 && window != kDefaultWindow &&
-      window < model.engine.info().max_context) {
-    options.fail("repeat_last_n", "must be -1 or 0: repeat_penalty covers the whole context");
-  }
-  options.translate("repeat_penalty", "repetition_penalty", *penalty);
+/// Gives `penalty_window` the meaning of `repeat_last_n`, unless the request sets it itself.
+/// Returns whether the window is empty, which `penalty_window` cannot say.
+bool translate_window(Fields& options, const Fields& body) {
+  const std::optional<int64_t> given = options.take_integer("repeat_last_n");
+  if (!given && (options.has("penalty_window") || body.has("penalty_window"))) return false;
+  const int64_t window = given.value_or(kOllamaPenaltyWindow);
+  if (window < -1) options.fail("repeat_last_n", "must be -1 (the whole context), 0 (off) or more");
+  options.translate("repeat_last_n", "penalty_window",
+                    window == -1 ? INT32_MAX : std::min<int64_t>(window, INT32_MAX));
+  return window == 0;
 }
 
 /// What is left has cria's names, so cria's own keys pass here too.
-Fields take_options(Fields& fields, const Model& model) {
+Fields take_options(Fields& fields) {
   Fields options = fields.take_object("options");
   // About loading a model, and shifting its context.
   options.ignore({"numa", "num_ctx", "num_batch", "num_gpu", "main_gpu", "low_vram", "f16_kv",
@@ -115,12 +97,13 @@ Fields take_options(Fields& fields, const Model& model) {
   options.refuse("mirostat", {0});
   options.ignore({"mirostat_tau", "mirostat_eta", "penalize_newline"});
   for (const char* key : {"tfs_z", "typical_p"}) options.refuse(key, {1});
-  // Negative means no limit, and a fresh seed.
+  // Negative means no limit.
   if (const int64_t limit = options.take_integer("num_predict").value_or(-1); limit >= 0) {
     options.translate("num_predict", "max_tokens", limit);
   }
-  if (options.peek("seed").text().starts_with('-')) options.take("seed");
-  translate_repetition(options, model);
+  if (const std::optional<double> penalty = options.take_number("repeat_penalty")) {
+    options.translate("repeat_penalty", "repetition_penalty", *penalty);
+  }
   return options;
 }
 
@@ -141,11 +124,18 @@ Task read_shared(Fields& fields, const Model& model, Json& id) {
   } else if (!format.is_null() && format != Json("")) {
     fields.fail("format", R"(must be "json" or a JSON schema)");
   }
-  fields.merge(take_options(fields, model));
+  Fields options = take_options(fields);
+  const bool penalises_nothing = translate_window(options, fields);
+  fields.merge(std::move(options));
   fields.refuse("n", {1});
   fields.refuse("echo", {false});
 
   Request& request = task.request = parse_rest(fields, id);
+  apply_ollama_defaults(request, model.engine.info());
+  if (penalises_nothing) {
+    request.sampling.repetition_penalty = 1;
+    request.sampling.frequency_penalty = request.sampling.presence_penalty = 0;
+  }
   if (!request.messages.empty() && !model.engine.tokenizer().has_chat_template()) {
     std::string prompt;
     for (const Message& message : std::exchange(request.messages, {})) {
@@ -156,20 +146,6 @@ Task read_shared(Fields& fields, const Model& model, Json& id) {
   }
   task.prompts = {request.prompt};
   return task;
-}
-
-/// The tokens of the request's prompt, after those of the exchanges before it.
-std::vector<Token> continue_context(std::vector<Token> context, const Request& request,
-                                    const Tokenizer& tokenizer) {
-  const std::vector<Token> turn =
-      request.messages.empty()
-          ? tokenizer.tokenize(std::get<std::string>(request.prompt))
-          : tokenizer.render_chat(request.messages, request.chat_template_kwargs).tokens;
-  const std::vector<Token> start = tokenizer.tokenize("");
-  const bool repeats_bos =
-      !context.empty() && !turn.empty() && !start.empty() && turn.front() == start.front();
-  context.insert(context.end(), turn.begin() + (repeats_bos ? 1 : 0), turn.end());
-  return context;
 }
 
 /// Takes the messages out of a request, which must still end where a chat would.
@@ -249,10 +225,13 @@ Task read_chat(Fields fields, const Model& model) {
   if (!fields.has("messages") || fields.peek("messages") == Json::array()) {
     return {.writer = std::move(writer)};
   }
-  edit_messages(fields, [](Fields& message) {
+  edit_messages(fields, [&](Fields& message) {
     message.refuse("images");
-    // Clients leave out what is empty.
-    if (!message.has("content")) message.set("content", "");
+    // Only a template could write them into the prompt.
+    if (!model.engine.tokenizer().has_chat_template()) message.refuse("tool_calls");
+    // Clients leave out what is empty. A turn that calls tools may have no content.
+    const bool calls = message.has("tool_calls") && message.peek("tool_calls") != Json::array();
+    if (!message.has("content") && !calls) message.set("content", "");
   });
   Task task = read_shared(fields, model, writer->id);
   task.writer = std::move(writer);

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "cria/json.h"
+#include "tools/server/defaults.h"
 #include "tools/server/openai.h"
 
 namespace cria::server::openai {
@@ -30,18 +31,16 @@ void translate_response_format(Fields& fields) {
 /// Reads the keys that both endpoints have, and hands the rest to cria's parser.
 Envelope read_shared(Fields& fields, const Model& model, const char* id_prefix, Task& task) {
   Envelope envelope{.model = model.name};
-  fields.ignore({"model", "user", "metadata", "store", "service_tier", "safety_identifier",
-                 "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"});
+  fields.ignore({"model", "metadata", "store", "service_tier", "prompt_cache_options",
+                 "prompt_cache_retention"});
   task.stream = fields.take_bool("stream").value_or(false);
   Fields stream_options = fields.take_object("stream_options");
   envelope.streams_usage = stream_options.take_bool("include_usage").value_or(false);
   stream_options.ignore({"include_obfuscation"});
   stream_options.refuse_the_rest();
   translate_response_format(fields);
-  if (fields.peek("seed").text().starts_with('-')) {
-    fields.set("seed", static_cast<uint64_t>(*fields.take_integer("seed")));
-  }
   task.request = parse_rest(fields, envelope.id);
+  apply_openai_defaults(task.request, model.engine.info());
   if (envelope.id.is_null()) {
     std::random_device entropy;
     envelope.id = fmt::format("{}-{:08x}{:08x}{:08x}", id_prefix, entropy(), entropy(), entropy());
@@ -64,6 +63,7 @@ Task read_completion(Fields fields, const Model& model) {
 
   Task task;
   Envelope envelope = read_shared(fields, model, "cmpl", task);
+  apply_completion_length(task.request);
   const int64_t count = std::ssize(prompts);
   const int64_t most =
       std::min<int64_t>(model.max_queue, kMaxChoices / std::max(task.request.n, 1));
@@ -96,11 +96,7 @@ Task read_chat(Fields fields, const Model& model) {
     fields.set("max_tokens", *limit);
   }
   translate_logprobs(fields);
-  edit_messages(fields, [](Fields& message) {
-    // OpenAI's newer name for it, which few templates know.
-    if (message.peek("role") == Json("developer")) message.set("role", "system");
-    message.refuse("audio");
-  });
+  edit_messages(fields, [](Fields& message) { message.refuse("audio"); });
 
   Task task{.prompts = {Prompt()}};
   Envelope envelope = read_shared(fields, model, "chatcmpl", task);

@@ -2,13 +2,15 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
 namespace cria::server {
 
 struct Options {
   std::string host = "127.0.0.1";
-  int port = 8000;      ///< 0 takes any that is free.
-  std::string api_key;  ///< Empty lets everyone in.
+  int port = 8000;                           ///< 0 takes any that is free.
+  std::string api_key;                       ///< Empty lets everyone in.
+  std::vector<std::string> allowed_origins;  ///< Besides local ones.
   std::string model_name;
   int max_queue = 512;                ///< Each request that waits has a thread and a socket.
   size_t max_body = size_t{8} << 20;  ///< In bytes, after decompression.

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "tools/cli/console.h"
+#include "tools/server/caller.h"
 #include "tools/server/generation.h"
 #include "tools/server/ollama.h"
 #include "tools/server/openai.h"
@@ -68,9 +69,10 @@ const Route* find_route(std::string_view path) {
 }
 
 /// These need no key. Ollama's clients ask for / to see whether it is up.
-bool is_probe(std::string_view path) {
-  return path == "/health" || path == "/metrics" || path == "/";
-}
+bool is_health_check(std::string_view path) { return path == "/health" || path == "/"; }
+
+/// These are not counted in the metrics.
+bool is_probe(std::string_view path) { return is_health_check(path) || path == "/metrics"; }
 
 std::string_view method_of(std::string_view path) {
   return is_probe(path) ? "GET" : find_route(path)->method;
@@ -135,20 +137,24 @@ bool continue_stream(Generation& generation, Writer& writer, const Dialect& dial
 
 }  // namespace
 
-Service::Service(Engine& engine, const EngineOptions& engine_options, const Options& options)
+Service::Service(Engine& engine, const EngineOptions& engine_options, const Options& options,
+                 OriginPolicy origins)
     : model_{engine, options.model_name, std::chrono::system_clock::now(),
              engine_options.max_queue},
       api_key_(options.api_key),
+      origins_(std::move(origins)),
       metrics_(engine, engine_options) {}
 
 Reply Service::answer(const Call& call) {
+  Reply reply;
   try {
-    Reply reply = route(call);
+    reply = route(call);
     if (!is_probe(call.path)) metrics_.count_response(reply.status);
-    return reply;
   } catch (const std::exception&) {
-    return refuse(call.path, current_error());
+    reply = refuse(call.path, current_error());
   }
+  origins_.add_cors_headers(call, reply);
+  return reply;
 }
 
 Reply Service::refuse(const std::string& path, const HttpError& error) {
@@ -162,7 +168,9 @@ Reply Service::refuse(const std::string& path, const HttpError& error) {
 
 Reply Service::route(const Call& call) {
   const std::string& path = call.path;
-  if (!is_probe(path) && !api_key_.empty() && !holds_key(call.authorization, api_key_)) {
+  origins_.check(call);
+  if (is_preflight(call)) return {.status = 204};
+  if (!is_health_check(path) && !api_key_.empty() && !holds_key(call.authorization, api_key_)) {
     throw HttpError(401, "invalid_api_key",
                     "the API key is missing or wrong; send it as Authorization: Bearer KEY");
   }
@@ -176,7 +184,7 @@ Reply Service::route(const Call& call) {
   }
 
   if (path == "/metrics") return {metrics_.report(), "text/plain; version=0.0.4; charset=utf-8"};
-  if (is_probe(path)) {
+  if (is_health_check(path)) {
     if (engine_failed_) throw HttpError(503, "engine_failed", "the engine has failed; restart it");
     return {Json::object({{"status", "ok"}}).text()};
   }
@@ -197,7 +205,9 @@ Reply Service::generate(const Call& call, Task (*read)(Fields, const Model&)) {
   if (body.size() > kLargeBody) turn.lock();
   if (call.abandoned.stop_requested()) throw cancellation();
   Fields fields(std::exchange(body, {}));
+  const Caller caller(call, fields);
   Task task = read(std::move(fields), model_);
+  task.request.cache_salt = caller.salt(task.request.cache_salt);
   if (task.prompts.empty()) return {task.writer->whole({}).text()};
   refuse_huge_reply(task, model_);
   auto generation =

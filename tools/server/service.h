@@ -7,6 +7,7 @@
 #include "tools/server/http.h"
 #include "tools/server/metrics.h"
 #include "tools/server/options.h"
+#include "tools/server/origins.h"
 #include "tools/server/task.h"
 
 namespace cria::server {
@@ -15,7 +16,8 @@ namespace cria::server {
 class Service final : public Handler {
  public:
   /// `engine_options` are those that made the engine.
-  Service(Engine& engine, const EngineOptions& engine_options, const Options& options);
+  Service(Engine& engine, const EngineOptions& engine_options, const Options& options,
+          OriginPolicy origins);
 
   Reply answer(const Call& call) override;
   Reply refuse(const std::string& path, const HttpError& error) override;
@@ -29,6 +31,7 @@ class Service final : public Handler {
 
   Model model_;
   std::string api_key_;
+  OriginPolicy origins_;
   Metrics metrics_;
   std::atomic<int> places_taken_ = 0;
   std::mutex large_body_mutex_;

@@ -36,6 +36,11 @@ Request parse_rest(Fields& fields, Json& id) {
   if (const Json& stop = fields.peek("stop"); stop == Json("") || stop == Json::array({""}))
     fields.take("stop");
   if (fields.peek("top_k").text().starts_with('-')) fields.set("top_k", 0);
+  // -1 asks for a fresh seed. Other negative ones, as hashes give, are as repeatable as any.
+  if (fields.peek("seed").text().starts_with('-')) {
+    const int64_t seed = *fields.take_integer("seed");
+    if (seed != -1) fields.set("seed", static_cast<uint64_t>(seed));
+  }
   Request request = json::parse_request(fields.json().text());
   // In both APIs, the smallest nucleus is the likeliest token alone.
   if (request.sampling.top_p == 0.0) {
@@ -89,7 +94,7 @@ void disable_thinking(Fields& fields, std::string_view source) {
   fields.set("chat_template_kwargs", variables.json());
 }
 
-void edit_messages(Fields& fields, void (*edit)(Fields& message)) {
+void edit_messages(Fields& fields, const std::function<void(Fields& message)>& edit) {
   if (!fields.has("messages")) fields.fail("messages", "is missing");
   if (!fields.peek("messages").is_array()) fields.fail("messages", "must be an array");
   Json edited = Json::array();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -62,7 +63,7 @@ void ask_for_json(Fields& fields, std::string_view source);
 void disable_thinking(Fields& fields, std::string_view source);
 
 /// Replaces each of `messages` with what `edit` makes of it.
-void edit_messages(Fields& fields, void (*edit)(Fields& message));
+void edit_messages(Fields& fields, const std::function<void(Fields& message)>& edit);
 
 /// A whole choice as its only part.
 Delta as_delta(const Choice& choice, int index);

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cria/info.h"
+#include "cria/request.h"
+
+/// What each API takes for an option that neither the request nor the checkpoint sets.
+namespace cria::server {
+
+/// Of `repeat_last_n`.
+inline constexpr int kOllamaPenaltyWindow = 64;
+
+void apply_ollama_defaults(Request& request, const ModelInfo& model);
+void apply_openai_defaults(Request& request, const ModelInfo& model);
+/// For /v1/completions alone.
+void apply_completion_length(Request& request);
+
+}  // namespace cria::server
