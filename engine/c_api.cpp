@@ -86,6 +86,13 @@ char* cria_tokenize(const cria_engine* engine, const char* text, char** error) {
   });
 }
 
+char* cria_tokenize_plain(const cria_engine* engine, const char* text, char** error) {
+  return guarded(error, {}, [&] {
+    const auto tokens = required(engine, "engine")->engine.tokenize_plain(required(text, "text"));
+    return copy_out(fmt::format("[{}]", fmt::join(tokens, ",")));
+  });
+}
+
 char* cria_render_chat(const cria_engine* engine, const char* request, char** error) {
   return guarded(error, {}, [&] {
     const cria::Request chat = json::parse_request(required(request, "request"));

@@ -43,10 +43,6 @@ Value to_value(const Message& message, const std::string& what, Budget& budget) 
     members.set(key, Text(text, Author::caller));
   };
   if (message.role.empty()) chat::fail("role is missing");
-  // Other turns may have tool calls or results instead.
-  const bool needs_content =
-      message.extra.empty() || message.role == "user" || message.role == "system";
-  if (!message.content && needs_content) chat::fail("content is missing");
   add("role", message.role);
   if (message.content) add("content", *message.content);
   const Dict extra = parse_object(message.extra, what + ".extra", budget);
@@ -125,11 +121,11 @@ RenderedChat render_chat(const chat::ChatTemplate* chat_template,
   }
   const Dict arguments = parse_object(kwargs, "chat_template_kwargs", budget);
   const chat::ChatTemplate absent;
-  const Text text = translating_errors("", [&] {
-    return (chat_template != nullptr ? *chat_template : absent).render(turns, arguments, budget);
+  chat::Prompt prompt = translating_errors("", [&] {
+    return (chat_template != nullptr ? *chat_template : absent)
+        .render(turns, arguments, tokenizer, budget);
   });
-  // The template has written BOS if the model wants one, so the tokenizer adds nothing.
-  return {std::string(text.view()), tokenizer.encode_rendered(text.view(), text.callers_ranges())};
+  return {std::move(prompt.text), std::move(prompt.tokens)};
 }
 
 std::string chat_eos(const chat::ChatTemplate& chat_template) {

@@ -14,10 +14,13 @@ namespace cria {
 namespace {
 
 std::unique_ptr<Runtime> load(const std::filesystem::path& folder, const EngineOptions& options) {
-  const Checkpoint checkpoint = open_checkpoint(folder);
+  Checkpoint checkpoint = open_checkpoint(folder);
   const auto chat_template = load_chat_template(folder);
-  return std::make_unique<Runtime>(checkpoint, load_tokenizer(folder, chat_template.get()), options,
-                                   chat_template);
+  const auto tokenizer = load_tokenizer(folder, chat_template.get());
+  // A chat model's config often still has its base model's EOS, which ends no turn.
+  const std::optional<Token> eos = special_token(*tokenizer, chat_eos(*chat_template), "eos_token");
+  if (eos && *eos < checkpoint.config.vocab_size) checkpoint.generation.add_eos(*eos);
+  return std::make_unique<Runtime>(checkpoint, tokenizer, options, chat_template);
 }
 
 }  // namespace
@@ -100,6 +103,10 @@ const Tokenizer& Engine::tokenizer() const { return runtime_->tokenizer(); }
 
 std::vector<Token> Engine::tokenize(std::string_view text) const {
   return tokenizer().tokenize(text);
+}
+
+std::vector<Token> Engine::tokenize_plain(std::string_view text) const {
+  return tokenizer().tokenize_plain(text);
 }
 
 std::string Engine::detokenize(std::span<const Token> tokens) const {

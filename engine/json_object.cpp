@@ -140,6 +140,18 @@ void read_into(const JsonObject& object, const std::string& name, const Json& va
   for (const Json& item : value) read_into(object, item_name, item, out.emplace_back());
 }
 
+/// Takes a whole string, or else one character, off the front of valid JSON text.
+std::string_view take_piece(std::string_view& json) {
+  size_t size = 1;
+  if (json.front() == '"') {
+    while (json.at(size) != '"') size += json[size] == '\\' ? 2 : 1;
+    ++size;
+  }
+  const std::string_view piece = json.substr(0, size);
+  json.remove_prefix(size);
+  return piece;
+}
+
 }  // namespace
 
 JsonObject::JsonObject(std::shared_ptr<const Json> value, std::string source, ErrorCode code)
@@ -210,6 +222,32 @@ void JsonObject::fail(std::string_view problem) const {
 
 void JsonObject::fail_unsupported(std::string_view problem) const {
   throw Error(ErrorCode::unsupported, prefixed(source_, problem));
+}
+
+std::string compact_json(std::string_view json) {
+  std::string compact;
+  while (!json.empty()) {
+    const std::string_view piece = take_piece(json);
+    if (piece.find_first_not_of(" \t\r\n") == 0) compact += piece;
+  }
+  return compact;
+}
+
+std::string member_as_written(std::string_view object, std::string_view key) {
+  std::string_view last_string;
+  std::string_view value;  // from its start to the object's end, once the key has been met
+  for (int depth = 0; !object.empty();) {
+    const std::string_view rest = object;
+    const std::string_view piece = take_piece(object);
+    if (depth == 1 && !value.empty() && (piece == "," || piece == "}")) {
+      return compact_json(value.substr(0, value.size() - rest.size()));
+    }
+    if (depth == 1 && piece == ":" && Json::parse(last_string) == std::string(key)) value = object;
+    if (piece.front() == '"') last_string = piece;
+    if (piece == "{" || piece == "[") ++depth;
+    if (piece == "}" || piece == "]") --depth;
+  }
+  return {};
 }
 
 std::string quote(std::string_view text) { return excerpt(Json(text)); }

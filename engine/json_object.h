@@ -51,6 +51,12 @@ class JsonObject {
   ErrorCode code_;
 };
 
+/// Valid JSON text without its white space. Numbers and strings keep their spelling.
+std::string compact_json(std::string_view json);
+
+/// The compact text of one member of a valid JSON object, or nothing.
+std::string member_as_written(std::string_view object, std::string_view key);
+
 /// Outside text for a message: in quotes, on one line, and cut if it is long.
 std::string quote(std::string_view text);
 

@@ -126,8 +126,7 @@ Request parse_request(std::string_view text, std::string* id) {
     }
     require_utf8(text, "the request");
     const JsonObject object = JsonObject::parse(text, "", ErrorCode::invalid_request);
-    const nlohmann::json* given_id = object.find_raw("id");
-    if (id != nullptr && given_id != nullptr) *id = given_id->dump();
+    if (id != nullptr && object.find_raw("id") != nullptr) *id = member_as_written(text, "id");
     Request request = read_request(object);
 
     const auto has = [&](const char* key) { return object.find_raw(key) != nullptr; };

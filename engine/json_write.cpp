@@ -5,6 +5,7 @@
 
 #include "cria/json.h"
 #include "engine/errors.h"
+#include "engine/json_object.h"
 
 namespace cria::json {
 namespace {
@@ -43,17 +44,19 @@ Json with_output(const Output& choice, Json out) {
   return out;
 }
 
-Json start_object(std::string_view id) {
-  Json out = Json::object();
-  if (id.empty()) return out;
-  out["id"] = Json::parse(id, nullptr, /*allow_exceptions=*/false);
-  if (out["id"].is_discarded()) throw Error(ErrorCode::invalid_request, "id is not JSON text");
-  return out;
-}
-
 /// A message may quote a path or a request that is not UTF-8.
 std::string to_line(const Json& value) {
   return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+/// The id goes in as text, since parsing it would round a long number. `object` is not empty.
+std::string to_line(std::string_view id, const Json& object) {
+  if (id.empty()) return to_line(object);
+  // The parser would skip a byte-order mark, and take a NUL for the end of the text.
+  if (id.front() == '\xEF' || id.find('\0') != std::string_view::npos || !Json::accept(id)) {
+    throw Error(ErrorCode::invalid_request, "id is not JSON text");
+  }
+  return to_line(object).insert(1, fmt::format(R"("id":{},)", compact_json(id)));
 }
 
 }  // namespace
@@ -61,7 +64,7 @@ std::string to_line(const Json& value) {
 std::string format(const Result& result, std::string_view id) {
   if (result.error) return format(*result.error, id);
   return throwing_only_errors([&] {
-    Json out = start_object(id);
+    Json out = Json::object();
     for (const Choice& choice : result.choices)
       out["choices"].push_back(with_output(choice, Json::object()));
     out["seed"] = result.seed;
@@ -71,23 +74,23 @@ std::string format(const Result& result, std::string_view id) {
       out["prompt_logprobs"].push_back(logprob ? Json(shortest(*logprob)) : Json());
     }
     add_likeliest(result.prompt_top_logprobs, "prompt_top_logprobs", out);
-    return to_line(out);
+    return to_line(id, out);
   });
 }
 
 std::string format(const Error& error, std::string_view id) {
   return throwing_only_errors([&] {
-    Json out = start_object(id);
+    Json out = Json::object();
     out["error"] = {{"code", to_string(error.code())}, {"message", error.what()}};
-    return to_line(out);
+    return to_line(id, out);
   });
 }
 
 std::string format(const Delta& delta, std::string_view id) {
   return throwing_only_errors([&] {
-    Json out = start_object(id);
+    Json out = Json::object();
     out["index"] = delta.index;
-    return to_line(with_output(delta, std::move(out)));
+    return to_line(id, with_output(delta, std::move(out)));
   });
 }
 

@@ -34,6 +34,12 @@ auto naming_bad_text(std::string_view what, const Call& call) {
   }
 }
 
+void require_encodable_size(std::string_view text, std::string_view what) {
+  if (text.size() <= kMaxTextBytes) return;
+  throw Error(ErrorCode::invalid_request,
+              fmt::format("{} is longer than {} MiB", what, kMaxTextBytes >> 20));
+}
+
 }  // namespace
 
 std::shared_ptr<const tokenizer::Tokenizer> load_tokenizer(
@@ -53,11 +59,15 @@ void require_utf8(std::string_view text, std::string_view what) {
 
 std::vector<Token> encode(const tokenizer::Tokenizer& tokenizer, std::string_view text,
                           bool add_special_tokens, std::string_view what) {
-  if (text.size() > kMaxTextBytes) {
-    throw Error(ErrorCode::invalid_request,
-                fmt::format("{} is longer than {} MiB", what, kMaxTextBytes >> 20));
-  }
+  require_encodable_size(text, what);
   return naming_bad_text(what, [&] { return tokenizer.encode(text, add_special_tokens); });
+}
+
+std::optional<Token> special_token(const tokenizer::Tokenizer& tokenizer, std::string_view text,
+                                   std::string_view what) {
+  const std::vector<Token> ids = encode(tokenizer, text, false, what);
+  if (ids.size() != 1 || !tokenizer.bytes(ids.front()).empty()) return std::nullopt;
+  return ids.front();
 }
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder)
@@ -72,6 +82,13 @@ Tokenizer::Tokenizer(std::shared_ptr<const tokenizer::Tokenizer> implementation,
 std::vector<Token> Tokenizer::tokenize(std::string_view text, bool add_special_tokens) const {
   return throwing_only_errors(
       [&] { return encode(*implementation_, text, add_special_tokens, "the text"); });
+}
+
+std::vector<Token> Tokenizer::tokenize_plain(std::string_view text) const {
+  return throwing_only_errors([&] {
+    require_encodable_size(text, "the text");
+    return naming_bad_text("the text", [&] { return implementation_->encode_plain(text); });
+  });
 }
 
 RenderedChat Tokenizer::render_chat(std::span<const Message> messages,

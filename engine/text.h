@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -13,7 +14,7 @@
 
 namespace cria {
 
-/// With `chat_template`, users' text in a chat cannot give the markers of its turns either.
+/// With `chat_template`, no message of a chat can give the markers of its turns either.
 std::shared_ptr<const tokenizer::Tokenizer> load_tokenizer(
     const std::filesystem::path& folder, const chat::ChatTemplate* chat_template = nullptr);
 
@@ -22,5 +23,9 @@ void require_utf8(std::string_view text, std::string_view what);
 
 std::vector<Token> encode(const tokenizer::Tokenizer& tokenizer, std::string_view text,
                           bool add_special_tokens, std::string_view what);
+
+/// The special token that `text` spells, if it spells exactly one.
+std::optional<Token> special_token(const tokenizer::Tokenizer& tokenizer, std::string_view text,
+                                   std::string_view what);
 
 }  // namespace cria

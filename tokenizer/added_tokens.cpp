@@ -32,7 +32,25 @@ size_t skip_space(std::string_view text, size_t offset) {
   return offset;
 }
 
+/// Some vocabularies add characters, which they may have no other way to spell, or runs of white
+/// space, which indent all the code that the model has seen. Neither marks anything.
+bool is_lettering(std::string_view content) {
+  constexpr char32_t kMetaspace = U'\u2581';
+  size_t characters = 0;
+  bool is_blank = true;
+  for (size_t offset = 0; offset < content.size(); ++characters) {
+    const char32_t character = next_character(content, offset);
+    is_blank = is_blank && (is_white_space(character) || character == kMetaspace);
+  }
+  return is_blank || characters == 1;
+}
+
 }  // namespace
+
+bool AddedToken::is_banned_in(Mark mark) const {
+  if (special || guarded) return mark != Mark::none;
+  return mark == Mark::plain && !is_lettering(std::string_view(content).substr(prefix_bytes));
+}
 
 AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
   // Two tokens can be the same once normalized; the lower id wins.
@@ -50,8 +68,8 @@ const AddedToken* AddedTokenMatcher::longest_at(MarkedView input, size_t begin) 
   if (!first_bytes_[byte_at(input.text, begin)]) return nullptr;
   const std::string_view text = input.text.substr(begin);
   const auto may_match = [&](const AddedToken& token) {
-    return !(token.special || token.guarded) ||
-           !input.slice(begin + token.prefix_bytes, begin + token.content.size()).has_mark();
+    return !token.is_banned_in(
+        input.slice(begin + token.prefix_bytes, begin + token.content.size()).strictest());
   };
   const AddedToken* longest = nullptr;
   // Every candidate starts with the first `depth` bytes of the text, and is longer than that.

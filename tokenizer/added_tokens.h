@@ -21,7 +21,10 @@ struct AddedToken {
   bool lstrip = false;       // takes the white space before it
   bool rstrip = false;       // takes the white space after it
   size_t prefix_bytes = 0;   // of `content`, that a normalizer put before the token's own text
-  bool guarded = false;      // kept out of users' text like a special token, but decoded as text
+  bool guarded = false;      // kept out of messages like a special token, but decoded as text
+
+  /// Whether text with this mark must not give the token.
+  [[nodiscard]] bool is_banned_in(Mark mark) const;
 };
 
 class AddedTokenMatcher {
@@ -36,7 +39,7 @@ class AddedTokenMatcher {
   /// No token may be empty. Throws LoadError if one is so long that matching would be slow.
   explicit AddedTokenMatcher(std::vector<AddedToken> tokens);
 
-  /// Matches leftmost first, then longest. A special or guarded token never matches marked text.
+  /// Matches leftmost first, then longest. No token matches text in which it is banned.
   [[nodiscard]] std::vector<Segment> split(MarkedView input) const;
 
  private:

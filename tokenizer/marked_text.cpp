@@ -6,11 +6,13 @@
 
 namespace cria::tokenizer {
 
-std::string marks_of(std::span<const Range> ranges, size_t size) {
-  std::string marks(ranges.empty() ? 0 : size, '\0');
-  for (const auto [begin, end] : ranges) {
-    if (begin > end || end > size) throw std::invalid_argument("a range is outside the text");
-    std::fill_n(marks.data() + begin, end - begin, '\1');
+std::string marks_of(std::span<const Range> plain, std::span<const Range> trusted, size_t size) {
+  std::string marks(plain.empty() && trusted.empty() ? 0 : size, static_cast<char>(Mark::none));
+  for (const auto& [ranges, mark] : {std::pair{trusted, Mark::trusted}, {plain, Mark::plain}}) {
+    for (const auto [begin, end] : ranges) {
+      if (begin > end || end > size) throw std::invalid_argument("a range is outside the text");
+      std::fill_n(marks.data() + begin, end - begin, static_cast<char>(mark));
+    }
   }
   return marks;
 }
@@ -34,8 +36,8 @@ void Rewriter::replace(Range stretch, std::string_view replacement) {
   result_.text += replacement;
   if (!source_.marks.empty()) {
     const MarkedView changed = source_.slice(stretch.begin, stretch.end);
-    const bool marked = (changed.text.empty() ? whole : changed).has_mark();
-    result_.marks.append(replacement.size(), marked ? '\1' : '\0');
+    const Mark mark = (changed.text.empty() ? whole : changed).strictest();
+    result_.marks.append(replacement.size(), static_cast<char>(mark));
   }
   done_ = stretch.end;
 }

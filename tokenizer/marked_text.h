@@ -1,7 +1,8 @@
 #pragma once
 
-// Text that remembers which of its bytes a user wrote, however it is cut or normalized.
+// Text that remembers which of its bytes a message wrote, however it is cut or normalized.
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <string>
@@ -11,15 +12,24 @@
 
 namespace cria::tokenizer {
 
+/// Who wrote a byte. Each is kept from more tokens than the one before.
+enum class Mark : char {
+  none,     ///< A template or a prompt, which may spell any token.
+  trusted,  ///< The assistant or the system prompt, which may spell `<think>` but open no turn.
+  plain,    ///< A user or a tool.
+};
+
 struct MarkedView {
   std::string_view text;
-  std::string_view marks;  // a byte for each of `text`, 1 if it is a user's; empty if none is
+  std::string_view marks;  // a Mark for each byte of `text`; may be empty if all are none
 
   [[nodiscard]] MarkedView slice(size_t begin, size_t end) const {
     return {text.substr(begin, end - begin),
             marks.empty() ? marks : marks.substr(begin, end - begin)};
   }
-  [[nodiscard]] bool has_mark() const { return marks.find('\1') != std::string_view::npos; }
+  [[nodiscard]] Mark strictest() const {
+    return marks.empty() ? Mark::none : static_cast<Mark>(std::ranges::max(marks));
+  }
 };
 
 struct MarkedText {
@@ -30,9 +40,9 @@ struct MarkedText {
 };
 
 /// Throws std::invalid_argument if a range is not inside a text of `size` bytes.
-std::string marks_of(std::span<const Range> ranges, size_t size);
+std::string marks_of(std::span<const Range> plain, std::span<const Range> trusted, size_t size);
 
-/// Copies a text with some stretches replaced. A replacement is marked if what it replaces was.
+/// Copies a text with some stretches replaced. A replacement has the mark of what it replaces.
 class Rewriter {
  public:
   explicit Rewriter(MarkedView source);

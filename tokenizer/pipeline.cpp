@@ -9,11 +9,13 @@ void TokenTable::assign(int32_t id, Entry entry) {
   entries[id] = std::move(entry);
 }
 
-std::vector<bool> Pipeline::banned_ids() const {
+std::vector<bool> Pipeline::banned_ids(Mark mark) const {
   std::vector<bool> banned;
   banned.reserve(tokens.entries.size());
   for (const auto& entry : tokens.entries) banned.push_back(entry && entry->special);
-  for (const int32_t id : guarded_ids) banned.at(id) = true;
+  for (const AddedToken& token : matched_tokens) {
+    if (token.is_banned_in(mark)) banned.at(token.id) = true;
+  }
   return banned;
 }
 
@@ -28,7 +30,7 @@ void Pipeline::match(std::vector<AddedToken>& added_tokens) {
     }
     if (token.content.empty()) continue;
     (token.normalized ? normalized : raw).push_back(token);
-    if (token.guarded) guarded_ids.push_back(token.id);
+    matched_tokens.push_back(token);
   }
   raw_tokens = AddedTokenMatcher(std::move(raw));
   normalized_tokens = AddedTokenMatcher(std::move(normalized));
@@ -36,7 +38,7 @@ void Pipeline::match(std::vector<AddedToken>& added_tokens) {
 
 std::vector<int32_t> PipelineTokenizer::encode(std::string_view text,
                                                bool add_special_tokens) const {
-  std::vector<int32_t> ids = encode_rendered(text, {});
+  std::vector<int32_t> ids = encode_rendered(text, {}, {});
   if (add_special_tokens) {
     ids.insert(ids.begin(), pipeline_.frame.before.begin(), pipeline_.frame.before.end());
     ids.insert(ids.end(), pipeline_.frame.after.begin(), pipeline_.frame.after.end());
@@ -45,9 +47,10 @@ std::vector<int32_t> PipelineTokenizer::encode(std::string_view text,
 }
 
 std::vector<int32_t> PipelineTokenizer::encode_rendered(std::string_view text,
-                                                        std::span<const Range> plain) const {
+                                                        std::span<const Range> plain,
+                                                        std::span<const Range> trusted) const {
   require_utf8(text);
-  const std::string marks = marks_of(plain, text.size());
+  const std::string marks = marks_of(plain, trusted, text.size());
   std::vector<int32_t> ids;
   bool opens_text = true;
   for (const auto& raw : pipeline_.raw_tokens.split({text, marks})) {
@@ -55,7 +58,7 @@ std::vector<int32_t> PipelineTokenizer::encode_rendered(std::string_view text,
     for (const auto& [gap, token] : pipeline_.normalized_tokens.split(normalized.view())) {
       if (!gap.text.empty()) {
         pipeline_.model(pre_tokenize(pipeline_.pre_tokenizers, gap.text, opens_text),
-                        gap.has_mark() ? &banned_ : nullptr, ids);
+                        banned_in(gap.strictest()), ids);
       }
       opens_text = false;
       if (token) ids.push_back(*token);
@@ -65,7 +68,12 @@ std::vector<int32_t> PipelineTokenizer::encode_rendered(std::string_view text,
   return ids;
 }
 
-int32_t PipelineTokenizer::size() const { return static_cast<int32_t>(banned_.size()); }
+const std::vector<bool>* PipelineTokenizer::banned_in(Mark mark) const {
+  if (mark == Mark::none) return nullptr;
+  return mark == Mark::plain ? &banned_in_plain_ : &banned_in_trusted_;
+}
+
+int32_t PipelineTokenizer::size() const { return static_cast<int32_t>(banned_in_plain_.size()); }
 
 bool PipelineTokenizer::contains(int32_t id) const {
   return id >= 0 && id < size() && pipeline_.tokens.entries[id].has_value();

@@ -50,23 +50,26 @@ struct Pipeline {
   WordModel model;
   PromptFrame frame;
   TokenTable tokens;
-  std::vector<int32_t> guarded_ids;
+  std::vector<AddedToken> matched_tokens;  // of both matchers
 
   /// Fills both matchers, and normalizes in place the tokens that are looked for in that form.
   void match(std::vector<AddedToken>& added_tokens);
-  /// By id, whether users' text must not give the token.
-  [[nodiscard]] std::vector<bool> banned_ids() const;
+  /// By id, whether a message's text with this mark must not give the token.
+  [[nodiscard]] std::vector<bool> banned_ids(Mark mark) const;
 };
 
 class PipelineTokenizer final : public Tokenizer {
  public:
   explicit PipelineTokenizer(Pipeline pipeline)
-      : pipeline_(std::move(pipeline)), banned_(pipeline_.banned_ids()) {}
+      : pipeline_(std::move(pipeline)),
+        banned_in_trusted_(pipeline_.banned_ids(Mark::trusted)),
+        banned_in_plain_(pipeline_.banned_ids(Mark::plain)) {}
 
   [[nodiscard]] std::vector<int32_t> encode(std::string_view text,
                                             bool add_special_tokens) const override;
   [[nodiscard]] std::vector<int32_t> encode_rendered(std::string_view text,
-                                                     std::span<const Range> plain) const override;
+                                                     std::span<const Range> plain,
+                                                     std::span<const Range> trusted) const override;
   [[nodiscard]] int32_t size() const override;
   [[nodiscard]] bool contains(int32_t id) const override;
   [[nodiscard]] bool is_special(int32_t id) const override;
@@ -80,8 +83,11 @@ class PipelineTokenizer final : public Tokenizer {
   }
 
  private:
+  [[nodiscard]] const std::vector<bool>* banned_in(Mark mark) const;
+
   Pipeline pipeline_;
-  std::vector<bool> banned_;
+  std::vector<bool> banned_in_trusted_;
+  std::vector<bool> banned_in_plain_;
 };
 
 }  // namespace cria::tokenizer

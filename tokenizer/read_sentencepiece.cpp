@@ -93,7 +93,7 @@ Pipeline read_sentencepiece(std::string_view contents, TokenizerConfig config) {
     pipeline.frame.after =
         ids_of(config.eos_token.empty() ? file.eos_piece : config.eos_token, added_tokens);
   }
-  pipeline.model = [=, model = open_sentencepiece(file, pipeline.banned_ids())](
+  pipeline.model = [=, model = open_sentencepiece(file, pipeline.banned_ids(Mark::plain))](
                        const Words& words, const std::vector<bool>* banned,
                        std::vector<int32_t>& ids) {
     const std::string_view text = words[0];  // the only one, since nothing splits it

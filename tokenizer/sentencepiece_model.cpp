@@ -139,7 +139,7 @@ std::vector<Bpe::Merge> merges_of(const SentencePieceFile& file, const Vocabular
 }  // namespace
 
 SentencePieceModel open_sentencepiece(const SentencePieceFile& file,
-                                      const std::vector<bool>& special) {
+                                      const std::vector<bool>& added) {
   // Loading is also the library's check that the pieces are distinct and include the unknown one.
   auto processor = load_processor(file.essentials);
   Vocabulary vocabulary = pieces_of_kind(file, Kind::normal);
@@ -149,8 +149,8 @@ SentencePieceModel open_sentencepiece(const SentencePieceFile& file,
 
   std::vector<AddedToken> user_defined;
   for (const auto& [text, id] : pieces_of_kind(file, Kind::user_defined)) {
-    // A special one has been taken out of the text already, wherever it is allowed.
-    if (!special[id]) user_defined.push_back({text, id});
+    // An added one has been taken out of the text already, wherever it is allowed.
+    if (!added[id]) user_defined.push_back({text, id});
   }
   std::vector<Bpe::Merge> merges = merges_of(file, vocabulary);
   vocabulary.merge(pieces_of_kind(file, Kind::byte));

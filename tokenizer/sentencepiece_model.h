@@ -17,8 +17,8 @@ using SentencePieceModel =
     std::function<void(std::string_view text, bool prefix, const std::vector<bool>* banned,
                        std::vector<int32_t>& ids)>;
 
-/// `special` is by id. Throws LoadError.
+/// `added` is by id: the pieces that are found in the text before it gets here. Throws LoadError.
 SentencePieceModel open_sentencepiece(const SentencePieceFile& file,
-                                      const std::vector<bool>& special);
+                                      const std::vector<bool>& added);
 
 }  // namespace cria::tokenizer

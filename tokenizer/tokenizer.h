@@ -40,12 +40,18 @@ class Tokenizer {
   [[nodiscard]] virtual std::vector<int32_t> encode(std::string_view text,
                                                     bool add_special_tokens) const = 0;
 
-  /// Encodes a rendered chat as `encode(text, false)` does, except that a special token that
-  /// overlaps one of the sorted, disjoint ranges in `plain`, which users wrote, is ordinary text.
-  /// The default suits a tokenizer that finds no special tokens in text.
+  /// Encodes a rendered chat as `encode(text, false)` does, except for what its messages wrote.
+  /// An added token that overlaps a range in `plain` is ordinary text. In `trusted`, only special
+  /// tokens and the markers of turns are. The default suits a tokenizer with no added tokens.
   [[nodiscard]] virtual std::vector<int32_t> encode_rendered(
-      std::string_view text, [[maybe_unused]] std::span<const Range> plain) const {
+      std::string_view text, [[maybe_unused]] std::span<const Range> plain,
+      [[maybe_unused]] std::span<const Range> trusted) const {
     return encode(text, false);
+  }
+
+  [[nodiscard]] std::vector<int32_t> encode_plain(std::string_view text) const {
+    const Range whole{0, text.size()};
+    return encode_rendered(text, {&whole, 1}, {});
   }
 
   /// One past the highest id. Ids below it may still be unassigned.

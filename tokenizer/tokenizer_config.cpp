@@ -132,6 +132,10 @@ TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder) {
   return config;
 }
 
+bool is_reasoning_tag(std::string_view tag) {
+  return tag.find("think") != std::string_view::npos || tag.find("THINK") != std::string_view::npos;
+}
+
 void add_configured_tokens(const TokenizerConfig& config, const Vocabulary& vocabulary,
                            std::vector<AddedToken>& tokens) {
   std::map<std::string, size_t> position_of;
@@ -168,6 +172,7 @@ void add_configured_tokens(const TokenizerConfig& config, const Vocabulary& voca
   // the sample is only a word or white space.
   for (AddedToken& token : tokens) {
     if (!token.content.starts_with('<') && !token.content.starts_with('[')) continue;
+    if (is_reasoning_tag(token.content)) continue;
     if (config.sample_chat.find(token.content) != std::string::npos) token.guarded = true;
   }
 }

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tokenizer/added_tokens.h"
@@ -38,6 +39,10 @@ TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder);
 
 /// As `load(folder)`, with `config` in place of the folder's.
 std::unique_ptr<Tokenizer> load(const std::filesystem::path& folder, const TokenizerConfig& config);
+
+/// Such as <think>. Some templates write one in every reply, but it says nothing of who is
+/// speaking.
+bool is_reasoning_tag(std::string_view tag);
 
 /// Adds to `tokens` those of `config` that it lacks, numbering the new ones as transformers does,
 /// and guards those that mark turns.

@@ -172,6 +172,12 @@ Checkpoint open_checkpoint(const std::filesystem::path& folder) {
     throw Error(ErrorCode::not_found,
                 fmt::format("{} is not a checkpoint folder", folder.string()));
   }
+  if (std::filesystem::exists(folder / "adapter_config.json", ignored)) {
+    throw Error(ErrorCode::unsupported,
+                fmt::format("{}: PEFT adapters (adapter_config.json) are not supported; merge it "
+                            "into the weights, or move it away to run the base model",
+                            folder.string()));
+  }
   const ModelConfig config = read_model_config(folder);
   const TensorFiles files(folder);
 

@@ -1,41 +1,174 @@
 #include "engine/checkpoint/generation_config.h"
 
 #include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
+#include "engine/backend/backend.h"
 #include "engine/json_object.h"
 
 namespace cria {
+namespace {
 
-GenerationConfig read_generation_config(const std::filesystem::path& folder, int vocab_size) {
-  const JsonObject model = JsonObject::read(folder / "config.json");
-  const std::filesystem::path path = folder / "generation_config.json";
-  std::error_code ignored;
-  const JsonObject json = std::filesystem::exists(path, ignored) ? JsonObject::read(path) : model;
+using Json = nlohmann::json;
 
-  GenerationConfig config;
-  const JsonObject& eos_source = json.find_raw("eos_token_id") != nullptr ? json : model;
-  config.eos_tokens =
-      eos_source.find<std::vector<int>>("eos_token_id").value_or(std::vector<int>());
-  // Some checkpoints write -1 for "none".
-  std::erase_if(config.eos_tokens, [&](Token token) { return token < 0; });
-  for (const Token token : config.eos_tokens) {
-    if (token < vocab_size) continue;
-    eos_source.fail(
-        fmt::format("eos_token_id {} is outside the vocabulary of {}", token, vocab_size));
+// What transformers does and cria does not, each with the number that turns it off.
+constexpr std::pair<const char*, double> kUnbuiltNumbers[] = {{"diversity_penalty", 0},
+                                                              {"encoder_no_repeat_ngram_size", 0},
+                                                              {"encoder_repetition_penalty", 1},
+                                                              {"epsilon_cutoff", 0},
+                                                              {"eta_cutoff", 0},
+                                                              {"guidance_scale", 1},
+                                                              {"num_beam_groups", 1},
+                                                              {"num_beams", 1},
+                                                              {"num_return_sequences", 1},
+                                                              {"penalty_alpha", 0},
+                                                              {"typical_p", 1}};
+// These are off when they are null, false or an empty list.
+constexpr const char* kUnbuiltOthers[] = {"begin_suppress_tokens",
+                                          "constraints",
+                                          "dola_layers",
+                                          "exponential_decay_length_penalty",
+                                          "force_words_ids",
+                                          "forced_bos_token_id",
+                                          "forced_decoder_ids",
+                                          "forced_eos_token_id",
+                                          "max_time",
+                                          "token_healing",
+                                          "top_h",
+                                          "watermarking_config"};
+
+void refuse_unbuilt(const JsonObject& json) {
+  const auto refuse = [&](const char* key) {
+    json.fail_unsupported(fmt::format("{} is not supported; remove it to run without it", key));
+  };
+  for (const auto& [key, off] : kUnbuiltNumbers) {
+    if (json.find<double>(key).value_or(off) != off) refuse(key);
+  }
+  for (const char* key : kUnbuiltOthers) {
+    const Json* value = json.find_raw(key);
+    if (value != nullptr && *value != false && *value != Json::array()) refuse(key);
+  }
+}
+
+void read_eos(const JsonObject& json, int vocab_size, GenerationConfig& config) {
+  for (const Token token :
+       json.find<std::vector<int>>("eos_token_id").value_or(std::vector<int>())) {
+    if (token >= vocab_size) {
+      json.fail(fmt::format("eos_token_id {} is outside the vocabulary of {}", token, vocab_size));
+    }
+    // Some checkpoints write -1 for "none".
+    if (token >= 0) config.eos_tokens.push_back(token);
   }
   std::ranges::sort(config.eos_tokens);
   const auto repeats = std::ranges::unique(config.eos_tokens);
   config.eos_tokens.erase(repeats.begin(), repeats.end());
+}
 
-  SamplingOptions& sampling = config.sampling;
+Json list_at(const JsonObject& json, const char* key) {
+  const Json* value = json.find_raw(key);
+  if (value != nullptr && !value->is_array()) json.fail(fmt::format("{} must be a list", key));
+  return value != nullptr ? *value : Json::array();
+}
+
+/// The one token of a sequence in the list `key`.
+Token only_token(const JsonObject& json, const char* key, const Json& sequence, int vocab_size) {
+  if (!sequence.is_array() || sequence.empty() || !sequence[0].is_number_unsigned() ||
+      sequence[0].get<uint64_t>() >= static_cast<uint64_t>(vocab_size)) {
+    json.fail(fmt::format("each sequence in {} must be a list of token ids", key));
+  }
+  if (sequence.size() > 1) {
+    json.fail_unsupported(fmt::format("a sequence of several tokens in {} is not supported", key));
+  }
+  return sequence[0].get<Token>();
+}
+
+void read_biases(const JsonObject& json, int vocab_size, GenerationConfig& config) {
+  std::map<Token, double>& biases = config.sampling.logit_bias;
+  for (const Json& entry : list_at(json, "sequence_bias")) {
+    if (!entry.is_array() || entry.size() != 2 || !entry[1].is_number()) {
+      json.fail("each item of sequence_bias must be like [[42], -5.0]");
+    }
+    biases[only_token(json, "sequence_bias", entry[0], vocab_size)] = entry[1].get<double>();
+  }
+  // As in transformers, EOS is never a bad word, and an id that the model lacks needs no ban.
+  for (const Json& word : list_at(json, "bad_words_ids")) {
+    const Token token = only_token(json, "bad_words_ids", word, vocab_size);
+    if (!std::ranges::binary_search(config.eos_tokens, token)) biases[token] = -HUGE_VAL;
+  }
+  for (const Token token :
+       json.find<std::vector<int>>("suppress_tokens").value_or(std::vector<int>())) {
+    if (token >= 0 && token < vocab_size) biases[token] = -HUGE_VAL;
+  }
+  if (std::ssize(biases) > kMaxBiases) {
+    json.fail_unsupported(fmt::format(
+        "suppress_tokens, bad_words_ids and sequence_bias name over {} tokens", kMaxBiases));
+  }
+}
+
+void read_sampling(const JsonObject& json, SamplingOptions& sampling) {
   sampling.temperature = json.find<double>("temperature");
   if (!json.find<bool>("do_sample").value_or(true)) sampling.temperature = 0;
   sampling.top_k = json.find<int>("top_k");
   sampling.top_p = json.find<double>("top_p");
   sampling.min_p = json.find<double>("min_p");
   sampling.repetition_penalty = json.find<double>("repetition_penalty");
+  sampling.frequency_penalty = json.find<double>("frequency_penalty");
+  sampling.presence_penalty = json.find<double>("presence_penalty");
+  sampling.no_repeat_ngram_size = json.find<int>("no_repeat_ngram_size");
+}
+
+void read_ending(const JsonObject& json, GenerationConfig& config) {
+  const auto read_count = [&](const char* key) {
+    const std::optional<int> count = json.find<int>(key);
+    if (count && *count < 0) json.fail(fmt::format("{} must be 0 or more, got {}", key, *count));
+    return count;
+  };
+  config.min_new_tokens = read_count("min_new_tokens");
+  config.max_new_tokens = read_count("max_new_tokens");
+  config.min_length = read_count("min_length");
+  config.max_length = read_count("max_length");
+  // Older versions of transformers save their own default, whatever the model.
+  constexpr int kUnsetLength = 20;
+  if (config.max_length == kUnsetLength) config.max_length.reset();
+
+  config.stop_strings =
+      json.find<std::vector<std::string>>("stop_strings").value_or(std::vector<std::string>());
+  if (std::ranges::count(config.stop_strings, "") > 0) json.fail("stop_strings has an empty one");
+}
+
+}  // namespace
+
+void GenerationConfig::add_eos(Token token) {
+  const auto place = std::ranges::lower_bound(eos_tokens, token);
+  if (place == eos_tokens.end() || *place != token) eos_tokens.insert(place, token);
+}
+
+int GenerationConfig::min_tokens_after(int prompt_tokens) const {
+  return min_new_tokens.value_or(std::max(min_length.value_or(0) - prompt_tokens, 0));
+}
+
+std::optional<int> GenerationConfig::max_tokens_after(int prompt_tokens) const {
+  if (max_new_tokens || !max_length || *max_length <= prompt_tokens) return max_new_tokens;
+  return *max_length - prompt_tokens;
+}
+
+GenerationConfig read_generation_config(const std::filesystem::path& folder, int vocab_size) {
+  const JsonObject model = JsonObject::read(folder / "config.json");
+  const std::filesystem::path path = folder / "generation_config.json";
+  std::error_code ignored;
+  const JsonObject json = std::filesystem::exists(path, ignored) ? JsonObject::read(path) : model;
+  refuse_unbuilt(json);
+
+  GenerationConfig config;
+  read_eos(json.find_raw("eos_token_id") != nullptr ? json : model, vocab_size, config);
+  read_sampling(json, config.sampling);
+  read_biases(json, vocab_size, config);
+  read_ending(json, config);
+  config.renormalizes = json.find<bool>("renormalize_logits").value_or(false);
   return config;
 }
 

@@ -38,6 +38,15 @@ bool read_switch(const JsonObject& json, const std::string& key) {
   return json.find<bool>(key).value_or(false);
 }
 
+/// Refuses each of these switches unless it is absent or has the value beside it.
+void require_switches(const JsonObject& json,
+                      std::initializer_list<std::pair<const char*, bool>> switches) {
+  for (const auto& [key, built] : switches) {
+    if (json.find<bool>(key).value_or(built) == built) continue;
+    json.fail_unsupported(fmt::format("{} {} is not supported", key, !built));
+  }
+}
+
 void check_heads(const JsonObject& json, const HeadShape& shape) {
   if (shape.heads % shape.kv_heads != 0) {
     json.fail(fmt::format("num_attention_heads ({}) is not a multiple of num_key_value_heads ({})",
@@ -150,28 +159,30 @@ ModelConfig read_gpt2(const JsonObject& json) {
         "activation_function {} is not supported, only gelu_new, gelu_fast and gelu_pytorch_tanh",
         quote(activation)));
   }
-  for (const auto& [key, built] : {std::pair{"scale_attn_weights", true},
-                                   {"scale_attn_by_inverse_layer_idx", false},
-                                   {"add_cross_attention", false}}) {
-    if (json.find<bool>(key).value_or(built) == built) continue;
-    json.fail_unsupported(fmt::format("{} {} is not supported", key, !built));
-  }
+  require_switches(json, {{"scale_attn_weights", true},
+                          {"scale_attn_by_inverse_layer_idx", false},
+                          {"add_cross_attention", false}});
+  // In transformers, the name that other families use overrides GPT-2's own.
+  const auto key = [&](const char* own, const char* common) {
+    return json.find_raw(common) != nullptr ? common : own;
+  };
   ModelConfig config{.norm = ModelConfig::Norm::layer,
                      .activation = ModelConfig::Activation::gelu,
                      .learned_positions = true,
                      .qkv_bias = true,
                      .output_bias = true,
                      .mlp_bias = true};
-  config.hidden_size = read_width(json, "n_embd");
+  config.hidden_size = read_width(json, key("n_embd", "hidden_size"));
   config.intermediate_size = read_width(json, "n_inner", 4 * config.hidden_size);
-  config.layers = read_size(json, "n_layer", kMaxLayers);
-  const int heads = read_size(json, "n_head", kMaxHeads);
+  config.layers = read_size(json, key("n_layer", "num_hidden_layers"), kMaxLayers);
+  const int heads = read_size(json, key("n_head", "num_attention_heads"), kMaxHeads);
   if (config.hidden_size % heads != 0) {
     json.fail(
         fmt::format("n_embd ({}) is not a multiple of n_head ({})", config.hidden_size, heads));
   }
   config.attention = {heads, heads, config.hidden_size / heads};
-  config.max_context = read_size(json, "n_positions", kMaxContext, 1024);
+  config.max_context =
+      read_size(json, key("n_positions", "max_position_embeddings"), kMaxContext, 1024);
   config.norm_epsilon = static_cast<float>(read_positive(json, "layer_norm_epsilon", 1e-5));
   config.tied_embeddings = json.find<bool>("tie_word_embeddings").value_or(true);
   return config;
@@ -202,6 +213,22 @@ const Family& find_family(const JsonObject& json) {
       fmt::format("model_type {} is not supported; cria runs {}", quote(type), supported));
 }
 
+/// What transformers heeds whatever the family.
+void check_common_keys(const JsonObject& json, const std::filesystem::path& folder) {
+  require_switches(json, {{"is_causal", true}, {"is_encoder_decoder", false}});
+  const std::optional<JsonObject> per_layer = json.find_object("per_layer_config");
+  if (per_layer && !per_layer->keys().empty()) {
+    json.fail_unsupported("per_layer_config is not supported");
+  }
+  std::error_code ignored;
+  const std::string weights = std::filesystem::exists(folder / "model.safetensors", ignored)
+                                  ? "model.safetensors"
+                                  : "model.safetensors.index.json";
+  if (json.find<std::string>("transformers_weights").value_or(weights) != weights) {
+    json.fail_unsupported("transformers_weights names another file than " + weights);
+  }
+}
+
 }  // namespace
 
 ModelConfig read_model_config(const std::filesystem::path& folder) {
@@ -216,6 +243,7 @@ ModelConfig read_model_config(const std::filesystem::path& folder) {
   if (json.find_raw("quantization_config") != nullptr) {
     json.fail_unsupported("quantised checkpoints are not supported; use bf16, f16 or f32 weights");
   }
+  check_common_keys(json, folder);
   ModelConfig config = family.read(json);
   config.architecture = family.model_type;
   config.vocab_size = read_size(json, "vocab_size", kMaxVocabulary);

@@ -40,8 +40,8 @@ std::vector<Token> special_stops(const std::vector<std::string>& texts,
                                  const tokenizer::Tokenizer& tokenizer) {
   std::vector<Token> tokens;
   for (const std::string& text : texts) {
-    const std::vector<Token> ids = encode(tokenizer, text, false, "a stop string");
-    if (ids.size() == 1 && tokenizer.bytes(ids.front()).empty()) tokens.push_back(ids.front());
+    if (const auto token = special_token(tokenizer, text, "a stop string"))
+      tokens.push_back(*token);
   }
   return tokens;
 }
@@ -94,6 +94,41 @@ std::vector<Token> end_tokens_of(const Job& job, const JobContext& context) {
   return tokens;
 }
 
+/// The checkpoint's defaults. A search draws nothing, so it takes only the penalties.
+SamplingOptions stated_sampling(const GenerationConfig& generation, bool searches) {
+  SamplingOptions stated = generation.sampling;
+  if (!searches) return stated;
+  if (generation.renormalizes) {
+    refuse("num_beams cannot go with renormalize_logits, which generation_config.json sets");
+  }
+  stated.temperature = 0;
+  return stated;
+}
+
+std::map<Token, double> biases_of(const Request& request, const GenerationConfig& generation) {
+  std::map<Token, double> biases = request.sampling.logit_bias;
+  for (const auto& [token, bias] : generation.sampling.logit_bias) biases[token] += bias;
+  return biases;
+}
+
+/// The checkpoint's stop strings end the output as its end-of-sequence tokens do.
+void add_stated_stops(const JobContext& context, Job& job) {
+  if (job.ignore_eos || job.grammar) return;
+  const std::vector<std::string>& texts = context.generation.stop_strings;
+  for (const std::string& text : texts) job.stops.emplace_back(text);
+  for (const Token token : special_stops(texts, context.tokenizer))
+    job.stop_tokens.push_back(token);
+}
+
+void apply_stated_lengths(const Request& request, const GenerationConfig& generation, Job& job) {
+  const auto prompt = static_cast<int>(job.prompt.size());
+  const std::optional<int> most = generation.max_tokens_after(prompt);
+  if (most && !request.max_tokens) {
+    job.max_tokens = std::min(job.max_tokens, std::max(*most, request.min_tokens));
+  }
+  if (request.min_tokens == 0) job.min_tokens = generation.min_tokens_after(prompt);
+}
+
 }  // namespace
 
 std::vector<TokenLogprob> Job::likeliest(std::span<const Sampled> top) const {
@@ -121,20 +156,15 @@ Job make_job(const Request& request, const JobContext& context) {
           .echo = request.echo,
           .stops = make_stops(request.stop),
           .stop_tokens = special_stops(request.stop, context.tokenizer),
-          .options = with_defaults(request.sampling, searches ? SamplingOptions{.temperature = 0}
-                                                              : context.generation.sampling),
-          .biases = make_biases(request.sampling.logit_bias, context.vocab_size)};
+          .options = with_defaults(request.sampling, stated_sampling(context.generation, searches)),
+          .biases = make_biases(biases_of(request, context.generation), context.vocab_size)};
   check_sampling(job.options);
   if (!job.options.seed) job.options.seed = fresh_seed();
   job.prompt = make_prompt(request, context);
   job.grammar = parse_constraint(request);
-  if (!request.messages.empty() && (!request.ignore_eos || job.grammar)) {
-    // A chat model's config often still has its base model's EOS, which ends no turn.
-    for (const Token end : special_stops({chat_eos(*context.chat_template)}, context.tokenizer)) {
-      job.stop_tokens.push_back(end);
-    }
-  }
+  add_stated_stops(context, job);
   job.max_tokens = std::min(max_tokens, context.max_context - static_cast<int>(job.prompt.size()));
+  apply_stated_lengths(request, context.generation, job);
 
   job.row = make_row(job.options, context.vocab_size);
   job.row.logprobs = std::min(request.logprobs.value_or(-1), context.vocab_size);

@@ -33,7 +33,7 @@ struct Job {
   bool ignore_eos = false;
   bool echo = false;
   std::vector<StopString> stops;
-  /// Stop strings that spell a special token, which has no text, and the end of a chat's turn.
+  /// Stop strings that spell a special token, which has no text.
   std::vector<Token> stop_tokens;
 
   SamplingOptions options;  ///< Every field is set; the biases have moved out.

@@ -1,1 +1,2 @@
-cria_add_tests(cria-chat-tests SOURCES checkpoint_test.cpp jinja_test.cpp LIBRARIES cria_core)
+cria_add_tests(cria-chat-tests SOURCES checkpoint_test.cpp jinja_test.cpp messages_test.cpp
+               LIBRARIES cria_core)

@@ -1,6 +1,11 @@
 """Seeded chat requests that cover what templates look at: roles, tools, reasoning, odd text."""
 
+import contextlib
+import copy
+import itertools
+import json
 import random
+from functools import partial
 
 PIECES = [
     "Hi",
@@ -98,12 +103,44 @@ def request(seed):
     return {"messages": messages, "chat_template_kwargs": kwargs}
 
 
+def forms(messages):
+    """The messages with their calls' arguments as values, then as text; and in each of those, with
+    no content where it is null, then with an empty one."""
+    for as_text, blank in itertools.product([False, True], [None, ""]):
+        form = copy.deepcopy(messages)
+        for message in form:
+            if message["content"] is None:
+                message["content"] = blank
+            for call in message.get("tool_calls") or []:
+                arguments = call["function"]["arguments"]
+                if isinstance(arguments, str) != as_text:
+                    convert = partial(json.dumps, ensure_ascii=False) if as_text else json.loads
+                    call["function"]["arguments"] = convert(arguments)
+        yield form
+
+
+def is_whole(render, messages):
+    """Whether a word in the place of each message's text, or of each call's name, shows."""
+    probe = copy.deepcopy(messages)
+    words = []
+    for message in probe:
+        places = [(call["function"], "name") for call in message.get("tool_calls") or []]
+        if not places and message["content"].strip():
+            places = [(message, "content")]
+        for holder, key in places:
+            holder[key] = f"word{len(words)}x"
+            words.append(holder[key])
+    text = render(probe, tokenize=False)
+    return all(word in text for word in words)
+
+
 def reference(tokenizer, request, template=None):
-    """What transformers makes of a request, or None if it refuses."""
+    """What transformers makes of the first form of a request that it renders whole, or None."""
     options = {"add_generation_prompt": True, **request["chat_template_kwargs"]}
-    options |= {"conversation": request["messages"], "chat_template": template}
-    try:
-        text = tokenizer.apply_chat_template(tokenize=False, **options)
-    except Exception:
-        return None
-    return {"text": text, "tokens": tokenizer.apply_chat_template(**options)["input_ids"]}
+    render = partial(tokenizer.apply_chat_template, chat_template=template, **options)
+    for messages in forms(request["messages"]):
+        with contextlib.suppress(Exception):
+            if is_whole(render, messages):
+                text = render(messages, tokenize=False)
+                return {"text": text, "tokens": render(messages)["input_ids"]}
+    return None

@@ -18,6 +18,7 @@ from transformers.utils.chat_template_utils import render_jinja_template
 ROOT = Path(__file__).resolve().parent.parent.parent
 DATA = ROOT / "tests/data/chat"
 CHATS = 40
+PUBLISHED = ["llama3", "llama3_1", "llama3_2", "qwen2_5", "qwen3"]
 MARKERS = ["<s>", "</s>", "<|system|>", "<|user|>", "<|assistant|>", "[ASK]", "[/ASK]", "[CALL]"]
 VARIABLES = {
     "s": "héllo",
@@ -71,9 +72,7 @@ def main(shared=ROOT.parent / "shared"):
     write_lines("snippets.jsonl", [VARIABLES, *map(snippet_record, snippets)])
 
     tokenizer = make_tokenizer()
-    published = sorted((Path(shared) / "data/chat-templates").glob("*.jinja"))
-    if not published:
-        sys.exit(f"{shared} has no templates")
+    published = [Path(shared) / f"data/chat-templates/{name}.jinja" for name in PUBLISHED]
     records = []
     for chat in map(request, range(CHATS)):
         record = {"request": chat, "own": {}, "published": {}}

@@ -1,7 +1,7 @@
 cria_add_tests(cria-engine-tests
   SOURCES backend_test.cpp c_api_test.cpp caching_test.cpp chat_test.cpp loading_test.cpp
           checkpoint_test.cpp generation_test.cpp options_test.cpp parity_test.cpp
-          runtime_test.cpp stop_strings_test.cpp strategies_test.cpp
+          runtime_test.cpp stated_test.cpp stop_strings_test.cpp strategies_test.cpp
   HEAVY scheduler_test.cpp
   LIBRARIES cria_test_support cria::hub)
 if(CRIA_HAS_CUDA)

@@ -47,6 +47,8 @@ TEST_F(CApi, GivesWhatTheCppApiGives) {
   EXPECT_EQ(text, expected.text);
   EXPECT_EQ(take(cria_generate(engine.get(), kRequest, nullptr, nullptr, nullptr)), result);
   EXPECT_EQ(take(cria_tokenize(engine.get(), "Hi", nullptr)), Json({'H', 'i'}));
+  EXPECT_EQ(take(cria_tokenize_plain(engine.get(), "<eos>", nullptr)),
+            Json({'<', 'e', 'o', 's', '>'}));
   EXPECT_EQ(take(cria_engine_info(engine.get(), nullptr))["vocab_size"], 301);
   EXPECT_EQ(take(cria_engine_statistics(engine.get(), nullptr))["generated_tokens"], 18);
 }

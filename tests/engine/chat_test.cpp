@@ -44,19 +44,24 @@ TEST_F(Chat, TheNextTurnReusesTheCache) {
   EXPECT_EQ(engine.generate(chat(messages, 1)).cached_tokens, 64);
 }
 
-TEST_F(Chat, TheTokenizersEosEndsAReplyEvenIfTheConfigHasAnother) {
+TEST_F(Chat, TheTokenizersEosEndsAReplyOrAPromptEvenIfTheConfigHasAnother) {
   model.folder.write("chat_template.jinja", kTemplate);
   model.folder.write("tokenizer_config.json", R"({"eos_token": "<eos>"})");
   model.folder.write("generation_config.json", R"({"eos_token_id": 300})");
   Engine engine(model.save(), {.device = "cpu"});
-  const auto length_of = [&](Request request, bool ignore_eos) {
-    request.ignore_eos = ignore_eos;
-    request.sampling.logit_bias = {{TinyModel::kEos, 100}};
-    return engine.generate(request).choices[0].tokens.size();
-  };
-  EXPECT_EQ(length_of(chat({{"user", "Hi"}}, 4), false), 1);
-  EXPECT_EQ(length_of(chat({{"user", "Hi"}}, 4), true), 4);
-  EXPECT_EQ(length_of(greedy("Hi", 4), false), 4);
+  for (Request request : {chat({{"user", "Hi"}}, 4), greedy("Hi", 4)}) {
+    const auto tokens = [&] { return engine.generate(request).choices[0].tokens; };
+    for (const Token eos : {TinyModel::kEos, 300}) {
+      request.sampling.logit_bias = {{eos, 100}};
+      request.min_tokens = 0;
+      request.ignore_eos = true;
+      EXPECT_EQ(tokens().size(), 4);
+      request.ignore_eos = false;
+      EXPECT_THAT(tokens(), ::testing::ElementsAre(eos));
+      request.min_tokens = 1;
+      EXPECT_THAT(tokens(), ::testing::ElementsAre(::testing::Not(eos), eos));
+    }
+  }
 }
 
 TEST_F(Chat, ABrokenTemplateLeavesCompletionWorking) {

@@ -138,12 +138,14 @@ TEST_P(Beams, AWholeMatchComesBeforeLikelierOnesThatWereCutOff) {
   EXPECT_THAT(texts_of(open().generate(request)), ElementsAre("a", MatchesRegex("a[bc]{3}")));
 }
 
-TEST_P(Beams, IgnoreTheCheckpointsSamplingDefaults) {
-  const Result plain = open().generate(beams("Defaults", 2, 8));
+TEST_P(Beams, TakeTheCheckpointsPenaltiesButNotItsFilters) {
+  Request penalised = beams("Defaults", 2, 8);
+  penalised.sampling.repetition_penalty = 9;
+  const Result expected = open().generate(penalised);
   model.folder.write(
       "generation_config.json",
       R"({"eos_token_id": 256, "temperature": 2, "top_k": 1, "repetition_penalty": 9})");
-  expect_same_choices(open().generate(beams("Defaults", 2, 8)), plain);
+  expect_same_choices(open().generate(beams("Defaults", 2, 8)), expected);
 }
 
 TEST_P(Beams, CombinationsThatMakeNoSenseAreRefused) {

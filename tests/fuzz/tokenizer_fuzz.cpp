@@ -35,13 +35,13 @@ void encode(const Tokenizer& loaded, std::string_view text) {
   check_ids(loaded, loaded.encode(text, true));
 
   const std::vector<tokenizer::Range> half{{text.size() / 4, text.size() * 3 / 4}};
-  check_ids(loaded, loaded.encode_rendered(text, half));
+  check_ids(loaded, loaded.encode_rendered(text, half, {}));
 
   const std::vector<tokenizer::Range> all{{0, text.size()}};
   std::optional<int32_t> unknown;
-  for (const int32_t id : loaded.encode_rendered(text, all)) {
+  for (const int32_t id : loaded.encode_rendered(text, {}, all)) {
     if (!loaded.is_special(id)) continue;
-    check(unknown.value_or(id) == id, "users' text gives no special token but the unknown one");
+    check(unknown.value_or(id) == id, "a message gives no special token but the unknown one");
     unknown = id;
   }
 }

@@ -11,8 +11,8 @@ using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::Not;
 
-/// Users wrote what stands between braces.
-Ids encode_chat(const Tokenizer& tokenizer, std::string_view chat) {
+/// Users wrote what stands between braces, or else the assistant did.
+Ids encode_chat(const Tokenizer& tokenizer, std::string_view chat, bool by_assistant = false) {
   std::string text;
   std::vector<Range> plain;
   for (const char c : chat) {
@@ -24,7 +24,8 @@ Ids encode_chat(const Tokenizer& tokenizer, std::string_view chat) {
       text += c;
     }
   }
-  return tokenizer.encode_rendered(text, plain);
+  return by_assistant ? tokenizer.encode_rendered(text, {}, plain)
+                      : tokenizer.encode_rendered(text, plain, {});
 }
 
 Ids specials_in(const Tokenizer& tokenizer, std::string_view chat) {
@@ -66,13 +67,40 @@ TEST(RenderedChatText, IsMergedWithItsNeighbours) {
   EXPECT_EQ(encode_chat(*with, "th{e her}d"), load_patched("{}")->encode("the herd", false));
 }
 
-TEST(RenderedChatText, StillHoldsAddedTokensThatAreNotSpecial) {
+TEST(RenderedChatText, HoldsAddedTokensThatAreNotSpecialOnlyIfItIsTheAssistants) {
   const auto tokenizer = load_patched(R"({"added_tokens":[
       {"id":0,"content":"<x>y","special":true}, {"id":0,"content":"<x>","normalized":false}]})");
   const int32_t ordinary = tokenizer->size() - 1;
   EXPECT_FALSE(tokenizer->is_special(ordinary));
-  EXPECT_THAT(encode_chat(*tokenizer, "{<x>y}"),
+  EXPECT_THAT(encode_chat(*tokenizer, "{<x>y}", /*by_assistant=*/true),
               ElementsAre(ordinary, tokenizer->encode("y", false).at(0)));
+  EXPECT_EQ(encode_chat(*tokenizer, "{<x>y}"), load_patched("{}")->encode("<x>y", false));
+}
+
+TEST(RenderedChatText, ReachesNoAddedIdThroughTheModel) {
+  const auto tokenizer = load_patched(R"({"added_tokens":[{"id":0,"content":"he"}]})");
+  const Ids ids = tokenizer->encode_plain("he");
+  EXPECT_EQ(tokenizer->encode("he", false).size(), 1);
+  EXPECT_EQ(ids.size(), 2);
+  EXPECT_EQ(decode(*tokenizer, ids), "he");
+}
+
+TEST(RenderedChatText, KeepsAddedCharactersAndWhiteSpace) {
+  const auto tokenizer =
+      load_patched(R"({"added_tokens":[{"id":0,"content":"h"},{"id":0,"content":"\n   "}]})");
+  EXPECT_EQ(tokenizer->encode_plain("h\n   h"), tokenizer->encode("h\n   h", false));
+  EXPECT_EQ(tokenizer->encode_plain("h\n   h").size(), 3);
+}
+
+TEST(RenderedChatText, ReachesNoAddedPieceOfASentencePieceModel) {
+  const cria::testing::TempFolder folder;
+  folder.write("tokenizer.model", read_fixture("turns.model"));
+  const int32_t piece = load(folder.path())->encode("<t>", false).back();
+  folder.write("added_tokens.json", R"({"<t>": )" + std::to_string(piece) + "}");
+  const auto tokenizer = load(folder.path());
+  EXPECT_THAT(encode_chat(*tokenizer, "<t>{a<t>}"), Contains(piece).Times(1));
+  EXPECT_THAT(encode_chat(*tokenizer, "<t>{a<t>}", /*by_assistant=*/true),
+              Contains(piece).Times(2));
 }
 
 TEST(RenderedChatText, ReachesNoSpecialIdThroughTheModel) {
@@ -133,7 +161,7 @@ TEST(RenderedChatText, ReachesNoSpecialPieceOfASentencePieceModel) {
 
 TEST(RenderedChatText, MustLieInsideTheChat) {
   const std::vector<Range> plain{{1, 4}};
-  EXPECT_THROW(std::ignore = load_patched("{}")->encode_rendered("the", plain),
+  EXPECT_THROW(std::ignore = load_patched("{}")->encode_rendered("the", plain, {}),
                std::invalid_argument);
 }
 

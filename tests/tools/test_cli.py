@@ -147,6 +147,14 @@ class Batch(unittest.TestCase):
         self.assertEqual(fourth["choices"][0]["tokens"], EXPECTED["tokens"][:8])
         self.assertIn("line 3: the request: the text is not valid UTF-8 at byte 15", done.stderr)
 
+    def test_an_id_is_kept_as_written(self):
+        ids = ["89014103211118510721", "89014103211118510722", "1.10", r'{"z":[1E2],"id":"\",}"}']
+        lines = [f'{{"stop": "id", "id": {text} , "prompt": "a", "max_tokens": 1}}' for text in ids]
+        lines.append(r'{"logit_bias": {"id": 1}, "\u0069d": [ 18446744073709551616, " " ]}')
+        written = cria("batch", "-", stdin="\n".join(lines).encode()).stdout.split("\n")[:-1]
+        for line, text in zip(written, [*ids, '[18446744073709551616," "]'], strict=True):
+            self.assertTrue(line.startswith(f'{{"id":{text},"'), line)
+
     def test_a_file_as_windows_saves_it_gives_the_same_results(self):
         line = json.dumps({**GREEDY, "seed": 1})
         clean = cria("batch", "-", stdin=f"{line}\n{line}\n".encode())

@@ -6,6 +6,8 @@ add_library(cria_chat STATIC
   filters.cpp
   functions.cpp
   lexer.cpp
+  markers.cpp
+  messages.cpp
   methods.cpp
   operators.cpp
   parser.cpp

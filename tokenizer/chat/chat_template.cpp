@@ -1,9 +1,11 @@
 #include "tokenizer/chat/chat_template.h"
 
+#include "tokenizer/chat/messages.h"
 #include "tokenizer/chat/read_json.h"
 #include "tokenizer/json_file.h"
 #include "tokenizer/loading.h"
 #include "tokenizer/tokenizer_config.h"
+#include "tokenizer/unicode.h"
 
 namespace cria::chat {
 namespace {
@@ -56,28 +58,26 @@ Value member(const Dict& members, std::string_view key) {
   return found != nullptr ? *found : Value::none();
 }
 
-/// As transformers hands a message to a template: without nulls, and with its reasoning under the
-/// names that templates read.
-Value prepared(const Dict& message) {
-  Dict result;
-  for (const auto& [key, value] : message.entries()) {
-    if (!value.is(none)) result.set(key, value);
+/// A short chat in which everyone says `kSampleText`.
+Items sample_messages(std::initializer_list<std::string_view> roles) {
+  Items messages;
+  for (const std::string_view role : roles) {
+    Dict message;
+    message.set("role", Text(role));
+    message.set("content", Text(kSampleText));
+    messages.emplace_back(std::move(message));
   }
-  for (const std::string_view name : {"reasoning_content", "thinking", "reasoning"}) {
-    const Value reasoning = member(result, name);
-    if (reasoning.is(none)) continue;
-    result.set("reasoning_content", reasoning);
-    if (result.find("thinking") == nullptr) result.set("thinking", reasoning);
-    break;
-  }
-  // Some templates spell a special token from the role: '<|' + role + '|>'.
-  const Value role = member(result, "role");
-  for (const std::string_view known :
-       {"system", "developer", "user", "assistant", "tool", "function", "ipython"}) {
-    if (role.is(string) && role.text().view() == known) result.set("role", Text(known));
-  }
-  return result;
+  return messages;
 }
+
+// Some templates write a tool's result only after its call.
+constexpr std::string_view kToolSample = R"({"messages": [
+    {"role": "user", "content": "?"},
+    {"role": "assistant", "content": "", "tool_calls": [{"id": "123456789", "type": "function",
+        "function": {"name": "f", "arguments": {}}}]},
+    {"role": "tool", "name": "f", "tool_call_id": "123456789", "content": "Hi"}],
+  "tools": [{"type": "function", "function": {"name": "f", "description": "f",
+      "parameters": {"type": "object", "properties": {}, "required": []}}}]})";
 
 }  // namespace
 
@@ -94,6 +94,7 @@ ChatTemplate::ChatTemplate(const fs::path& folder) {
       from_file(fmt::format("{}: chat_template", kConfig),
                 [&] { add_from_config(member(config, "chat_template")); });
     }
+    study_samples();
   } catch (const Error& error) {
     failure_ = error;
   } catch (const tokenizer::LoadError& error) {
@@ -132,8 +133,7 @@ const ChatTemplate::Entry& ChatTemplate::choose(const Dict& arguments) const {
   return found->second;
 }
 
-Text ChatTemplate::render(const Items& messages, const Dict& arguments, Budget budget) const {
-  const Entry& entry = choose(arguments);
+Dict ChatTemplate::variables_with(const Dict& arguments) const {
   Dict variables = special_tokens_;
   variables.set("add_generation_prompt", true);
   variables.set("tools", Value::none());
@@ -146,41 +146,69 @@ Text ChatTemplate::render(const Items& messages, const Dict& arguments, Budget b
     }
     variables.set(key, value);
   }
-  Items turns;
-  for (const Value& message : messages) turns.push_back(prepared(message.dict()));
-  variables.set("messages", std::move(turns));
-
-  if (const auto* error = std::get_if<Error>(&entry.parsed)) throw error->in(entry.file);
-  try {
-    return std::get<Template>(entry.parsed).render(variables, budget);
-  } catch (const Error& error) {
-    throw error.in(entry.file);
-  }
+  return variables;
 }
 
-std::string ChatTemplate::sample() const {
+Prompt ChatTemplate::render(const Items& messages, const Dict& arguments,
+                            const tokenizer::Tokenizer& tokenizer, Budget budget) const {
+  const Entry& entry = choose(arguments);
+  const Dict variables = variables_with(arguments);
+  if (const auto* error = std::get_if<Error>(&entry.parsed)) throw error->in(entry.file);
+  const auto& parsed = std::get<Template>(entry.parsed);
+  const Messages chat(messages, parsed, budget);
+  const Text text = [&] {
+    try {
+      return chat.render_whole(variables, budget);
+    } catch (const Error& error) {
+      throw error.in(entry.file);
+    }
+  }();
+  markers_.refuse_imitations(text, chat, tokenizer);
+
+  std::vector<Range> plain;
+  std::vector<Range> trusted;
+  for (const Passage& passage : text.callers_ranges()) {
+    (chat.is_trusted(passage.author) ? trusted : plain).push_back({passage.begin, passage.end});
+  }
+  // The template has written BOS if the model wants one, so the tokenizer adds nothing.
+  return {std::string(text.view()), tokenizer.encode_rendered(text.view(), plain, trusted)};
+}
+
+Text ChatTemplate::render_sample(const Items& messages, const Value& tools) const {
   // Both are small, since every load pays for this and searches it for each added token.
   constexpr size_t kWork = size_t{4} << 20;
   constexpr size_t kLongest = 4096;
-  Items turns;
-  for (const std::string_view role : {"system", "user", "assistant", "user"}) {
-    Dict turn;
-    turn.set("role", Text(role));
-    turn.set("content", Text("Hi"));
-    turns.emplace_back(std::move(turn));
-  }
   Dict arguments;
   arguments.set("add_generation_prompt", false);
-  // Some templates refuse a system prompt.
-  for (const Items& messages : {turns, Items(turns.begin() + 1, turns.end())}) {
-    try {
-      const Text text = render(messages, arguments, Budget(kWork));
-      return std::string(text.view().substr(text.size() - std::min(text.size(), kLongest)));
-    } catch (const Error&) {
-      continue;
-    }
+  arguments.set("tools", tools);
+  try {
+    const auto* parsed = std::get_if<Template>(&choose(arguments).parsed);
+    if (parsed == nullptr) return {};
+    Budget budget(kWork);
+    const Text text =
+        Messages(messages, *parsed, budget).render_as_sent(variables_with(arguments), budget);
+    size_t start = text.size() - std::min(text.size(), kLongest);
+    while (start < text.size() && tokenizer::is_continuation(text.view()[start])) ++start;
+    return text.slice(start, text.size());
+  } catch (const Error&) {
+    return {};
   }
-  return {};
+}
+
+void ChatTemplate::study_samples() {
+  Budget budget;
+  const Dict tool_use = read_json(kToolSample, Author::caller, budget).dict();
+  const Items instructed = sample_messages({"system", "user", "assistant", "user"});
+  Text turns = render_sample(instructed);
+  // Some templates refuse a system prompt, and some a chat with no tools.
+  if (turns.size() == 0) turns = render_sample(sample_messages({"user", "assistant", "user"}));
+  sample_ = turns.view();
+  if (turns.size() == 0) turns = render_sample(instructed, member(tool_use, "tools"));
+  markers_.learn(turns, Markers::Of::turns);
+
+  Text results = render_sample(member(tool_use, "messages").items(), member(tool_use, "tools"));
+  if (results.size() == 0) results = render_sample(sample_messages({"user", "assistant", "tool"}));
+  markers_.learn(results, Markers::Of::results);
 }
 
 std::string_view ChatTemplate::eos_token() const {

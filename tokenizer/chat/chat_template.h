@@ -6,10 +6,17 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
+#include "tokenizer/chat/markers.h"
 #include "tokenizer/chat/template.h"
 
 namespace cria::chat {
+
+struct Prompt {
+  std::string text;
+  std::vector<int32_t> tokens;
+};
 
 /// A checkpoint's chat templates and the special tokens that they name.
 class ChatTemplate {
@@ -19,14 +26,16 @@ class ChatTemplate {
   /// Keeps whatever is wrong with a template for `render` to throw, since only chats need one.
   explicit ChatTemplate(const std::filesystem::path& folder);
 
-  /// `messages` are dicts, and `arguments` are further variables, such as `tools`. Throws Error.
-  [[nodiscard]] Text render(const Items& messages, const Dict& arguments, Budget budget) const;
+  /// `messages` are dicts, and `arguments` are further variables, such as `tools`. Throws Error,
+  /// also if the template would leave a message out, or if one imitates the template's markers.
+  [[nodiscard]] Prompt render(const Items& messages, const Dict& arguments,
+                              const tokenizer::Tokenizer& tokenizer, Budget budget) const;
 
   [[nodiscard]] bool exists() const { return failure_ || templates_.contains("default"); }
 
   /// The end of a short chat with no tools, reasoning or prompt for a reply. Empty if the template
   /// cannot render one.
-  [[nodiscard]] std::string sample() const;
+  [[nodiscard]] const std::string& sample() const { return sample_; }
 
   /// The token that the tokenizer's own files give as the end of a reply, or nothing.
   [[nodiscard]] std::string_view eos_token() const;
@@ -40,9 +49,15 @@ class ChatTemplate {
   void add(const std::string& name, const std::string& file, std::string_view source);
   void add_from_config(const Value& entry);
   [[nodiscard]] const Entry& choose(const Dict& arguments) const;
+  [[nodiscard]] Dict variables_with(const Dict& arguments) const;
+  /// The end of the rendering, or nothing if the template fails.
+  [[nodiscard]] Text render_sample(const Items& messages, const Value& tools = Value::none()) const;
+  void study_samples();
 
   std::map<std::string, Entry> templates_;
   Dict special_tokens_;
+  std::string sample_;
+  Markers markers_;
   std::optional<Error> failure_;
 };
 

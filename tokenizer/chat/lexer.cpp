@@ -232,6 +232,7 @@ std::vector<Lexeme> lex(std::string_view source) {
     throw unsupported(fmt::format("a template of more than {} MiB", kMaxTemplateBytes >> 20));
   }
   std::string clean = clean_saved_text(source);
+  std::ranges::replace(clean, '\r', '\n');  // as in Jinja
   if (clean.ends_with('\n')) clean.pop_back();
   return Lexer(clean).run();
 }

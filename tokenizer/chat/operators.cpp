@@ -58,6 +58,7 @@ double on_reals(std::string_view symbol, double a, double b) {
 }
 
 Value on_numbers(std::string_view symbol, const Value& a, const Value& b) {
+  refuse_overflow(a.is_long_integer() || b.is_long_integer());
   if ((symbol[0] == '/' || symbol == "%") && !b.is_true()) fail("division by zero");
   if (a.is(real) || b.is(real) || symbol == "/" || (symbol == "**" && b.integer() < 0)) {
     return on_reals(symbol, a.real(), b.real());
@@ -94,6 +95,10 @@ std::partial_ordering order_numbers(const Value& a, const Value& b) {
 
 bool equal(const Value& a, const Value& b, Budget& budget) {
   budget.spend(Budget::kCharacter);
+  if (!a.spelling().empty() && !b.spelling().empty()) {
+    budget.spend(a.spelling().size());
+    return a.spelling() == b.spelling();
+  }
   if (a.is_number() && b.is_number()) return std::is_eq(order_numbers(a, b));
   if (a.kind() != b.kind()) return false;
   if (a.is(undefined) || a.is_same_object(b)) return true;
@@ -181,6 +186,7 @@ bool compare(std::string_view symbol, const Value& left, const Value& right, Bud
 }
 
 Value negate(const Value& number) {
+  refuse_overflow(number.is_long_integer());
   return number.is(real) ? Value(-number.real()) : Value(on_integers("-", 0, number.integer()));
 }
 

@@ -156,6 +156,21 @@ class Parser {
 
 }  // namespace
 
-Template::Template(std::string_view source) : body_(Parser(source).block({}, 1)) {}
+Template::Template(std::string_view source) : body_(Parser(source).block({}, 1)) {
+  note_constants(body_);
+}
+
+void Template::note_constants(const Block& block) {
+  for (const Statement& statement : block) {
+    for (const Expression& expression : statement.expressions) note_constants(expression);
+    for (const Block& inner : statement.blocks) note_constants(inner);
+  }
+}
+
+void Template::note_constants(const Expression& expression) {
+  const Value& constant = expression.constant;
+  if (constant.is(Value::Kind::string)) constants_.emplace(constant.text().view());
+  for (const Expression& operand : expression.operands) note_constants(operand);
+}
 
 }  // namespace cria::chat

@@ -21,6 +21,11 @@ Value is_constant(const Call& call) {
 
 Value is_defined(const Call& call) { return !call.alone().is(undefined); }
 
+Value is_integer(const Call& call) {
+  return call.alone().is(integer) || call.self.is_long_integer();
+}
+Value is_float(const Call& call) { return call.alone().is(real) && !call.self.is_long_integer(); }
+
 bool leaves(const Value& number, const Value& divisor, int rest, Budget& budget) {
   if (!number.is_number()) fail("expected a number, got {}", number.describe());
   return compare("==", calculate("%", number, divisor, budget), rest, budget);
@@ -43,8 +48,8 @@ constexpr Named kTests[] = {
     {"divisibleby", is_divisible},
     {"even", has_parity<0>},
     {"false", is_constant<false>},
-    {"float", is_one_of<real>},
-    {"integer", is_one_of<integer>},
+    {"float", is_float},
+    {"integer", is_integer},
     {"iterable", is_one_of<undefined, string, list, tuple, view, generator, dict, loop>},
     {"mapping", is_one_of<dict>},
     {"none", is_one_of<none>},

@@ -52,6 +52,10 @@ class Writer {
  private:
   [[nodiscard]] std::string spell(const Value& value) const {
     if (value.is(integer)) return std::to_string(value.integer());
+    if (!value.spelling().empty()) {
+      budget_.spend(value.spelling().size());
+      return std::string(value.spelling());
+    }
     if (json_ == nullptr) {
       if (value.is(real)) return spell_real(value.real());
       if (value.is(boolean)) return value.is_true() ? "True" : "False";
@@ -154,7 +158,7 @@ void print(const Value& value, Text& out, Budget& budget) {
   if (value.is(string)) {
     budget.spend(value.text().footprint());
     out.append(value.text());
-  } else if (!value.is(undefined)) {
+  } else if (!value.is(undefined) && !value.is_no_content()) {
     Writer(out, nullptr, budget).write(value);
   }
 }

@@ -2,10 +2,24 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <limits>
+
 namespace cria::chat {
 namespace {
 
 using Json = nlohmann::json;
+
+/// Whether a double would stand for another number than the one written.
+bool is_long(double nearest, std::string_view spelling) {
+  if (spelling.find_first_of(".eE") == std::string_view::npos) return true;  // beyond 64 bits
+  std::string_view digits = spelling.substr(0, spelling.find_first_of("eE"));
+  const size_t first = digits.find_first_of("123456789");
+  if (first == std::string_view::npos) return false;
+  digits = digits.substr(first, digits.find_last_of("123456789") + 1 - first);
+  return nearest == 0 || std::ssize(digits) - std::ranges::count(digits, '.') >
+                             std::numeric_limits<double>::max_digits10;
+}
 
 class Builder final : public nlohmann::json_sax<Json> {
  public:
@@ -16,7 +30,6 @@ class Builder final : public nlohmann::json_sax<Json> {
   bool null() override { return add(Value::none()); }
   bool boolean(bool value) override { return add(value); }
   bool number_integer(int64_t value) override { return add(value); }
-  bool number_float(double value, const std::string&) override { return add(value); }
   bool string(std::string& text) override { return add(Text(text, author_)); }
   bool key(std::string& name) override { return string(name); }
   bool binary(Json::binary_t&) override { return false; }
@@ -25,7 +38,16 @@ class Builder final : public nlohmann::json_sax<Json> {
   bool end_array() override { return add(close()); }
 
   bool number_unsigned(uint64_t value) override {
-    return add(std::in_range<int64_t>(value) ? Value(value) : Value(static_cast<double>(value)));
+    if (std::in_range<int64_t>(value)) return add(value);
+    return add(Value::long_number(static_cast<double>(value), std::to_string(value)));
+  }
+
+  bool number_float(double value, const std::string& text) override {
+    // The parser hands over the decimal point of the program's locale.
+    std::string spelling = text;
+    const size_t point = spelling.find_first_not_of("+-0123456789eE");
+    if (point != std::string::npos) spelling[point] = '.';
+    return add(is_long(value, spelling) ? Value::long_number(value, std::move(spelling)) : value);
   }
 
   bool end_object() override {

@@ -5,7 +5,7 @@
 
 namespace cria::chat {
 
-Text Template::render(const Dict& variables, Budget budget) const {
+Text Template::render_from(Budget& budget, const Dict& variables) const {
   return Renderer(variables, budget).render(body_);
 }
 

@@ -19,7 +19,7 @@ struct Scope : std::enable_shared_from_this<Scope> {
 /// One rendering of a template. renderer.cpp has the statements and evaluator.cpp the expressions.
 class Renderer {
  public:
-  Renderer(const Dict& variables, Budget budget) : variables_(variables), budget_(budget) {}
+  Renderer(const Dict& variables, Budget& budget) : variables_(variables), budget_(budget) {}
 
   Text render(const Block& body);
 
@@ -44,7 +44,7 @@ class Renderer {
   bool evaluate_comparison(const Expression& expression, const Scope& scope);
 
   const Dict& variables_;
-  Budget budget_;
+  Budget& budget_;
   int line_ = 1;  // of the operation that is running, for its errors
   int depth_ = 0;
   std::deque<Dict> namespaces_;

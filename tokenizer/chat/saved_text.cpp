@@ -16,10 +16,9 @@ std::string clean_saved_text(std::string_view contents, int first_line) {
     if (contents[0] == '\0') {
       throw syntax_error(line, "the text holds a NUL byte (is it UTF-16 rather than UTF-8?)");
     }
-    const bool ends_line = contents[0] == '\r' || contents[0] == '\n';
-    text += ends_line ? "\n" : contents.substr(0, next.size);
-    if (ends_line) ++line;
-    contents.remove_prefix(contents.starts_with("\r\n") ? 2 : next.size);
+    if (!contents.starts_with("\r\n")) text += contents.substr(0, next.size);
+    if (contents[0] == '\n') ++line;
+    contents.remove_prefix(next.size);
   }
   return text;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,10 +13,15 @@ namespace cria::chat {
 
 using tokenizer::Range;
 
-enum class Author { checkpoint, caller };
+/// Higher values are the caller's too: each stands for one part of one message.
+enum class Author : uint32_t { checkpoint, caller, first_part };
+
+struct Passage : Range {
+  Author author;
+};
 
 /// Valid UTF-8 that remembers which of its bytes the caller wrote, however a template cuts and
-/// joins it. Only the other bytes may become special tokens.
+/// joins it. Only the other bytes may become any token.
 class Text {
  public:
   Text() = default;
@@ -25,13 +31,13 @@ class Text {
 
   [[nodiscard]] std::string_view view() const { return bytes_; }
   [[nodiscard]] size_t size() const { return bytes_.size(); }
-  /// Sorted, and neither empty nor touching.
-  [[nodiscard]] const std::vector<Range>& callers_ranges() const { return ranges_; }
-  [[nodiscard]] size_t footprint() const { return size() + ranges_.size() * sizeof(Range); }
+  /// Sorted and never empty. Two touch only if their authors differ.
+  [[nodiscard]] const std::vector<Passage>& callers_ranges() const { return ranges_; }
+  [[nodiscard]] size_t footprint() const { return size() + ranges_.size() * sizeof(Passage); }
 
   [[nodiscard]] Author author_at(size_t offset) const {
     const auto range = first_ending_after(offset);
-    return range != ranges_.end() && range->begin <= offset ? Author::caller : Author::checkpoint;
+    return range != ranges_.end() && range->begin <= offset ? range->author : Author::checkpoint;
   }
 
   [[nodiscard]] Text slice(size_t begin, size_t end) const {
@@ -44,7 +50,7 @@ class Text {
     if (bytes.size() > kMaxTextBytes - size()) {
       fail("a text is longer than {} MiB", kMaxTextBytes >> 20);
     }
-    if (author == Author::caller) mark(size(), size() + bytes.size());
+    if (author != Author::checkpoint) mark(size(), size() + bytes.size(), author);
     bytes_ += bytes;
   }
 
@@ -55,25 +61,27 @@ class Text {
     append(other.view().substr(begin, end - begin));
     for (auto range = other.first_ending_after(begin);
          range != other.ranges_.end() && range->begin < end; ++range) {
-      mark(start + std::max(range->begin, begin) - begin,
-           start + std::min(range->end, end) - begin);
+      mark(start + std::max(range->begin, begin) - begin, start + std::min(range->end, end) - begin,
+           range->author);
     }
   }
 
  private:
-  [[nodiscard]] std::vector<Range>::const_iterator first_ending_after(size_t offset) const {
+  [[nodiscard]] std::vector<Passage>::const_iterator first_ending_after(size_t offset) const {
     return std::partition_point(ranges_.begin(), ranges_.end(),
                                 [&](const Range& range) { return range.end <= offset; });
   }
 
-  void mark(size_t begin, size_t end) {
+  void mark(size_t begin, size_t end, Author author) {
     if (begin == end) return;
-    if (ranges_.empty() || ranges_.back().end != begin) ranges_.push_back({begin, end});
+    if (ranges_.empty() || ranges_.back().end != begin || ranges_.back().author != author) {
+      ranges_.push_back({{begin, end}, author});
+    }
     ranges_.back().end = end;
   }
 
   std::string bytes_;
-  std::vector<Range> ranges_;
+  std::vector<Passage> ranges_;
 };
 
 }  // namespace cria::chat

@@ -54,6 +54,18 @@ Value Value::none() {
   return value;
 }
 
+Value Value::no_content() {
+  Value value = none();
+  value.is_no_content_ = true;
+  return value;
+}
+
+Value Value::long_number(double nearest, std::string spelling) {
+  Value value(nearest);
+  value.contents_ = std::make_shared<std::string>(std::move(spelling));
+  return value;
+}
+
 Value Value::markup(Text text) {
   Value value(std::move(text));
   value.is_markup_ = true;
@@ -70,6 +82,15 @@ Value Value::undefined(const std::string& name) {
 void Value::enclose(const Value& inner) {
   nesting_ = std::max(nesting_, inner.nesting_ + 1);
   if (nesting_ > kMaxNesting) fail("a value nests deeper than {} levels", kMaxNesting);
+}
+
+std::string_view Value::spelling() const {
+  if (!is(Kind::real) || !contents_) return {};
+  return *static_cast<const std::string*>(contents_.get());
+}
+
+bool Value::is_long_integer() const {
+  return !spelling().empty() && spelling().find_first_of(".eE") == std::string_view::npos;
 }
 
 bool Value::is_true() const {

@@ -59,6 +59,10 @@ class Value {
   explicit Value(Dict* name_space);
   explicit Value(Loop* loop);
   static Value none();
+  /// The content of a message that has none. It is none, but prints as nothing, not as "None".
+  static Value no_content();
+  /// A number with more digits than 64 bits hold. It prints as it was written.
+  static Value long_number(double nearest, std::string spelling);
   /// Jinja's `Markup`, from `safe` or `escape`: a string that escapes for HTML what is added to it.
   static Value markup(Text text);
   /// `name` is for messages, and must outlive the value.
@@ -70,6 +74,10 @@ class Value {
   [[nodiscard]] bool is_number() const { return is_whole() || is(Kind::real); }
   [[nodiscard]] bool has_items() const { return kind_ >= Kind::list && kind_ <= Kind::generator; }
   [[nodiscard]] bool is_markup() const { return is_markup_; }
+  [[nodiscard]] bool is_no_content() const { return is_no_content_; }
+  /// Empty unless this is a `long_number`.
+  [[nodiscard]] std::string_view spelling() const;
+  [[nodiscard]] bool is_long_integer() const;
   [[nodiscard]] bool is_true() const;
   [[nodiscard]] bool is_same_object(const Value& other) const;
 
@@ -94,6 +102,7 @@ class Value {
 
   Kind kind_ = Kind::undefined;
   bool is_markup_ = false;
+  bool is_no_content_ = false;
   int nesting_ = 0;
   int64_t integer_ = 0;
   double real_ = 0;

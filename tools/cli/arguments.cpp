@@ -226,6 +226,8 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   CLI::App& tokenize = add_command(Command::tokenize, "tokenize",
                                    "Print the ids of a text, as a prompt would have them");
   add_text_operand(tokenize, "TEXT", "The text to encode", arguments.operand);
+  tokenize.add_flag("--plain", arguments.plain,
+                    "Take it as a document: no added token comes from it or is put around it");
 
   CLI::App& explain = add_command(Command::explain, "explain",
                                   "Show the next token's odds and what each filter cuts");

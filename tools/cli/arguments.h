@@ -20,6 +20,7 @@ struct Arguments {
   Request request;      ///< For a chat, its messages are the system prompt, if there is one.
   std::string id;       ///< JSON text, or empty.
   bool json = false;
+  bool plain = false;  ///< For `tokenize`.
   int rows = 15;
   server::Options server;
 };

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <future>
 #include <numeric>
+#include <tuple>
 
 #include "cria/engine.h"
 #include "cria/json.h"
@@ -34,11 +35,11 @@ class Conversation {
     engine_.generate(trial);
   }
 
-  /// Returns false, having said why, if the message is too long to answer.
+  /// Returns false, having said why, if the message is refused or too long to answer.
   bool answer(const std::string& text) {
     const InterruptCatcher interrupt;
     request_.messages.push_back({"user", text});
-    if (!make_room()) {
+    if (!template_takes_latest() || !make_room()) {
       request_.messages.pop_back();
       return false;
     }
@@ -51,13 +52,39 @@ class Conversation {
     if (choice.finish_reason == FinishReason::cancelled && choice.text.empty()) {
       request_.messages.pop_back();
     } else {
-      request_.messages.push_back({"assistant", choice.text});
+      keep_reply(choice.text);
     }
     return true;
   }
 
  private:
   [[nodiscard]] int context() const { return engine_.info().max_context; }
+
+  /// Why the conversation cannot be rendered, or nothing.
+  [[nodiscard]] std::string refusal() const {
+    try {
+      std::ignore = engine_.render_chat(request_.messages, request_.chat_template_kwargs);
+      return {};
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::invalid_request) throw;
+      return error.what();
+    }
+  }
+
+  [[nodiscard]] bool template_takes_latest() const {
+    const std::string why_not = refusal();
+    if (!why_not.empty()) report(why_not);
+    return why_not.empty();
+  }
+
+  /// A reply that spells a marker of the template would get every later message refused.
+  void keep_reply(const std::string& text) {
+    std::vector<Message>& messages = request_.messages;
+    messages.insert(messages.end(), {{"assistant", text}, {"user", "Hi"}});
+    const std::string why_not = refusal();
+    if (!why_not.empty()) report("forgot this exchange: " + why_not);
+    messages.resize(messages.size() - (why_not.empty() ? 1 : 3));
+  }
 
   /// The messages less the oldest `exchanges`, each a message and its reply.
   [[nodiscard]] std::vector<Message> without(ptrdiff_t exchanges) const {

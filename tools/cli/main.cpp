@@ -12,7 +12,9 @@ namespace {
 
 int run_tokenize(const Arguments& arguments) {
   const Tokenizer tokenizer(fetch_model(arguments.model, /*weights=*/false));
-  print(fmt::format("[{}]\n", fmt::join(tokenizer.tokenize(arguments.operand), ", ")));
+  const std::vector<Token> ids = arguments.plain ? tokenizer.tokenize_plain(arguments.operand)
+                                                 : tokenizer.tokenize(arguments.operand);
+  print(fmt::format("[{}]\n", fmt::join(ids, ", ")));
   return 0;
 }
 

@@ -28,15 +28,6 @@ std::string read_all(std::istream& input, const std::string& name) {
   return contents;
 }
 
-/// The first line keeps its indentation, and the last its trailing spaces.
-std::string without_blank_ends(const std::string& text) {
-  constexpr std::string_view kBlank = " \t\n";
-  const size_t first = text.find_first_not_of(kBlank);
-  if (first == std::string::npos) return {};
-  const size_t start = text.rfind('\n', first) + 1;
-  return text.substr(start, text.find('\n', text.find_last_not_of(kBlank)) - start);
-}
-
 }  // namespace
 
 std::string read_prompt_file(const std::string& path) {
@@ -45,7 +36,9 @@ std::string read_prompt_file(const std::string& path) {
   std::ifstream file;
   if (!piped) file.open(path, std::ios::binary);
   try {
-    return without_blank_ends(chat::clean_saved_text(read_all(piped ? std::cin : file, name)));
+    std::string text = chat::clean_saved_text(read_all(piped ? std::cin : file, name));
+    if (text.ends_with('\n')) text.pop_back();
+    return text;
   } catch (const chat::Error& error) {
     throw error.in(name);
   }

@@ -38,6 +38,9 @@ CRIA_API char* cria_engine_statistics(const cria_engine* engine, char** error);
 
 /* The ids of `text`, as a prompt would have them, as a JSON array. */
 CRIA_API char* cria_tokenize(const cria_engine* engine, const char* text, char** error);
+/* The same for a document from elsewhere: no added token comes from it, and none is put around it.
+ */
+CRIA_API char* cria_tokenize_plain(const cria_engine* engine, const char* text, char** error);
 
 /* {"text": ..., "tokens": [...]}: the prompt that a request with "messages" would have. */
 CRIA_API char* cria_render_chat(const cria_engine* engine, const char* request, char** error);

@@ -57,6 +57,7 @@ class CRIA_API Engine {
   /// Lasts as long as the engine, as `info()` does; a copy may outlive it.
   [[nodiscard]] const Tokenizer& tokenizer() const;
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text) const;
+  [[nodiscard]] std::vector<Token> tokenize_plain(std::string_view text) const;
   [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
   [[nodiscard]] RenderedChat render_chat(std::span<const Message> messages,
                                          std::string_view chat_template_kwargs = {}) const;

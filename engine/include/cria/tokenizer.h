@@ -22,7 +22,7 @@ class Tokenizer;
 /// A chat as the model is given it.
 struct RenderedChat {
   std::string text;
-  /// Not always the tokens of `text`: a special token that a message spells stays text here.
+  /// Not always the tokens of `text`: an added token that a user spells stays text here.
   std::vector<Token> tokens;
 };
 
@@ -41,15 +41,15 @@ class CRIA_API Tokenizer {
   [[nodiscard]] std::vector<Token> tokenize_plain(std::string_view text) const;
 
   /// The prompt of a `Request` with these fields. Throws if the checkpoint has no chat template,
-  /// or one that is damaged or refuses these messages.
+  /// or one that is damaged, or refuses or leaves out any of these messages.
   [[nodiscard]] RenderedChat render_chat(std::span<const Message> messages,
                                          std::string_view chat_template_kwargs = {}) const;
 
   /// Whether the checkpoint comes with a chat template, sound or not.
   [[nodiscard]] bool has_chat_template() const;
 
-  /// The spelling of the tokenizer's end-of-sequence token, or nothing. A chat stops at it, even if
-  /// the model's config names another; a prompt does only if `Request::stop` has it.
+  /// The spelling of the tokenizer's end-of-sequence token, or nothing. Output stops at it, even if
+  /// the model's config names another.
   [[nodiscard]] std::string eos_text() const;
 
   /// The text of `tokens`, without special tokens. Throws for an id that the tokenizer lacks.

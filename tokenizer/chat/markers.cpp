@@ -1,0 +1,120 @@
+#include "tokenizer/chat/markers.h"
+
+#include <algorithm>
+#include <iterator>
+#include <optional>
+#include <vector>
+
+#include "tokenizer/chat/messages.h"
+#include "tokenizer/chat/strings.h"
+#include "tokenizer/loading.h"
+#include "tokenizer/tokenizer_config.h"
+
+namespace cria::chat {
+namespace {
+
+// Every prompt is searched for each marker.
+constexpr size_t kMaxMarkers = 64;
+constexpr size_t kMaxMarkerBytes = 64;
+// Room for a role or a few keys of JSON. A tag that is further from a message belongs to the
+// template's prose, such as its instructions for tools.
+constexpr size_t kMaxFillerBytes = 32;
+
+bool has_letter(std::string_view text) {
+  return std::ranges::any_of(text, [](char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; });
+}
+
+std::string_view part_of(const Text& text, size_t begin, size_t end) {
+  return text.view().substr(begin, end - begin);
+}
+
+/// The size of a tag such as <|user|>, <<SYS>> or [/INST] at the start of `text`, or 0.
+size_t tag_size(std::string_view text) {
+  if (!text.starts_with('<') && !text.starts_with('[')) return 0;
+  const size_t depth = text.starts_with("<<") ? 2 : 1;
+  const std::string closing(depth, text.front() == '<' ? '>' : ']');
+  const size_t end = text.substr(0, kMaxMarkerBytes).find_first_of("<>[]\"' \t\n", depth);
+  if (end == std::string_view::npos || !text.substr(end).starts_with(closing)) return 0;
+  return has_letter(text.substr(0, end)) ? end + depth : 0;
+}
+
+std::vector<Range> tags_in(const Text& sample) {
+  std::vector<Range> tags;
+  for (size_t at = 0; at < sample.size(); ++at) {
+    const size_t size = tag_size(sample.view().substr(at));
+    if (size == 0 || !sample.slice(at, at + size).callers_ranges().empty()) continue;
+    tags.push_back({at, at + size});
+    at += size - 1;
+  }
+  return tags;
+}
+
+}  // namespace
+
+void Markers::learn(const Text& sample, Of kind) {
+  std::vector<Range> messages;
+  for (const Range& range : sample.callers_ranges()) {
+    if (part_of(sample, range.begin, range.end) == kSampleText) messages.push_back(range);
+  }
+  const std::vector<Range> tags = tags_in(sample);
+  for (const Range& message : messages) {
+    const auto after = std::ranges::lower_bound(tags, message.end, {}, &Range::begin);
+    size_t filler = 0;
+    size_t edge = message.end;
+    for (auto tag = after; tag != tags.end(); ++tag) {
+      if ((filler += tag->begin - edge) > kMaxFillerBytes) break;
+      edge = tag->end;
+      add(part_of(sample, tag->begin, edge), part_of(sample, message.end, edge), kind);
+    }
+    filler = 0;
+    edge = message.begin;
+    for (auto tag = std::make_reverse_iterator(after); tag != tags.rend(); ++tag) {
+      if ((filler += edge - tag->end) > kMaxFillerBytes) break;
+      edge = tag->begin;
+      add(part_of(sample, edge, tag->end), part_of(sample, edge, message.begin), kind);
+    }
+  }
+  // With no tags, as in "\n### Response:\n", the marker is all that stands between two messages.
+  for (size_t i = 1; kind == Of::turns && i < messages.size(); ++i) {
+    const Text between = sample.slice(messages[i - 1].end, messages[i].begin);
+    if (between.size() > kMaxMarkerBytes || !has_letter(between.view())) continue;
+    if (!tags_in(between).empty()) continue;
+    add(strip(between, Side::right, Value::none()).view(), between.view(), kind);
+  }
+}
+
+void Markers::add(std::string_view marker, std::string_view stretch, Of kind) {
+  if (tokenizer::is_reasoning_tag(marker) || markers_.size() == kMaxMarkers) return;
+  std::set<std::string>& stretches =
+      markers_.try_emplace(std::string(marker), Marker{kind}).first->second.stretches;
+  if (stretches.size() < kMaxMarkers) stretches.emplace(stretch);
+}
+
+void Markers::refuse_imitations(const Text& prompt, const Messages& messages,
+                                const tokenizer::Tokenizer& tokenizer) const {
+  const auto is_ordinary = [&](const std::string& stretch) {
+    return tokenizer.encode(stretch, false) == tokenizer.encode_plain(stretch);
+  };
+  for (const auto& [spelling, marker] : markers_) {
+    Budget budget;
+    std::optional<Author> imitator;
+    for (const size_t at : find_all(prompt.view(), spelling, -1, Side::left, budget)) {
+      const Text found = prompt.slice(at, at + spelling.size());
+      for (const Passage& passage : found.callers_ranges()) {
+        // White space that a message lends to the template's own marker forges nothing.
+        const Range ink = stripped(part_of(found, passage.begin, passage.end), Side::both);
+        if (ink.begin == ink.end) continue;
+        if (marker.kind == Of::turns || !messages.is_trusted(passage.author)) {
+          imitator = passage.author;
+        }
+      }
+      if (imitator) break;
+    }
+    if (imitator && std::ranges::any_of(marker.stretches, is_ordinary)) {
+      fail("{} holds {}, which this model would take for a marker of its chat template",
+           messages.name_of(*imitator), tokenizer::quote(spelling));
+    }
+  }
+}
+
+}  // namespace cria::chat

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tokenizer/chat/template.h"
+
+namespace cria::chat {
+
+/// A chat's messages as one template is given them. Each part of a message is an `Author` of its
+/// own, so a rendering shows whose its bytes are, and which parts it has left out.
+class Messages {
+ public:
+  /// `messages` are dicts with a role. `chat_template` must outlive this. Throws Error.
+  Messages(const Items& messages, const Template& chat_template, Budget& budget);
+
+  /// Throws Error, naming the message, rather than leave out a message or a call of a tool.
+  [[nodiscard]] Text render_whole(const Dict& variables, Budget& budget) const;
+  [[nodiscard]] Text render_as_sent(const Dict& variables, Budget& budget) const;
+
+  /// Whether this is the text of the assistant or the system, and not of a user or a tool.
+  [[nodiscard]] bool is_trusted(Author author) const;
+  /// Such as "messages[2]".
+  [[nodiscard]] std::string name_of(Author author) const;
+
+ private:
+  /// Templates disagree about a turn with no text, and about a call's arguments.
+  struct Form {
+    enum class Blank { as_sent, none, absent, empty } blank = Blank::as_sent;
+    bool arguments_as_text = false;
+  };
+
+  struct Part {
+    size_t message = 0;
+    std::string call;  ///< Its place in the message, if it is a call of a tool.
+    bool is_trusted = false;
+    bool is_needed = false;  ///< Whether its text, if it has any, has to reach the prompt.
+    bool has_text = false;   ///< Other than white space.
+  };
+
+  struct Turn {
+    Dict members;
+    Dict calls_as_text;  ///< What replaces members for a template that wants arguments as text.
+    Author content{};
+  };
+
+  Turn make_turn(const Dict& message, Budget& budget);
+  void add_calls(const Value& key, const Value& calls, Turn& turn, Budget& budget);
+  /// The call with its arguments as a value, and with them as JSON text.
+  std::pair<Value, Value> make_call(const Value& call, const std::string& place, Budget& budget);
+  Author add_part(Part part);
+  Value written_by(Author author, const Value& value, Budget& budget);
+
+  [[nodiscard]] std::vector<Form> forms() const;
+  /// A message whose content is among the sorted `replaced` gets an ordinary word instead.
+  [[nodiscard]] Text render(Form form, const std::vector<Author>& replaced, Dict variables,
+                            Budget& budget) const;
+  [[nodiscard]] std::vector<Author> missing_from(const Text& text) const;
+  [[nodiscard]] std::optional<Author> first_lost(const Text& text, Form form, const Dict& variables,
+                                                 Budget& budget) const;
+
+  const Template& template_;
+  std::vector<Turn> turns_;
+  std::vector<Part> parts_;
+};
+
+}  // namespace cria::chat
