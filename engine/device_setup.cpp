@@ -103,20 +103,22 @@ std::optional<Checkpoint> open_draft(const EngineOptions& options,
 ModelInfo describe(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo& backend,
                    const Capacity& draft) {
   const Capacity& capacity = backend.capacity;
-  return {.architecture = checkpoint.config.architecture,
-          .parameters = checkpoint.parameters(),
-          .layers = checkpoint.config.layers,
-          .vocab_size = checkpoint.config.vocab_size,
-          .eos_tokens = checkpoint.generation.eos_tokens,
-          .device = backend.device,
-          .device_name = backend.device_name,
-          .dtype = name_of(dtype),
-          .max_context = capacity.context,
-          .kv_tokens = capacity.pages * kPageTokens,
-          .weight_bytes = capacity.weight_bytes + draft.weight_bytes,
-          .cache_bytes = capacity.cache_bytes + draft.cache_bytes,
-          .working_bytes = capacity.working_bytes + draft.working_bytes,
-          .sampling = checkpoint.generation.sampling};
+  return {
+      .architecture = checkpoint.config.architecture,
+      .parameters = checkpoint.parameters(),
+      .layers = checkpoint.config.layers,
+      .vocab_size = checkpoint.config.vocab_size,
+      .eos_tokens = checkpoint.generation.eos_tokens,
+      .device = backend.device,
+      .device_name = backend.device_name,
+      .dtype = name_of(dtype),
+      .max_context = capacity.context,
+      .kv_tokens = capacity.pages * kPageTokens,
+      .weight_bytes = capacity.weight_bytes + draft.weight_bytes,
+      .cache_bytes = capacity.cache_bytes + draft.cache_bytes,
+      .working_bytes = capacity.working_bytes + draft.working_bytes,
+      .sampling = checkpoint.generation.sampling,
+      .states_length = checkpoint.generation.max_new_tokens || checkpoint.generation.max_length};
 }
 
 std::vector<std::string> notices_of(const EngineOptions& options, const ModelConfig& config,

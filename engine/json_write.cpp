@@ -125,7 +125,8 @@ std::string format(const ModelInfo& info) {
                   {"weight_bytes", info.weight_bytes},
                   {"cache_bytes", info.cache_bytes},
                   {"working_bytes", info.working_bytes},
-                  {"sampling", sampling}});
+                  {"sampling", sampling},
+                  {"states_length", info.states_length}});
 }
 
 std::string format(const Statistics& statistics) {

@@ -72,8 +72,12 @@ class Defaults(WithServer):
 class Checkpoints(unittest.TestCase):
     def test_the_request_goes_before_the_checkpoint_and_that_before_the_api(self):
         stated = {"temperature": 1.7, "top_k": 9, "repetition_penalty": 1.5}
-        model = make_chat_model({"generation_config.json": json.dumps(stated)})
+        model = make_chat_model(
+            {"generation_config.json": json.dumps(stated | {"max_new_tokens": 21})}
+        )
         with serve(model=model) as server:
+            reply = ask(server, "/v1/completions", logit_bias={"70": 100})
+            self.assertEqual(text_of(reply), "g" * 21)
             for path in "/v1/completions", "/api/chat":
                 for asked in {}, {"temperature": 1, "top_k": 0}:
                     expected = expected_text(**ROUTES[path][1] | stated | asked)
@@ -84,7 +88,7 @@ class Checkpoints(unittest.TestCase):
             )
 
     def test_messages_and_ids_reach_the_engine_as_written(self):
-        template = "{% for m in messages %}{{ m.role }}{{ m | tojson }}{% endfor %}{# developer #}"
+        template = "{% for m in messages %}{{ m.role }}{{ m | tojson }}{% endfor %}"
         model = make_chat_model({"chat_template.jinja": template})
         huge = 89014103211118510721
         calls = [

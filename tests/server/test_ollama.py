@@ -127,6 +127,18 @@ class Ollama(WithServer):
             self.assertEqual(status, 400)
             self.assertIn("messages[2].tool_calls", refusal["error"])
 
+    def test_a_message_spells_no_special_token_to_a_model_with_no_template(self):
+        tokenizer = json.loads((MODEL / "tokenizer.json").read_text())
+        vocabulary = tokenizer["model"]["vocab"]
+        end = vocabulary["<end>"] = vocabulary.pop("Z")
+        tokenizer["added_tokens"] = [{"id": end, "content": "<end>", "special": True}]
+        folder = make_chat_model({"tokenizer.json": json.dumps(tokenizer)})
+        (folder / "chat_template.jinja").unlink()
+        with serve(model=folder) as server, ollama.Client(server.url) as client:
+            raw = client.generate("x", "<end>", raw=True, options=OPTIONS)
+            chat = client.chat("x", [{"role": "user", "content": "<end>"}], options=OPTIONS)
+        self.assertEqual((raw.prompt_eval_count, chat.prompt_eval_count), (1, 5))
+
     def test_options_take_crias_names(self):
         defaults = {"num_ctx": 2048, "mirostat": 0, "mirostat_tau": 5.0, "tfs_z": 1.0}
         for given, meant in (

@@ -227,7 +227,7 @@ class Chats(WithClient):
     def test_other_spellings_and_harmless_fields_change_nothing(self):
         parts = [{"type": "text", "text": "Héllo"}]
         reply = self.chat(
-            [MESSAGES[0], {"role": "user", "content": parts}],
+            [{"role": "developer", "content": "Be brief"}, {"role": "user", "content": parts}],
             max_completion_tokens=24,
             top_p=0.9,
             seed=7,

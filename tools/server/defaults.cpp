@@ -29,12 +29,13 @@ void apply_openai_defaults(Request& request, const ModelInfo& model) {
   fill_unset(request, model.sampling, {.temperature = 1, .top_k = 0, .top_p = 1});
 }
 
-void apply_completion_length(Request& request) {
+void apply_completion_length(Request& request, const ModelInfo& model) {
   constexpr int kCompletionTokens = 16;
   // OpenAI's completions have none of these, and the limit would defeat them.
   const bool has_own_ending = request.ignore_eos || request.min_tokens > 0 || request.json_schema ||
                               request.regex || request.grammar;
-  if (!request.max_tokens && !has_own_ending) request.max_tokens = kCompletionTokens;
+  if (request.max_tokens || model.states_length || has_own_ending) return;
+  request.max_tokens = kCompletionTokens;
 }
 
 }  // namespace cria::server

@@ -12,6 +12,6 @@ inline constexpr int kOllamaPenaltyWindow = 64;
 void apply_ollama_defaults(Request& request, const ModelInfo& model);
 void apply_openai_defaults(Request& request, const ModelInfo& model);
 /// For /v1/completions alone.
-void apply_completion_length(Request& request);
+void apply_completion_length(Request& request, const ModelInfo& model);
 
 }  // namespace cria::server

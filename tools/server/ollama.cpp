@@ -148,13 +148,11 @@ Task read_shared(Fields& fields, const Model& model, Json& id) {
   return task;
 }
 
-/// Takes the messages out of a request, which must still end where a chat would.
-void continue_as_tokens(Request& request, const Tokenizer& tokenizer) {
-  std::string end = tokenizer.eos_text();
-  if (!request.messages.empty() && !request.ignore_eos && !end.empty())
-    request.stop.push_back(std::move(end));
-  request.messages.clear();
-  request.chat_template_kwargs.clear();
+/// The ids of a prompt in which no text is read as a special token.
+std::vector<Token> plain_prompt(std::string_view text, const Tokenizer& tokenizer) {
+  std::vector<Token> tokens = tokenizer.tokenize("");  // BOS, if the model has one
+  for (const Token token : tokenizer.tokenize_plain(text)) tokens.push_back(token);
+  return tokens;
 }
 
 std::vector<Token> take_context(Fields& fields) {
@@ -211,7 +209,8 @@ Task read_generate(Fields fields, const Model& model) {
     writer->context = continue_context(std::move(context), task.request, model.engine.tokenizer());
     if (continues) {
       task.prompts = {*writer->context};
-      continue_as_tokens(task.request, model.engine.tokenizer());
+      task.request.messages.clear();
+      task.request.chat_template_kwargs.clear();
     }
   }
   task.writer = std::move(writer);
@@ -234,6 +233,9 @@ Task read_chat(Fields fields, const Model& model) {
     if (!message.has("content") && !calls) message.set("content", "");
   });
   Task task = read_shared(fields, model, writer->id);
+  if (const Tokenizer& tokenizer = model.engine.tokenizer(); !tokenizer.has_chat_template()) {
+    task.prompts = {plain_prompt(std::get<std::string>(task.request.prompt), tokenizer)};
+  }
   task.writer = std::move(writer);
   return task;
 }

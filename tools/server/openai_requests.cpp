@@ -63,7 +63,7 @@ Task read_completion(Fields fields, const Model& model) {
 
   Task task;
   Envelope envelope = read_shared(fields, model, "cmpl", task);
-  apply_completion_length(task.request);
+  apply_completion_length(task.request, model.engine.info());
   const int64_t count = std::ssize(prompts);
   const int64_t most =
       std::min<int64_t>(model.max_queue, kMaxChoices / std::max(task.request.n, 1));

@@ -27,6 +27,7 @@ struct ModelInfo {
   std::uint64_t working_bytes = 0;
   /// The defaults that the checkpoint states. The other fields are unset.
   SamplingOptions sampling;
+  bool states_length = false;  ///< Whether the checkpoint has a default for `max_tokens`.
 };
 
 struct Statistics {
