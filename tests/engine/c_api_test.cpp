@@ -47,8 +47,19 @@ TEST_F(CApi, GivesWhatTheCppApiGives) {
   EXPECT_EQ(text, expected.text);
   EXPECT_EQ(take(cria_generate(engine.get(), kRequest, nullptr, nullptr, nullptr)), result);
   EXPECT_EQ(take(cria_tokenize(engine.get(), "Hi", nullptr)), Json({'H', 'i'}));
+  EXPECT_EQ(take(cria_tokenize_plain(engine.get(), "<eos>", nullptr)),
+            Json({'<', 'e', 'o', 's', '>'}));
   EXPECT_EQ(take(cria_engine_info(engine.get(), nullptr))["vocab_size"], 301);
   EXPECT_EQ(take(cria_engine_statistics(engine.get(), nullptr))["generated_tokens"], 18);
+}
+
+TEST_F(CApi, TakesACacheSalt) {
+  const auto cached = [&](const char* salt) {
+    const Json request{{"prompt", std::string(20, 'a')}, {"max_tokens", 1}, {"cache_salt", salt}};
+    return take(cria_generate(engine.get(), request.dump().c_str(), nullptr, nullptr, nullptr))
+        .at("cached_tokens");
+  };
+  EXPECT_EQ(Json({cached("ann"), cached("bob"), cached("ann")}), Json({0, 0, 16}));
 }
 
 TEST_F(CApi, AStreamIsReadToItsEnd) {

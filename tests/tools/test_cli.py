@@ -74,6 +74,7 @@ class Generate(unittest.TestCase):
             "repetition_penalty": 1.2,
             "frequency_penalty": 0.3,
             "presence_penalty": -0.4,
+            "penalty_window": 5,
             "no_repeat_ngram_size": 2,
             "logit_bias": {"70": 2.5},
             "seed": 2**64 - 1,
@@ -81,6 +82,7 @@ class Generate(unittest.TestCase):
         }
         flags = [f"--{k.replace('_', '-')}={json.dumps(v)}" for k, v in request.items()]
         flags += ["--temperature-last", "--ignore-eos", "--stop", "g", "--stop", "zz", "Hi"]
+        flags += ["--cache-salt", "ann"]
         request |= {"temperature_last": True, "ignore_eos": True, "stop": ["g", "zz"]}
         batch = cria("batch", "-", stdin=json.dumps({"prompt": "Hi", **request}).encode())
         self.assertEqual(batch.returncode, 0, batch.stderr)
@@ -146,6 +148,14 @@ class Batch(unittest.TestCase):
         self.assertIn("UTF-8", third["error"]["message"])
         self.assertEqual(fourth["choices"][0]["tokens"], EXPECTED["tokens"][:8])
         self.assertIn("line 3: the request: the text is not valid UTF-8 at byte 15", done.stderr)
+
+    def test_an_id_is_kept_as_written(self):
+        ids = ["89014103211118510721", "89014103211118510722", "1.10", r'{"z":[1E2],"id":"\",}"}']
+        lines = [f'{{"stop": "id", "id": {text} , "prompt": "a", "max_tokens": 1}}' for text in ids]
+        lines.append(r'{"logit_bias": {"id": 1}, "\u0069d": [ 18446744073709551616, " " ]}')
+        written = cria("batch", "-", stdin="\n".join(lines).encode()).stdout.split("\n")[:-1]
+        for line, text in zip(written, [*ids, '[18446744073709551616," "]'], strict=True):
+            self.assertTrue(line.startswith(f'{{"id":{text},"'), line)
 
     def test_a_file_as_windows_saves_it_gives_the_same_results(self):
         line = json.dumps({**GREEDY, "seed": 1})

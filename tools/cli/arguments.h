@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "cria/hub.h"
@@ -21,6 +22,7 @@ struct Arguments {
   Request request;      ///< For a chat, its messages are the system prompt, if there is one.
   std::string id;       ///< JSON text, or empty.
   bool json = false;
+  bool plain = false;  ///< For `tokenize`.
   int rows = 15;
   check::Options check;
   server::Options server;
@@ -28,5 +30,8 @@ struct Arguments {
 
 /// Empty if the help or the version was printed instead. Throws on a mistake.
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
+
+/// Overwrites the value of --api-key in the command line, which every user of the machine can read.
+void hide_api_key(std::span<char*> words);
 
 }  // namespace cria::cli

@@ -12,7 +12,9 @@ namespace {
 
 int run_tokenize(const Arguments& arguments) {
   const Tokenizer tokenizer(fetch_model(arguments.model, /*weights=*/false));
-  print(fmt::format("[{}]\n", fmt::join(tokenizer.tokenize(arguments.operand), ", ")));
+  const std::vector<Token> ids = arguments.plain ? tokenizer.tokenize_plain(arguments.operand)
+                                                 : tokenizer.tokenize(arguments.operand);
+  print(fmt::format("[{}]\n", fmt::join(ids, ", ")));
   return 0;
 }
 
@@ -43,6 +45,7 @@ int main(int argc, char** argv) {
   try {
     auto arguments = cria::cli::parse_arguments(argc, argv);
     if (!arguments) return 0;
+    cria::cli::hide_api_key({argv, argv + argc});
     cria::cli::fetch_draft(arguments->engine);
     return cria::cli::run(*arguments);
   } catch (const std::exception& error) {
