@@ -62,14 +62,16 @@ void Markers::learn(const Text& sample, Of kind) {
     size_t filler = 0;
     size_t edge = message.end;
     for (auto tag = after; tag != tags.end(); ++tag) {
-      if ((filler += tag->begin - edge) > kMaxFillerBytes) break;
+      filler += tag->begin - edge;
+      if (filler > kMaxFillerBytes) break;
       edge = tag->end;
       add(part_of(sample, tag->begin, edge), part_of(sample, message.end, edge), kind);
     }
     filler = 0;
     edge = message.begin;
     for (auto tag = std::make_reverse_iterator(after); tag != tags.rend(); ++tag) {
-      if ((filler += edge - tag->end) > kMaxFillerBytes) break;
+      filler += edge - tag->end;
+      if (filler > kMaxFillerBytes) break;
       edge = tag->begin;
       add(part_of(sample, edge, tag->end), part_of(sample, edge, message.begin), kind);
     }
