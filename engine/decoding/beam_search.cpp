@@ -33,13 +33,13 @@ std::span<const int> BeamSearch::advance(std::span<const BeamCandidate> candidat
                 top.subspan(candidate.beam * kMaxTopLogprobs, kMaxTopLogprobs), delta);
     const std::optional<FinishReason> reason = delta.finish_reason;
     // A grammar may leave few ways to end, and the model may rank them all low.
-    const bool completes = job_.grammar && reason == FinishReason::stop;
+    const bool completes = job_.grammar && reason != FinishReason::length;
     if (!reason && std::ssize(next) < options_.width) {
       next.push_back({link(parent.tip, std::move(delta)), candidate.sum, std::move(writer)});
       parents_.push_back(candidate.beam);
     } else if (reason && (rank < options_.width || completes)) {
-      keep_if_good({link(parent.tip, std::move(delta)), completes || !job_.grammar,
-                    score(candidate.sum, length_)});
+      keep_if_good({link(parent.tip, std::move(delta)),
+                    reason == FinishReason::stop || !job_.grammar, score(candidate.sum, length_)});
     }
   }
   if (job_.grammar) hand_down_constraints(next);

@@ -51,7 +51,7 @@ class BeamSearch {
   };
   struct Finished {
     int tip;
-    bool whole;  ///< False for one that `max_tokens` cut off in the middle of its grammar.
+    bool whole;  ///< Under a constraint, false for one that is cut off or invalid.
     double score;
 
     [[nodiscard]] std::pair<bool, double> merit() const { return {whole, score}; }

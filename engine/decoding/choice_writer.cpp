@@ -3,14 +3,26 @@
 #include <algorithm>
 #include <string>
 
+#include "cria/error.h"
+
 namespace cria {
+namespace {
+
+bool has_schema(const Job& job) { return job.grammar && grammar::is_schema(*job.grammar); }
+
+/// Nothing follows a JSON value, so a stop string could only ever cut into its data.
+std::span<const StopString> stops_of(const Job& job) {
+  return has_schema(job) ? std::span<const StopString>() : job.stops;
+}
+
+}  // namespace
 
 ChoiceWriter::ChoiceWriter(const Job& job, int index, const JobContext& context)
     : job_(job),
       index_(index),
       eos_tokens_(context.generation.eos_tokens),
       decoder_(context.tokenizer, job.prompt),
-      stop_filter_(job.stops) {
+      stop_filter_(stops_of(job)) {
   // The grammar has seen that space.
   if (job.grammar) decoder_.keep_leading_space();
 }
@@ -42,8 +54,8 @@ void ChoiceWriter::push(const Sampled& sampled, std::span<const Sampled> top, De
   if (is_end(sampled.token)) return end(FinishReason::stop, delta);
   piece_.clear();
   decoder_.push(sampled.token, piece_);
-  if (stop_filter_.push(piece_, may_stop(), delta.text)) {
-    delta.finish_reason = FinishReason::stop;
+  if (write_piece(delta)) {
+    delta.finish_reason = reason_at_stop_string();
   } else if (generated_ == job_.max_tokens) {
     end(FinishReason::length, delta);
   }
@@ -54,12 +66,38 @@ void ChoiceWriter::finish(FinishReason reason, Delta& delta) {
   end(reason, delta);
 }
 
+bool ChoiceWriter::write_piece(Delta& delta) {
+  const size_t known = delta.text.size();
+  const bool stopped = stop_filter_.push(piece_, may_stop(), delta.text);
+  if (job_.grammar) text_.append(delta.text, known);
+  return stopped;
+}
+
 void ChoiceWriter::end(FinishReason reason, Delta& delta) {
   piece_.clear();
   decoder_.finish(piece_);
-  const bool stopped = stop_filter_.push(piece_, may_stop(), delta.text);
+  const bool stopped = write_piece(delta);
   stop_filter_.finish(delta.text);
-  delta.finish_reason = stopped && reason == FinishReason::length ? FinishReason::stop : reason;
+  if (stopped && reason != FinishReason::cancelled) {
+    delta.finish_reason = reason_at_stop_string();
+  } else {
+    delta.finish_reason = reason == FinishReason::stop ? reason_at_end_token() : reason;
+  }
+}
+
+FinishReason ChoiceWriter::reason_at_end_token() const {
+  const bool fails = has_schema(job_) && !grammar::passes_schema(*job_.grammar, text_);
+  return fails ? FinishReason::invalid : FinishReason::stop;
+}
+
+FinishReason ChoiceWriter::reason_at_stop_string() const {
+  if (!job_.grammar) return FinishReason::stop;
+  try {
+    grammar::Matcher start = job_.matcher.get();
+    return start.is_complete(text_) ? FinishReason::stop : FinishReason::invalid;
+  } catch (const Error&) {  // The grammar is too ambiguous to tell.
+    return FinishReason::invalid;
+  }
 }
 
 }  // namespace cria

@@ -26,7 +26,11 @@ class ChoiceWriter {
   [[nodiscard]] bool may_stop() const { return generated_ > job_.min_tokens; }
   [[nodiscard]] bool is_end(Token token) const;
   void reset(Delta& delta) const;
+  /// Passes `piece_` through the stop filter, and returns whether that found a stop string.
+  bool write_piece(Delta& delta);
   void end(FinishReason reason, Delta& delta);
+  [[nodiscard]] FinishReason reason_at_end_token() const;
+  [[nodiscard]] FinishReason reason_at_stop_string() const;
 
   const Job& job_;
   int index_;
@@ -34,6 +38,7 @@ class ChoiceWriter {
   tokenizer::StreamDecoder decoder_;
   std::string piece_;  // on its way from the decoder to the filter
   StopFilter stop_filter_;
+  std::string text_;  // all that the filter has passed, kept only under a constraint
   int generated_ = 0;
 };
 

@@ -1,4 +1,4 @@
-"""Constraints whose outputs test_outputs.py validates."""
+"""Constraints whose outputs test_outputs.py validates, and whose values make_values.py draws."""
 
 
 def record(required=None, **properties):
@@ -65,6 +65,25 @@ SCHEMAS = {
         p={"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1},
         t={"type": "number", "minimum": -273.15, "maximum": -0.05},
     ),
+    "positive": NUMBER | {"minimum": 0},
+    "tiny bounds": NUMBER | {"exclusiveMinimum": 1e-40, "maximum": 2.5e-7},
+    "huge bounds": NUMBER | {"minimum": -1.7976931348623157e308, "exclusiveMaximum": -1e22},
+    "64 bits": INTEGER | {"minimum": -(2**63), "maximum": 2**63 - 2},
+    "listed numbers": {"enum": [1e-5, 0.5, 1, 1.5, -300, 1e16]},
+    "no type": {"minimum": 3, "maxLength": 1, "required": ["a"]},
+    "other keys": record(["b"], a=INTEGER, b=NULL, bé=BOOLEAN) | {"additionalProperties": True},
+    "typed other keys": record([], name=string()) | {"additionalProperties": INTEGER},
+    "classes": record(
+        any=string(pattern=r"^[\w\W]{1,4}$"),
+        rest=string(pattern=r"^\W\s\D\S.$"),
+    ),
+    "email": string(format="email"),
+    "uri": string(format="uri"),
+    "ipv6": string(format="ipv6"),
+    "hostname": string(format="hostname"),
+    "oneOf without types": {
+        "oneOf": [{"required": ["a"], "properties": {"a": {"const": i}}} for i in (1, 2)]
+    },
     "ref": record(a=ref("Point"), b=array(ref("Point"))) | {"$defs": {"Point": record(x=INTEGER)}},
     "ref with siblings": ref("n") | {"maximum": 7, "$defs": {"n": INTEGER | {"minimum": 5}}},
     "tree": record(["leaf"], leaf=BOOLEAN, children=array({"$ref": "#"}, maxItems=2)),

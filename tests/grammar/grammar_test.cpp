@@ -1,5 +1,5 @@
-// That outputs are valid is tested in test_outputs.py. Here: that valid texts are allowed too, that
-// masks agree with the matcher, and what is refused.
+// That outputs are valid is tested in test_outputs.py, and that a schema's valid values are allowed
+// in schema_values_test.cpp. Here: syntax, that masks agree with the matcher, and what is refused.
 
 #include "engine/decoding/grammar/grammar.h"
 
@@ -103,8 +103,8 @@ TEST_F(Grammars, SchemasAllowTheirValues) {
          {R"(["é\n"])", R"(["\"\\\u0041😀\ud83d\ude00a", "aa"])"},
          {"[]", R"(["é"])", R"(["aaaaaaa"])", R"(["aa","aa","aa"])"});
   expect(R"({"type": "number", "exclusiveMinimum": -1.25, "exclusiveMaximum": 100})",
-         {"-1.249", "-1", "-0.5", "0", "9", "99.9999999999999"},
-         {"-1.25", "-1.250", "-1.3", "-10", "100", "100.0", "1e9", "99.999999999999999"});
+         {"-1.249", "-1", "-0.5", "-0.0", "0", "9", "99.9999999999999", "9.9e1", "-5E-01"},
+         {"-1.25", "-1.250", "-1.3", "-10", "100", "100.0", "1e9", "1e2", "-1.25e0"});
   expect(R"({"type": "integer", "minimum": 19, "maximum": 1e300})", {"19", "20", "100"},
          {"18", "9", "-20", "19.5"});
   expect(R"({"pattern": "b\"|^c"})", {R"("ab\"a")", R"("ca")"}, {R"("ac")", R"("b"")"});
@@ -116,7 +116,7 @@ TEST_F(Grammars, SchemasAllowTheirValues) {
          {R"("example.org")", R"("http://a.org/a b")"});
   expect(R"({"format": "hostname"})", {R"("a-b.example.org")"}, {R"("-a")", R"("a..b")"});
   expect(R"({"format": "email", "minLength": 10, "maxLength": 254})", {R"("ann.lee@example.org")"},
-         {R"("a@b.org")", '"' + repeated("a", 65) + "@example.org\""});
+         {R"("ann..lee@example.org")", R"("ann.lee.example.org")"});
   expect(R"({"format": "email", "pattern": "^[a-z]+@[a-z.]+$", "maxLength": 255})",
          {R"("ann@example.org")"}, {R"("a1@example.org")"});
   expect(R"({"format": "base64"})", {R"("")", R"("Y3JpYQ==")", R"("YWI=")"},
@@ -137,7 +137,8 @@ TEST_F(Grammars, RegexesMatchTheWholeText) {
   expect("[ab]{0,8}ab", {"ab", "aaaaaaaaab"}, {"aaaaaaaaaab", "aa"});
   expect(R"([\u07ff-\u0801\uffff-\U00010001]x{)", {"\u07ffx{", "\u0800x{", "\U00010001x{"},
          {"\u07fex{", "\u0802x{", "\U00010002x{"});
-  expect(R"(\D\S\W)", {"éé-"}, {"\u0663é-", "é\u00a0-", "ééé"});
+  expect(R"(\D\S\W)", {"éé-", "éé€"}, {"\u0663é-", "é\u00a0-", "ééé"});
+  expect(R"(\s[\w\W][\s\S][\d\D])", {"\u00a0é\u00a0\u0663"}, {"\ufeffaaa"});
   expect(R"((?!.*aa)(?=a)\w+)", {"a", "aba"}, {"b", "abaa"});
   expect(R"((?!a$)[ab]\n?)", {"b", "b\n"}, {"a", "a\n"});
 }
@@ -210,9 +211,10 @@ TEST_F(Grammars, WhatASchemaWouldNotEnforceIsRefusedWithItsPlace) {
        {R"({"$ref": "other.json"})", "must point into this schema"},
        {R"({"$ref": "#/$defs/a"})", "points to nothing"},
        {R"({"anyOf": [{"$ref": "#"}, {"type": "null"}]})", "back to it"},
-       {R"({"properties": {"a": {"$ref": "#"}}, "required": ["a"]})", "no text of finite length"},
+       {R"({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]})",
+        "no text of finite length"},
        {R"({"type": "integer", "minimum": 1.2, "maximum": 1.8})", "matches the number at"},
-       {R"({"format": "uri", "pattern": "^ftp:"})", "in its format's common forms"},
+       {R"({"type": "string", "format": "date", "pattern": "^a"})", "matches the string at"},
        {R"({"minItems": 3, "maxItems": 2})", "is above"},
        {R"({"maxItems": 10001})", "is above 10000"},
        {R"({"minLength": -1})", "must be a whole number"},

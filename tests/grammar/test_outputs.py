@@ -5,6 +5,7 @@ CRIA_CONSTRAINTS_MODEL names another model to try.
 
 import datetime
 import json
+import math
 import os
 import re
 import sqlite3
@@ -27,8 +28,12 @@ else:
 
 # jsonschema would pass any text for a format whose package is missing.
 FORMATS = jsonschema.Draft202012Validator.FORMAT_CHECKER
-FORMATS.checks("date-time", ValueError)(lambda text: datetime.datetime.fromisoformat(text).tzinfo)
-FORMATS.checks("time", ValueError)(lambda text: datetime.time.fromisoformat(text).tzinfo)
+for name, kind in [("date-time", datetime.datetime), ("time", datetime.time)]:
+    FORMATS.checks(name, ValueError)(
+        lambda text, kind=kind: kind.fromisoformat(text.upper()).tzinfo
+    )
+# Its own check of an address only looks for the "@".
+FORMATS.checks("email")(lambda text: re.fullmatch(r"(?=.{,254}$).{1,64}@(?!.*[^.]{64})[^@]+", text))
 assert {"duration", "hostname", "uri"} <= set(FORMATS.checkers)
 
 
@@ -39,10 +44,28 @@ def batch(constraints):
     return [json.loads(line) for line in done.stdout.split("\n")[:-1]]
 
 
+def texts_of(result, reason):
+    return [choice["text"] for choice in result["choices"] if choice["finish_reason"] == reason]
+
+
+def read_strictly(text):
+    def once_each(pairs):
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("a key is repeated")
+        return dict(pairs)
+
+    def finite(digits):
+        if not math.isfinite(float(digits)):
+            raise ValueError("a number is beyond a double")
+        return float(digits)
+
+    return json.loads(text, object_pairs_hook=once_each, parse_float=finite, parse_constant=finite)
+
+
 class Outputs(unittest.TestCase):
     def finished(self, result):
         self.assertNotIn("error", result)
-        texts = [c["text"] for c in result["choices"] if c["finish_reason"] == "stop"]
+        texts = texts_of(result, "stop")
         self.assertTrue(texts, result["choices"][0]["text"])
         return texts
 
@@ -50,10 +73,13 @@ class Outputs(unittest.TestCase):
         results = batch({"json_schema": schema} for schema in SCHEMAS.values())
         for (name, schema), result in zip(SCHEMAS.items(), results, strict=True):
             with self.subTest(name):
-                validator = jsonschema.validators.validator_for(schema)
+                draft = jsonschema.validators.validator_for(schema)
+                validator = draft(schema, format_checker=FORMATS)
+                for text in texts_of(result, "invalid"):
+                    with self.assertRaises((ValueError, jsonschema.ValidationError), msg=text):
+                        validator.validate(read_strictly(text))
                 for text in self.finished(result):
-                    value = json.loads(text, parse_constant=self.fail)
-                    validator(schema, format_checker=FORMATS).validate(value)
+                    validator.validate(read_strictly(text))
                     outside_strings = re.sub(r'"([^"\\]|\\.)*"', '""', text)
                     self.assertNotRegex(outside_strings, r"^ | $|  |[\t\r\n]")
 

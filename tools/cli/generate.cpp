@@ -6,27 +6,58 @@
 #include "tools/cli/console.h"
 
 namespace cria::cli {
+namespace {
 
-int run_generate(const Arguments& arguments) {
-  Notices notices;
-  Engine engine(fetch_model(arguments.model), notices.attach(arguments.engine));
-  Stream stream = engine.submit(arguments.request);
-  notices.show();
-  if (arguments.json) {
-    print(json::format(stream.result(), arguments.id) + "\n");
-    return 0;
-  }
-
-  // The first choice streams, and the others follow it whole.
+/// The first choice streams, and the others follow it whole.
+Result print_text(Stream& stream) {
   for (const Delta& delta : stream) {
     if (delta.index == 0) print(delta.text);
   }
   print("\n");
-  const Result result = stream.result();
+  Result result = stream.result();
   for (size_t index = 1; index < result.choices.size(); ++index) {
     print(fmt::format("---\n{}\n", result.choices[index].text));
   }
-  return 0;
+  return result;
+}
+
+/// Why the choice's text is not a whole answer, or nothing.
+std::string shortfall_of(const Choice& choice, const Request& request, int prompt_tokens) {
+  if (choice.finish_reason == FinishReason::invalid) {
+    return request.json_schema ? "the JSON fails its schema"
+                               : "a stop string ended the text before it met its constraint";
+  }
+  const bool wants_text = request.max_tokens != 0 || request.json_schema;
+  if (choice.finish_reason != FinishReason::length || !wants_text) return "";
+  const auto generated = static_cast<int>(choice.tokens.size());
+  const std::string limit =
+      request.max_tokens == generated
+          ? fmt::format("max_tokens ({})", generated)
+          : fmt::format("a full context ({} tokens)", prompt_tokens + generated);
+  return fmt::format("{}{} ended the text", request.json_schema ? "the JSON is unfinished: " : "",
+                     limit);
+}
+
+}  // namespace
+
+int run_generate(const Arguments& arguments) {
+  Notices notices;
+  Engine engine(fetch_model(arguments.model), notices.attach(arguments.engine));
+  const Request& request = arguments.request;
+  Stream stream = engine.submit(request);
+  notices.show();
+  const Result result = arguments.json ? stream.result() : print_text(stream);
+  if (arguments.json) print(json::format(result, arguments.id) + "\n");
+
+  int status = 0;
+  for (size_t index = 0; index < result.choices.size(); ++index) {
+    const Choice& choice = result.choices[index];
+    const std::string shortfall = shortfall_of(choice, request, result.prompt_tokens);
+    if (shortfall.empty()) continue;
+    report(result.choices.size() == 1 ? shortfall : fmt::format("choice {}: {}", index, shortfall));
+    if (request.json_schema || choice.finish_reason == FinishReason::invalid) status = 1;
+  }
+  return status;
 }
 
 }  // namespace cria::cli

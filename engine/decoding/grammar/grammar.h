@@ -19,6 +19,12 @@ class Grammar;
 /// Quick, for any thread. Throws `Error` (invalid_request), naming the request's key and the cause.
 std::shared_ptr<const Grammar> parse(Syntax syntax, std::string_view text);
 
+[[nodiscard]] bool is_schema(const Grammar& grammar);
+
+/// Whether `json` is valid under the schema that `grammar` came from, whose masks let through what
+/// they cannot hold exactly. Its time and stack are bounded; for any thread.
+[[nodiscard]] bool passes_schema(const Grammar& grammar, std::string_view json);
+
 /// Where one output stands in its grammar. It knows only tokens that have text: the caller decides
 /// how an output ends. A copy goes its own way. Matching throws `Error` (invalid_request) if the
 /// grammar proves too ambiguous to follow further.
@@ -33,8 +39,8 @@ class Matcher {
   bool accept(Token token);
   /// Takes back the last accepted tokens.
   void rollback(int tokens);
-  /// Whether the output may end here.
-  [[nodiscard]] bool is_complete();
+  /// Whether the output may end here, or after `more` bytes.
+  [[nodiscard]] bool is_complete(std::string_view more = {});
   /// Sets bit `token % 32` of word `token / 32` for the tokens that can come next, and clears all
   /// others. `mask` has a word for every 32 of the compiler's `vocab_size`, rounded up.
   void fill_mask(std::span<uint32_t> mask);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/decoding/grammar/json_scalars.h"
-#include "tokenizer/chat/printing.h"
+#include "engine/decoding/grammar/json_numbers.h"
+#include "engine/decoding/grammar/json_strings.h"
 
 namespace cria::grammar {
 namespace {
@@ -21,14 +21,22 @@ bool breaks_int32(const Conjunction& all, const Value& value) {
   });
 }
 
+bool is_before_draft_6(const Schema& root) {
+  const Value* uri = root.find("$schema");
+  if (uri == nullptr || !uri->is(Value::Kind::string)) return false;
+  return uri->text().view().find("/draft-03/") != std::string_view::npos ||
+         uri->text().view().find("/draft-04/") != std::string_view::npos;
+}
+
 /// Each conjunction of schemas becomes a rule. Within an object or array, an optional space follows
 /// every token but the last.
 class SchemaReader {
  public:
-  SchemaReader(Rules& rules, std::string_view text)
+  SchemaReader(Rules& rules, SchemaDocument& document)
       : rules_(rules),
-        document_(rules, text),
-        scalars_(rules),
+        document_(document),
+        numbers_(rules, !is_before_draft_6(document.root())),
+        strings_(rules),
         space_(rules.repeat(rules.text(" "), 0, 1)),
         comma_(rules.sequence({rules.text(","), space_})) {}
 
@@ -39,7 +47,8 @@ class SchemaReader {
     while (!pending_.empty()) {
       const auto& [next, reference] = *pending_.back();
       pending_.pop_back();
-      const Expression body = write(next);
+      Expression body = write(next);
+      if (next.takes_null) body = rules_.choice({rules_.text("null"), body});
       rules_.rule_of(reference).body = body;
     }
     return root;
@@ -70,18 +79,18 @@ class SchemaReader {
     });
   }
 
+  /// The values other than null.
   Expression write(const Conjunction& all) {
     if (all.types == 0) return rules_.choice({});
     if (!all.choices.empty()) return write_choice(all);
     if (const auto values = document_.values(all)) return write_values(all, *values);
-    const Types types = all.written_types();
+    const Types types = all.types;
     std::vector<Expression> kinds;
-    if ((types & kNull) != 0) kinds.push_back(rules_.text("null"));
     if ((types & kBoolean) != 0) {
       kinds.insert(kinds.end(), {rules_.text("true"), rules_.text("false")});
     }
-    if ((types & kNumber) != 0) kinds.push_back(scalars_.number(all, (types & kFraction) == 0));
-    if ((types & kString) != 0) kinds.push_back(scalars_.string(all));
+    if ((types & kNumber) != 0) kinds.push_back(numbers_.allowed_by(all, (types & kFraction) == 0));
+    if ((types & kString) != 0) kinds.push_back(strings_.allowed_by(all));
     if ((types & kArray) != 0) kinds.push_back(enclose("[", write_items(all), "]"));
     if ((types & kObject) != 0) kinds.push_back(enclose("{", write_properties(all), "}"));
     return rules_.choice(std::move(kinds));
@@ -92,13 +101,17 @@ class SchemaReader {
     const std::vector<Conjunction> branches = document_.branches(all);
     std::vector<Expression> alternatives;
     for (size_t i = 0; i < branches.size(); ++i) {
+      Conjunction branch = branches[i];
       for (size_t j = 0; keyword == "oneOf" && j < branches.size(); ++j) {
-        if (i == j || document_.excludes(branches[i], branches[j])) continue;
+        if (i == j) continue;
+        // Two branches about objects that lack a `type` both pass any string, so none is valid.
+        branch.types &= ~branches[j].free_types();
+        if (document_.excludes(branches[i], branches[j])) continue;
         schema->fail(keyword, fmt::format("is not supported, since a value might pass both branch "
                                           "{} and branch {}; use \"anyOf\"",
                                           i, j));
       }
-      alternatives.push_back(refer_to(branches[i]));
+      alternatives.push_back(refer_to(branch));
     }
     return rules_.choice(std::move(alternatives));
   }
@@ -106,17 +119,20 @@ class SchemaReader {
   Expression write_values(const Conjunction& all, const std::vector<const Value*>& values) {
     const char* keyword = all.with("enum") != nullptr ? "enum" : "const";
     Types types = 0;
+    for (const Value* value : values) types |= type_of(*value);
     std::vector<Expression> literals;
     for (const Value* value : values) {
       if (breaks_int32(all, *value)) continue;
-      types |= type_of(*value);
-      literals.push_back(write_literal(*value, *all.with(keyword), keyword));
+      // Beside 1.5, a model that writes "1." may mean 1.0.
+      literals.push_back(
+          write_literal(*value, *all.with(keyword), keyword, (types & kFraction) != 0));
     }
     for (const Schema* schema : all.schemas) refuse_keywords_about(*schema, types, keyword);
     return rules_.choice(std::move(literals));
   }
 
-  Expression write_literal(const Value& value, const Schema& schema, std::string_view keyword) {
+  Expression write_literal(const Value& value, const Schema& schema, std::string_view keyword,
+                           bool is_beside_fractions = false) {
     std::vector<Expression> parts;
     if (value.has_items()) {
       for (const Value& item : value.items()) {
@@ -124,12 +140,17 @@ class SchemaReader {
       }
     } else if (value.is(Value::Kind::dict)) {
       for (const auto& [key, item] : value.dict().entries()) {
-        parts.push_back(member(scalar(key), write_literal(item, schema, keyword)));
+        parts.push_back(
+            member(strings_.literal(key.text().view()), write_literal(item, schema, keyword)));
       }
     } else if (value.is(Value::Kind::real) && std::fabs(value.real()) >= 0x1p63) {
       schema.fail(keyword, "holds a number too large to be read exactly");
+    } else if (value.is(Value::Kind::string)) {
+      return strings_.literal(value.text().view());
+    } else if ((type_of(value) & kNumber) != 0) {
+      return numbers_.literal(value, value.is_whole() && !is_beside_fractions);
     } else {
-      return scalar(value);
+      return rules_.text(value.is(Value::Kind::none) ? "null" : value.is_true() ? "true" : "false");
     }
     std::vector<bool> is_optional(parts.size());
     const Expression contents = rules_.members(std::move(parts), std::move(is_optional), comma_);
@@ -168,11 +189,12 @@ class SchemaReader {
     const Properties properties = all.properties(rules_);
     const bool is_open =
         all.with("properties") == nullptr || all.with("additionalProperties") != nullptr;
+    const Conjunction others = document_.under(all, "additionalProperties");
     if (properties.names.empty() && is_open) {
       Conjunction keys = document_.under(all, "propertyNames");
       keys.types &= kString;
-      const Expression value = refer_to(document_.under(all, "additionalProperties"));
-      return rules_.repeat(member(refer_to(keys), value), 0, kUnbounded, comma_);
+      keys.takes_null = false;
+      return rules_.repeat(member(refer_to(keys), refer_to(others)), 0, kUnbounded, comma_);
     }
     if (const Schema* schema = all.with("propertyNames")) {
       schema->fail("propertyNames", R"(is not supported beside "properties" or "required")");
@@ -180,15 +202,27 @@ class SchemaReader {
     std::vector<Expression> members;
     std::vector<bool> is_optional;
     for (const std::string_view name : properties.names) {
-      members.push_back(member(scalar(chat::Text(name)), refer_to(document_.property(all, name))));
+      members.push_back(member(strings_.literal(name), refer_to(document_.property(all, name))));
       is_optional.push_back(!properties.is_always_written(name));
+    }
+    if (is_open && (others.types != 0 || others.takes_null)) {
+      add_others(member(strings_.other_than(properties.names), refer_to(others)), members,
+                 is_optional);
     }
     return rules_.members(std::move(members), std::move(is_optional), comma_);
   }
 
-  Expression scalar(const Value& value) {
-    chat::Budget budget;
-    return rules_.text(std::string(chat::to_json(value, {}, budget).view()));
+  /// Other keys wait for the last required one, or a model could go on without ever finding it.
+  /// After that they may stand anywhere, so that writing one rules out no named key.
+  void add_others(Expression other, std::vector<Expression>& members,
+                  std::vector<bool>& is_optional) {
+    const Expression more = rules_.repeat(rules_.sequence({comma_, other}), 0, kUnbounded);
+    for (size_t i = members.size(); i-- > 0;) {
+      members[i] = rules_.sequence({members[i], more});
+      if (!is_optional[i]) return;
+    }
+    members.insert(members.begin(), rules_.sequence({other, more}));
+    is_optional.push_back(true);  // as are all the rest
   }
 
   Expression spaced(Expression token) { return rules_.sequence({token, space_}); }
@@ -202,8 +236,9 @@ class SchemaReader {
   }
 
   Rules& rules_;
-  SchemaDocument document_;
-  JsonScalars scalars_;
+  SchemaDocument& document_;
+  JsonNumbers numbers_;
+  JsonStrings strings_;
   Expression space_;
   Expression comma_;
   Known known_;
@@ -212,8 +247,8 @@ class SchemaReader {
 
 }  // namespace
 
-Expression read_json_schema(Rules& rules, std::string_view text) {
-  return SchemaReader(rules, text).read();
+Expression read_json_schema(Rules& rules, SchemaDocument& document) {
+  return SchemaReader(rules, document).read();
 }
 
 }  // namespace cria::grammar

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <string_view>
-
-#include "engine/decoding/grammar/rules.h"
+#include "engine/decoding/grammar/schema.h"
 
 namespace cria::grammar {
 
-/// Matches only JSON that passes the schema, though not every way of writing it. Throws
-/// `chat::Error` for text that is not JSON.
-Expression read_json_schema(Rules& rules, std::string_view text);
+/// Matches the JSON that passes the schema, but with fixed white space and order of properties, and
+/// with no keys that the schema does not ask for. It also matches some that only `Validator` can
+/// reject, such as an object with a repeated key.
+Expression read_json_schema(Rules& rules, SchemaDocument& document);
 
 }  // namespace cria::grammar

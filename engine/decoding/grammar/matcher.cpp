@@ -202,9 +202,9 @@ bool Matcher::accept(Token token) {
 
 void Matcher::rollback(int tokens) { state_->matcher.Rollback(tokens); }
 
-bool Matcher::is_complete() {
+bool Matcher::is_complete(std::string_view more) {
   bool ends = false;
-  state_->timed([&] { ends = state_->matcher.AcceptString(std::string(1, kEndMark)); });
+  state_->timed([&] { ends = state_->matcher.AcceptString(std::string(more) + kEndMark); });
   if (ends) state_->matcher.Rollback(1);
   return ends;
 }

@@ -4,6 +4,7 @@
 #include "engine/decoding/grammar/grammar_contents.h"
 #include "engine/decoding/grammar/json_schema.h"
 #include "engine/decoding/grammar/regex.h"
+#include "engine/decoding/grammar/validator.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::grammar {
@@ -11,7 +12,7 @@ namespace {
 
 constexpr size_t kMaxTextBytes = size_t{1} << 20;
 
-Automata read(Syntax syntax, std::string_view text) {
+void read(Syntax syntax, std::string_view text, Grammar& grammar) {
   if (text.size() > kMaxTextBytes) refuse("it is larger than {} MiB", kMaxTextBytes >> 20);
   tokenizer::require_utf8(text);
   if (const size_t nul = text.find('\0'); nul != std::string_view::npos) {
@@ -20,10 +21,15 @@ Automata read(Syntax syntax, std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   Rules rules;
-  const Expression root = syntax == Syntax::json_schema ? read_json_schema(rules, text)
-                          : syntax == Syntax::regex     ? read_regex(rules, text).expression
-                                                        : read_gbnf(rules, text);
-  return build_automata(rules, root);
+  if (syntax == Syntax::json_schema) {
+    SchemaDocument document(rules, text);
+    grammar.automata = build_automata(rules, read_json_schema(rules, document));
+    grammar.validator = std::make_shared<Validator>(rules, document);
+  } else {
+    grammar.automata =
+        build_automata(rules, syntax == Syntax::regex ? read_regex(rules, text).expression
+                                                      : read_gbnf(rules, text));
+  }
 }
 
 }  // namespace
@@ -33,14 +39,21 @@ std::shared_ptr<const Grammar> parse(Syntax syntax, std::string_view text) {
                     : syntax == Syntax::regex     ? "regex"
                                                   : "grammar";
   try {
-    Automata automata = read(syntax, text);
-    return std::make_shared<const Grammar>(
-        Grammar{key, fmt::format("{}:{}", key, text), std::move(automata)});
+    auto grammar = std::make_shared<Grammar>(Grammar{.key = key});
+    read(syntax, text, *grammar);
+    grammar->source = fmt::format("{}:{}", key, text);
+    return grammar;
   } catch (const std::runtime_error& error) {  // ours, or the JSON reader's
     refuse("{}: {}", key, error.what());
   } catch (const std::invalid_argument& error) {
     refuse("{}: {}", key, error.what());
   }
+}
+
+bool is_schema(const Grammar& grammar) { return grammar.validator != nullptr; }
+
+bool passes_schema(const Grammar& grammar, std::string_view json) {
+  return grammar.validator->passes(json);
 }
 
 }  // namespace cria::grammar

@@ -1,69 +1,14 @@
 #include "engine/decoding/grammar/regex.h"
 
-#include <utf8proc.h>
-
 #include <algorithm>
-#include <array>
 
+#include "engine/decoding/grammar/character_class.h"
+#include "engine/decoding/grammar/json_spelling.h"
 #include "engine/decoding/grammar/scanner.h"
 #include "engine/json_object.h"
 
 namespace cria::grammar {
 namespace {
-
-/// Dialects differ on `\d`, `\s` and `\w`. So that an output matches in all of them, a class that
-/// allows characters takes the narrowest meaning, and one that forbids them the widest.
-Characters named_class(char name, bool widest) {
-  if (name == 's') {
-    Characters space{{'\t', '\r'}, {' ', ' '}};
-    if (!widest) return space;
-    space.insert(space.end(), {{0x1C, 0x1F}, {0xFEFF, 0xFEFF}});
-    for (char32_t c = 0x80; c <= 0x3000; ++c) {
-      if (tokenizer::is_white_space(c)) space.emplace_back(c, c);
-    }
-    return space;
-  }
-  Characters characters{{'0', '9'}};
-  if (name == 'w') {
-    characters.insert(characters.end(), {{'A', 'Z'}, {'_', '_'}, {'a', 'z'}});
-    if (widest) characters.emplace_back(0x80, kLastCharacter);
-  } else if (widest) {
-    // Digits come in runs of ten, in the first two planes.
-    for (char32_t c = 0x80; c < 0x20000; ++c) {
-      if (utf8proc_category(static_cast<int32_t>(c)) != UTF8PROC_CATEGORY_ND) continue;
-      characters.emplace_back(c, c + 9);
-      c += 9;
-    }
-  }
-  return characters;
-}
-
-/// One of `characters` inside a JSON string. Each has one spelling, so that patterns can be
-/// subtracted from each other.
-Expression escape_for_json(Rules& rules, const Characters& characters) {
-  constexpr std::string_view kEscaped = "\"\\\b\f\n\r\t";
-  constexpr std::string_view kLetters = "\"\\bfnrt";
-  Characters not_plain = complement(characters);
-  not_plain.insert(not_plain.end(), {{0, 0x1F}, {'"', '"'}, {'\\', '\\'}});
-  std::vector<Expression> spellings{rules.characters(complement(not_plain))};
-  std::array<Characters, 3> last_bytes;
-  for (const auto& [first, last] : characters) {
-    for (char32_t c = first; c <= std::min(last, U'\\'); ++c) {
-      if (const size_t i = kEscaped.find(static_cast<char>(c)); i != std::string_view::npos) {
-        last_bytes[2].emplace_back(kLetters[i], kLetters[i]);
-      } else if (c < 0x20) {
-        const char digit = "0123456789abcdef"[c % 16];
-        last_bytes[c / 16].emplace_back(digit, digit);
-      }
-    }
-  }
-  for (size_t i = 0; const char* prefix : {"\\u000", "\\u001", "\\"}) {
-    if (const Characters& last = last_bytes[i++]; !last.empty()) {
-      spellings.push_back(rules.sequence({rules.text(prefix), rules.characters(last)}));
-    }
-  }
-  return rules.choice(std::move(spellings));
-}
 
 int saturate(int64_t length) { return static_cast<int>(std::min<int64_t>(length, kUnbounded)); }
 
@@ -100,7 +45,11 @@ class RegexReader final : Scanner {
   }
 
   Piece one_of(const Characters& characters) {
-    return {{is_json_ ? escape_for_json(rules_, characters) : rules_.characters(characters), 1, 1}};
+    return {{is_json_ ? spell_character(rules_, characters) : rules_.characters(characters), 1, 1}};
+  }
+
+  Piece one_in(const CharacterClass& characters) {
+    return one_of(is_negated_ ? characters.in_either() : characters.in_both());
   }
 
   Piece read_choice(Place place) {
@@ -200,13 +149,13 @@ class RegexReader final : Scanner {
 
   Piece read_atom(Place place) {
     if (take_count()) fail("there is nothing to repeat");
-    if (take("[")) return one_of(read_class());
+    if (take("[")) return one_in(read_class());
     if (take(".")) {
       Characters breaks{{'\n', '\n'}};
       if (!is_negated_) breaks.insert(breaks.end(), {{'\r', '\r'}, {0x2028, 0x2029}});
       return one_of(complement(breaks));
     }
-    if (!take("(")) return one_of(read_member(is_negated_, /*is_in_class=*/false));
+    if (!take("(")) return one_in(read_member(/*is_in_class=*/false));
     if (sees("?=") || sees("?!")) fail_unsupported("a lookahead after the start");
     if (sees("?<=") || sees("?<!")) fail_unsupported("a lookbehind");
     if (sees("?P=")) fail_unsupported("a backreference");
@@ -227,44 +176,36 @@ class RegexReader final : Scanner {
     return group;
   }
 
-  Characters read_class() {
+  CharacterClass read_class() {
     const bool is_complement = take("^");
-    const bool forbids = is_complement != is_negated_;
-    const auto is_single = [](const Characters& member) {
-      return member.size() == 1 && member[0].first == member[0].second;
-    };
-    Characters characters;
+    CharacterClass characters;
     do {
       if (sees("[:")) fail_unsupported("a POSIX class");
-      Characters member = read_member(forbids, /*is_in_class=*/true);
-      if (is_single(member) && !sees("-]") && take("-")) {
-        const Characters last = read_member(forbids, /*is_in_class=*/true);
-        if (!is_single(last) || last[0].first < member[0].first) fail("a range is invalid");
-        member[0].second = last[0].first;
+      CharacterClass member = read_member(/*is_in_class=*/true);
+      if (member.is_single() && !sees("-]") && take("-")) {
+        const char32_t first = member.python[0].first;
+        const CharacterClass last = read_member(/*is_in_class=*/true);
+        if (!last.is_single() || last.python[0].first < first) fail("a range is invalid");
+        member = CharacterClass::range(first, last.python[0].first);
       }
-      rules_.spend(10 * member.size());
-      characters.insert(characters.end(), member.begin(), member.end());
+      characters.add(member);
     } while (!take("]"));
-    return is_complement ? complement(characters) : characters;
+    return is_complement ? characters.opposite() : characters;
   }
 
   /// One character, or a class such as `\d`.
-  Characters read_member(bool forbids, bool is_in_class) {
-    const auto only = [](char32_t character) { return Characters{{character, character}}; };
+  CharacterClass read_member(bool is_in_class) {
+    const auto only = [](char32_t character) {
+      return CharacterClass::range(character, character);
+    };
+    rules_.spend(10);
     if (!take("\\")) return only(take_character("a class"));
     const char32_t escaped = take_character("an escape");
     const char name = escaped < 0x80 ? static_cast<char>(escaped) : '-';
     if (const size_t i = std::string_view("dswDSW").find(name); i != std::string_view::npos) {
-      const bool is_complement = i >= 3;
-      const bool widest = forbids != is_complement;
-      static const auto all_named = [] {
-        std::array<std::array<Characters, 2>, 3> classes;
-        for (int j = 0; j < 3; ++j)
-          classes[j] = {named_class("dsw"[j], false), named_class("dsw"[j], true)};
-        return classes;
-      }();
-      const Characters& named = all_named[i % 3][widest ? 1 : 0];
-      return is_complement ? complement(named) : named;
+      const CharacterClass& named = named_class("dsw"[i % 3]);
+      rules_.spend(10 * named.python.size());
+      return i >= 3 ? named.opposite() : named;
     }
     if (const size_t i = std::string_view("tnvfr").find(name); i != std::string_view::npos) {
       return only(U'\t' + i);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <span>
 
 #include "engine/json_object.h"
 #include "tokenizer/chat/read_json.h"
@@ -12,28 +11,6 @@ namespace cria::grammar {
 namespace {
 
 using Kind = Value::Kind;
-
-/// As JSON Schema compares: 1 equals 1.0, but not true.
-bool are_equal(const Value& a, const Value& b, Rules& rules) {
-  const Types type = type_of(a);
-  rules.spend(2 + (type == kString ? a.text().size() / 32 : 0));
-  if (type != type_of(b)) return false;
-  if (type == kString) return a.text().view() == b.text().view();
-  if (type == kArray) {
-    return std::ranges::equal(a.items(), b.items(), [&](const Value& one, const Value& other) {
-      return are_equal(one, other, rules);
-    });
-  }
-  if (type == kObject) {
-    return a.dict().entries().size() == b.dict().entries().size() &&
-           std::ranges::all_of(a.dict().entries(), [&](const auto& entry) {
-             const Value* other = b.dict().find(entry.first);
-             return other != nullptr && are_equal(entry.second, *other, rules);
-           });
-  }
-  return type == kNull ||
-         (a.is_whole() && b.is_whole() ? a.integer() == b.integer() : a.real() == b.real());
-}
 
 /// A pointer in a URI's fragment has two layers of escapes.
 std::string unescape_step(std::string_view escaped) {
@@ -68,6 +45,11 @@ Types type_of(const Value& value) {
 
 const Value* Schema::find(std::string_view keyword) const {
   return value->is(Kind::dict) ? value->dict().find(keyword) : nullptr;
+}
+
+bool Schema::is_nullable() const {
+  const Value* nullable = find("nullable");
+  return nullable != nullptr && nullable->is(Kind::boolean) && nullable->is_true();
 }
 
 std::string Schema::pointer() const {
@@ -107,8 +89,14 @@ int Conjunction::count(std::string_view keyword) const {
   return static_cast<int>(bound);
 }
 
-Types Conjunction::written_types() const {
+Types Conjunction::intended_types() const {
   return constrained != 0 && with("type") == nullptr ? types & constrained : types;
+}
+
+Types Conjunction::free_types() const {
+  if (!choices.empty() || with("enum") != nullptr || with("const") != nullptr) return 0;
+  // Some formats bound a number.
+  return types & ~constrained & ~(with("format") != nullptr ? kNumber : 0);
 }
 
 Properties Conjunction::properties(Rules& rules) const {
@@ -186,6 +174,7 @@ int SchemaDocument::check(const Schema& schema, int depth) {
       }
     }
     summary.height = height;
+    summary.takes_null = takes_null(schema);
   }
   if (depth + summary.height.value_or(0) > kMaxGroupDepth) {
     refuse("over {} references and combinations lead through {}", kMaxGroupDepth, schema.pointer());
@@ -194,6 +183,32 @@ int SchemaDocument::check(const Schema& schema, int depth) {
     refuse("\"$ref\" leads from {} back to it with no object or array between", schema.pointer());
   }
   return *summary.height;
+}
+
+bool SchemaDocument::takes_null(const Schema& schema) {
+  if (schema.is_nullable()) return true;
+  const auto is_null = [](const Value& value) { return value.is(Kind::none); };
+  const auto takes = [&](const Schema* part) { return summaries_.at(part).takes_null; };
+  const auto lacks = [&](const char* keyword) { return schema.find(keyword) == nullptr; };
+  return (passing_types(schema) & kNull) != 0 &&
+         (lacks("const") || is_null(*schema.find("const"))) &&
+         (lacks("enum") || std::ranges::any_of(schema.find("enum")->items(), is_null)) &&
+         (lacks("$ref") || takes(&resolve(schema))) &&
+         std::ranges::all_of(parts(schema, "allOf"), takes) &&
+         (lacks("anyOf") || std::ranges::any_of(parts(schema, "anyOf"), takes)) &&
+         (lacks("oneOf") || std::ranges::count_if(parts(schema, "oneOf"), takes) == 1);
+}
+
+std::vector<const Schema*> SchemaDocument::checked() const {
+  std::vector<const Schema*> found;
+  for (const Schema& schema : schemas_) {
+    if (summaries_.contains(&schema)) found.push_back(&schema);
+  }
+  return found;
+}
+
+Types SchemaDocument::passing_types(const Schema& checked_schema) const {
+  return summaries_.at(&checked_schema).types.passing;
 }
 
 std::vector<const Schema*> SchemaDocument::parts(const Schema& schema, std::string_view keyword) {
@@ -206,6 +221,11 @@ std::vector<const Schema*> SchemaDocument::parts(const Schema& schema, std::stri
 }
 
 void SchemaDocument::add(Conjunction& all, const Schema* schema) {
+  include(all, schema);
+  if (schema != nullptr) all.takes_null &= summaries_[schema].takes_null;
+}
+
+void SchemaDocument::include(Conjunction& all, const Schema* schema) {
   rules_.spend(10 + all.schemas.size());
   if (schema == nullptr || std::ranges::count(all.schemas, schema) > 0) return;
   check(*schema, 0);
@@ -215,13 +235,14 @@ void SchemaDocument::add(Conjunction& all, const Schema* schema) {
   for (const char* keyword : {"anyOf", "oneOf"}) {
     if (schema->find(keyword) != nullptr) all.choices.emplace_back(schema, keyword);
   }
-  if (schema->find("$ref") != nullptr) add(all, &resolve(*schema));
-  for (const Schema* part : parts(*schema, "allOf")) add(all, part);
+  if (schema->find("$ref") != nullptr) include(all, &resolve(*schema));
+  for (const Schema* part : parts(*schema, "allOf")) include(all, part);
 }
 
 std::vector<Conjunction> SchemaDocument::branches(Conjunction all) {
   const auto [schema, keyword] = all.choices.back();
   all.choices.pop_back();
+  all.takes_null = false;
   std::vector<Conjunction> found;
   for (const Schema* part : parts(*schema, keyword)) add(found.emplace_back(all), part);
   return found;
@@ -254,71 +275,6 @@ Conjunction SchemaDocument::item(const Conjunction& all, size_t index) {
     add(found, own != nullptr ? own : is_old ? child(*schema, "additionalItems") : items);
   }
   return found;
-}
-
-std::optional<std::vector<const Value*>> SchemaDocument::values(const Conjunction& all) {
-  std::optional<std::vector<const Value*>> left;
-  for (const Schema* schema : all.schemas) {
-    for (const std::string_view keyword : {"const", "enum"}) {
-      const Value* given = schema->find(keyword);
-      if (given == nullptr) continue;
-      std::vector<const Value*> kept;
-      for (const Value& value :
-           keyword == "enum" ? std::span(given->items()) : std::span(given, 1)) {
-        if ((type_of(value) & all.types) != 0 && is_among(left, value)) kept.push_back(&value);
-      }
-      left = std::move(kept);
-    }
-  }
-  return left;
-}
-
-bool SchemaDocument::is_among(const std::optional<std::vector<const Value*>>& values,
-                              const Value& value) {
-  rules_.spend(4);
-  return !values || std::ranges::any_of(*values, [&](const Value* other) {
-    return are_equal(*other, value, rules_);
-  });
-}
-
-bool SchemaDocument::excludes(const Conjunction& written, const Conjunction& other, int depth) {
-  constexpr int kDeepestProof = 4;
-  rules_.spend(30 * (1 + written.schemas.size()));
-  if ((written.types & other.types) == 0) return true;
-  if (depth > kDeepestProof) return false;
-  if (!written.choices.empty()) {
-    return std::ranges::all_of(branches(written), [&](const Conjunction& branch) {
-      return excludes(branch, other, depth + 1);
-    });
-  }
-  if (!other.choices.empty()) {
-    return std::ranges::all_of(branches(other), [&](const Conjunction& branch) {
-      return excludes(written, branch, depth + 1);
-    });
-  }
-  const auto passing = values(other);
-  if (const auto listed = values(written)) {
-    return std::ranges::none_of(*listed, [&](const Value* value) {
-      return (type_of(*value) & other.types) != 0 && is_among(passing, *value);
-    });
-  }
-  Types common = passing ? 0 : other.types;
-  for (size_t i = 0; passing && i < passing->size(); ++i) common |= type_of(*(*passing)[i]);
-  common &= written.written_types();
-  if (common != kObject) return common == 0;
-
-  const Properties ours = written.properties(rules_);
-  const Properties theirs = other.properties(rules_);
-
-  const auto is_never_written = [&](std::string_view name) {
-    return !ours.names.empty() && !ours.named.contains(name);
-  };
-  const auto tells_apart = [&](std::string_view name) {
-    return ours.is_always_written(name) &&
-           excludes(property(written, name), property(other, name), depth + 1);
-  };
-  return std::ranges::any_of(theirs.required, is_never_written) ||
-         std::ranges::any_of(ours.names, tells_apart);
 }
 
 }  // namespace cria::grammar

@@ -32,6 +32,7 @@ struct Schema {
   std::string step;
 
   [[nodiscard]] const Value* find(std::string_view keyword) const;
+  [[nodiscard]] bool is_nullable() const;
   /// Its JSON pointer, in quotes.
   [[nodiscard]] std::string pointer() const;
   [[noreturn]] void fail(std::string_view keyword, std::string_view problem) const;
@@ -64,7 +65,9 @@ struct Conjunction {
   std::vector<const Schema*> schemas;
   /// Each `anyOf` or `oneOf` of which no branch has been taken yet.
   std::vector<std::pair<const Schema*, std::string_view>> choices;
-  Types types = kAnyType;
+  /// Null is decided apart from the other types, since `nullable` overrides every other keyword.
+  bool takes_null = true;
+  Types types = kAnyType & ~kNull;
   Types constrained = 0;
 
   auto operator<=>(const Conjunction&) const = default;
@@ -74,7 +77,9 @@ struct Conjunction {
   /// The strictest value of a keyword such as `minItems` or `maxLength`.
   [[nodiscard]] int count(std::string_view keyword) const;
   /// With no `type`, the types that the other keywords are about.
-  [[nodiscard]] Types written_types() const;
+  [[nodiscard]] Types intended_types() const;
+  /// The types of which every value passes, as far as a quick look shows.
+  [[nodiscard]] Types free_types() const;
   [[nodiscard]] Properties properties(Rules& rules) const;
 };
 
@@ -86,7 +91,7 @@ class SchemaDocument {
 
   /// Checks `schema` first. Null adds nothing.
   void add(Conjunction& all, const Schema* schema);
-  /// `all` with each branch of its last choice.
+  /// `all` with each branch of its last choice, and without null.
   std::vector<Conjunction> branches(Conjunction all);
   Conjunction property(const Conjunction& all, std::string_view name);
   Conjunction item(const Conjunction& all, size_t index);
@@ -95,19 +100,30 @@ class SchemaDocument {
   /// The values that `enum`, `const` and `type` leave, unless there is no such list.
   std::optional<std::vector<const Value*>> values(const Conjunction& all);
 
-  /// True only if nothing that we write for `written` can pass `other`.
+  /// True only if no value of `written` can pass `other`, among those that have an intended type
+  /// and no keys but the named ones. The validator catches the others.
   bool excludes(const Conjunction& written, const Conjunction& other, int depth = 0);
+
+  /// Every schema that has been added to some conjunction, or applies with one that has.
+  [[nodiscard]] std::vector<const Schema*> checked() const;
+  [[nodiscard]] Types passing_types(const Schema& checked_schema) const;
+  /// A member of an object or an item of an array, or null.
+  const Schema* child(const Schema& parent, std::string_view step);
+  /// For a keyword whose value is a list of schemas.
+  std::vector<const Schema*> parts(const Schema& schema, std::string_view keyword);
+  const Schema& resolve(const Schema& referrer);
 
  private:
   struct Summary {
     KeywordTypes types;
+    bool takes_null = false;
     std::optional<int> height;  // of the schemas that apply with it; unset while they are checked
   };
 
-  /// A member of an object or an item of an array, or null.
-  const Schema* child(const Schema& parent, std::string_view step);
-  std::vector<const Schema*> parts(const Schema& schema, std::string_view keyword);
-  const Schema& resolve(const Schema& referrer);
+  /// As `add`, for a schema whose say on null has been counted in that of another.
+  void include(Conjunction& all, const Schema* schema);
+  /// The schemas that apply with `schema` must have been checked.
+  bool takes_null(const Schema& schema);
   /// Returns its height.
   int check(const Schema& schema, int depth);
   bool is_among(const std::optional<std::vector<const Value*>>& values, const Value& value);
