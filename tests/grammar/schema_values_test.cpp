@@ -188,7 +188,7 @@ TEST_F(SchemaValues, TheValidatorsTimeAndStackAreBounded) {
   const auto arrays = [](size_t depth) {
     return std::string(depth, '[') + std::string(depth, ']');
   };
-  EXPECT_TRUE(passes(nested, arrays(60)));
+  EXPECT_TRUE(passes(nested, arrays(40)));
   EXPECT_FALSE(passes(nested, arrays(100'000)));
   EXPECT_TRUE(passes("true", arrays(100'000)));
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "engine/decoding/grammar/regex.h"
+#include "tokenizer/chat/printing.h"
 
 namespace cria::grammar {
 namespace {
@@ -19,16 +20,17 @@ struct Decimal {
   int exponent = 0;
 
   explicit Decimal(const Value& number) {
-    std::array<char, 32> buffer{};
-    char* const start = buffer.data();
-    char* const end = start + buffer.size();
-    if (number.is_whole()) {
-      digits.assign(start, std::to_chars(start, end, number.integer()).ptr);
-      std::erase(digits, '-');
-      exponent = static_cast<int>(digits.size()) - 1;
-    } else {
-      const double magnitude = std::fabs(number.real());
-      digits.assign(start, std::to_chars(start, end, magnitude, std::chars_format::scientific).ptr);
+    // An integer keeps all of its digits, however it is stored.
+    chat::Budget budget;
+    digits = chat::to_json(number, {}, budget).view();
+    if (digits.starts_with('-')) digits.erase(0, 1);
+    exponent = static_cast<int>(digits.size()) - 1;
+    if (digits.find_first_of(".eE") != std::string::npos) {
+      std::array<char, 32> buffer{};
+      const std::to_chars_result written =
+          std::to_chars(buffer.data(), buffer.data() + buffer.size(), std::fabs(number.real()),
+                        std::chars_format::scientific);
+      digits.assign(buffer.data(), written.ptr);
       exponent = std::stoi(digits.substr(digits.find('e') + 1));
       digits.resize(digits.find('e'));
       std::erase(digits, '.');

@@ -14,7 +14,7 @@ enum class FinishReason {
   stop,    ///< An end-of-sequence token or a stop string.
   length,  ///< `max_tokens`, or a full context.
   cancelled,
-  invalid,  ///< The value is complete, but fails its JSON schema.
+  invalid,  ///< Its JSON fails the schema, or a stop string cut its regex or grammar short.
 };
 
 /// As JSON spells it.
