@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS cria cria_hub cria_headers EXPORT cria LIBRARY COMPONENT core)
 install(DIRECTORY engine/include/cria TYPE INCLUDE COMPONENT core)
-install(FILES LICENSE README.md TYPE DOC COMPONENT core)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC COMPONENT core)
 install(DIRECTORY docs TYPE DOC COMPONENT core)
 
 # The public headers need no other package, so the exported targets are the whole configuration.

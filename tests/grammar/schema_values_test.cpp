@@ -92,6 +92,10 @@ TEST_F(SchemaValues, NumbersKeepTheirSpelling) {
           .masked = {"9223372036854775807", "18446744073709551615"}});
   expect(R"({"enum": [1e-5, 0.5, 1, 1.5, 1000]})",
          {.valid = {"0.00001", "1e-5", "1.0e-05", "0.50", "1.0", "1e3"}, .masked = {"0.1", "1e5"}});
+  const char* uint64 = R"({"type": "integer", "maximum": 18446744073709551615})";
+  expect(uint64, {.valid = {"18446744073709551615"}});
+  EXPECT_FALSE(
+      compiler.compile(*parse(Syntax::json_schema, uint64)).is_complete("18446744073709551616"));
   const char* draft_4 =
       R"({"$schema": "http://json-schema.org/draft-04/schema#", "type": "integer"})";
   EXPECT_FALSE(compiler.compile(*parse(Syntax::json_schema, draft_4)).is_complete("1e3"));

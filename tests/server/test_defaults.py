@@ -4,7 +4,7 @@ the defaults of OpenAI's API reference and of `DefaultOptions` in Ollama's api/t
 import json
 import unittest
 
-from serving import CHAT_MODEL, WithServer, batch, make_chat_model, post, serve
+from serving import CHAT_MODEL, WithServer, batch, encode, make_chat_model, post, serve
 
 MESSAGES = [{"role": "user", "content": "Hi"}]
 OPENAI = {"temperature": 1, "top_k": 0, "top_p": 1}
@@ -42,6 +42,18 @@ class Defaults(WithServer):
             self.assertEqual(
                 text_of(ask(self.server, path, **LONG)), expected_text(**defaults), path
             )
+
+    def test_a_value_that_fails_its_schema_is_an_error_on_every_route(self):
+        # The mask forces 64 letters, and a label of a host name has at most 63.
+        schema = {"type": "string", "format": "hostname", "pattern": "^a{64}$"}
+        for path, (fields, _) in ROUTES.items():
+            body = fields | {"json_schema": schema, "max_tokens": 400}
+            status, reply = post(self.server, path, body | {"stream": False})
+            self.assertEqual(status, 500, path)
+            self.assertIn("fails its JSON schema", str(reply["error"]))
+            _, stream = self.server.ask(encode(path, body | {"stream": True}))
+            self.assertIn(b"fails its JSON schema", stream, path)
+            self.assertNotRegex(stream, rb'(finish|done)_reason": ?"')
 
     def test_the_library_keeps_metas(self):
         self.assertEqual(expected_text(), expected_text(temperature=0.6, top_k=0, top_p=0.9))

@@ -49,6 +49,7 @@ class Conversation {
         result.prompt_tokens + std::ssize(choice.tokens) >= context()) {
       report(fmt::format("the reply was cut short: the context holds {} tokens", context()));
     }
+    if (choice.finish_reason == FinishReason::invalid) report("the reply fails its constraint");
     if (choice.finish_reason == FinishReason::cancelled && choice.text.empty()) {
       request_.messages.pop_back();
     } else {

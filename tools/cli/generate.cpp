@@ -22,7 +22,8 @@ Result print_text(Stream& stream) {
 }
 
 /// Why the choice's text is not a whole answer, or nothing.
-std::string shortfall_of(const Choice& choice, const Request& request, int prompt_tokens) {
+std::string shortfall_of(const Choice& choice, const Request& request, int prompt_tokens,
+                         int context) {
   if (choice.finish_reason == FinishReason::invalid) {
     return request.json_schema ? "the JSON fails its schema"
                                : "a stop string ended the text before it met its constraint";
@@ -30,10 +31,10 @@ std::string shortfall_of(const Choice& choice, const Request& request, int promp
   const bool wants_text = request.max_tokens != 0 || request.json_schema;
   if (choice.finish_reason != FinishReason::length || !wants_text) return "";
   const auto generated = static_cast<int>(choice.tokens.size());
-  const std::string limit =
-      request.max_tokens == generated
-          ? fmt::format("max_tokens ({})", generated)
-          : fmt::format("a full context ({} tokens)", prompt_tokens + generated);
+  std::string limit = fmt::format("the checkpoint's limit ({} tokens)", generated);
+  if (generated >= context - prompt_tokens)
+    limit = fmt::format("a full context ({} tokens)", context);
+  if (request.max_tokens == generated) limit = fmt::format("max_tokens ({})", generated);
   return fmt::format("{}{} ended the text", request.json_schema ? "the JSON is unfinished: " : "",
                      limit);
 }
@@ -52,7 +53,8 @@ int run_generate(const Arguments& arguments) {
   int status = 0;
   for (size_t index = 0; index < result.choices.size(); ++index) {
     const Choice& choice = result.choices[index];
-    const std::string shortfall = shortfall_of(choice, request, result.prompt_tokens);
+    const std::string shortfall =
+        shortfall_of(choice, request, result.prompt_tokens, engine.info().max_context);
     if (shortfall.empty()) continue;
     report(result.choices.size() == 1 ? shortfall : fmt::format("choice {}: {}", index, shortfall));
     if (request.json_schema || choice.finish_reason == FinishReason::invalid) status = 1;

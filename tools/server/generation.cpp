@@ -47,7 +47,8 @@ void Generation::refuse_bad_ending(std::optional<FinishReason> reason) {
   if (reason == FinishReason::cancelled) throw cancellation();
   if (reason != FinishReason::invalid) return;
   ending_ = Metrics::Ending::failed;
-  throw HttpError(500, "invalid_output", "the model wrote a value that fails the JSON schema");
+  throw HttpError(500, "invalid_output",
+                  "the output fails its JSON schema, or a stop string cut its constraint short");
 }
 
 std::optional<Generation::Part> Generation::next() {

@@ -22,7 +22,10 @@ add_library(cria_grammar STATIC
   validator_input.cpp)
 target_link_libraries(cria_grammar
   PUBLIC cria_common cria_chat
-  PRIVATE cria_xgrammar valijson PkgConfig::Pcre2 PkgConfig::Utf8proc)
+  PRIVATE cria_xgrammar PkgConfig::Pcre2 PkgConfig::Utf8proc)
+target_include_directories(cria_grammar SYSTEM PRIVATE ${CRIA_VALIJSON_INCLUDE})
+# Otherwise it aborts on a schema that it cannot read.
+target_compile_definitions(cria_grammar PRIVATE VALIJSON_USE_EXCEPTIONS=1)
 # These set the least that builds quickly and runs fast. XGrammar does not link at -O0.
 target_compile_options(cria_grammar PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 set_source_files_properties(matcher.cpp PROPERTIES COMPILE_OPTIONS $<IF:$<CONFIG:Debug>,-Og,-O2>)
