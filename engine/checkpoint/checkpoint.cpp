@@ -169,7 +169,7 @@ Checkpoint open_checkpoint(const std::filesystem::path& folder) {
   if (std::filesystem::exists(folder / "adapter_config.json", ignored)) {
     throw Error(ErrorCode::unsupported,
                 fmt::format("{}: PEFT adapters (adapter_config.json) are not supported; merge it "
-                            "into the weights, or move it away to run the base model",
+                            "into the weights, or give a folder without it to run the base model",
                             folder.string()));
   }
   const ModelConfig config = read_model_config(folder);

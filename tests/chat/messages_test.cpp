@@ -108,6 +108,14 @@ TEST_F(ChatMessages, NullContentIsNoneAndIsNeverWrittenOut) {
   }
 }
 
+TEST_F(ChatMessages, AnEmptyListOfCallsIsNoCall) {
+  const std::string source =
+      "{% for m in messages %}{{ m.tool_calls[0].id if 'tool_calls' in m else m.content }}"
+      "{% endfor %}";
+  EXPECT_EQ(text_of(source, parse(R"([{"role": "assistant", "content": "a", "tool_calls": []}])")),
+            "a");
+}
+
 TEST_F(ChatMessages, ArgumentsAreParsedUnlessTheTemplateNeedsText) {
   const std::string arguments = "messages[0].tool_calls[0].function.arguments";
   const auto written = [&](const std::string& how, std::string_view sent) {

@@ -137,7 +137,8 @@ class Ollama(WithServer):
         with serve(model=folder) as server, ollama.Client(server.url) as client:
             raw = client.generate("x", "<end>", raw=True, options=OPTIONS)
             chat = client.chat("x", [{"role": "user", "content": "<end>"}], options=OPTIONS)
-        self.assertEqual((raw.prompt_eval_count, chat.prompt_eval_count), (1, 5))
+            plain = client.generate("x", "<end>", options=OPTIONS)
+        self.assertEqual([reply.prompt_eval_count for reply in (raw, chat, plain)], [1, 5, 5])
 
     def test_options_take_crias_names(self):
         defaults = {"num_ctx": 2048, "mirostat": 0, "mirostat_tau": 5.0, "tfs_z": 1.0}

@@ -290,9 +290,11 @@ class Bench(unittest.TestCase):
             self.assertGreater(row["greedy"]["first_token_ms"], 0)
 
     def test_the_printed_figures_agree_and_end_on_a_verdict(self):
-        done = run("cria-bench", "--device=cpu", "-m", MODEL, "--batch=2", "--seconds=0")
+        done = run(
+            "cria-bench", "--device=cpu", "-m", MODEL, "--batch=2", "--repeats=1", "--tokens=8"
+        )
         _, greedy, nucleus, ratio, low, _, high, pairs = done.stdout.splitlines()[-3].split()
-        self.assertEqual((f"{float(nucleus) / float(greedy):.3f}", pairs), (ratio, "2"))
+        self.assertEqual((f"{float(nucleus) / float(greedy):.3f}", pairs), (ratio, "8"))
         verdict = done.stdout.splitlines()[-1]
         self.assertRegex(verdict, r"^At batch 2, nucleus .*%.*\.$")
         if "1.000" not in (low, high):

@@ -110,6 +110,8 @@ Messages::Turn Messages::make_turn(const Dict& message, Budget& budget) {
     const std::string_view name = key.text().view();
     // As in transformers, since templates test for keys such as tool_calls with `in`.
     if (value.is(none) || name == "role") continue;
+    // Clients replay a turn with no calls so, and templates take the key to mean that it has one.
+    if (name == "tool_calls" && value.is(list) && value.items().empty()) continue;
     if ((name == "tool_calls" && value.is(list)) || name == "function_call") {
       add_calls(key, value, turn, budget);
       continue;

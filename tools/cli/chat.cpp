@@ -45,9 +45,12 @@ class Conversation {
     }
     const Result result = reply(interrupt);
     const Choice& choice = result.choices.front();
-    if (choice.finish_reason == FinishReason::length &&
-        result.prompt_tokens + std::ssize(choice.tokens) >= context()) {
-      report(fmt::format("the reply was cut short: the context holds {} tokens", context()));
+    if (choice.finish_reason == FinishReason::length) {
+      if (result.prompt_tokens + std::ssize(choice.tokens) >= context()) {
+        report(fmt::format("the reply was cut short: the context holds {} tokens", context()));
+      } else if (!request_.max_tokens) {
+        report("the reply was cut short by the checkpoint's limit; --max-tokens replaces it");
+      }
     }
     if (choice.finish_reason == FinishReason::invalid) report("the reply fails its constraint");
     if (choice.finish_reason == FinishReason::cancelled && choice.text.empty()) {

@@ -148,13 +148,6 @@ Task read_shared(Fields& fields, const Model& model, Json& id) {
   return task;
 }
 
-/// The ids of a prompt in which no text is read as a special token.
-std::vector<Token> plain_prompt(std::string_view text, const Tokenizer& tokenizer) {
-  std::vector<Token> tokens = tokenizer.tokenize("");  // BOS, if the model has one
-  for (const Token token : tokenizer.tokenize_plain(text)) tokens.push_back(token);
-  return tokens;
-}
-
 std::vector<Token> take_context(Fields& fields) {
   const Json context = fields.take("context");
   if (context.is_null()) return {};
@@ -205,9 +198,9 @@ Task read_generate(Fields fields, const Model& model) {
   }
   Task task = read_shared(fields, model, writer->id);
   if (!raw) {
-    const bool continues = !context.empty();
+    const bool runs_as_ids = !context.empty() || task.request.messages.empty();
     writer->context = continue_context(std::move(context), task.request, model.engine.tokenizer());
-    if (continues) {
+    if (runs_as_ids) {
       task.prompts = {*writer->context};
       task.request.messages.clear();
       task.request.chat_template_kwargs.clear();
@@ -234,7 +227,7 @@ Task read_chat(Fields fields, const Model& model) {
   });
   Task task = read_shared(fields, model, writer->id);
   if (const Tokenizer& tokenizer = model.engine.tokenizer(); !tokenizer.has_chat_template()) {
-    task.prompts = {plain_prompt(std::get<std::string>(task.request.prompt), tokenizer)};
+    task.prompts = {continue_context({}, task.request, tokenizer)};
   }
   task.writer = std::move(writer);
   return task;

@@ -47,8 +47,9 @@ std::vector<Token> continue_context(std::vector<Token> context, const Request& r
                                     const Tokenizer& tokenizer) {
   std::vector<Token> turn;
   if (request.messages.empty()) {
-    turn = tokenizer.tokenize(std::get<std::string>(request.prompt),
-                              /*add_special_tokens=*/context.empty());
+    // The model has no template. The text is still a user's, so it spells no special token.
+    if (context.empty()) context = tokenizer.tokenize("");  // BOS, if the model has one
+    turn = tokenizer.tokenize_plain(std::get<std::string>(request.prompt));
   } else if (context.empty()) {
     turn = tokenizer.render_chat(request.messages, request.chat_template_kwargs).tokens;
   } else {
@@ -81,8 +82,7 @@ std::vector<Token> tokens_of_text(const Choice& choice, const Engine& engine) {
     rest = std::string_view(choice.text).substr(choice.text.size() - size);
     tokens.pop_back();
   }
-  std::ranges::copy(tokenizer.tokenize(rest, /*add_special_tokens=*/false),
-                    std::back_inserter(tokens));
+  std::ranges::copy(tokenizer.tokenize_plain(rest), std::back_inserter(tokens));
   return tokens;
 }
 

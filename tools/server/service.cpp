@@ -163,6 +163,8 @@ Reply Service::refuse(const std::string& path, const HttpError& error) {
   if (error.status == 401) reply.headers["WWW-Authenticate"] = "Bearer";
   if (error.status == 405) reply.headers["Allow"] = method_of(path);
   if (error.status == 429) reply.headers["Retry-After"] = "1";
+  // OpenAI's clients would otherwise generate it all again, twice.
+  if (error.code == "invalid_output") reply.headers["X-Should-Retry"] = "false";
   return reply;
 }
 

@@ -178,7 +178,10 @@ Expression JsonNumbers::magnitudes(const std::vector<Bound>& bounds, bool is_neg
     has_ceiling |= !is_floor;
   }
   if (whole && !integers_have_exponents_) return plain;
-  if (plain == any_plain) return rules_.sequence({plain, regex("(" + exponent + ")?")});
+  // After draft 4, 5.0 is an integer too. With its point masked, a model would write 50.
+  const std::string zeros = whole ? R"(\.0{1,20})" : "";
+  if (plain == any_plain)
+    return rules_.sequence({plain, regex("(" + exponent + "|" + zeros + ")?")});
 
   // Other digits before an exponent must not let a model start what it cannot finish in bounds.
   const Expression start =
@@ -186,7 +189,8 @@ Expression JsonNumbers::magnitudes(const std::vector<Bound>& bounds, bool is_neg
                   : rules_.choice({plain, regex(R"((?![0.]+$)(0|[1-9]\d*))" + short_fraction)});
   const Expression unchecked =
       rules_.sequence({rules_.except(start, regex(one_digit)), regex(exponent)});
-  return rules_.choice({plain, scientific, unchecked});
+  return rules_.choice(
+      {rules_.sequence({plain, regex("(" + zeros + ")?")}), scientific, unchecked});
 }
 
 Expression JsonNumbers::regex(const std::string& text) {
