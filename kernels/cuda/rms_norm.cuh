@@ -51,6 +51,7 @@ __device__ uint2 scale_quad(const float4& x, float scale, const float4& gain) {
 template <class T, int MaxRows>
 __device__ void normalise_rows(const NormInput& input, const HeldGains& gains, int first, int count,
                                int width, Bits16* out, int out_stride, float* warp_sums) {
+  constexpr int kQuadsAtOnce = kHeldQuads / MaxRows;  // of those that are not held
   const int quads = width / 4;
   // Rows past `count` repeat the last one, so that all loads are issued before any is used.
   const float4* rows[MaxRows];
@@ -70,7 +71,7 @@ __device__ void normalise_rows(const NormInput& input, const HeldGains& gains, i
 #pragma unroll
     for (const float4& x : held[row]) squares[row] = add_squares(squares[row], x);
   }
-#pragma unroll(kHeldQuads / MaxRows)
+#pragma unroll kQuadsAtOnce
   for (int i = quad_index(kHeldQuads); i < quads; i += kNormThreads) {
 #pragma unroll
     for (int row = 0; row < MaxRows; ++row) squares[row] = add_squares(squares[row], rows[row][i]);
@@ -94,7 +95,7 @@ __device__ void normalise_rows(const NormInput& input, const HeldGains& gains, i
       if (quad_index(nth) >= quads) break;
       to[quad_index(nth)] = scale_quad<T>(held[row][nth], scale, gains.quads[nth]);
     }
-#pragma unroll(kHeldQuads / MaxRows)
+#pragma unroll kQuadsAtOnce
     for (int i = quad_index(kHeldQuads); i < quads; i += kNormThreads) {
       to[i] = scale_quad<T>(rows[row][i], scale,
                             __ldg(reinterpret_cast<const float4*>(input.gain) + i));

@@ -100,10 +100,11 @@ TEST_F(ChatMessages, NullContentIsNoneAndIsNeverWrittenOut) {
   const std::string first = "{% set m = messages[0] %}";
   const std::string only_if_none = first + "{% if m.content is none %}" + call + "{% endif %}";
   EXPECT_EQ(text_of(only_if_none, parse(call_with(R"("")", "{}"))), "f");
-  for (const std::string& source :
-       {only_if_none, first + "{{ m.content }}{{ m.content | trim }}" + call,
-        first + "{{ m.content | length if 'content' in m }}" + call,
-        first + "{{ m.content + '' }}" + call}) {
+  const std::vector<std::string> sources = {
+      only_if_none, first + "{{ m.content }}{{ m.content | trim }}" + call,
+      first + "{{ m.content | length if 'content' in m }}" + call,
+      first + "{{ m.content + '' }}" + call};
+  for (const std::string& source : sources) {
     EXPECT_EQ(text_of(source, parse(call_with("null", "{}"))), "f") << source;
   }
 }

@@ -1,5 +1,7 @@
 #include "tools/check/fitting.h"
 
+#include <fmt/format.h>
+
 #include <set>
 
 #include "cria/error.h"
