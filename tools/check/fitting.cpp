@@ -58,8 +58,8 @@ std::vector<Candidate> candidates_from(const Checkpoint& checkpoint, const std::
   return candidates;
 }
 
-const Candidate& climb(const std::vector<Candidate>& candidates, double limit,
-                       const std::function<double(const Candidate&)>& seconds_for) {
+Candidate climb(const std::vector<Candidate>& candidates, double limit,
+                const std::function<double(const Candidate&)>& seconds_for) {
   auto last = candidates.begin();
   double seconds = seconds_for(*last);
   for (auto next = last + 1; next != candidates.end(); last = next++) {

@@ -26,7 +26,7 @@ std::vector<Candidate> candidates_from(const Checkpoint& checkpoint, const std::
 
 /// Gives `seconds_for` each candidate in turn, until the next would take longer than `limit`, going
 /// by its size, or does not fit in memory. Returns the last for which the call succeeded.
-const Candidate& climb(const std::vector<Candidate>& candidates, double limit,
-                       const std::function<double(const Candidate&)>& seconds_for);
+Candidate climb(const std::vector<Candidate>& candidates, double limit,
+                const std::function<double(const Candidate&)>& seconds_for);
 
 }  // namespace cria::check

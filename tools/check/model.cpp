@@ -56,7 +56,7 @@ Finding check_model(const Context& context) {
 
   BothLogits logits;
   const std::vector<Candidate> candidates = candidates_from(checkpoint, options.model_name);
-  const Candidate& compared = climb(candidates, kModelSeconds, [&](const Candidate& candidate) {
+  const Candidate compared = climb(candidates, kModelSeconds, [&](const Candidate& candidate) {
     const bench::Clock::time_point start = bench::Clock::now();
     logits = run_on_both(context, candidate.make(), settings, steps);
     return bench::seconds_since(start);

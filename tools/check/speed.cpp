@@ -61,7 +61,7 @@ class TimedModel {
               : random_candidates(!context.on_cpu());
     // A model that was asked for is worth timing whole even if that leaves few steps.
     const double longest_step = options_.seconds / (named ? 25 : 250);
-    const Candidate& chosen = climb(candidates, longest_step, [&](const Candidate& candidate) {
+    const Candidate chosen = climb(candidates, longest_step, [&](const Candidate& candidate) {
       open(candidate);
       return probe_step(*rig_, time.share(50));
     });
