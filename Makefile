@@ -64,7 +64,7 @@ bench: configure ## Run the benchmarks; ARGS='flags of cria-bench'
 	@build/bin/cria-bench $(ARGS)
 
 gpu-bundle: build ## Pack the tests and benchmarks into gpu-bundle/, for a GPU host with no network
-	@tools/gpu_bundle/pack.sh build gpu-bundle
+	@tools/dev/gpu_bundle/pack.sh build gpu-bundle
 
 build: configure ## Build everything into build/bin; CMAKE_ARGS='-D...' works with every target
 	@cmake --build build

@@ -17,13 +17,22 @@ set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-# The libraries' files reuse private names, so they stay apart even in a project that joins its own.
+# Folders reuse private names, so they stay apart even in a project that joins its own sources.
 set(CMAKE_UNITY_BUILD OFF)
 
 # Compiles each target's sources as one unit, which takes a third of the time: most of it goes to
 # other people's headers. A source with options of its own stays apart.
 function(cria_compile_together)
   set_target_properties(${ARGN} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
+# cria_add_folder(TARGET FOLDER SOURCE...) adds a folder's sources to a target, as one such unit.
+function(cria_add_folder target folder)
+  list(TRANSFORM ARGN PREPEND ${folder}/ OUTPUT_VARIABLE sources)
+  target_sources(${target} PRIVATE ${sources})
+  string(MAKE_C_IDENTIFIER ${folder} unit)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${unit})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()
 
 # One folder for programs and libraries: the CUDA module is looked for beside the code that loads it.

@@ -1,5 +1,5 @@
 # XGrammar's sources, as the target cria_xgrammar. FETCHCONTENT_SOURCE_DIR_XGRAMMAR names an
-# unpacked copy to use instead. engine/decoding/grammar/matcher.cpp relies on this version's
+# unpacked copy to use instead. engine/grammar/matcher.cpp relies on this version's
 # internals.
 
 include(FetchContent)

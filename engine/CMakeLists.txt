@@ -5,60 +5,39 @@ target_include_directories(cria_headers INTERFACE
 set_target_properties(cria_headers PROPERTIES EXPORT_NAME headers)
 target_compile_features(cria_headers INTERFACE cxx_std_20)
 
-# What the library and the CUDA module both need.
-add_library(cria_common STATIC
-  backend/capacity.cpp
-  checkpoint/checkpoint.cpp
-  checkpoint/generation_config.cpp
-  checkpoint/model_config.cpp
-  checkpoint/open_file.cpp
-  checkpoint/rope_config.cpp
-  checkpoint/safetensors.cpp
-  checkpoint/tensor.cpp
-  json_object.cpp
-  model/rope.cpp)
-target_link_libraries(cria_common PUBLIC cria_headers fmt::fmt nlohmann_json::nlohmann_json)
-target_compile_definitions(cria_common PUBLIC CRIA_VERSION="${PROJECT_VERSION}")
+# The floor that every other part may use.
+add_library(cria_base STATIC base/boost_json.cpp base/json_object.cpp)
+cria_add_folder(cria_base base
+  json_document.cpp json_view.cpp json_writer.cpp open_file.cpp quote.cpp saved_text.cpp utf8.cpp)
+target_link_libraries(cria_base PUBLIC
+  cria_headers Boost::headers fmt::fmt nlohmann_json::nlohmann_json)
+target_compile_definitions(cria_base PUBLIC CRIA_VERSION="${PROJECT_VERSION}")
 
-add_subdirectory(decoding/grammar)
+# What the library and the CUDA module both need.
+add_library(cria_common STATIC backend/capacity.cpp model/rope.cpp model/tensor.cpp
+  checkpoint/checkpoint.cpp checkpoint/generation_config.cpp checkpoint/model_config.cpp
+  checkpoint/rope_config.cpp checkpoint/safetensors.cpp)
+target_link_libraries(cria_common PUBLIC cria_base)
+
+add_subdirectory(grammar)
 
 # The library's code with its internals visible, for the tests and the benchmark.
-add_library(cria_core STATIC
-  backend/cpu/cpu_backend.cpp
-  backend/cpu/host_memory.cpp
-  backend/cpu/operations.cpp
-  backend/cpu/weights.cpp
-  backend/modules.cpp
-  backend/open_backend.cpp
-  c_api.cpp
-  channel.cpp
-  chat.cpp
-  decoding/beam_options.cpp
-  decoding/beam_search.cpp
-  decoding/choice_writer.cpp
-  decoding/constraint.cpp
-  decoding/draft_lengths.cpp
-  decoding/explain.cpp
-  decoding/job.cpp
-  decoding/lookup_drafter.cpp
-  decoding/model_drafter.cpp
-  decoding/sampling_options.cpp
-  decoding/stop_strings.cpp
-  device_setup.cpp
-  engine.cpp
-  grammar_thread.cpp
-  json_read.cpp
-  json_write.cpp
-  names.cpp
-  runtime.cpp
-  scheduler/batch.cpp
-  scheduler/outcomes.cpp
-  scheduler/page_pool.cpp
-  scheduler/page_table.cpp
-  scheduler/scheduler.cpp
-  scheduler/speculation.cpp
-  stream.cpp
-  text.cpp)
+add_library(cria_core STATIC)
+cria_add_folder(cria_core api
+  c_api.cpp engine.cpp json_read.cpp json_write.cpp names.cpp stream.cpp tokenizer.cpp)
+
+cria_add_folder(cria_core runtime device_setup.cpp grammar_thread.cpp runtime.cpp)
+cria_add_folder(cria_core scheduler batch.cpp outcomes.cpp scheduler.cpp speculation.cpp)
+cria_add_folder(cria_core decoding
+  beam_search.cpp constraint.cpp draft_lengths.cpp lookup_drafter.cpp model_drafter.cpp)
+cria_add_folder(cria_core output channel.cpp choice_writer.cpp explain.cpp stop_filter.cpp)
+cria_add_folder(cria_core cache page_pool.cpp page_table.cpp)
+
+cria_add_folder(cria_core request
+  beam_options.cpp chat.cpp job.cpp sampling_options.cpp stop_strings.cpp text.cpp)
+
+cria_add_folder(cria_core backend modules.cpp open_backend.cpp)
+cria_add_folder(cria_core backend/cpu cpu_backend.cpp host_memory.cpp operations.cpp weights.cpp)
 target_link_libraries(cria_core PUBLIC
   cria_common cria_cpu_kernels cria_chat cria_grammar ${CMAKE_DL_LIBS})
 
@@ -74,15 +53,10 @@ if(CRIA_HAS_CUDA)
   add_library(cria_cuda_blas STATIC backend/cuda/blas.cpp)
   target_link_libraries(cria_cuda_blas PUBLIC cria_cuda_resources CUDA::cublas)
 
-  add_library(cria_cuda MODULE
-    backend/cuda/cuda_backend.cpp
-    backend/cuda/device_plan.cpp
-    backend/cuda/module.cpp
-    backend/cuda/operations.cpp
-    backend/cuda/step_graphs.cpp
-    backend/cuda/uploader.cpp
-    backend/cuda/weights.cpp
-    backend/cuda/workspace.cpp)
+  add_library(cria_cuda MODULE)
+  cria_add_folder(cria_cuda backend/cuda
+    cuda_backend.cpp device_plan.cpp module.cpp operations.cpp step_graphs.cpp uploader.cpp
+    weights.cpp workspace.cpp)
   target_link_libraries(cria_cuda PRIVATE
     cria_common cria_cpu_kernels cria_cuda_blas ${CMAKE_DL_LIBS})
   target_link_options(cria_cuda PRIVATE LINKER:--no-undefined)

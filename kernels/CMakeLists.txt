@@ -1,12 +1,12 @@
 add_library(cria_cpu_kernels STATIC
   cpu/activation.cpp
-  cpu/attention.cpp
-  cpu/matmul.cpp
+  cpu/attention/attention.cpp
+  cpu/matmul/matmul.cpp
   cpu/norm.cpp
-  cpu/rope.cpp
-  cpu/sampler.cpp
-  cpu/sampler_adjust.cpp
-  cpu/sampler_beams.cpp
+  cpu/attention/rope.cpp
+  cpu/sampler/sampler.cpp
+  cpu/sampler/adjust.cpp
+  cpu/sampler/beams.cpp
   cpu/softmax.cpp
   cpu/thread_pool.cpp)
 target_link_libraries(cria_cpu_kernels PUBLIC PkgConfig::Highway Threads::Threads)
@@ -22,28 +22,28 @@ target_link_libraries(cria_cuda_tuning PRIVATE fmt::fmt)
 
 if(CRIA_HAS_CUDA)
   add_library(cria_cuda_kernels STATIC
-    cuda/attention_decode.cu
-    cuda/attention_plan.cpp
-    cuda/attention_prefill.cu
+    cuda/attention/decode.cu
+    cuda/attention/plan.cpp
+    cuda/attention/prefill.cu
     cuda/embed.cu
-    cuda/epilogue.cu
-    cuda/kv_cache.cu
-    cuda/matmul.cu
-    cuda/matmul_narrow.cu
-    cuda/matmul_wide.cu
+    cuda/matmul/epilogue.cu
+    cuda/attention/kv_cache.cu
+    cuda/matmul/matmul.cu
+    cuda/matmul/narrow.cu
+    cuda/matmul/wide.cu
     cuda/norm.cu
     cuda/queue.cu
-    cuda/sampler.cpp
-    cuda/sampler_beams.cu
-    cuda/sampler_cut.cu
-    cuda/sampler_draw.cu
-    cuda/sampler_finish.cu
-    cuda/sampler_scan.cu)
-  target_link_libraries(cria_cuda_kernels PUBLIC CUDA::cudart cria_cuda_tuning)
+    cuda/sampler/sampler.cpp
+    cuda/sampler/beams.cu
+    cuda/sampler/cut.cu
+    cuda/sampler/draw.cu
+    cuda/sampler/finish.cu
+    cuda/sampler/scan.cu)
+  target_link_libraries(cria_cuda_kernels PUBLIC CUDA::cudart cria_cuda_tuning cria_headers)
   # With CRIA_WERROR, a kernel that spills registers or uses local memory fails the build.
   target_compile_options(cria_cuda_kernels PRIVATE
     $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warn-on-local-memory-usage>)
 
-  add_library(cria_full_sort STATIC EXCLUDE_FROM_ALL cuda/sampler_full_sort.cu)
+  add_library(cria_full_sort STATIC EXCLUDE_FROM_ALL cuda/sampler/full_sort.cu)
   target_link_libraries(cria_full_sort PUBLIC cria_cuda_kernels)
 endif()

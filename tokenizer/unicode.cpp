@@ -7,26 +7,6 @@
 
 namespace cria::tokenizer {
 
-Utf8Prefix scan_utf8(std::string_view bytes) {
-  using enum Utf8Prefix::Kind;
-  const auto lead = static_cast<unsigned char>(bytes[0]);
-  if (lead < 0x80) return {character, 1};
-  if (lead < 0xC2 || lead > 0xF4) return {invalid, 1};
-
-  // The second byte's range rules out overlong forms, surrogates and values past U+10FFFF.
-  int low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  int high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  const size_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  for (size_t i = 1; i < size; ++i) {
-    if (i == bytes.size()) return {unfinished, i};
-    const auto byte = static_cast<unsigned char>(bytes[i]);
-    if (byte < low || byte > high) return {invalid, i};
-    low = 0x80;
-    high = 0xBF;
-  }
-  return {character, size};
-}
-
 void require_utf8(std::string_view text) {
   for (size_t offset = 0; offset < text.size();) {
     const Utf8Prefix prefix = scan_utf8(text.substr(offset));
@@ -35,13 +15,6 @@ void require_utf8(std::string_view text) {
     }
     offset += prefix.size;
   }
-}
-
-char32_t previous_character(std::string_view text, size_t& offset) {
-  --offset;
-  while (is_continuation(text[offset])) --offset;
-  size_t cursor = offset;
-  return next_character(text, cursor);
 }
 
 void append_utf8(char32_t character, std::string& text) {

@@ -18,7 +18,7 @@ add_executable(cria-cli cli/arguments.cpp cli/batch.cpp cli/batch_monitor.cpp
   cli/chat.cpp cli/check.cpp cli/explain.cpp cli/generate.cpp cli/line_reader.cpp cli/main.cpp
   cli/prompt_file.cpp cli/serve.cpp)
 target_link_libraries(cria-cli PRIVATE
-  cria::cria cria_chat cria_check cria_console cria_server nlohmann_json::nlohmann_json
+  cria::cria cria_base cria_check cria_console cria_server nlohmann_json::nlohmann_json
   PkgConfig::Editline)
 target_compile_definitions(cria-cli PRIVATE CRIA_VERSION="${PROJECT_VERSION}")
 set_target_properties(cria-cli PROPERTIES OUTPUT_NAME cria)
@@ -28,7 +28,7 @@ foreach(example hello text_completion chat_completion streaming)
   target_link_libraries(cria-example-${example} PRIVATE cria::cria)
 endforeach()
 
-add_subdirectory(tokenizers)
+add_subdirectory(dev/tokenizers)
 
 # The check and the benchmark reach below the public API, for random weights and for steps made by
 # hand. This is what they share with each other and with the tests.

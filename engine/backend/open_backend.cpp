@@ -7,7 +7,7 @@
 #include "engine/backend/backend.h"
 #include "engine/backend/cpu/cpu_backend.h"
 #include "engine/backend/cuda_module.h"
-#include "engine/json_object.h"
+#include "engine/base/json_object.h"
 
 namespace cria {
 namespace {

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <span>
 
-#include "engine/checkpoint/tensor.h"
+#include "engine/model/tensor.h"
 #include "kernels/cpu/thread_pool.h"
 
 namespace cria {

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "cria/error.h"
+#include "engine/base/json_object.h"
 #include "engine/checkpoint/safetensors.h"
-#include "engine/json_object.h"
 
 namespace cria {
 namespace {

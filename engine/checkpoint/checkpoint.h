@@ -9,7 +9,7 @@
 
 #include "engine/checkpoint/generation_config.h"
 #include "engine/checkpoint/model_config.h"
-#include "engine/checkpoint/tensor.h"
+#include "engine/model/tensor.h"
 
 namespace cria {
 

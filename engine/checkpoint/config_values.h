@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/json_object.h"
+#include "engine/base/json_object.h"
 
 namespace cria {
 

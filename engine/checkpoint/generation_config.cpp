@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "engine/backend/backend.h"
-#include "engine/json_object.h"
+#include "engine/base/json_object.h"
 
 namespace cria {
 namespace {

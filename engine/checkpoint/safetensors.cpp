@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "cria/error.h"
-#include "engine/checkpoint/open_file.h"
-#include "engine/json_object.h"
+#include "engine/base/json_object.h"
+#include "engine/base/open_file.h"
 
 namespace cria {
 namespace {

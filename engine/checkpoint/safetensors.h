@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/checkpoint/tensor.h"
+#include "engine/model/tensor.h"
 
 namespace cria {
 

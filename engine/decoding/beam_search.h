@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "engine/decoding/choice_writer.h"
 #include "engine/decoding/constraint.h"
+#include "engine/output/choice_writer.h"
 
 namespace cria {
 

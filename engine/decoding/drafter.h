@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/decoding/job.h"
+#include "engine/request/job.h"
 
 namespace cria {
 

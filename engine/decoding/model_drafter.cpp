@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/cache/page_table.h"
 #include "engine/decoding/draft_lengths.h"
-#include "engine/scheduler/page_table.h"
 
 namespace cria {
 namespace {

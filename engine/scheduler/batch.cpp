@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/errors.h"
+#include "engine/base/errors.h"
 
 namespace cria {
 

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/scheduler/page_table.h"
+#include "engine/cache/page_table.h"
 
 namespace cria {
 

@@ -6,7 +6,7 @@
 #include <ranges>
 #include <utility>
 
-#include "engine/errors.h"
+#include "engine/base/errors.h"
 #include "engine/scheduler/prefetch.h"
 
 namespace cria {

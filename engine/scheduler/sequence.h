@@ -5,14 +5,14 @@
 #include <utility>
 #include <vector>
 
-#include "engine/channel.h"
+#include "engine/cache/page_table.h"
 #include "engine/decoding/beam_search.h"
-#include "engine/decoding/choice_writer.h"
 #include "engine/decoding/constraint.h"
 #include "engine/decoding/draft_lengths.h"
-#include "engine/decoding/job.h"
+#include "engine/output/channel.h"
+#include "engine/output/choice_writer.h"
+#include "engine/request/job.h"
 #include "engine/scheduler/beam_pages.h"
-#include "engine/scheduler/page_table.h"
 
 namespace cria {
 

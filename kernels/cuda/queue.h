@@ -3,30 +3,22 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
-#include <stdexcept>
 #include <string>
 
+#include "cria/error.h"
 #include "kernels/cuda/tuning.h"
 
 namespace cria::cuda {
 
-/// A CUDA or cuBLAS call that failed.
-class Failure : public std::runtime_error {
- public:
-  Failure(const std::string& action, const char* cause, bool out_of_memory)
-      : std::runtime_error("CUDA failed to " + action + ": " + cause),
-        out_of_memory_(out_of_memory) {}
+/// The error for a CUDA or cuBLAS call that failed. `action` completes "CUDA failed to ...".
+inline Error failure(const std::string& action, const char* cause, bool out_of_memory) {
+  return {out_of_memory ? ErrorCode::out_of_memory : ErrorCode::device,
+          "CUDA failed to " + action + ": " + cause};
+}
 
-  [[nodiscard]] bool out_of_memory() const { return out_of_memory_; }
-
- private:
-  bool out_of_memory_;
-};
-
-/// `action` completes "CUDA failed to ...".
 inline void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
-  throw Failure(action, cudaGetErrorString(status), status == cudaErrorMemoryAllocation);
+  throw failure(action, cudaGetErrorString(status), status == cudaErrorMemoryAllocation);
 }
 
 /// Where kernels are launched, and what their launchers need to know of the device.

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "cria/error.h"
-#include "engine/decoding/grammar/grammar.h"
+#include "engine/grammar/grammar.h"
+#include "tests/engine/grammar/vocabulary.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/grammar/vocabulary.h"
 
 namespace {
 

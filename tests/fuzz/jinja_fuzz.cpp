@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include "tests/fuzz/fuzz.h"
-#include "tokenizer/chat/read_json.h"
-#include "tokenizer/chat/template.h"
+#include "tokenizer/chat/jinja/read_json.h"
+#include "tokenizer/chat/jinja/template.h"
 #include "tokenizer/unicode.h"
 
 namespace {

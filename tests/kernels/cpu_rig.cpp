@@ -1,5 +1,5 @@
-#include "kernels/cpu/attention.h"
-#include "kernels/cpu/matmul.h"
+#include "kernels/cpu/attention/attention.h"
+#include "kernels/cpu/matmul/matmul.h"
 #include "tests/kernels/kernel_rig.h"
 #include "tests/support/random.h"
 

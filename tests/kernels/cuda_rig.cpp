@@ -1,6 +1,6 @@
 #include "engine/backend/cuda/resources.h"
-#include "kernels/cuda/attention.h"
-#include "kernels/cuda/matmul.h"
+#include "kernels/cuda/attention/attention.h"
+#include "kernels/cuda/matmul/matmul.h"
 #include "tests/kernels/kernel_rig.h"
 #include "tests/support/random.h"
 

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <vector>
 
-#include "engine/decoding/sampling_options.h"
+#include "engine/request/sampling_options.h"
 #include "tests/support/devices.h"
 #include "tests/support/reference_sampler.h"
 #include "tools/bench/sampler_rig.h"

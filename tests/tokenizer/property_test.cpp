@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "tests/tokenizer/fixtures.h"
-#include "tokenizer/merge_queue.h"
+#include "tokenizer/algorithms/merge_queue.h"
 #include "tokenizer/stream_decoder.h"
 #include "tokenizer/unicode.h"
 

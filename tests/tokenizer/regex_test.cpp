@@ -1,4 +1,4 @@
-#include "tokenizer/regex.h"
+#include "tokenizer/algorithms/regex.h"
 
 #include <gmock/gmock.h>
 

@@ -10,7 +10,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-sys.path.insert(0, str(Path(__file__).parents[2] / "tools" / "gpu_bundle"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "tools" / "dev" / "gpu_bundle"))
 
 import run
 from part import Part, Size

@@ -1,10 +1,10 @@
 #include "tokenizer/chat/chat_template.h"
 
+#include "tokenizer/chat/jinja/read_json.h"
 #include "tokenizer/chat/messages.h"
-#include "tokenizer/chat/read_json.h"
-#include "tokenizer/json_file.h"
-#include "tokenizer/loading.h"
-#include "tokenizer/tokenizer_config.h"
+#include "tokenizer/readers/json_file.h"
+#include "tokenizer/readers/loading.h"
+#include "tokenizer/readers/tokenizer_config.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::chat {
@@ -142,7 +142,7 @@ Dict ChatTemplate::variables_with(const Dict& arguments) const {
     const std::string_view name = key.text().view();
     const bool is_token = name == "bos_token" || special_tokens_.find(name) != nullptr;
     if (is_token || name == "messages" || name == "continue_final_message") {
-      fail("chat_template_kwargs cannot set {}", tokenizer::quote(name));
+      fail("chat_template_kwargs cannot set {}", quote(name));
     }
     variables.set(key, value);
   }
@@ -188,7 +188,7 @@ Text ChatTemplate::render_sample(const Items& messages, const Value& tools) cons
     const Text text =
         Messages(messages, *parsed, budget).render_as_sent(variables_with(arguments), budget);
     size_t start = text.size() - std::min(text.size(), kLongest);
-    while (start < text.size() && tokenizer::is_continuation(text.view()[start])) ++start;
+    while (start < text.size() && is_continuation(text.view()[start])) ++start;
     return text.slice(start, text.size());
   } catch (const Error&) {
     return {};

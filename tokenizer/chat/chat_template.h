@@ -8,8 +8,8 @@
 #include <variant>
 #include <vector>
 
+#include "tokenizer/chat/jinja/template.h"
 #include "tokenizer/chat/markers.h"
-#include "tokenizer/chat/template.h"
 
 namespace cria::chat {
 

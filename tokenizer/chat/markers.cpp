@@ -5,10 +5,10 @@
 #include <optional>
 #include <vector>
 
+#include "tokenizer/chat/jinja/strings.h"
 #include "tokenizer/chat/messages.h"
-#include "tokenizer/chat/strings.h"
-#include "tokenizer/loading.h"
-#include "tokenizer/tokenizer_config.h"
+#include "tokenizer/readers/loading.h"
+#include "tokenizer/readers/tokenizer_config.h"
 
 namespace cria::chat {
 namespace {
@@ -114,7 +114,7 @@ void Markers::refuse_imitations(const Text& prompt, const Messages& messages,
     }
     if (imitator && std::ranges::any_of(marker.stretches, is_ordinary)) {
       fail("{} holds {}, which this model would take for a marker of its chat template",
-           messages.name_of(*imitator), tokenizer::quote(spelling));
+           messages.name_of(*imitator), quote(spelling));
     }
   }
 }

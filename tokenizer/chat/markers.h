@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "tokenizer/chat/text.h"
+#include "tokenizer/chat/jinja/text.h"
 
 namespace cria::chat {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "tokenizer/chat/printing.h"
-#include "tokenizer/chat/read_json.h"
-#include "tokenizer/chat/strings.h"
-#include "tokenizer/loading.h"
+#include "tokenizer/chat/jinja/printing.h"
+#include "tokenizer/chat/jinja/read_json.h"
+#include "tokenizer/chat/jinja/strings.h"
+#include "tokenizer/readers/loading.h"
 
 namespace cria::chat {
 namespace {
@@ -302,7 +302,7 @@ std::string Messages::name_of(Author author) const {
   const Part& part = parts_[index_of(author)];
   if (!part.call.empty()) return fmt::format("messages[{}].{}", part.message, part.call);
   const Text& role = turns_[part.message].members.find("role")->text();
-  return fmt::format("messages[{}] (role {})", part.message, tokenizer::quote(role.view()));
+  return fmt::format("messages[{}] (role {})", part.message, quote(role.view()));
 }
 
 }  // namespace cria::chat

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tokenizer/chat/template.h"
+#include "tokenizer/chat/jinja/template.h"
 
 namespace cria::chat {
 

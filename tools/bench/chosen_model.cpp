@@ -1,6 +1,6 @@
 #include "tools/bench/chosen_model.h"
 
-#include "engine/text.h"
+#include "engine/request/text.h"
 #include "tools/bench/random_model.h"
 #include "tools/cli/console.h"
 

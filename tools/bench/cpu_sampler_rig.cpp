@@ -8,7 +8,7 @@
 #include <random>
 #include <span>
 
-#include "kernels/cpu/sampler.h"
+#include "kernels/cpu/sampler/sampler.h"
 #include "kernels/cpu/softmax.h"
 #include "kernels/race.h"
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "engine/backend/cuda/sampler_buffers.h"
-#include "kernels/cuda/sampler_full_sort.h"
+#include "kernels/cuda/sampler/full_sort.h"
 #include "tools/bench/cpu_sampler_rig.h"
 #include "tools/bench/cuda_clock.h"
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "engine/runtime.h"
+#include "engine/runtime/runtime.h"
 #include "tools/bench/chosen_model.h"
 
 namespace cria::bench {

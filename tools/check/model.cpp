@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/text.h"
+#include "engine/request/text.h"
 #include "tools/bench/clock.h"
 #include "tools/bench/prose.h"
 #include "tools/check/fitting.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "engine/text.h"
+#include "engine/request/text.h"
 #include "tools/bench/ceilings.h"
 #include "tools/bench/costs.h"
 #include "tools/bench/pairing.h"

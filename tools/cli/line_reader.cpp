@@ -9,7 +9,7 @@
 #include <new>
 #include <system_error>
 
-#include "tokenizer/chat/saved_text.h"
+#include "engine/base/saved_text.h"
 
 namespace cria::cli {
 namespace {
@@ -81,7 +81,7 @@ std::optional<std::string> LineReader::read() {
     throw std::system_error(errno, std::generic_category(), "cannot read standard input");
   }
   if (line.ends_with('\r')) line.pop_back();
-  return chat::clean_saved_text(line, ++lines_read_);
+  return clean_saved_text(line, ErrorCode::invalid_request, ++lines_read_);
 }
 
 }  // namespace cria::cli

@@ -12,7 +12,7 @@
 #include "engine/backend/cpu/host_memory.h"
 #include "engine/backend/cpu/operations.h"
 #include "engine/model/model.h"
-#include "kernels/cpu/sampler.h"
+#include "kernels/cpu/sampler/sampler.h"
 
 namespace cria::cpu {
 namespace {

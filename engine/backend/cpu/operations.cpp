@@ -4,8 +4,8 @@
 
 #include "engine/model/rope.h"
 #include "kernels/cpu/activation.h"
+#include "kernels/cpu/attention/rope.h"
 #include "kernels/cpu/norm.h"
-#include "kernels/cpu/rope.h"
 
 namespace cria::cpu {
 namespace {

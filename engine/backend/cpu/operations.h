@@ -5,7 +5,7 @@
 #include "engine/backend/backend.h"
 #include "engine/backend/cpu/weights.h"
 #include "engine/model/model.h"
-#include "kernels/cpu/attention.h"
+#include "kernels/cpu/attention/attention.h"
 #include "kernels/cpu/buffer.h"
 #include "kernels/cpu/thread_pool.h"
 

@@ -5,7 +5,7 @@ namespace {
 
 void check_blas(cublasStatus_t status, const char* action) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
-  throw Failure(action, cublasGetStatusString(status), status == CUBLAS_STATUS_ALLOC_FAILED);
+  throw failure(action, cublasGetStatusString(status), status == CUBLAS_STATUS_ALLOC_FAILED);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "engine/backend/cuda/resources.h"
-#include "kernels/cuda/matmul.h"
+#include "kernels/cuda/matmul/matmul.h"
 
 namespace cria::cuda {
 

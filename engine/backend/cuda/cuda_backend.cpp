@@ -102,30 +102,25 @@ DeviceCounts CudaBackend::counts() const {
 
 void CudaBackend::launch(const Step& step) {
   const ProfilerRange range("cria: launch step");
-  reporting_failures([&] {
-    Flight& flight = flights_[launched_++ % flights_.size()];
-    const DeviceStep& packed = flight.packed =
-        packer_.pack(step, packed_step_.data(), workspace_.step);
-    uploader_.send(workspace_.step, packed_step_.data(), packed.bytes);
-    if (packed.copy_count > 0) {
-      copy_pages(queue_.unchained(), cache_, packed.copies, packed.copy_count);
-    }
-    if (!step.overlaps) inspectable_rows_ = step.rows;
-    if (step.mask_count > 0) return run(packed, StepPart::forward);
-    run(packed, StepPart::whole);
-    fetch_results(step, flight);
-  });
+  Flight& flight = flights_[launched_++ % flights_.size()];
+  const DeviceStep& packed = flight.packed =
+      packer_.pack(step, packed_step_.data(), workspace_.step);
+  uploader_.send(workspace_.step, packed_step_.data(), packed.bytes);
+  if (packed.copy_count > 0) {
+    copy_pages(queue_.unchained(), cache_, packed.copies, packed.copy_count);
+  }
+  if (!step.overlaps) inspectable_rows_ = step.rows;
+  if (step.mask_count > 0) return run(packed, StepPart::forward);
+  run(packed, StepPart::whole);
+  fetch_results(step, flight);
 }
 
 void CudaBackend::sample_masked(const Step& step) {
   const ProfilerRange range("cria: sample with masks");
-  reporting_failures([&] {
-    Flight& flight = flights_[(launched_ - 1) % flights_.size()];
-    uploader_.send(workspace_.sampler.masks, step.masks.data(),
-                   step.masks.size() * sizeof(uint32_t));
-    run(flight.packed, StepPart::sample);
-    fetch_results(step, flight);
-  });
+  Flight& flight = flights_[(launched_ - 1) % flights_.size()];
+  uploader_.send(workspace_.sampler.masks, step.masks.data(), step.masks.size() * sizeof(uint32_t));
+  run(flight.packed, StepPart::sample);
+  fetch_results(step, flight);
 }
 
 void CudaBackend::enqueue(const DeviceStep& step, StepPart part) const {
@@ -167,7 +162,7 @@ void CudaBackend::fetch_results(const Step& step, Flight& flight) {
 void CudaBackend::collect(StepResult& result) {
   const ProfilerRange range("cria: wait for step");
   const Flight& flight = flights_[collected_++ % flights_.size()];
-  reporting_failures([&] { check(cudaEventSynchronize(flight.done.get()), "run a step"); });
+  check(cudaEventSynchronize(flight.done.get()), "run a step");
   result.sampled.assign(flight.sampled.get(), flight.sampled.get() + flight.rows);
   result.top_logprobs.assign(flight.top_logprobs.get(),
                              flight.top_logprobs.get() + flight.rows * kMaxTopLogprobs);
@@ -181,11 +176,9 @@ RowInspection CudaBackend::inspect(int row) {
   const Vocabulary& vocabulary = batch.vocabulary;
   counts_.bytes_to_host +=
       static_cast<int64_t>(sizeof(float) * (vocabulary.size + vocabulary.limit) + sizeof(Cuts));
-  return reporting_failures([&] {
-    return RowInspection{memory_.download(batch.logits + row * batch.stride, vocabulary.size),
-                         memory_.download(batch.choice_logits(row), vocabulary.limit),
-                         memory_.download(batch.cuts + row, 1).front()};
-  });
+  return RowInspection{memory_.download(batch.logits + row * batch.stride, vocabulary.size),
+                       memory_.download(batch.choice_logits(row), vocabulary.limit),
+                       memory_.download(batch.cuts + row, 1).front()};
 }
 
 void CudaBackend::set_trial(const Trial& trial) {

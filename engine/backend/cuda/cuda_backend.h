@@ -81,15 +81,4 @@ class CudaBackend final : public Backend {
   DeviceCounts counts_;
 };
 
-/// Runs `call`, turning a failed CUDA call into an `Error`.
-template <class Thrown = Error, class Call>
-auto reporting_failures(const Call& call) {
-  try {
-    return call();
-  } catch (const Failure& failure) {
-    throw Thrown(failure.out_of_memory() ? ErrorCode::out_of_memory : ErrorCode::device,
-                 failure.what());
-  }
-}
-
 }  // namespace cria::cuda

@@ -79,13 +79,12 @@ std::string dependent_launch_state(const Queue& queue) {
 
 }  // namespace
 
-BackendInfo plan_device(const Queue& queue, const Checkpoint& checkpoint,
+BackendInfo plan_device(const Queue& queue, const MemoryState& memory, const Checkpoint& checkpoint,
                         const BackendOptions& options) {
   int ordinal = 0;
   cudaDeviceProp card{};
   check(cudaGetDevice(&ordinal), "find the current device");
   check(cudaGetDeviceProperties(&card, ordinal), "describe the device");
-  const MemoryState memory = measure_memory();
   const std::string device = fmt::format("cuda:{}", ordinal);
   return {.device = device,
           .device_name = card.name,

@@ -4,13 +4,13 @@
 
 #include "engine/backend/backend.h"
 #include "engine/backend/cuda/resources.h"
-#include "kernels/cuda/kv_cache.h"
+#include "kernels/cuda/attention/kv_cache.h"
 
 namespace cria::cuda {
 
 /// Describes the device and fits the defaults to its free memory, allocating nothing. If the model
 /// would fit but for what others hold there, the error is a `GpuUnavailable`.
-BackendInfo plan_device(const Queue& queue, const Checkpoint& checkpoint,
+BackendInfo plan_device(const Queue& queue, const MemoryState& memory, const Checkpoint& checkpoint,
                         const BackendOptions& options);
 
 /// The plan cannot know how the driver rounds allocations, or what cuBLAS takes. So the cache comes

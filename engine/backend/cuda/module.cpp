@@ -18,21 +18,22 @@ std::unique_ptr<Backend> open(int ordinal, const Checkpoint& checkpoint,
                               const BackendOptions& options) {
   OwnedStream stream;
   Queue queue;
-  BackendInfo info;
+  MemoryState memory;
   // Another process may have the GPU to itself, or have left no room for a context, or the build
   // may have no code for it.
-  reporting_failures<GpuUnavailable>([&] {
+  try {
     // First, since nearly any other call would start a context on GPU 0.
     check(cudaSetDevice(ordinal), "select the device");
     ignore_others_captures();
     stream = make_stream();
     queue = make_queue(stream.get());
-    info = plan_device(queue, checkpoint, options);
-  });
-  return reporting_failures([&] {
-    return std::make_unique<CudaBackend>(std::move(stream), queue, std::move(info), checkpoint,
-                                         options);
-  });
+    memory = measure_memory();
+  } catch (const Error& error) {
+    throw GpuUnavailable(error.code(), error.what());
+  }
+  BackendInfo info = plan_device(queue, memory, checkpoint, options);
+  return std::make_unique<CudaBackend>(std::move(stream), queue, std::move(info), checkpoint,
+                                       options);
 }
 
 }  // namespace

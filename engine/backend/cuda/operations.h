@@ -5,7 +5,7 @@
 #include "engine/backend/cuda/weights.h"
 #include "engine/backend/cuda/workspace.h"
 #include "engine/model/model.h"
-#include "kernels/cuda/kv_cache.h"
+#include "kernels/cuda/attention/kv_cache.h"
 
 namespace cria::cuda {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/backend/cuda/resources.h"
-#include "kernels/cuda/sampler.h"
+#include "kernels/cuda/sampler/sampler.h"
 
 namespace cria::cuda {
 

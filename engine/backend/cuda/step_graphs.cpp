@@ -43,10 +43,10 @@ void StepGraphs::capture(DeviceStep step, StepPart part) {
       check(cudaErrorMemoryAllocation, "find room for a graph");
     }
     entry->second = capture_graph(stream_, [&] { enqueue_(step, part); });
-  } catch (const Failure& failure) {
+  } catch (const Error& error) {
     // A fault that is not the capture's own comes back at the first plain launch.
     static_cast<void>(cudaGetLastError());
-    if (first_failure_.empty()) first_failure_ = failure.what();
+    if (first_failure_.empty()) first_failure_ = error.what();
   }
 }
 

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "engine/backend/backend.h"
-#include "kernels/cuda/attention.h"
+#include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/embed.h"
-#include "kernels/cuda/sampler.h"
+#include "kernels/cuda/sampler/sampler.h"
 
 namespace cria::cuda {
 

@@ -4,9 +4,9 @@
 
 #include "engine/backend/cuda/resources.h"
 #include "engine/backend/cuda/uploader.h"
-#include "engine/checkpoint/tensor.h"
+#include "engine/model/tensor.h"
 #include "kernels/cpu/thread_pool.h"
-#include "kernels/cuda/matmul.h"
+#include "kernels/cuda/matmul/matmul.h"
 
 namespace cria::cuda {
 

@@ -5,8 +5,8 @@
 #include "engine/backend/backend.h"
 #include "engine/backend/cuda/resources.h"
 #include "engine/backend/cuda/sampler_buffers.h"
-#include "kernels/cuda/attention.h"
-#include "kernels/cuda/matmul.h"
+#include "kernels/cuda/attention/attention.h"
+#include "kernels/cuda/matmul/matmul.h"
 
 namespace cria::cuda {
 

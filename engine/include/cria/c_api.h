@@ -35,6 +35,7 @@ CRIA_API void cria_engine_close(cria_engine* engine);
 
 CRIA_API char* cria_engine_info(const cria_engine* engine, char** error);
 CRIA_API char* cria_engine_statistics(const cria_engine* engine, char** error);
+CRIA_API char* cria_engine_status(const cria_engine* engine, char** error);
 
 /* The ids of `text`, as a prompt would have them, as a JSON array. */
 CRIA_API char* cria_tokenize(const cria_engine* engine, const char* text, char** error);

@@ -64,6 +64,8 @@ class CRIA_API Engine {
 
   [[nodiscard]] const ModelInfo& info() const;
   [[nodiscard]] Statistics statistics() const;
+  /// Returns at once, and gives the device no work.
+  [[nodiscard]] Status status() const;
 
  private:
   std::unique_ptr<Runtime> runtime_;

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <cstdint>
+#include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 #include "cria/export.h"
 
@@ -26,15 +30,40 @@ enum class ErrorCode {
 /// As JSON spells it.
 CRIA_API const char* to_string(ErrorCode code);
 
-/// Every failure that cria reports. `what()` is one line that names the cause.
+/// The two sizes behind the refusal of a prompt that is too long.
+struct ContextOverflow {
+  std::int64_t prompt_tokens = 0;
+  std::int64_t max_context = 0;
+};
+
+/// Every failure that cria reports. `what()` is one line for people, whose wording may change; a
+/// program decides by the other members.
 class CRIA_API Error : public std::runtime_error {
  public:
-  Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+  Error(ErrorCode code, const std::string& message, std::string_view parameter = {},
+        std::optional<ContextOverflow> context_overflow = {})
+      : std::runtime_error(message),
+        code_(code),
+        parameter_(parameter.empty() ? nullptr : std::make_shared<const std::string>(parameter)),
+        context_overflow_(context_overflow) {}
 
   [[nodiscard]] ErrorCode code() const noexcept { return code_; }
 
+  /// The request key or engine option at fault, as JSON spells it, such as `top_p` or
+  /// `messages[2].role`. Empty if no single one is.
+  [[nodiscard]] std::string_view parameter() const noexcept {
+    return parameter_ ? std::string_view(*parameter_) : std::string_view();
+  }
+
+  /// Set if the request was refused because its prompt does not fit the context.
+  [[nodiscard]] std::optional<ContextOverflow> context_overflow() const noexcept {
+    return context_overflow_;
+  }
+
  private:
   ErrorCode code_;
+  std::shared_ptr<const std::string> parameter_;  // shared, so that copying an error cannot throw
+  std::optional<ContextOverflow> context_overflow_;
 };
 
 }  // namespace cria

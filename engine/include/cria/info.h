@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "cria/error.h"
 #include "cria/request.h"
 
 namespace cria {
@@ -28,6 +30,16 @@ struct ModelInfo {
   /// The defaults that the checkpoint states. The other fields are unset.
   SamplingOptions sampling;
   bool states_length = false;  ///< Whether the checkpoint has a default for `max_tokens`.
+};
+
+/// Whether the engine can serve requests.
+struct Status {
+  /// What stopped the engine for good, such as a lost device. Every request then fails with it.
+  std::optional<Error> failure;
+  /// Requests that have been taken and have not ended. At `max_queue`, `submit` refuses more.
+  int unfinished_requests = 0;
+
+  [[nodiscard]] bool ok() const { return !failure; }
 };
 
 struct Statistics {

@@ -31,5 +31,6 @@ CRIA_API std::string format(const Delta& delta, std::string_view id = {});
 CRIA_API std::string format(const RenderedChat& chat);
 CRIA_API std::string format(const ModelInfo& info);
 CRIA_API std::string format(const Statistics& statistics);
+CRIA_API std::string format(const Status& status);
 
 }  // namespace cria::json

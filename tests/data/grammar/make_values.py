@@ -20,7 +20,7 @@ import regress
 from hypothesis import provisional, strategies
 from hypothesis_jsonschema import from_schema
 
-sys.path.append(str(Path(__file__).parents[2] / "grammar"))
+sys.path.append(str(Path(__file__).parents[2] / "engine" / "grammar"))
 from cases import SCHEMAS
 
 DRAWS = 25

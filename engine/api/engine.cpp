@@ -1,0 +1,125 @@
+#include "cria/engine.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "engine/base/errors.h"
+#include "engine/output/explain.h"
+#include "engine/request/chat.h"
+#include "engine/request/text.h"
+#include "engine/runtime/runtime.h"
+
+namespace cria {
+namespace {
+
+std::unique_ptr<Runtime> load(const std::filesystem::path& folder, const EngineOptions& options) {
+  Checkpoint checkpoint = open_checkpoint(folder);
+  const auto chat_template = load_chat_template(folder);
+  const auto tokenizer = load_tokenizer(folder, chat_template.get());
+  // A chat model's config often still has its base model's EOS, which ends no turn.
+  const std::optional<Token> eos = special_token(*tokenizer, chat_eos(*chat_template), "eos_token");
+  if (eos && *eos < checkpoint.config.vocab_size) checkpoint.generation.add_eos(*eos);
+  return std::make_unique<Runtime>(checkpoint, tokenizer, options, chat_template);
+}
+
+}  // namespace
+
+Engine::Engine(const std::filesystem::path& folder, const EngineOptions& options)
+    : runtime_(throwing_only_errors([&] { return load(folder, options); })) {}
+
+Engine::Engine(Engine&& other) noexcept = default;
+Engine& Engine::operator=(Engine&& other) noexcept = default;
+Engine::~Engine() = default;
+
+Result Engine::generate(const Request& request, const DeltaCallback& on_delta) {
+  Stream stream = throwing_only_errors([&] {
+    return Stream(runtime_->submit(runtime_->prepare(request), Runtime::WhenFull::wait));
+  });
+  if (on_delta) {
+    for (const Delta& delta : stream) {
+      if (!on_delta(delta)) break;
+    }
+    stream.cancel();
+  }
+  return stream.result();
+}
+
+std::vector<Result> Engine::generate(std::span<const Request> requests) {
+  return throwing_only_errors([&] {
+    std::vector<Job> jobs;
+    for (const Request& request : requests) {
+      try {
+        jobs.push_back(runtime_->prepare(request));
+      } catch (const Error& error) {
+        throw with_place(fmt::format("request {}", jobs.size()), error);
+      }
+    }
+    // The streams are there to cancel their requests if this throws.
+    std::vector<std::pair<std::shared_ptr<Channel>, Stream>> running;
+    running.reserve(jobs.size());
+    for (Job& job : jobs) {
+      const auto channel = runtime_->submit(std::move(job), Runtime::WhenFull::wait);
+      running.emplace_back(channel, Stream(channel));
+    }
+    std::vector<Result> results;
+    results.reserve(running.size());
+    for (const auto& [channel, stream] : running) results.push_back(channel->outcome());
+    return results;
+  });
+}
+
+Stream Engine::submit(const Request& request) {
+  return throwing_only_errors([&] {
+    return Stream(runtime_->submit(runtime_->prepare(request), Runtime::WhenFull::refuse));
+  });
+}
+
+Explanation Engine::explain(const Request& request, int count) {
+  return throwing_only_errors([&] {
+    if (count < 1) {
+      throw Error(ErrorCode::invalid_request,
+                  fmt::format("count must be 1 or more, got {}", count));
+    }
+    if (request.num_beams > 1) {
+      throw Error(ErrorCode::invalid_request,
+                  "explain shows how one token is chosen, and beam search chooses sequences");
+    }
+    Job job = runtime_->prepare(request);
+    if (job.max_tokens == 0) {
+      throw Error(ErrorCode::invalid_request,
+                  "there is no next token to explain: max_tokens is 0 or the context is full");
+    }
+    job.max_tokens = job.choices = 1;
+    job.inspect = true;
+    const std::shared_ptr<Channel> channel =
+        runtime_->submit(std::move(job), Runtime::WhenFull::wait);
+    const Token chosen = Stream(channel).result().choices.front().tokens.at(0);
+    return explain_row(channel->job(), channel->inspection, chosen, count);
+  });
+}
+
+const Tokenizer& Engine::tokenizer() const { return runtime_->tokenizer(); }
+
+std::vector<Token> Engine::tokenize(std::string_view text) const {
+  return tokenizer().tokenize(text);
+}
+
+std::vector<Token> Engine::tokenize_plain(std::string_view text) const {
+  return tokenizer().tokenize_plain(text);
+}
+
+std::string Engine::detokenize(std::span<const Token> tokens) const {
+  return tokenizer().detokenize(tokens);
+}
+
+RenderedChat Engine::render_chat(std::span<const Message> messages,
+                                 std::string_view chat_template_kwargs) const {
+  return tokenizer().render_chat(messages, chat_template_kwargs);
+}
+
+const ModelInfo& Engine::info() const { return runtime_->info(); }
+Statistics Engine::statistics() const { return runtime_->statistics(); }
+Status Engine::status() const { return runtime_->status(); }
+
+}  // namespace cria

@@ -1,0 +1,35 @@
+#include "cria/stream.h"
+
+#include <utility>
+
+#include "engine/output/channel.h"
+
+namespace cria {
+
+Stream::Stream(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
+Stream::Stream(Stream&& other) noexcept = default;
+Stream::~Stream() { cancel(); }
+
+Stream& Stream::operator=(Stream&& other) noexcept {
+  if (this != &other) {
+    cancel();
+    channel_ = std::move(other.channel_);
+  }
+  return *this;
+}
+
+std::optional<Delta> Stream::next() { return channel_->next(); }
+bool Stream::wait_for(std::chrono::milliseconds timeout) { return channel_->wait_for(timeout); }
+std::uint64_t Stream::seed() const { return channel_->job().row.seed; }
+
+Result Stream::result() {
+  Result result = channel_->outcome();
+  if (result.error) throw Error(*result.error);
+  return result;
+}
+
+void Stream::cancel() noexcept {
+  if (channel_) channel_->cancel();
+}
+
+}  // namespace cria

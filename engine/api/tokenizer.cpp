@@ -1,0 +1,57 @@
+#include "cria/tokenizer.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "engine/base/errors.h"
+#include "engine/request/chat.h"
+#include "engine/request/text.h"
+#include "tokenizer/chat/chat_template.h"
+#include "tokenizer/stream_decoder.h"
+
+namespace cria {
+
+Tokenizer::Tokenizer(const std::filesystem::path& folder)
+    : chat_template_(throwing_only_errors([&] { return load_chat_template(folder); })) {
+  throwing_only_errors([&] { implementation_ = load_tokenizer(folder, chat_template_.get()); });
+}
+
+Tokenizer::Tokenizer(std::shared_ptr<const tokenizer::Tokenizer> implementation,
+                     std::shared_ptr<const chat::ChatTemplate> chat_template)
+    : implementation_(std::move(implementation)), chat_template_(std::move(chat_template)) {}
+
+std::vector<Token> Tokenizer::tokenize(std::string_view text, bool add_special_tokens) const {
+  return throwing_only_errors(
+      [&] { return encode(*implementation_, text, add_special_tokens, "the text"); });
+}
+
+std::vector<Token> Tokenizer::tokenize_plain(std::string_view text) const {
+  return throwing_only_errors([&] { return encode_plain(*implementation_, text, "the text"); });
+}
+
+RenderedChat Tokenizer::render_chat(std::span<const Message> messages,
+                                    std::string_view chat_template_kwargs) const {
+  return throwing_only_errors([&] {
+    return cria::render_chat(chat_template_.get(), *implementation_, messages,
+                             chat_template_kwargs);
+  });
+}
+
+bool Tokenizer::has_chat_template() const { return chat_template_ && chat_template_->exists(); }
+
+std::string Tokenizer::eos_text() const {
+  return chat_template_ ? chat_eos(*chat_template_) : std::string();
+}
+
+std::string Tokenizer::detokenize(std::span<const Token> tokens) const {
+  for (const Token token : tokens) {
+    if (implementation_->contains(token)) continue;
+    throw Error(ErrorCode::invalid_request, fmt::format("the tokenizer has no id {}", token));
+  }
+  return throwing_only_errors([&] { return tokenizer::decode(*implementation_, tokens); });
+}
+
+std::string_view Tokenizer::token_bytes(Token token) const { return implementation_->bytes(token); }
+
+}  // namespace cria

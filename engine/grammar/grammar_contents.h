@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "engine/grammar/automata.h"
+#include "engine/grammar/grammar.h"
+
+namespace cria::grammar {
+
+class Validator;
+
+class Grammar {
+ public:
+  const char* key;     ///< The request's, for messages.
+  std::string source;  ///< The key and the text, which identify it in a cache.
+  Automata automata;
+  std::shared_ptr<Validator> validator;  ///< Only for a schema.
+};
+
+}  // namespace cria::grammar

@@ -1,0 +1,59 @@
+#include <stdexcept>
+
+#include "engine/grammar/gbnf.h"
+#include "engine/grammar/grammar_contents.h"
+#include "engine/grammar/json_schema.h"
+#include "engine/grammar/regex.h"
+#include "engine/grammar/validator.h"
+#include "tokenizer/unicode.h"
+
+namespace cria::grammar {
+namespace {
+
+constexpr size_t kMaxTextBytes = size_t{1} << 20;
+
+void read(Syntax syntax, std::string_view text, Grammar& grammar) {
+  if (text.size() > kMaxTextBytes) refuse("it is larger than {} MiB", kMaxTextBytes >> 20);
+  tokenizer::require_utf8(text);
+  if (const size_t nul = text.find('\0'); nul != std::string_view::npos) {
+    refuse("byte {} is NUL (is it UTF-16 rather than UTF-8?)", nul);
+  }
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  Rules rules;
+  if (syntax == Syntax::json_schema) {
+    SchemaDocument document(rules, text);
+    grammar.automata = build_automata(rules, read_json_schema(rules, document));
+    grammar.validator = std::make_shared<Validator>(rules, document);
+  } else {
+    grammar.automata =
+        build_automata(rules, syntax == Syntax::regex ? read_regex(rules, text).expression
+                                                      : read_gbnf(rules, text));
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<const Grammar> parse(Syntax syntax, std::string_view text) {
+  const char* key = syntax == Syntax::json_schema ? "json_schema"
+                    : syntax == Syntax::regex     ? "regex"
+                                                  : "grammar";
+  try {
+    auto grammar = std::make_shared<Grammar>(Grammar{.key = key});
+    read(syntax, text, *grammar);
+    grammar->source = fmt::format("{}:{}", key, text);
+    return grammar;
+  } catch (const std::runtime_error& error) {  // ours, or the JSON reader's
+    refuse("{}: {}", key, error.what());
+  } catch (const std::invalid_argument& error) {
+    refuse("{}: {}", key, error.what());
+  }
+}
+
+bool is_schema(const Grammar& grammar) { return grammar.validator != nullptr; }
+
+bool passes_schema(const Grammar& grammar, std::string_view json) {
+  return grammar.validator->passes(json);
+}
+
+}  // namespace cria::grammar

@@ -1,0 +1,280 @@
+#include "engine/grammar/schema.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "engine/base/json_object.h"
+#include "tokenizer/chat/jinja/read_json.h"
+
+namespace cria::grammar {
+namespace {
+
+using Kind = Value::Kind;
+
+/// A pointer in a URI's fragment has two layers of escapes.
+std::string unescape_step(std::string_view escaped) {
+  std::string step;
+  for (size_t i = 0; i < escaped.size(); ++i) {
+    const std::string_view next = escaped.substr(i + 1, 2);
+    unsigned char byte = 0;
+    if (escaped[i] == '~' && (next.starts_with('0') || next.starts_with('1'))) {
+      step += escaped[++i] == '0' ? '~' : '/';
+    } else if (escaped[i] == '%' &&
+               std::from_chars(next.begin(), next.end(), byte, 16).ptr - next.begin() == 2) {
+      step += static_cast<char>(byte);
+      i += 2;
+    } else {
+      step += escaped[i];
+    }
+  }
+  return step;
+}
+
+}  // namespace
+
+Types type_of(const Value& value) {
+  if (value.is(Kind::real)) return value.real() == std::trunc(value.real()) ? kInteger : kFraction;
+  return value.is(Kind::none)      ? kNull
+         : value.is(Kind::boolean) ? kBoolean
+         : value.is(Kind::integer) ? kInteger
+         : value.is(Kind::string)  ? kString
+         : value.is(Kind::dict)    ? kObject
+                                   : kArray;
+}
+
+const Value* Schema::find(std::string_view keyword) const {
+  return value->is(Kind::dict) ? value->dict().find(keyword) : nullptr;
+}
+
+bool Schema::is_nullable() const {
+  const Value* nullable = find("nullable");
+  return nullable != nullptr && nullable->is(Kind::boolean) && nullable->is_true();
+}
+
+std::string Schema::pointer() const {
+  if (parent == nullptr) return "\"#\"";
+  std::string escaped;
+  for (const char byte : step.substr(0, 100)) {
+    escaped += byte == '~' ? "~0" : byte == '/' ? "~1" : std::string(1, byte);
+  }
+  // Each step is quoted alone, so that a long pointer is not cut.
+  std::string path = parent->pointer();
+  path.back() = '/';
+  path += quote(escaped).substr(1);
+  return path.ends_with('"') ? path : path + '"';
+}
+
+void Schema::fail(std::string_view keyword, std::string_view problem) const {
+  refuse("{} at {} {}", quote(keyword), pointer(), problem);
+}
+
+const Schema* Conjunction::with(std::string_view keyword) const {
+  const auto found = std::ranges::find_if(
+      schemas, [&](const Schema* schema) { return schema->find(keyword) != nullptr; });
+  return found == schemas.end() ? nullptr : *found;
+}
+
+int Conjunction::count(std::string_view keyword) const {
+  const bool is_lower = keyword.starts_with("min");
+  double bound = is_lower ? 0 : kUnbounded;
+  for (const Schema* schema : schemas) {
+    const Value* given = schema->find(keyword);
+    if (given == nullptr) continue;
+    if (is_lower && given->real() > kMaxCount) {
+      schema->fail(keyword, fmt::format("is above {}", kMaxCount));
+    }
+    bound = is_lower ? std::max(bound, given->real()) : std::min(bound, given->real());
+  }
+  return static_cast<int>(bound);
+}
+
+Types Conjunction::intended_types() const {
+  return constrained != 0 && with("type") == nullptr ? types & constrained : types;
+}
+
+Types Conjunction::free_types() const {
+  if (!choices.empty() || with("enum") != nullptr || with("const") != nullptr) return 0;
+  // Some formats bound a number.
+  return types & ~constrained & ~(with("format") != nullptr ? kNumber : 0);
+}
+
+Properties Conjunction::properties(Rules& rules) const {
+  Properties found;
+  const auto add = [&](const Value& name) {
+    rules.spend(20);
+    if (found.named.insert(name.text().view()).second) found.names.push_back(name.text().view());
+    return name.text().view();
+  };
+  for (const Schema* schema : schemas) {
+    if (const Value* declared = schema->find("properties")) {
+      for (const auto& entry : declared->dict().entries()) add(entry.first);
+    }
+  }
+  for (const Schema* schema : schemas) {
+    if (const Value* listed = schema->find("required")) {
+      for (const Value& name : listed->items()) found.required.insert(add(name));
+    }
+    const Value* hint = schema->find("discriminator");
+    if (hint != nullptr && hint->is(Kind::dict)) hint = hint->dict().find("propertyName");
+    if (hint != nullptr && hint->is(Kind::string)) found.discriminators.insert(hint->text().view());
+  }
+  return found;
+}
+
+SchemaDocument::SchemaDocument(Rules& rules, std::string_view text) : rules_(rules) {
+  chat::Budget budget;
+  document_ = chat::read_json(text, chat::Author::caller, budget);
+  schemas_.push_back({&document_, nullptr, ""});
+}
+
+const Schema* SchemaDocument::child(const Schema& parent, std::string_view step) {
+  rules_.spend(20 + step.size());
+  const Value* value = parent.find(step);
+  size_t index = 0;
+  if (parent.value->has_items() && !step.empty()) {
+    const auto [end, error] = std::from_chars(step.begin(), step.end(), index);
+    if (error == std::errc() && end == step.end() && index < parent.value->items().size()) {
+      value = &parent.value->items()[index];
+    }
+  }
+  if (value == nullptr) return nullptr;
+  const Schema*& known = by_value_[value];
+  if (known == nullptr) {
+    known = &schemas_.emplace_back(Schema{value, &parent, std::string(step)});
+  }
+  return known;
+}
+
+const Schema& SchemaDocument::resolve(const Schema& referrer) {
+  const std::string_view reference = referrer.find("$ref")->text().view();
+  if (reference != "#" && !reference.starts_with("#/")) {
+    referrer.fail("$ref", "must point into this schema, as \"#/$defs/Name\" does");
+  }
+  const Schema* target = &root();
+  for (size_t slash = 1; slash < reference.size();) {
+    const size_t end = std::min(reference.find('/', slash + 1), reference.size());
+    target = child(*target, unescape_step(reference.substr(slash + 1, end - slash - 1)));
+    if (target == nullptr) referrer.fail("$ref", "points to nothing: " + quote(reference));
+    slash = end;
+  }
+  return *target;
+}
+
+int SchemaDocument::check(const Schema& schema, int depth) {
+  const auto [found, is_new] = summaries_.try_emplace(&schema);
+  Summary& summary = found->second;
+  if (is_new && depth <= kMaxGroupDepth) {
+    summary.types = check_keywords(schema);
+    int height = 0;
+    if (schema.find("$ref") != nullptr) height = 1 + check(resolve(schema), depth + 1);
+    for (const char* keyword : {"allOf", "anyOf", "oneOf"}) {
+      for (const Schema* part : parts(schema, keyword)) {
+        height = std::max(height, 1 + check(*part, depth + 1));
+      }
+    }
+    summary.height = height;
+    summary.takes_null = takes_null(schema);
+  }
+  if (depth + summary.height.value_or(0) > kMaxGroupDepth) {
+    refuse("over {} references and combinations lead through {}", kMaxGroupDepth, schema.pointer());
+  }
+  if (!summary.height) {
+    refuse("\"$ref\" leads from {} back to it with no object or array between", schema.pointer());
+  }
+  return *summary.height;
+}
+
+bool SchemaDocument::takes_null(const Schema& schema) {
+  if (schema.is_nullable()) return true;
+  const auto is_null = [](const Value& value) { return value.is(Kind::none); };
+  const auto takes = [&](const Schema* part) { return summaries_.at(part).takes_null; };
+  const auto lacks = [&](const char* keyword) { return schema.find(keyword) == nullptr; };
+  return (passing_types(schema) & kNull) != 0 &&
+         (lacks("const") || is_null(*schema.find("const"))) &&
+         (lacks("enum") || std::ranges::any_of(schema.find("enum")->items(), is_null)) &&
+         (lacks("$ref") || takes(&resolve(schema))) &&
+         std::ranges::all_of(parts(schema, "allOf"), takes) &&
+         (lacks("anyOf") || std::ranges::any_of(parts(schema, "anyOf"), takes)) &&
+         (lacks("oneOf") || std::ranges::count_if(parts(schema, "oneOf"), takes) == 1);
+}
+
+std::vector<const Schema*> SchemaDocument::checked() const {
+  std::vector<const Schema*> found;
+  for (const Schema& schema : schemas_) {
+    if (summaries_.contains(&schema)) found.push_back(&schema);
+  }
+  return found;
+}
+
+Types SchemaDocument::passing_types(const Schema& checked_schema) const {
+  return summaries_.at(&checked_schema).types.passing;
+}
+
+std::vector<const Schema*> SchemaDocument::parts(const Schema& schema, std::string_view keyword) {
+  std::vector<const Schema*> found;
+  const Schema* list = child(schema, keyword);
+  while (list != nullptr && found.size() < list->value->items().size()) {
+    found.push_back(child(*list, std::to_string(found.size())));
+  }
+  return found;
+}
+
+void SchemaDocument::add(Conjunction& all, const Schema* schema) {
+  include(all, schema);
+  if (schema != nullptr) all.takes_null &= summaries_[schema].takes_null;
+}
+
+void SchemaDocument::include(Conjunction& all, const Schema* schema) {
+  rules_.spend(10 + all.schemas.size());
+  if (schema == nullptr || std::ranges::count(all.schemas, schema) > 0) return;
+  check(*schema, 0);
+  all.schemas.push_back(schema);
+  all.types &= summaries_[schema].types.passing;
+  all.constrained |= summaries_[schema].types.constrained;
+  for (const char* keyword : {"anyOf", "oneOf"}) {
+    if (schema->find(keyword) != nullptr) all.choices.emplace_back(schema, keyword);
+  }
+  if (schema->find("$ref") != nullptr) include(all, &resolve(*schema));
+  for (const Schema* part : parts(*schema, "allOf")) include(all, part);
+}
+
+std::vector<Conjunction> SchemaDocument::branches(Conjunction all) {
+  const auto [schema, keyword] = all.choices.back();
+  all.choices.pop_back();
+  all.takes_null = false;
+  std::vector<Conjunction> found;
+  for (const Schema* part : parts(*schema, keyword)) add(found.emplace_back(all), part);
+  return found;
+}
+
+Conjunction SchemaDocument::property(const Conjunction& all, std::string_view name) {
+  Conjunction found;
+  for (const Schema* schema : all.schemas) {
+    const Schema* properties = child(*schema, "properties");
+    const Schema* named = properties != nullptr ? child(*properties, name) : nullptr;
+    add(found, named != nullptr ? named : child(*schema, "additionalProperties"));
+  }
+  return found;
+}
+
+Conjunction SchemaDocument::under(const Conjunction& all, std::string_view keyword) {
+  Conjunction found;
+  for (const Schema* schema : all.schemas) add(found, child(*schema, keyword));
+  return found;
+}
+
+Conjunction SchemaDocument::item(const Conjunction& all, size_t index) {
+  Conjunction found;
+  for (const Schema* schema : all.schemas) {
+    // Before 2020, a tuple was an array in `items`.
+    const Schema* items = child(*schema, "items");
+    const bool is_old = items != nullptr && items->value->has_items();
+    const Schema* tuple = is_old ? items : child(*schema, "prefixItems");
+    const Schema* own = tuple != nullptr ? child(*tuple, std::to_string(index)) : nullptr;
+    add(found, own != nullptr ? own : is_old ? child(*schema, "additionalItems") : items);
+  }
+  return found;
+}
+
+}  // namespace cria::grammar

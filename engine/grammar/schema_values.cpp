@@ -1,0 +1,101 @@
+// The values that schemas list, and whether two schemas share any.
+
+#include <algorithm>
+#include <span>
+
+#include "engine/grammar/schema.h"
+
+namespace cria::grammar {
+namespace {
+
+/// As JSON Schema compares: 1 equals 1.0, but not true.
+bool are_equal(const Value& a, const Value& b, Rules& rules) {
+  const Types type = type_of(a);
+  rules.spend(2 + (type == kString ? a.text().size() / 32 : 0));
+  if (type != type_of(b)) return false;
+  if (type == kString) return a.text().view() == b.text().view();
+  if (type == kArray) {
+    return std::ranges::equal(a.items(), b.items(), [&](const Value& one, const Value& other) {
+      return are_equal(one, other, rules);
+    });
+  }
+  if (type == kObject) {
+    return a.dict().entries().size() == b.dict().entries().size() &&
+           std::ranges::all_of(a.dict().entries(), [&](const auto& entry) {
+             const Value* other = b.dict().find(entry.first);
+             return other != nullptr && are_equal(entry.second, *other, rules);
+           });
+  }
+  return type == kNull ||
+         (a.is_whole() && b.is_whole() ? a.integer() == b.integer() : a.real() == b.real());
+}
+
+}  // namespace
+
+std::optional<std::vector<const Value*>> SchemaDocument::values(const Conjunction& all) {
+  std::optional<std::vector<const Value*>> left;
+  for (const Schema* schema : all.schemas) {
+    for (const std::string_view keyword : {"const", "enum"}) {
+      const Value* given = schema->find(keyword);
+      if (given == nullptr) continue;
+      std::vector<const Value*> kept;
+      for (const Value& value :
+           keyword == "enum" ? std::span(given->items()) : std::span(given, 1)) {
+        if ((type_of(value) & all.types) != 0 && is_among(left, value)) kept.push_back(&value);
+      }
+      left = std::move(kept);
+    }
+  }
+  return left;
+}
+
+bool SchemaDocument::is_among(const std::optional<std::vector<const Value*>>& values,
+                              const Value& value) {
+  rules_.spend(4);
+  return !values || std::ranges::any_of(*values, [&](const Value* other) {
+    return are_equal(*other, value, rules_);
+  });
+}
+
+bool SchemaDocument::excludes(const Conjunction& written, const Conjunction& other, int depth) {
+  constexpr int kDeepestProof = 4;
+  rules_.spend(30 * (1 + written.schemas.size()));
+  if (written.takes_null && other.takes_null) return false;
+  if ((written.types & other.types) == 0) return true;
+  if (depth > kDeepestProof) return false;
+  if (!written.choices.empty()) {
+    return std::ranges::all_of(branches(written), [&](const Conjunction& branch) {
+      return excludes(branch, other, depth + 1);
+    });
+  }
+  if (!other.choices.empty()) {
+    return std::ranges::all_of(branches(other), [&](const Conjunction& branch) {
+      return excludes(written, branch, depth + 1);
+    });
+  }
+  const auto passing = values(other);
+  if (const auto listed = values(written)) {
+    return std::ranges::none_of(*listed, [&](const Value* value) {
+      return (type_of(*value) & other.types) != 0 && is_among(passing, *value);
+    });
+  }
+  Types common = passing ? 0 : other.types;
+  for (size_t i = 0; passing && i < passing->size(); ++i) common |= type_of(*(*passing)[i]);
+  common &= written.intended_types();
+  if (common != kObject) return common == 0;
+
+  const Properties ours = written.properties(rules_);
+  const Properties theirs = other.properties(rules_);
+
+  const auto is_never_written = [&](std::string_view name) {
+    return !ours.names.empty() && !ours.named.contains(name);
+  };
+  const auto tells_apart = [&](std::string_view name) {
+    return ours.is_always_written(name) &&
+           excludes(property(written, name), property(other, name), depth + 1);
+  };
+  return std::ranges::any_of(theirs.required, is_never_written) ||
+         std::ranges::any_of(ours.names, tells_apart);
+}
+
+}  // namespace cria::grammar

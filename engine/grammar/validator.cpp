@@ -1,0 +1,334 @@
+// The one file that sees valijson. Its schema is built here, since valijson's reader knows nothing
+// after draft 7 and ignores what stands beside a `$ref`. Our own checks replace those that it gets
+// wrong: it compares integers as doubles, takes 1e3 for no integer, ends a string at NUL, overflows
+// the stack in std::regex, and can take exponential time over references.
+
+#include "engine/grammar/validator.h"
+
+#include <valijson/adapters/nlohmann_json_adapter.hpp>
+#include <valijson/validator.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <mutex>
+
+#include "engine/grammar/json_formats.h"
+#include "engine/grammar/json_numbers.h"
+#include "engine/grammar/pattern_search.h"
+#include "engine/grammar/validator_input.h"
+#include "tokenizer/unicode.h"
+
+namespace cria::grammar {
+namespace {
+
+namespace vj = valijson::constraints;
+using Json = nlohmann::json;
+using Adapter = valijson::adapters::NlohmannJsonAdapter;
+using Target = valijson::adapters::Adapter;
+using Subschema = const valijson::Subschema*;
+using Path = std::vector<std::string>;  // "<root>", then keys and indices
+using Test = std::function<bool(const Target&, const Path&)>;
+
+// A batch waits while a value is checked.
+constexpr int64_t kMaxSteps = 2'000'000;
+constexpr int64_t kMaxPatternSteps = 5'000'000;
+constexpr uintptr_t kMaxStackBytes = 1 << 20;
+
+class Custom final : public vj::PolyConstraint {
+ public:
+  explicit Custom(const Test& test) : test_(test) {}
+
+  bool validate(const Target& target, const Path& path,
+                valijson::ValidationResults*) const override {
+    return test_(target, path);
+  }
+
+ private:
+  Constraint* cloneInto(void* place) const override { return new (place) Custom(test_); }
+  [[nodiscard]] size_t sizeOf() const override { return sizeof(Custom); }
+
+  const Test& test_;
+};
+
+bool is_within(const Target& number, const Bound& bound) {
+  // These hold every int64 and every double exactly.
+  using Exact = long double;
+  const Exact value = number.isInteger() ? Exact(number.getInteger()) : number.getDouble();
+  const Exact limit = bound.value.is_whole() ? Exact(bound.value.integer()) : bound.value.real();
+  return value == limit ? !bound.is_exclusive : (value > limit) == bound.is_lower;
+}
+
+uintptr_t stack_position() { return reinterpret_cast<uintptr_t>(__builtin_frame_address(0)); }
+
+/// The checking of one value.
+struct Run {
+  uintptr_t stack_start = 0;
+  int64_t steps_left = kMaxSteps;
+  int64_t pattern_steps_left = kMaxPatternSteps;
+  /// Numbers the parts of the value, by their parent and key or index. The whole is 0.
+  std::map<std::pair<int, std::string>, int> places;
+  int place = 0;  ///< Where valijson's present path starts.
+  std::map<std::pair<int, Subschema>, bool> verdicts;
+
+  bool spend(int64_t steps) {
+    steps_left = stack_start - stack_position() > kMaxStackBytes ? -1 : steps_left - steps;
+    return steps_left >= 0;
+  }
+
+  /// Checks a part of the value against a schema once, however many references lead there.
+  bool passes(Subschema schema, const Adapter& target, const Path& path) {
+    constexpr int kStepsPerLookup = 4;
+    if (!spend(kStepsPerLookup * std::ssize(path))) return false;
+    int here = place;
+    for (size_t i = 1; i < path.size(); ++i) {
+      here = places.try_emplace({here, path[i]}, places.size() + 1).first->second;
+    }
+    const auto [verdict, is_new] = verdicts.try_emplace({here, schema});
+    if (is_new) {
+      const int outer = std::exchange(place, here);
+      verdict->second = valijson::Validator().validate(*schema, target, nullptr);
+      place = outer;
+    }
+    return verdict->second;
+  }
+};
+
+}  // namespace
+
+class Validator::Checker {
+ public:
+  Checker(Rules& rules, SchemaDocument& document) {
+    const std::vector<const Schema*> schemas = document.checked();
+    for (const Schema* schema : schemas) subschemas_[schema] = owner_.createSubschema();
+    for (const Schema* schema : schemas) {
+      target_ = subschemas_[schema];
+      add_meter(*schema);
+      if (schema->is_nullable()) divert_null();
+      add_types(document.passing_types(*schema));
+      add_listed_values(*schema);
+      add_number_keywords(*schema);
+      add_string_keywords(*schema, rules);
+      add_array_keywords(*schema, document);
+      add_object_keywords(*schema, document);
+      add_combinations(*schema, document);
+    }
+    root_ = subschemas_[&document.root()];
+    subschemas_.clear();
+  }
+
+  bool passes(std::string_view json) {
+    const std::optional<Json> value = read_document(json);
+    if (!value) return false;
+    const std::scoped_lock lock(mutex_);
+    run_ = {.stack_start = stack_position()};
+    const bool is_valid = run_.passes(root_, Adapter(*value), {}) && run_.steps_left >= 0;
+    run_ = {};
+    return is_valid;
+  }
+
+ private:
+  /// A schema that is absent, or that no value reaches, asks nothing.
+  Subschema link(const Schema* schema) const {
+    const auto found = subschemas_.find(schema);
+    return found != subschemas_.end() ? found->second : owner_.emptySubschema();
+  }
+
+  void add(const vj::Constraint& constraint) {
+    owner_.addConstraintToSubschema(constraint, target_);
+  }
+  void add_test(Test test) { add(Custom(tests_.emplace_back(std::move(test)))); }
+
+  void add_meter(const Schema& schema) {
+    int64_t steps = 1;
+    if (const Value* names = schema.find("properties")) steps += names->dict().entries().size() / 2;
+    if (const Value* names = schema.find("required")) steps += names->items().size() / 2;
+    if (const Value* values = schema.find("enum")) steps += values->items().size() / 8;
+    add_test([this, steps](const Target&, const Path&) { return run_.spend(steps); });
+  }
+
+  /// Lets null pass, and holds other values to the keywords that are added after this.
+  void divert_null() {
+    vj::AnyOfConstraint either;
+    const Subschema null = owner_.createSubschema();
+    const Subschema others = owner_.createSubschema();
+    either.addSubschema(null);
+    either.addSubschema(others);
+    add(either);
+    target_ = null;
+    add_types(kNull);
+    target_ = others;
+  }
+
+  void add_types(Types types) {
+    using Type = vj::TypeConstraint;
+    if (types == kAnyType) return;
+    Type named;
+    for (const auto& [ours, theirs] : {std::pair{kNull, Type::kNull},
+                                       {kBoolean, Type::kBoolean},
+                                       {kNumber, Type::kNumber},
+                                       {kString, Type::kString},
+                                       {kArray, Type::kArray},
+                                       {kObject, Type::kObject}}) {
+      if ((types & ours) != 0) named.addNamedType(theirs);
+    }
+    add(named);
+    if ((types & kNumber) != kInteger) return;
+    add_test([](const Target& value, const Path&) {
+      return !value.isDouble() || value.getDouble() == std::trunc(value.getDouble());
+    });
+  }
+
+  void add_listed_values(const Schema& schema) {
+    for (const std::string_view keyword : {"const", "enum"}) {
+      const Value* given = schema.find(keyword);
+      if (given == nullptr) continue;
+      vj::EnumConstraint listed;
+      for (const Value& value : keyword == "enum" ? given->items() : chat::Items{*given}) {
+        listed.addValue(Adapter(to_document(value)));
+      }
+      add(listed);
+    }
+  }
+
+  void add_number_keywords(const Schema& schema) {
+    for (const Bound& bound : bounds_of(schema)) {
+      add_test([bound](const Target& value, const Path&) {
+        return !value.isNumber() || is_within(value, bound);
+      });
+    }
+  }
+
+  void add_string_test(std::function<bool(const std::string&)> test) {
+    add_test([this, test = std::move(test)](const Target& value, const Path&) {
+      if (!value.isString()) return true;
+      const std::string text = value.getString();
+      return run_.spend(std::ssize(text) / 64) && test(text);
+    });
+  }
+
+  void add_pattern(const std::string& pattern, Rules& rules) {
+    const auto [found, is_new] = searches_.try_emplace(pattern, pattern);
+    const PatternSearch& search = found->second;
+    if (is_new) rules.spend(search.compiled_bytes());
+    // Masks hold patterns exactly, so one that is too slow to search for again has been met.
+    add_string_test([this, &search](const std::string& text) {
+      return search.is_found_in(text, run_.pattern_steps_left).value_or(true);
+    });
+  }
+
+  void add_string_keywords(const Schema& schema, Rules& rules) {
+    for (const std::string_view keyword : {"minLength", "maxLength"}) {
+      const Value* limit = schema.find(keyword);
+      if (limit == nullptr) continue;
+      add_string_test([is_lower = keyword == "minLength", limit = limit->real()](const auto& text) {
+        const auto length = std::ssize(text) - std::ranges::count_if(text, is_continuation);
+        return is_lower ? static_cast<double>(length) >= limit
+                        : static_cast<double>(length) <= limit;
+      });
+    }
+    if (const Value* pattern = schema.find("pattern")) {
+      add_pattern(std::string(pattern->text().view()), rules);
+    }
+    const Value* name = schema.find("format");
+    const auto format = name != nullptr ? find_format(name->text().view()) : std::nullopt;
+    if (!format || format->pattern.empty()) return;
+    add_string_test(format->fits);
+    add_pattern("^(" + format->pattern + ")\\z", rules);
+  }
+
+  void add_array_keywords(const Schema& schema, SchemaDocument& document) {
+    const auto count = [](const Value* limit) {
+      return static_cast<uint64_t>(std::min<double>(limit->real(), kUnbounded));
+    };
+    if (const Value* limit = schema.find("minItems")) {
+      vj::MinItemsConstraint fewest;
+      fewest.setMinItems(count(limit));
+      add(fewest);
+    }
+    if (const Value* limit = schema.find("maxItems")) {
+      vj::MaxItemsConstraint most;
+      most.setMaxItems(count(limit));
+      add(most);
+    }
+    const Value* items = schema.find("items");
+    if (items == nullptr && schema.find("prefixItems") == nullptr) return;
+    // Before 2020, a tuple was an array in `items`.
+    const bool is_old = items != nullptr && items->has_items();
+    vj::LinearItemsConstraint tuple;
+    for (const Schema* item : document.parts(schema, is_old ? "items" : "prefixItems")) {
+      tuple.addItemSubschema(link(item));
+    }
+    tuple.setAdditionalItemsSubschema(
+        link(document.child(schema, is_old ? "additionalItems" : "items")));
+    add(tuple);
+  }
+
+  void add_object_keywords(const Schema& schema, SchemaDocument& document) {
+    if (const Value* names = schema.find("required")) {
+      vj::RequiredConstraint required;
+      for (const Value& name : names->items()) {
+        required.addRequiredProperty(swap_nul(name.text().view()));
+      }
+      add(required);
+    }
+    const Schema* named = document.child(schema, "properties");
+    const Schema* others = document.child(schema, "additionalProperties");
+    if (named != nullptr || others != nullptr) {
+      vj::PropertiesConstraint properties;
+      for (size_t i = 0; named != nullptr && i < named->value->dict().entries().size(); ++i) {
+        const std::string_view name = named->value->dict().entries()[i].first.text().view();
+        properties.addPropertySubschema(swap_nul(name), link(document.child(*named, name)));
+      }
+      properties.setAdditionalPropertiesSubschema(link(others));
+      add(properties);
+    }
+    if (const Schema* names = document.child(schema, "propertyNames")) {
+      add_test([this, names = link(names)](const Target& value, const Path& path) {
+        return !value.isObject() || value.applyToObject([&](const std::string& key, const Target&) {
+          Path to_key = path;
+          to_key.push_back("key " + key);
+          return run_.passes(names, Adapter(Json(swap_nul(key))), to_key);
+        });
+      });
+    }
+  }
+
+  template <class Combination>
+  void add_combination(const std::vector<const Schema*>& parts) {
+    Combination combination;
+    for (const Schema* part : parts) combination.addSubschema(link(part));
+    if (!parts.empty()) add(combination);
+  }
+
+  void add_combinations(const Schema& schema, SchemaDocument& document) {
+    add_combination<vj::AllOfConstraint>(document.parts(schema, "allOf"));
+    add_combination<vj::AnyOfConstraint>(document.parts(schema, "anyOf"));
+    add_combination<vj::OneOfConstraint>(document.parts(schema, "oneOf"));
+    if (schema.find("$ref") == nullptr) return;
+    add_test(
+        [this, other = link(&document.resolve(schema))](const Target& value, const Path& path) {
+          return run_.passes(other, static_cast<const Adapter&>(value), path);
+        });
+  }
+
+  std::deque<Test> tests_;
+  std::map<std::string, PatternSearch> searches_;
+  valijson::Schema owner_;
+  Subschema root_ = nullptr;
+
+  std::map<const Schema*, Subschema> subschemas_;  // only while building
+  Subschema target_ = nullptr;                     // likewise: the one that `add` adds to
+
+  std::mutex mutex_;  // guards the run
+  Run run_;
+};
+
+Validator::Validator(Rules& rules, SchemaDocument& document)
+    : checker_(std::make_unique<Checker>(rules, document)) {}
+
+Validator::~Validator() = default;
+
+bool Validator::passes(std::string_view json) { return checker_->passes(json); }
+
+}  // namespace cria::grammar

@@ -1,0 +1,191 @@
+#include "engine/runtime/device_setup.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "engine/backend/capacity.h"
+#include "engine/decoding/lookup_drafter.h"
+#include "engine/decoding/model_drafter.h"
+#include "engine/request/request_checks.h"
+#include "engine/request/sampling_options.h"
+#include "engine/request/text.h"
+
+namespace cria {
+namespace {
+
+constexpr ErrorCode kBadOption = ErrorCode::invalid_option;
+
+void check_options(const EngineOptions& options, const ModelConfig& config) {
+  require_within("max_batch", options.max_batch, 1, 4096, kBadOption);
+  require_within("max_context (for this model)", options.max_context, 0, config.max_context,
+                 kBadOption);
+  require_within("kv_tokens", options.kv_tokens, 0, kMaxKvTokens, kBadOption);
+  require_within("cache_share", options.cache_share, 0, 0.99, kBadOption);
+  require_within("max_step_tokens", options.max_step_tokens, 0, 32768, kBadOption);
+  require_within("max_queue", options.max_queue, 1, 1 << 24, kBadOption);
+  require_within("threads", options.threads, 0, 1024, kBadOption);
+  require_within("draft_tokens", options.draft_tokens, 0, kMaxDraftTokens, kBadOption);
+  if (options.draft_tokens > 0 && options.draft.empty()) {
+    throw Error(kBadOption, "draft_tokens needs a draft: a model, or lookup");
+  }
+}
+
+size_t weight_bytes(const Checkpoint& checkpoint) {
+  return checkpoint.parameters() * sizeof(Bits16);
+}
+
+/// The back end checks the whole need, but choosing the weights' type may read them all first.
+void refuse_weights_over_budget(const EngineOptions& options, size_t bytes) {
+  if (options.memory_budget == 0 || bytes <= options.memory_budget) return;
+  throw Error(
+      ErrorCode::out_of_memory,
+      fmt::format("not enough memory: memory_budget is {} bytes, and the weights alone take {}",
+                  options.memory_budget, bytes));
+}
+
+/// For a model that is loaded after `earlier` bytes of the `total`.
+LoadProgress watch_load(const EngineOptions& options, size_t earlier, size_t total) {
+  return [&options, earlier, total](int64_t loaded) {
+    if (options.on_progress) options.on_progress(earlier + loaded * sizeof(Bits16), total);
+    if (options.stop_token.stop_requested()) {
+      throw Error(ErrorCode::cancelled, "the load was cancelled");
+    }
+  };
+}
+
+BackendOptions backend_options(const EngineOptions& options, const Checkpoint& checkpoint,
+                               const tokenizer::Tokenizer& tokenizer,
+                               const LoadProgress& progress) {
+  BackendOptions backend{
+      .dtype = choose_dtype(checkpoint, options.dtype, progress),
+      .max_batch = options.max_batch,
+      .max_context = std::min(options.max_context, checkpoint.config.max_context),
+      .kv_tokens = options.kv_tokens,
+      .memory_budget = options.memory_budget,
+      .max_step_tokens = options.max_step_tokens,
+      .threads = options.threads,
+      .reproducible = options.reproducible,
+      .cache_share = options.cache_share,
+      .token_limit = std::min(tokenizer.size(), checkpoint.config.vocab_size),
+      .progress = progress};
+  for (int token = 0; token < backend.token_limit; ++token) {
+    if (!tokenizer.contains(token)) backend.missing_tokens.push_back(token);
+  }
+  return backend;
+}
+
+/// Special tokens may differ, as a chat model's do from its base model's.
+void require_same_vocabulary(const tokenizer::Tokenizer& model, const tokenizer::Tokenizer& draft) {
+  for (int token = 0; token < std::max(model.size(), draft.size()); ++token) {
+    if (model.bytes(token) == draft.bytes(token)) continue;
+    throw Error(kBadOption,
+                fmt::format("it has another vocabulary: {} tokens to the model's {}, and the first "
+                            "that differs is {}",
+                            draft.size(), model.size(), token));
+  }
+}
+
+std::optional<Checkpoint> open_draft(const EngineOptions& options,
+                                     const tokenizer::Tokenizer& tokenizer) {
+  if (options.draft.empty() || options.draft == "lookup") return std::nullopt;
+  try {
+    Checkpoint draft = open_checkpoint(options.draft);
+    require_same_vocabulary(tokenizer, *load_tokenizer(options.draft));
+    return draft;
+  } catch (const Error& error) {
+    throw Error(error.code(), fmt::format("the draft model: {}", error.what()));
+  }
+}
+
+ModelInfo describe(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo& backend,
+                   const Capacity& draft) {
+  const Capacity& capacity = backend.capacity;
+  return {
+      .architecture = checkpoint.config.architecture,
+      .parameters = checkpoint.parameters(),
+      .layers = checkpoint.config.layers,
+      .vocab_size = checkpoint.config.vocab_size,
+      .eos_tokens = checkpoint.generation.eos_tokens,
+      .device = backend.device,
+      .device_name = backend.device_name,
+      .dtype = name_of(dtype),
+      .max_context = capacity.context,
+      .kv_tokens = capacity.pages * kPageTokens,
+      .weight_bytes = capacity.weight_bytes + draft.weight_bytes,
+      .cache_bytes = capacity.cache_bytes + draft.cache_bytes,
+      .working_bytes = capacity.working_bytes + draft.working_bytes,
+      .sampling = checkpoint.generation.sampling,
+      .states_length = checkpoint.generation.max_new_tokens || checkpoint.generation.max_length};
+}
+
+std::vector<std::string> notices_of(const EngineOptions& options, const ModelConfig& config,
+                                    const ModelInfo& info, const std::string& why_not_cuda) {
+  std::vector<std::string> notices;
+  if (options.device == "auto") {
+    notices.push_back(fmt::format("using {} ({}){}{}", info.device, info.device_name,
+                                  why_not_cuda.empty() ? "" : "; no GPU: ", why_not_cuda));
+  }
+  const int wanted = options.max_context > 0 ? options.max_context : config.max_context;
+  if (info.max_context < wanted) {
+    notices.push_back(
+        fmt::format("the context is {} tokens, not {}, to fit the cache; see kv_tokens",
+                    info.max_context, wanted));
+  }
+  return notices;
+}
+
+}  // namespace
+
+DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
+                          const EngineOptions& options) {
+  check_options(options, checkpoint.config);
+  check_defaults(checkpoint.generation.sampling);
+  const std::optional<Checkpoint> draft = open_draft(options, tokenizer);
+  const size_t draft_bytes = draft ? weight_bytes(*draft) : 0;
+  const size_t total_bytes = draft_bytes + weight_bytes(checkpoint);
+  refuse_weights_over_budget(options, total_bytes);
+
+  std::string device = options.device;
+  std::string why_not_cuda;
+  std::unique_ptr<Drafter> drafter;
+  Capacity draft_capacity;
+  std::vector<std::string> draft_notices;
+  // The draft model comes first, since the model's cache may take most of what is left.
+  if (draft) {
+    BackendOptions settings =
+        backend_options(options, *draft, tokenizer, watch_load(options, 0, total_bytes));
+    settings.reserved_bytes = weight_bytes(checkpoint);
+    settings.token_limit = std::min(settings.token_limit, checkpoint.config.vocab_size);
+    std::unique_ptr<Backend> backend = open_backend(device, *draft, settings, why_not_cuda);
+    device = backend->info().device;
+    draft_capacity = backend->info().capacity;
+    draft_notices = backend->info().notices;
+    drafter = make_model_drafter(
+        std::move(backend), draft->config.vocab_size,
+        static_cast<double>(draft_bytes) / static_cast<double>(weight_bytes(checkpoint)),
+        options.prefix_cache);
+  } else if (!options.draft.empty()) {
+    drafter = make_lookup_drafter(options.max_batch);
+  }
+
+  BackendOptions settings = backend_options(options, checkpoint, tokenizer,
+                                            watch_load(options, draft_bytes, total_bytes));
+  settings.draft_bytes =
+      draft_capacity.weight_bytes + draft_capacity.cache_bytes + draft_capacity.working_bytes;
+  DeviceSetup setup{.backend = open_backend(device, checkpoint, settings, why_not_cuda)};
+  const BackendInfo& info = setup.backend->info();
+  if (drafter) {
+    setup.speculation =
+        std::make_unique<Speculation>(std::move(drafter), options.draft_tokens, info);
+  }
+  setup.info = describe(checkpoint, settings.dtype, info, draft_capacity);
+  setup.notices = notices_of(options, checkpoint.config, setup.info, why_not_cuda);
+  std::ranges::copy(draft_notices, std::back_inserter(setup.notices));
+  std::ranges::copy(info.notices, std::back_inserter(setup.notices));
+  return setup;
+}
+
+}  // namespace cria

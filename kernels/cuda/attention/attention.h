@@ -1,0 +1,77 @@
+#pragma once
+
+// Causal attention over the paged cache. Keys are taken in chunks of 128 at fixed positions. Each
+// chunk gets a softmax of its own, and chunks are merged in order: in registers by the prefill
+// kernel, across blocks by the decode kernel. Both give a query the same bits.
+
+#include <vector_types.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kernels/cuda/attention/kv_cache.h"
+#include "kernels/cuda/queue.h"
+#include "kernels/shapes.h"
+
+namespace cria::cuda {
+
+inline constexpr int kChunkKeys = 128;
+inline constexpr int kChunkPages = kChunkKeys / kPageTokens;
+inline constexpr int kPrefillRows = 128;
+inline constexpr int kNoWindow = 1 << 30;
+
+/// One chunk of the keys that one query token sees.
+struct DecodeChunk {
+  int32_t token = 0;        ///< The query's row in the step.
+  int32_t length = 0;       ///< The query's keys, in all its chunks.
+  int32_t first_chunk = 0;  ///< Where those start in the list.
+  int32_t pages[kChunkPages] = {};
+};
+
+/// Up to 128 query rows of a sequence. Its rows for one key-value head are numbered
+/// token * group + head in the group, so that a group reads the keys once.
+struct PrefillTile {
+  SequenceSpan sequence;
+  int32_t first_row = 0;
+};
+
+struct AttentionPlan {
+  std::vector<DecodeChunk> chunks;
+  std::vector<PrefillTile> tiles;
+
+  /// While its workspace lasts, the decode kernel takes single tokens, and runs of up to
+  /// `most_queries` that follow cached ones, as a draft does. A prefill tile would walk all of
+  /// their keys in one block.
+  void build(std::span<const SequenceSpan> sequences, std::span<const int32_t> pages, int group,
+             int max_chunks, int most_queries);
+
+ private:
+  void add_query(int token, int length, const int32_t* table);
+};
+
+struct AttentionArguments {
+  LayerCache cache;  ///< Already holds the step's tokens.
+  Dtype dtype = Dtype::bf16;
+  const Bits16* queries = nullptr;  ///< [tokens][heads][head_dim]
+  Bits16* out = nullptr;            ///< Likewise.
+  int window = kNoWindow;           ///< A query sees this many keys, its own included.
+};
+
+struct DecodeWork {
+  const DecodeChunk* chunks = nullptr;
+  const int32_t* count = nullptr;  ///< 1 or more. On the device, so one graph serves any length.
+  int most = 0;                    ///< An upper bound on the count.
+
+  float* partial_sums = nullptr;     ///< [chunks][heads][head_dim]
+  float2* partial_scales = nullptr;  ///< [chunks][heads] peak and total weight
+  unsigned* counters = nullptr;  ///< [chunks][kv_heads]; zero before the first use, and after each.
+};
+
+void decode_attention(const Queue& queue, const AttentionArguments& arguments,
+                      const DecodeWork& work);
+
+void prefill_attention(const Queue& queue, const AttentionArguments& arguments,
+                       const PrefillTile* tiles, int tile_count, const int32_t* pages);
+
+}  // namespace cria::cuda

@@ -1,0 +1,109 @@
+#pragma once
+
+// RoPE and SwiGLU each combine two rows of the product. A matmul therefore works on pairs of rows,
+// and gives both of a pair to one thread. The weights stay in their own order, which cuBLAS reads.
+
+#include "kernels/cuda/matmul/epilogue.h"
+#include "kernels/cuda/ptx.cuh"
+
+namespace cria::cuda {
+
+struct RowPairs {
+  int rows;
+  int distance;  ///< From a pair's low row to its high one; a multiple of 8.
+
+  RowPairs(const Epilogue& epilogue, int matrix_rows) : rows(matrix_rows), distance(8) {
+    if (epilogue.kind == Epilogue::Kind::swiglu) distance = rows / 2;
+    if (epilogue.kind == Epilogue::Kind::qkv) distance = epilogue.cache.shape.head_dim / 2;
+  }
+
+  /// Tiles of 8 pairs. Either row of a pair in the last may be past the end.
+  [[nodiscard]] __host__ __device__ int tiles() const { return ceil_div(rows, 16); }
+  [[nodiscard]] __device__ int low_row(int pair) const { return pair + pair / distance * distance; }
+};
+
+__device__ inline float times_sigmoid(float value, float of) {
+  return __fdividef(value, __fadd_rn(1, __expf(-of)));
+}
+
+/// (1 + tanh(u)) / 2 is sigmoid(2u).
+__device__ inline float gelu(float x) {
+  constexpr float kTwiceRootOfTwoOverPi = 1.5957691216F;
+  const float cubic = fmaf(__fmul_rn(0.044715F, __fmul_rn(x, x)), x, x);
+  return times_sigmoid(x, __fmul_rn(kTwiceRootOfTwoOverPi, cubic));
+}
+
+/// One pair of one token. The constructor only loads, so that a thread can start the loads of
+/// several before it needs any of them.
+class PairWriter {
+ public:
+  PairWriter() = default;
+
+  __device__ PairWriter(const Epilogue& epilogue, const RowPairs& pairs, int token, int token_count,
+                        int low_row)
+      : token_(token < token_count && low_row < pairs.rows ? token : kNothing), row_(low_row) {
+    if (token_ == kNothing) return;
+    if (epilogue.bias != nullptr) {
+      bias_ = {epilogue.bias[row_], epilogue.bias[min(row_ + pairs.distance, pairs.rows - 1)]};
+    }
+    if (epilogue.kind == Epilogue::Kind::add) {
+      const float* old = epilogue.floats + token * epilogue.stride + row_;
+      operand_ = {old[0], row_ + pairs.distance < pairs.rows ? old[pairs.distance] : 0};
+    } else if (epilogue.kind == Epilogue::Kind::qkv) {
+      operand_ = epilogue.rotations[token * pairs.distance + (row_ & (pairs.distance - 1))];
+      cache_slot_ = epilogue.tokens[token].cache_slot;
+    }
+  }
+
+  template <class T>
+  __device__ void write(const Epilogue& epilogue, const RowPairs& pairs, float low,
+                        float high) const {
+    if (token_ == kNothing) return;
+    low = __fadd_rn(low, bias_.x);
+    high = __fadd_rn(high, bias_.y);
+    const size_t offset = token_ * epilogue.stride + row_;
+    if (epilogue.kind == Epilogue::Kind::swiglu) {
+      epilogue.halves[offset] = narrow_to<T>(times_sigmoid(low, low) * high);
+    } else if (epilogue.kind == Epilogue::Kind::gelu) {
+      epilogue.halves[offset] = narrow_to<T>(gelu(low));
+      if (row_ + pairs.distance >= pairs.rows) return;
+      epilogue.halves[offset + pairs.distance] = narrow_to<T>(gelu(high));
+    } else if (epilogue.kind == Epilogue::Kind::qkv) {
+      write_qkv<T>(epilogue, pairs.distance, low, high);
+    } else {
+      epilogue.floats[offset] = __fadd_rn(operand_.x, low);
+      if (row_ + pairs.distance >= pairs.rows) return;
+      epilogue.floats[offset + pairs.distance] = __fadd_rn(operand_.y, high);
+    }
+  }
+
+ private:
+  static constexpr int kNothing = -1;
+
+  template <class T>
+  __device__ void write_qkv(const Epilogue& epilogue, int distance, float low, float high) const {
+    const HeadShape& shape = epilogue.cache.shape;
+    const int kv_row = row_ - shape.q_width();
+    const bool is_value = kv_row >= shape.kv_width();
+    Bits16* out = epilogue.halves + token_ * epilogue.stride + row_;
+    if (kv_row >= 0) {
+      if (cache_slot_ < 0) return;
+      const int row = is_value ? kv_row - shape.kv_width() : kv_row;
+      out = (is_value ? epilogue.cache.values : epilogue.cache.keys) +
+            shape.page_offset(cache_slot_ / kPageTokens, row / shape.head_dim) +
+            cache_slot_ % kPageTokens * shape.head_dim + row % shape.head_dim;
+    }
+    // Spelt out, so that the compiler cannot fuse it differently in different kernels.
+    const float2 turn = operand_;
+    out[0] = narrow_to<T>(is_value ? low : fmaf(low, turn.x, -__fmul_rn(high, turn.y)));
+    out[distance] = narrow_to<T>(is_value ? high : fmaf(high, turn.x, __fmul_rn(low, turn.y)));
+  }
+
+  int token_ = kNothing;
+  int row_ = 0;
+  int cache_slot_ = 0;
+  float2 bias_ = {0, 0};
+  float2 operand_ = {0, 0};  // the old values, or the cosine and sine
+};
+
+}  // namespace cria::cuda

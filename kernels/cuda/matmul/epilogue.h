@@ -1,0 +1,52 @@
+#pragma once
+
+#include <vector_types.h>
+
+#include <cstddef>
+
+#include "kernels/cuda/attention/kv_cache.h"
+#include "kernels/cuda/embed.h"
+#include "kernels/cuda/queue.h"
+#include "kernels/dtype.h"
+
+namespace cria::cuda {
+
+/// What becomes of a matmul's fp32 products, y[token][row] + bias[row], while they are in
+/// registers.
+struct Epilogue {
+  enum class Kind {
+    store,   ///< floats = y
+    add,     ///< floats += y
+    swiglu,  ///< halves = silu(first half of the rows) * second half
+    gelu,    ///< halves = gelu(y), in the tanh form
+    qkv,     ///< Rotates q and k; q goes to halves, k and v to the cache.
+  };
+
+  Kind kind = Kind::store;
+  const float* bias = nullptr;  ///< [rows], or null
+  float* floats = nullptr;      ///< [tokens][stride]
+  Bits16* halves = nullptr;     ///< [tokens][stride]
+  size_t stride = 0;
+
+  // For qkv.
+  LayerCache cache;
+  const StepToken* tokens = nullptr;
+  const float2* rotations = nullptr;  ///< [tokens][head_dim / 2]
+};
+
+/// Applies an epilogue to products that another matmul left in memory, as [tokens][rows].
+void apply_epilogue(const Queue& queue, const float* products, int tokens, int rows, Dtype dtype,
+                    const Epilogue& epilogue);
+
+/// Gains for an RMS norm of each head of q and of k.
+struct HeadNorms {
+  const float* query_gain = nullptr;  ///< [head_dim]
+  const float* key_gain = nullptr;    ///< [head_dim]
+  float epsilon = 0;
+};
+
+/// The qkv epilogue with those norms before the rotation. No tile of a matmul holds a whole head.
+void apply_head_norms(const Queue& queue, const float* products, int tokens, Dtype dtype,
+                      const HeadNorms& norms, const Epilogue& epilogue);
+
+}  // namespace cria::cuda

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector_types.h>
+
+#include <cstddef>
+
+#include "kernels/cuda/matmul/epilogue.h"
+#include "kernels/cuda/norm.h"
+#include "kernels/cuda/queue.h"
+#include "kernels/dtype.h"
+
+namespace cria::cuda {
+
+struct Matrix {
+  const Bits16* data = nullptr;  ///< [rows][columns]
+  Dtype dtype = Dtype::bf16;
+  int rows = 0;
+  int columns = 0;  ///< A multiple of 8.
+};
+
+/// Where blocks that share a tile of the output leave their sums.
+struct MatmulWorkspace {
+  static constexpr size_t kCounters = 512;
+  static constexpr size_t kPartials = size_t{2} << 20;
+
+  unsigned* counters = nullptr;  ///< Zero before the first use, and after each.
+  float4* partials = nullptr;
+};
+
+/// epilogue(x * weights^T) on tensor cores, with x as [tokens][columns]. Built to stream the
+/// weights at the speed of memory for up to 64 tokens, but takes any number. An element's order of
+/// summation depends only on the weights' shape, so a token's result is the same in any batch.
+void matmul(const Queue& queue, const Matrix& weights, const Bits16* x, int tokens,
+            const Epilogue& epilogue, const MatmulWorkspace& workspace);
+
+/// `matmul` with an `add` epilogue, bit for bit, once the result has gone to the next norm as
+/// `NormInput::pending`. Blocks that split k then only store their sums, and the norm, which reads
+/// every row anyway, adds them on many multiprocessors at once. No other matmul may come between.
+[[nodiscard]] PartialSums residual_matmul(const Queue& queue, const Matrix& weights,
+                                          const Bits16* x, int tokens, const Epilogue& epilogue,
+                                          const MatmulWorkspace& workspace);
+
+/// `normalise` into `scratch`, then `matmul`, bit for bit; an RMS norm of a few tokens takes no
+/// launch of its own.
+void norm_matmul(const Queue& queue, const Matrix& weights, const NormInput& input, int tokens,
+                 const Epilogue& epilogue, const MatmulWorkspace& workspace, Bits16* scratch);
+
+}  // namespace cria::cuda

@@ -1,0 +1,249 @@
+// The matmul for more than 8 tokens. A block multiplies up to 128 rows by 16, 32 or 64 tokens over
+// one group of k, so the tokens cost the L2 cache at most half of what the weights do. Its warps
+// stand 4 along the rows by 2 along the tokens.
+
+#include <algorithm>
+
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/matmul/tiles.cuh"
+
+namespace cria::cuda {
+namespace {
+
+constexpr int kMaxStages = 8;
+// Two blocks' stages fit only in the data-centre chips' shared memory.
+#if __CUDA_ARCH__ == 800 || (__CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1200)
+constexpr int kResidentBlocks = 2;
+#else
+constexpr int kResidentBlocks = 1;
+#endif
+constexpr int kBlockPairs = 8 * kWideTiles;
+// A matrix that is split has at most 2 * kEnoughBlocks blocks.
+static_assert(size_t{2} * kEnoughBlocks * kMaxSplitTokens * kBlockPairs / 2 <=
+              MatmulWorkspace::kPartials);
+static_assert(size_t{kEnoughBlocks} * kMaxSplitTokens / 64 <= MatmulWorkspace::kCounters);
+
+template <int Tokens>
+struct Stage {
+  uint4 weights[kWideTiles][kTilePieces];
+  uint4 inputs[Tokens * kRowPieces];
+};
+
+template <int Tokens>
+union Shared {
+  Stage<Tokens> stages[kMaxStages];             // only those that the plan uses are allocated
+  float products[Tokens][2 * kBlockPairs + 4];  // low rows, then high; padded against conflicts
+};
+
+/// A warp's 2 tiles of rows by `Tokens / 16` tiles of tokens.
+template <int Tokens>
+struct WarpSums {
+  static constexpr int kTokenTiles = Tokens / 16;
+  static constexpr int kCount = 2 * kTokenTiles;
+  static constexpr int kSidesAtOnce = Tokens < 64 ? 2 : 1;  // more fragments would spill
+
+  float4 values[kCount] = {};
+
+  __device__ static int row_tile(int i) { return warp_id() / 2 * 2 + i / kTokenTiles; }
+  __device__ static int first_token(int i) {
+    return 8 * (warp_id() % 2 * kTokenTiles + i % kTokenTiles);
+  }
+
+  __device__ void add(const WarpSums& terms) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) add_to(values[i], terms.values[i]);
+  }
+
+  template <class T>
+  __device__ void multiply(const Stage<Tokens>& stage) {
+    const uint4* weights = stage.weights[row_tile(0)];
+    const uint4* inputs = stage.inputs + first_token(0) * kRowPieces;
+
+#pragma unroll kSidesAtOnce
+    for (int side = 0; side < 2; ++side) {
+      const WeightFragment upper(weights, side);
+      const WeightFragment lower(weights + kTilePieces, side);
+#pragma unroll
+      for (int i = 0; i < kTokenTiles; ++i) {
+        const uint4 x = own_piece(inputs + 8 * i * kRowPieces, side);
+        upper.multiply<T>(values[i], x);
+        lower.multiply<T>(values[kTokenTiles + i], x);
+      }
+    }
+  }
+};
+
+/// The block's copying of its tokens.
+template <int Tokens>
+class InputFetcher {
+ public:
+  __device__ InputFetcher(const MatmulPlan& plan, int first_token) {
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+      rows_.set_row(i, first_token + slot() + i * kSpacing, plan.tokens, plan.weights.columns);
+    }
+  }
+
+  __device__ void fetch(const Bits16* x, int columns, int step, Stage<Tokens>& stage) const {
+    if (slot() < Tokens) rows_.fetch(x, columns, step, slot(), stage.inputs);
+  }
+
+ private:
+  static constexpr int kSpacing = kMatmulThreads / kRowPieces;
+  static constexpr int kRows = ceil_div(Tokens, kSpacing);
+  __device__ static int slot() { return thread_id() / kRowPieces; }
+
+  RowFetcher<kRows, kSpacing> rows_;
+};
+
+template <class T, int Tokens>
+__device__ WarpSums<Tokens> sum_group(const MatmulPlan& plan, const Bits16* x, int first_token,
+                                      Stage<Tokens>* stages) {
+  const int group_parts = kParts / plan.groups;
+  const int first_part = static_cast<int>(blockIdx.z) * group_parts;
+  const int begin = plan.first_step(first_part);
+  const int end = plan.first_step(first_part + group_parts);
+  const int depth = plan.stages - 1;
+  TileFetcher weights;
+  const int tile = static_cast<int>(blockIdx.y) * plan.block_tiles + warp_id();
+  const bool has_tile = warp_id() < plan.block_tiles;
+  weights.start(plan, tile);
+  const InputFetcher<Tokens> inputs(plan, first_token);
+
+  for (int step = begin; has_tile && step < min(begin + depth, end); ++step) {
+    weights.fetch(plan.weights, step, stages[step - begin].weights[warp_id()]);
+  }
+  if (has_tile)
+    prefetch_tile(plan, tile, begin + depth, min(begin + depth + plan.tuning.prefetch_steps, end));
+  wait_for_previous_kernel(end - begin <= plan.tuning.lead_steps);
+  for (int step = begin; step < begin + depth; ++step) {
+    if (step < end) inputs.fetch(x, plan.weights.columns, step, stages[step - begin]);
+    commit_copies();
+  }
+
+  int oldest = 0;
+  WarpSums<Tokens> group;
+  for (int part = first_part; part < first_part + group_parts; ++part) {
+    WarpSums<Tokens> sums;
+    const int part_end = plan.first_step(part + 1);
+    for (int step = plan.first_step(part); step < part_end; ++step) {
+      if (end - step == plan.tuning.lead_steps) admit_next_kernel();
+      wait_for_copies<kMaxStages - 2>(depth - 1);
+      __syncthreads();  // this step has arrived, and the previous one's stage is free
+      if (step + depth < end) {
+        Stage<Tokens>& free = stages[oldest == 0 ? depth : oldest - 1];
+        if (has_tile) weights.fetch(plan.weights, step + depth, free.weights[warp_id()]);
+        inputs.fetch(x, plan.weights.columns, step + depth, free);
+      }
+      commit_copies();
+      if (sums.row_tile(0) < plan.block_tiles) sums.template multiply<T>(stages[oldest]);
+      oldest = oldest == depth ? 0 : oldest + 1;
+    }
+    group.add(sums);
+  }
+  return group;
+}
+
+/// Leaves this block's sums in the workspace. The last block of the tile gets all of them added in
+/// order, and true.
+template <int Tokens>
+__device__ bool add_groups(int groups, const MatmulWorkspace& workspace, WarpSums<Tokens>& sums) {
+  constexpr int kCount = WarpSums<Tokens>::kCount;
+  const auto tile = static_cast<int>(blockIdx.y * gridDim.x + blockIdx.x);
+  const auto partial = [&](int group, int i) {
+    return workspace.partials + ((tile * groups + group) * kCount + i) * kMatmulThreads +
+           thread_id();
+  };
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) *partial(static_cast<int>(blockIdx.z), i) = sums.values[i];
+  if (!arrives_last(workspace.counters + tile, groups)) return false;
+
+  sums = {};
+#pragma unroll 2
+  for (int group = 0; group < groups; ++group) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) add_to(sums.values[i], __ldcg(partial(group, i)));
+  }
+  return true;
+}
+
+/// Goes through shared memory, so that neighbouring threads write neighbouring rows.
+template <class T, int Tokens>
+__device__ void write_products(const MatmulPlan& plan, int first_token,
+                               const WarpSums<Tokens>& sums, Shared<Tokens>& shared) {
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < WarpSums<Tokens>::kCount; ++i) {
+    const int token = sums.first_token(i) + lane_id() % 4 * 2;
+    const int pair = 8 * sums.row_tile(i) + lane_id() / 4;
+    shared.products[token][pair] = sums.values[i].x;
+    shared.products[token + 1][pair] = sums.values[i].y;
+    shared.products[token][kBlockPairs + pair] = sums.values[i].z;
+    shared.products[token + 1][kBlockPairs + pair] = sums.values[i].w;
+  }
+  __syncthreads();
+
+  // Each round waits for the epilogue's operands, while the device has little else to do.
+  constexpr int kAtOnce = Tokens == 16 ? 4 : 8;
+  constexpr int kTokensAtOnce = kAtOnce * kMatmulThreads / kBlockPairs;
+  const int pair = thread_id() % kBlockPairs;
+  if (pair >= 8 * plan.block_tiles) return;
+  const int row = plan.pairs.low_row(static_cast<int>(blockIdx.y) * 8 * plan.block_tiles + pair);
+  const int skipped = plan.groups_apart ? static_cast<int>(blockIdx.z) * plan.tokens : 0;
+#pragma unroll 1
+  for (int first = thread_id() / kBlockPairs * kAtOnce; first < Tokens; first += kTokensAtOnce) {
+    PairWriter writers[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      writers[i] = PairWriter(plan.epilogue, plan.pairs, skipped + first_token + first + i,
+                              skipped + plan.tokens, row);
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const float* products = shared.products[first + i];
+      writers[i].template write<T>(plan.epilogue, plan.pairs, products[pair],
+                                   products[kBlockPairs + pair]);
+    }
+  }
+}
+
+/// The grid is [token blocks][row blocks][groups], so blocks that read the same weights run
+/// together.
+template <class T, int Tokens>
+__global__ void __launch_bounds__(kMatmulThreads, kResidentBlocks)
+    multiply_wide(const __grid_constant__ MatmulPlan plan, const Bits16* x, int launch_token,
+                  MatmulWorkspace workspace) {
+  Shared<Tokens>& shared = *dynamic_shared<Shared<Tokens>>();
+  const int first_token = launch_token + static_cast<int>(blockIdx.x) * Tokens;
+  WarpSums<Tokens> sums = sum_group<T>(plan, x, first_token, shared.stages);
+  if (plan.groups > 1 && !plan.groups_apart && !add_groups(plan.groups, workspace, sums)) return;
+  write_products<T>(plan, first_token, sums, shared);
+}
+
+template <int Tokens>
+void launch_wide(const Queue& queue, MatmulPlan plan, const Bits16* x,
+                 const MatmulWorkspace& workspace) {
+  plan.stages = fit_stages(plan.tuning.wide_stages, sizeof(Stage<Tokens>), queue.max_shared_bytes);
+  const int most = plan.groups > 1 ? kMaxSplitTokens : plan.tokens;
+  for (int first = 0; first < plan.tokens; first += most) {
+    const dim3 blocks(ceil_div(std::min(most, plan.tokens - first), Tokens), plan.row_blocks(),
+                      plan.groups);
+    with_type(plan.weights.dtype, [&]<class T>(T) {
+      launch(queue, "run the wide matmul", multiply_wide<T, Tokens>,
+             {blocks, kMatmulThreads, sizeof(Stage<Tokens>) * plan.stages}, plan, x, first,
+             workspace);
+    });
+  }
+}
+
+}  // namespace
+
+void matmul_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
+                 const MatmulWorkspace& workspace) {
+  if (plan.tokens <= 16) return launch_wide<16>(queue, plan, x, workspace);
+  if (plan.tokens <= 32 || (plan.tuning.wide_tokens == 32 && plan.tokens <= kMostStreamedTokens))
+    return launch_wide<32>(queue, plan, x, workspace);
+  launch_wide<64>(queue, plan, x, workspace);
+}
+
+}  // namespace cria::cuda

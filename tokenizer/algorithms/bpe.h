@@ -1,0 +1,80 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "tokenizer/algorithms/pre_tokenizers.h"
+
+namespace cria::tokenizer {
+
+struct TokenHash {
+  using is_transparent = void;
+  size_t operator()(std::string_view token) const { return std::hash<std::string_view>{}(token); }
+};
+
+using Vocabulary = std::unordered_map<std::string, int32_t, TokenHash, std::equal_to<>>;
+
+/// The name of the token that byte fallback gives a byte, such as <0x0A>.
+std::string byte_token(unsigned char byte);
+
+/// The byte that such a token names. Any other token stands for itself.
+std::string from_byte_token(std::string_view token);
+
+/// Byte-pair encoding over the characters of a vocabulary, whatever they stand for.
+class Bpe {
+ public:
+  struct Merge {
+    int32_t left;
+    int32_t right;
+    int32_t result;
+    int32_t rank;  // lower ones apply first; among equals, the leftmost
+  };
+
+  struct Options {
+    std::optional<int32_t> unknown;  // for characters outside the vocabulary; unset drops them
+    bool fuse_unknown = false;       // one such token for a whole run
+    bool ignore_merges = false;      // a word that is in the vocabulary is not taken apart
+    bool byte_fallback = false;      // <0xNN> tokens, if there are any, come before `unknown`
+  };
+
+  Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, Options options);
+
+  /// Appends the tokens of each word. The ids that are true in `banned`, if given, are treated as
+  /// missing from the vocabulary.
+  void encode(const Words& words, const std::vector<bool>* banned, std::vector<int32_t>& ids) const;
+
+ private:
+  class WordMerger;
+
+  static constexpr int32_t kNone = -1;
+
+  /// The first and last characters of a token.
+  struct Ends {
+    char32_t first = 0;
+    char32_t last = 0;
+  };
+
+  [[nodiscard]] int32_t id_of(char32_t character) const;
+  /// The slot of `slots_` that holds this pair's merge, or else the free one where it would go.
+  [[nodiscard]] size_t slot_of(int32_t left, int32_t right) const;
+  /// The bit of `seams_` for the two characters that meet between these tokens.
+  [[nodiscard]] size_t seam_of(int32_t left, int32_t right) const;
+
+  Options options_;
+  std::vector<Merge> merges_;
+  std::vector<int32_t> slots_;          // open addressing; a power of two, at most a quarter full
+  std::vector<int32_t> character_ids_;  // by code point
+  std::array<int32_t, 256> byte_ids_{};
+  std::vector<Ends> ends_;  // by id
+  // Hashed. Where a bit is clear no merge joins the two characters, so a word can be cut there.
+  std::vector<bool> seams_;
+  Vocabulary whole_words_;  // empty without ignore_merges
+};
+
+}  // namespace cria::tokenizer

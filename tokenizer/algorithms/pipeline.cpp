@@ -1,0 +1,94 @@
+#include "tokenizer/algorithms/pipeline.h"
+
+#include "tokenizer/unicode.h"
+
+namespace cria::tokenizer {
+
+void TokenTable::assign(int32_t id, Entry entry) {
+  if (id >= std::ssize(entries)) entries.resize(id + 1);
+  entries[id] = std::move(entry);
+}
+
+std::vector<bool> Pipeline::banned_ids(Mark mark) const {
+  std::vector<bool> banned;
+  banned.reserve(tokens.entries.size());
+  for (const auto& entry : tokens.entries) banned.push_back(entry && entry->special);
+  for (const AddedToken& token : matched_tokens) {
+    if (token.is_banned_in(mark)) banned.at(token.id) = true;
+  }
+  return banned;
+}
+
+void Pipeline::match(std::vector<AddedToken>& added_tokens) {
+  std::vector<AddedToken> raw;
+  std::vector<AddedToken> normalized;
+  for (AddedToken& token : added_tokens) {
+    if (token.normalized) {
+      const std::string own =
+          std::exchange(token.content, normalize(normalizers, {token.content}).text);
+      if (token.content.ends_with(own)) token.prefix_bytes = token.content.size() - own.size();
+    }
+    if (token.content.empty()) continue;
+    (token.normalized ? normalized : raw).push_back(token);
+    matched_tokens.push_back(token);
+  }
+  raw_tokens = AddedTokenMatcher(std::move(raw));
+  normalized_tokens = AddedTokenMatcher(std::move(normalized));
+}
+
+std::vector<int32_t> PipelineTokenizer::encode(std::string_view text,
+                                               bool add_special_tokens) const {
+  std::vector<int32_t> ids = encode_rendered(text, {}, {});
+  if (add_special_tokens) {
+    ids.insert(ids.begin(), pipeline_.frame.before.begin(), pipeline_.frame.before.end());
+    ids.insert(ids.end(), pipeline_.frame.after.begin(), pipeline_.frame.after.end());
+  }
+  return ids;
+}
+
+std::vector<int32_t> PipelineTokenizer::encode_rendered(std::string_view text,
+                                                        std::span<const Range> plain,
+                                                        std::span<const Range> trusted) const {
+  require_utf8(text);
+  const std::string marks = marks_of(plain, trusted, text.size());
+  std::vector<int32_t> ids;
+  bool opens_text = true;
+  for (const auto& raw : pipeline_.raw_tokens.split({text, marks})) {
+    const MarkedText normalized = normalize(pipeline_.normalizers, raw.gap);
+    for (const auto& [gap, token] : pipeline_.normalized_tokens.split(normalized.view())) {
+      if (!gap.text.empty()) {
+        pipeline_.model(pre_tokenize(pipeline_.pre_tokenizers, gap.text, opens_text),
+                        banned_in(gap.strictest()), ids);
+      }
+      opens_text = false;
+      if (token) ids.push_back(*token);
+    }
+    if (raw.token) ids.push_back(*raw.token);
+  }
+  return ids;
+}
+
+const std::vector<bool>* PipelineTokenizer::banned_in(Mark mark) const {
+  if (mark == Mark::none) return nullptr;
+  return mark == Mark::plain ? &banned_in_plain_ : &banned_in_trusted_;
+}
+
+int32_t PipelineTokenizer::size() const { return static_cast<int32_t>(banned_in_plain_.size()); }
+
+bool PipelineTokenizer::contains(int32_t id) const {
+  return id >= 0 && id < size() && pipeline_.tokens.entries[id].has_value();
+}
+
+bool PipelineTokenizer::is_special(int32_t id) const {
+  return contains(id) && pipeline_.tokens.entries[id]->special;
+}
+
+std::string_view PipelineTokenizer::bytes(int32_t id) const {
+  return contains(id) ? pipeline_.tokens.entries[id]->bytes : std::string_view();
+}
+
+std::string_view PipelineTokenizer::opening_bytes(int32_t id) const {
+  return contains(id) ? pipeline_.tokens.entries[id]->opening_bytes : std::string_view();
+}
+
+}  // namespace cria::tokenizer

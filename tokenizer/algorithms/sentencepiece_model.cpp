@@ -1,0 +1,165 @@
+#include "tokenizer/algorithms/sentencepiece_model.h"
+
+#include <sentencepiece_processor.h>
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <new>
+#include <stdexcept>
+#include <utility>
+
+#include "tokenizer/algorithms/added_tokens.h"
+#include "tokenizer/algorithms/bpe.h"
+#include "tokenizer/readers/loading.h"
+#include "tokenizer/unicode.h"
+
+namespace cria::tokenizer {
+namespace {
+
+using Kind = SentencePieceFile::Kind;
+using Processor = sentencepiece::SentencePieceProcessor;
+
+std::shared_ptr<const Processor> load_processor(std::string_view model) {
+  auto processor = std::make_shared<Processor>();
+  try {
+    if (processor->LoadFromSerializedProto(model).ok()) return processor;
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    // The library reports through its status, but the trie that it builds throws.
+    throw_damaged("sentencepiece cannot load the model: " + quote(error.what()));
+  }
+  throw_damaged("not a sentencepiece model, or a truncated or damaged one");
+}
+
+/// Runs any model, through the library.
+struct LibraryModel {
+  std::shared_ptr<const Processor> with_prefix;
+  std::shared_ptr<const Processor> without_prefix;
+
+  void operator()(std::string_view text, bool prefix, const std::vector<bool>* banned,
+                  std::vector<int32_t>& ids) const {
+    std::vector<int> found;
+    const auto status = (prefix ? with_prefix : without_prefix)->Encode(text, &found);
+    if (!status.ok()) throw std::runtime_error("sentencepiece: " + status.ToString());
+    for (const int id : found) {
+      if (banned != nullptr && (*banned)[id] && !with_prefix->IsUnknown(id)) {
+        spell_out(with_prefix->IdToPiece(id), *banned, ids);
+      } else {
+        ids.push_back(id);
+      }
+    }
+  }
+
+  // The library cannot be told to avoid a piece for one call.
+  void spell_out(std::string_view piece, const std::vector<bool>& banned,
+                 std::vector<int32_t>& ids) const {
+    const Processor& processor = *with_prefix;
+    const auto id_of = [&](std::string_view name) {
+      const int id = processor.PieceToId(name);
+      return banned[id] ? processor.unk_id() : id;
+    };
+    while (!piece.empty()) {
+      const std::string_view character = piece.substr(0, scan_utf8(piece).size);
+      piece.remove_prefix(character.size());
+      const int id = id_of(character);
+      if (processor.IsUnknown(id) && processor.IsByte(id_of(byte_token(character[0])))) {
+        for (const char byte : character) ids.push_back(id_of(byte_token(byte)));
+      } else {
+        ids.push_back(id);
+      }
+    }
+  }
+};
+
+/// Runs a model of Llama's kind as plain merges. The library queues all of a text's merges in one
+/// heap, which is several times slower, and more so the longer the text.
+struct MergingModel {
+  AddedTokenMatcher user_defined;
+  Bpe bpe;
+  bool add_dummy_prefix;
+
+  void operator()(std::string_view text, bool prefix, const std::vector<bool>* banned,
+                  std::vector<int32_t>& ids) const {
+    std::string marked(prefix && add_dummy_prefix ? kSpaceMark : "");
+    append_marking_spaces(text, kSpaceMark, marked);
+    for (const auto& [gap, token] : user_defined.split({marked})) {
+      bpe.encode(pre_tokenize({}, gap.text, false), banned, ids);
+      if (token) ids.push_back(*token);
+    }
+  }
+};
+
+Vocabulary pieces_of_kind(const SentencePieceFile& file, Kind kind) {
+  Vocabulary vocabulary;
+  for (int32_t id = 0; id < std::ssize(file.pieces); ++id) {
+    if (file.pieces[id].kind == kind) vocabulary.emplace(file.pieces[id].text, id);
+  }
+  return vocabulary;
+}
+
+/// The library joins strings, not ids, so it can build a piece from characters that are not pieces.
+bool is_plain_merging(const SentencePieceFile& file, const Vocabulary& normal) {
+  constexpr size_t kLongestPiece = 512;  // finding a piece's merges is quadratic in its length
+  if (!file.is_bpe || !file.only_marks_spaces) return false;
+  return std::ranges::all_of(file.pieces, [&](const SentencePieceFile::Piece& piece) {
+    if (piece.kind != Kind::normal) return piece.kind != Kind::unused;
+    for (std::string_view rest = piece.text; !rest.empty();) {
+      const size_t size = scan_utf8(rest).size;
+      if (!normal.contains(rest.substr(0, size))) return false;
+      rest.remove_prefix(size);
+    }
+    return piece.text.size() <= kLongestPiece && !std::isnan(piece.score);
+  });
+}
+
+/// Any two pieces that spell a third merge, the highest score first.
+std::vector<Bpe::Merge> merges_of(const SentencePieceFile& file, const Vocabulary& normal) {
+  std::vector<float> scores;
+  scores.reserve(normal.size());
+  for (const auto& entry : normal) scores.push_back(file.pieces[entry.second].score);
+  std::ranges::sort(scores);
+
+  std::vector<Bpe::Merge> merges;
+  for (const auto& entry : normal) {
+    const auto& [text, score, kind] = file.pieces[entry.second];
+    const auto rank = static_cast<int32_t>(scores.end() - std::ranges::upper_bound(scores, score));
+    for (size_t cut = 1; cut < text.size(); ++cut) {
+      const auto left = normal.find(text.substr(0, cut));
+      if (left == normal.end()) continue;
+      const auto right = normal.find(text.substr(cut));
+      if (right != normal.end())
+        merges.push_back({left->second, right->second, entry.second, rank});
+    }
+  }
+  return merges;
+}
+
+}  // namespace
+
+SentencePieceModel open_sentencepiece(const SentencePieceFile& file,
+                                      const std::vector<bool>& added) {
+  // Loading is also the library's check that the pieces are distinct and include the unknown one.
+  auto processor = load_processor(file.essentials);
+  Vocabulary vocabulary = pieces_of_kind(file, Kind::normal);
+  if (!is_plain_merging(file, vocabulary)) {
+    return LibraryModel{std::move(processor), load_processor(file.without_dummy_prefix())};
+  }
+
+  std::vector<AddedToken> user_defined;
+  for (const auto& [text, id] : pieces_of_kind(file, Kind::user_defined)) {
+    // An added one has been taken out of the text already, wherever it is allowed.
+    if (!added[id]) user_defined.push_back({text, id});
+  }
+  std::vector<Bpe::Merge> merges = merges_of(file, vocabulary);
+  vocabulary.merge(pieces_of_kind(file, Kind::byte));
+  return MergingModel{AddedTokenMatcher(std::move(user_defined)),
+                      Bpe(vocabulary, std::move(merges),
+                          {.unknown = processor->unk_id(),
+                           .fuse_unknown = true,
+                           .byte_fallback = file.byte_fallback}),
+                      file.add_dummy_prefix};
+}
+
+}  // namespace cria::tokenizer

@@ -1,0 +1,52 @@
+#pragma once
+
+// What the readers of the stages of tokenizer.json share.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tokenizer/algorithms/normalizers.h"
+#include "tokenizer/algorithms/pre_tokenizers.h"
+#include "tokenizer/readers/json_file.h"
+
+namespace cria::tokenizer {
+
+/// A top-level key, and the key under which a Sequence there lists its components.
+struct Stage {
+  std::string_view key;
+  std::string_view sequence_key;
+};
+
+inline constexpr Stage kNormalizer{"normalizer", "normalizers"};
+inline constexpr Stage kPreTokenizer{"pre_tokenizer", "pretokenizers"};
+inline constexpr Stage kPostProcessor{"post_processor", "processors"};
+inline constexpr Stage kDecoder{"decoder", "decoders"};
+
+/// In order, with every Sequence opened.
+std::vector<JsonValue> components_of(JsonValue root, Stage stage);
+
+size_t count_components(JsonValue root, Stage stage, std::string_view type);
+
+std::string_view type_of(JsonValue component);
+
+/// `circumstance` follows the component's name in the message.
+[[noreturn]] void refuse(Stage stage, JsonValue component, const std::string& circumstance = "");
+
+/// Refuses a stage whose steps could together multiply the length of a text beyond all reason.
+class GrowthLimit {
+ public:
+  explicit GrowthLimit(Stage stage) : stage_(stage) {}
+  void multiply(double factor);
+
+ private:
+  Stage stage_;
+  double growth_ = 1;
+};
+
+Regex read_pattern(JsonValue pattern);
+Normalizer read_replace(JsonValue component, GrowthLimit& limit);
+Metaspace read_metaspace(JsonValue component);
+std::string read_character(JsonValue value);
+
+}  // namespace cria::tokenizer

@@ -1,0 +1,119 @@
+#include "tokenizer/readers/read_decoder.h"
+
+#include <limits>
+#include <utility>
+
+#include "tokenizer/algorithms/byte_level.h"
+#include "tokenizer/readers/components.h"
+#include "tokenizer/readers/loading.h"
+
+namespace cria::tokenizer {
+namespace {
+
+using Entry = TokenTable::Entry;
+using Step = std::function<void(Entry&)>;
+
+Step everywhere(std::function<std::string(const std::string&)> change) {
+  return [change = std::move(change)](Entry& entry) {
+    const bool alike = entry.opening_bytes == entry.bytes;
+    entry.bytes = change(entry.bytes);
+    entry.opening_bytes = alike ? entry.bytes : change(entry.opening_bytes);
+  };
+}
+
+Step undo_metaspace(const Metaspace& metaspace) {
+  const Regex mark = Regex::literal(metaspace.replacement);
+  // Hugging Face drops every mark in the first token, not only the one that it put there.
+  const char* at_opening = metaspace.prepend_scheme == PrependScheme::never ? " " : "";
+  return [inner = replace_all(mark, " "), opening = replace_all(mark, at_opening)](Entry& entry) {
+    entry.bytes = inner({entry.bytes}).text;
+    entry.opening_bytes = opening({entry.opening_bytes}).text;
+  };
+}
+
+struct Strip {
+  std::string character;
+  int32_t start;
+  int32_t stop;
+
+  std::string operator()(std::string_view token) const {
+    for (int32_t i = 0; i < start && token.starts_with(character); ++i) {
+      token.remove_prefix(character.size());
+    }
+    for (int32_t i = 0; i < stop && token.ends_with(character); ++i) {
+      token.remove_suffix(character.size());
+    }
+    return std::string(token);
+  }
+};
+
+Strip read_strip(JsonValue component) {
+  constexpr int32_t kAny = std::numeric_limits<int32_t>::max();
+  return {read_character(component.at("content")), component.at("start").id(kAny),
+          component.at("stop").id(kAny)};
+}
+
+/// Also sets the flags of `table`.
+std::vector<Step> read_steps(JsonValue root, TokenTable& table) {
+  // Without one, Hugging Face prints the tokens' names with spaces between them.
+  if (components_of(root, kDecoder).empty()) throw_unsupported("a tokenizer without a decoder");
+  std::vector<Step> steps;
+  GrowthLimit limit(kDecoder);
+  std::string joiner;  // the last step that put tokens together
+  bool is_one_text = false;
+  for (const JsonValue& component : components_of(root, kDecoder)) {
+    const std::string_view type = type_of(component);
+    if (type == "Fuse") {
+      is_one_text = true;
+    } else if (type == "Strip" && is_one_text) {
+      const Strip strip = read_strip(component);
+      if (strip.character != " " || strip.start + table.strips_leading_space > 1 ||
+          strip.stop > 0) {
+        refuse(kDecoder, component, "of more than one leading space");
+      }
+      table.strips_leading_space = table.strips_leading_space || strip.start == 1;
+      steps.emplace_back(
+          [strip](Entry& entry) { entry.opening_bytes = strip(entry.opening_bytes); });
+    } else if (!joiner.empty()) {
+      refuse(kDecoder, component, "after " + joiner);
+    } else if (type == "ByteLevel") {
+      steps.push_back(everywhere(from_byte_level));
+      is_one_text = true;
+    } else if (type == "ByteFallback") {
+      steps.push_back(everywhere(from_byte_token));
+      table.replaces_each_byte = true;
+    } else if (type == "Replace") {
+      steps.push_back(everywhere([replace = read_replace(component, limit)](
+                                     const std::string& token) { return replace({token}).text; }));
+    } else if (type == "Strip") {
+      steps.push_back(everywhere(read_strip(component)));
+    } else if (type == "Metaspace") {
+      steps.push_back(undo_metaspace(read_metaspace(component)));
+    } else {
+      refuse(kDecoder, component);
+    }
+    if (type == "Fuse" || type == "ByteLevel" || type == "ByteFallback") joiner = type;
+  }
+  return steps;
+}
+
+}  // namespace
+
+TokenTable read_token_table(JsonValue root, const Vocabulary& vocabulary,
+                            const std::vector<AddedToken>& added_tokens) {
+  TokenTable table;
+  const std::vector<Step> steps = read_steps(root, table);
+  table.entries.reserve(vocabulary.size() + added_tokens.size());
+  const auto decoded = [&](const std::string& token) {
+    Entry entry{token, token};
+    for (const Step& step : steps) step(entry);
+    return entry;
+  };
+  for (const auto& [token, id] : vocabulary) table.assign(id, decoded(token));
+  for (const AddedToken& token : added_tokens) {
+    table.assign(token.id, token.special ? Entry{.special = true} : decoded(token.content));
+  }
+  return table;
+}
+
+}  // namespace cria::tokenizer

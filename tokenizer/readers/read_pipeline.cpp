@@ -1,0 +1,142 @@
+#include "tokenizer/readers/read_pipeline.h"
+
+#include <utility>
+
+#include "tokenizer/algorithms/nfc.h"
+#include "tokenizer/readers/components.h"
+#include "tokenizer/readers/loading.h"
+#include "tokenizer/readers/read_decoder.h"
+#include "tokenizer/readers/read_vocabulary.h"
+
+namespace cria::tokenizer {
+namespace {
+
+constexpr std::string_view kGpt2Pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+std::vector<Normalizer> read_normalizers(JsonValue root) {
+  std::vector<Normalizer> steps;
+  GrowthLimit limit(kNormalizer);
+  for (const JsonValue& component : components_of(root, kNormalizer)) {
+    const std::string_view type = type_of(component);
+    if (type == "NFC") {
+      limit.multiply(3);
+      steps.emplace_back(to_nfc);
+    } else if (type == "Prepend") {
+      const std::string_view prefix = component.at("prepend").string();
+      limit.multiply(static_cast<double>(1 + prefix.size()));
+      steps.push_back(prepend(std::string(prefix)));
+    } else if (type == "Replace") {
+      steps.push_back(read_replace(component, limit));
+    } else {
+      refuse(kNormalizer, component);
+    }
+  }
+  return steps;
+}
+
+SplitBehavior read_behavior(JsonValue value) {
+  const std::string_view name = value.string();
+  if (name == "Removed") return SplitBehavior::removed;
+  if (name == "Isolated") return SplitBehavior::isolated;
+  if (name == "MergedWithPrevious") return SplitBehavior::merged_with_previous;
+  if (name == "MergedWithNext") return SplitBehavior::merged_with_next;
+  if (name == "Contiguous") return SplitBehavior::contiguous;
+  throw_unsupported("the Split behavior " + quote(name));
+}
+
+std::vector<PreTokenizer> read_pre_tokenizers(JsonValue root) {
+  std::vector<PreTokenizer> steps;
+  for (const JsonValue& component : components_of(root, kPreTokenizer)) {
+    const std::string_view type = type_of(component);
+    if (type == "Split") {
+      steps.push_back(split_on(read_pattern(component.at("pattern")),
+                               read_behavior(component.at("behavior")),
+                               component.flag("invert", false)));
+    } else if (type == "Digits") {
+      const bool singly = component.at("individual_digits").boolean();
+      steps.push_back(split_on(Regex(singly ? R"(\p{N})" : R"(\p{N}+)"), SplitBehavior::isolated));
+    } else if (type == "ByteLevel") {
+      if (component.at("add_prefix_space").boolean()) steps.emplace_back(prefix_space);
+      if (component.flag("use_regex", true)) {
+        steps.push_back(split_on(Regex(kGpt2Pattern), SplitBehavior::isolated));
+      }
+      steps.emplace_back(spell_as_bytes);
+    } else if (type == "Metaspace") {
+      steps.emplace_back(read_metaspace(component));
+    } else {
+      refuse(kPreTokenizer, component);
+    }
+  }
+  return steps;
+}
+
+/// Each of these steps respells the text, and a decoder undoes that only once.
+void require_one_spelling(JsonValue root) {
+  for (const std::string type : {"ByteLevel", "Metaspace"}) {
+    if (count_components(root, kPreTokenizer, type) > 1) {
+      throw_unsupported("a pre_tokenizer with more than one " + type);
+    }
+  }
+  const bool spells_bytes = count_components(root, kPreTokenizer, "ByteLevel") > 0;
+  if (spells_bytes == (count_components(root, kDecoder, "ByteLevel") > 0)) return;
+  throw_unsupported(spells_bytes ? "a ByteLevel pre_tokenizer with a decoder without ByteLevel"
+                                 : "a ByteLevel decoder with a pre_tokenizer without ByteLevel");
+}
+
+PromptFrame read_template(JsonValue processor, const TokenTable& tokens) {
+  // A template can multiply a long list of ids by naming it many times.
+  constexpr size_t kMaxIdsASide = 1024;
+  PromptFrame frame;
+  int sequences = 0;
+  for (const JsonValue& piece : processor.at("single").elements()) {
+    if (const auto sequence = piece.find("Sequence")) {
+      if (sequence->at("id").string() != "A") sequence->reject("must be the sequence A");
+      ++sequences;
+      continue;
+    }
+    const std::string_view name = piece.at("SpecialToken").at("id").string();
+    std::vector<int32_t>& side = sequences == 0 ? frame.before : frame.after;
+    for (const JsonValue& value : processor.at("special_tokens").at(name).at("ids").elements()) {
+      side.push_back(value.id(static_cast<int32_t>(tokens.entries.size())));
+      if (!tokens.entries[side.back()]) value.reject("is not the id of a token");
+      if (side.size() > kMaxIdsASide) processor.reject("adds too many tokens");
+    }
+  }
+  if (sequences != 1) throw_unsupported("a template that does not hold the text exactly once");
+  return frame;
+}
+
+PromptFrame read_frame(JsonValue root, const TokenTable& tokens) {
+  std::optional<PromptFrame> frame;
+  for (const JsonValue& component : components_of(root, kPostProcessor)) {
+    if (type_of(component) == "ByteLevel") continue;  // only adjusts offsets
+    if (type_of(component) != "TemplateProcessing") refuse(kPostProcessor, component);
+    if (frame) throw_unsupported("a second TemplateProcessing");
+    frame = read_template(component, tokens);
+  }
+  return frame.value_or(PromptFrame{});
+}
+
+}  // namespace
+
+bool is_converted_from_sentencepiece(JsonValue root) {
+  return count_components(root, kPreTokenizer, "Metaspace") > 0 ||
+         root.at("model").flag("byte_fallback", false);
+}
+
+Pipeline read_pipeline(JsonValue root, const TokenizerConfig& config) {
+  const Vocabulary vocabulary = read_vocabulary(root.at("model"));
+  Pipeline pipeline{.normalizers = read_normalizers(root),
+                    .pre_tokenizers = read_pre_tokenizers(root)};
+  std::vector<AddedToken> added_tokens = read_added_tokens(root, vocabulary);
+  add_configured_tokens(config, vocabulary, added_tokens);
+  pipeline.match(added_tokens);
+  pipeline.tokens = read_token_table(root, vocabulary, added_tokens);
+  require_one_spelling(root);
+  pipeline.frame = read_frame(root, pipeline.tokens);
+  pipeline.model = std::bind_front(&Bpe::encode, read_bpe(root.at("model"), vocabulary));
+  return pipeline;
+}
+
+}  // namespace cria::tokenizer

@@ -1,0 +1,106 @@
+#include "tokenizer/readers/read_sentencepiece.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tokenizer/algorithms/sentencepiece_model.h"
+
+namespace cria::tokenizer {
+namespace {
+
+using Kind = SentencePieceFile::Kind;
+
+std::vector<AddedToken> added_tokens_of(const SentencePieceFile& file, TokenizerConfig& config) {
+  std::vector<std::string_view> names;
+  Vocabulary vocabulary(file.pieces.size());
+  for (const auto& piece : file.pieces) {
+    vocabulary.emplace(piece.text, names.size());
+    names.push_back(piece.text);
+  }
+  // A checkpoint may give a spare piece a name of its own.
+  for (const AddedToken& token : config.listed) {
+    const bool is_new_name = !token.content.empty() && !vocabulary.contains(token.content);
+    if (token.id >= std::ssize(names) || !is_new_name) continue;
+    vocabulary.erase(std::string(names[token.id]));
+    vocabulary.emplace(token.content, token.id);
+    names[token.id] = token.content;
+  }
+  for (size_t id = 0; id < names.size(); ++id) {
+    const Kind kind = file.pieces[id].kind;
+    if (kind == Kind::control || kind == Kind::unknown) {
+      config.extra.push_back({.content = std::string(names[id]), .special = true});
+    }
+  }
+  std::vector<AddedToken> tokens;
+  add_configured_tokens(config, vocabulary, tokens);
+  return tokens;
+}
+
+TokenTable table_of(const SentencePieceFile& file, const std::vector<AddedToken>& added_tokens,
+                    bool strips_leading_space) {
+  TokenTable table{.strips_leading_space = strips_leading_space, .replaces_each_byte = true};
+  const auto assign_text = [&](int32_t id, std::string_view piece) {
+    std::string text;
+    for (size_t at = 0; (at = piece.find(kSpaceMark)) != std::string_view::npos;) {
+      text.append(piece.substr(0, at)) += ' ';
+      piece.remove_prefix(at + kSpaceMark.size());
+    }
+    text += piece;
+    table.assign(id, {text, text.substr(strips_leading_space && text.starts_with(' ') ? 1 : 0)});
+  };
+  for (int32_t id = 0; id < std::ssize(file.pieces); ++id) {
+    if (file.pieces[id].kind == Kind::byte) {
+      const std::string byte = from_byte_token(file.pieces[id].text);
+      table.assign(id, {byte, byte});
+    } else {
+      assign_text(id, file.pieces[id].text);
+    }
+  }
+  for (const AddedToken& token : added_tokens) {
+    if (token.special) {
+      table.assign(token.id, {.special = true});
+    } else {
+      assign_text(token.id, token.content);
+    }
+  }
+  return table;
+}
+
+/// Empty if the tokenizer has no such token.
+std::vector<int32_t> ids_of(const std::string& name, const std::vector<AddedToken>& tokens) {
+  const auto token = std::ranges::find(tokens, name, &AddedToken::content);
+  return token == tokens.end() ? std::vector<int32_t>() : std::vector{token->id};
+}
+
+}  // namespace
+
+Pipeline read_sentencepiece(std::string_view contents, TokenizerConfig config) {
+  const SentencePieceFile file(contents);
+  std::vector<AddedToken> added_tokens = added_tokens_of(file, config);
+  // transformers has two ways to run such a file, which differ over the space before a text.
+  const bool is_llama = config.is_llama_class;
+  const bool prefix = config.add_prefix_space || !is_llama;
+  const bool prefix_after_tokens = config.legacy.value_or(!is_llama);
+
+  Pipeline pipeline;
+  pipeline.match(added_tokens);
+  pipeline.tokens = table_of(file, added_tokens, prefix && file.add_dummy_prefix);
+  if (config.add_bos_token) {
+    pipeline.frame.before =
+        ids_of(config.bos_token.empty() ? file.bos_piece : config.bos_token, added_tokens);
+  }
+  if (config.add_eos_token) {
+    pipeline.frame.after =
+        ids_of(config.eos_token.empty() ? file.eos_piece : config.eos_token, added_tokens);
+  }
+  pipeline.model = [=, model = open_sentencepiece(file, pipeline.banned_ids(Mark::plain))](
+                       const Words& words, const std::vector<bool>* banned,
+                       std::vector<int32_t>& ids) {
+    const std::string_view text = words[0];  // the only one, since nothing splits it
+    const bool has_own = is_llama && (text.starts_with(' ') || text.starts_with(kSpaceMark));
+    model(text, prefix && (words.opens_text() || (prefix_after_tokens && !has_own)), banned, ids);
+  };
+  return pipeline;
+}
+
+}  // namespace cria::tokenizer

@@ -1,0 +1,146 @@
+#include "tokenizer/readers/read_vocabulary.h"
+
+#include <tuple>
+#include <utility>
+
+#include "tokenizer/algorithms/byte_level.h"
+#include "tokenizer/readers/loading.h"
+
+namespace cria::tokenizer {
+namespace {
+
+constexpr int32_t kMaxUnassignedIds = 1 << 16;
+
+int32_t id_limit(size_t token_count) {
+  return static_cast<int32_t>(token_count) + kMaxUnassignedIds;
+}
+
+void require_plain_bpe(JsonValue model) {
+  // Early files, GPT-2's among them, do not name their model.
+  if (const auto type = model.find("type"); type && type->string() != "BPE") {
+    throw_unsupported("the model " + quote(type->string()));
+  }
+  if (const auto dropout = model.find("dropout"); dropout && dropout->number() != 0) {
+    throw_unsupported("BPE dropout");
+  }
+  for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    if (const auto affix = model.find(key); affix && !affix->string().empty()) {
+      throw_unsupported(key);
+    }
+  }
+}
+
+std::pair<std::string_view, std::string_view> read_pair(JsonValue merge) {
+  if (merge.is_string()) {
+    const std::string_view both = merge.string();
+    const size_t space = both.find(' ');
+    if (space != std::string_view::npos && space == both.rfind(' ')) {
+      return {both.substr(0, space), both.substr(space + 1)};
+    }
+  } else if (const auto parts = merge.elements(); parts.size() == 2) {
+    return {parts[0].string(), parts[1].string()};
+  }
+  merge.reject("must be two tokens");
+}
+
+std::vector<Bpe::Merge> read_merges(JsonValue list, const Vocabulary& vocabulary) {
+  std::vector<Bpe::Merge> merges;
+  std::string joined;
+  for (const JsonValue& merge : list.elements()) {
+    if (merge.is_string() && merge.string().starts_with("#version")) continue;  // from merges.txt
+    const auto id_of = [&](std::string_view token) {
+      const auto entry = vocabulary.find(token);
+      if (entry == vocabulary.end()) {
+        merge.reject("needs " + quote(token) + ", which is not in the vocabulary");
+      }
+      return entry->second;
+    };
+    const auto [left, right] = read_pair(merge);
+    merges.push_back({id_of(left), id_of(right), id_of(joined.assign(left).append(right)),
+                      static_cast<int32_t>(merges.size())});
+  }
+  return merges;
+}
+
+bool has_every_byte(const Vocabulary& vocabulary, bool byte_fallback) {
+  for (int byte = 0; byte < 256; ++byte) {
+    std::string token;
+    append_byte_level(std::string(1, static_cast<char>(byte)), token);
+    if (!vocabulary.contains(byte_fallback ? byte_token(byte) : token)) return false;
+  }
+  return true;
+}
+
+std::optional<int32_t> read_unknown(JsonValue model, const Vocabulary& vocabulary) {
+  const auto name = model.find("unk_token");
+  if (!name) return std::nullopt;
+  const auto entry = vocabulary.find(name->string());
+  if (entry != vocabulary.end()) return entry->second;
+  // Hugging Face looks the name up only on meeting an unknown character, which may be never.
+  if (!has_every_byte(vocabulary, model.flag("byte_fallback", false))) {
+    name->reject("is not in the vocabulary");
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Vocabulary read_vocabulary(JsonValue model) {
+  require_plain_bpe(model);
+  const auto entries = model.at("vocab").members();
+  if (entries.empty()) model.at("vocab").reject("is empty");
+  const int32_t limit = id_limit(entries.size());
+  std::vector<bool> taken(limit);
+  Vocabulary vocabulary(entries.size());
+  for (const auto& [token, value] : entries) {
+    const int32_t id = value.id(limit);
+    if (taken[id]) value.reject("repeats the id " + std::to_string(id));
+    taken[id] = true;
+    vocabulary.insert_or_assign(std::string(token), id);
+  }
+  return vocabulary;
+}
+
+Bpe read_bpe(JsonValue model, const Vocabulary& vocabulary) {
+  return {vocabulary,
+          read_merges(model.at("merges"), vocabulary),
+          {.unknown = read_unknown(model, vocabulary),
+           .fuse_unknown = model.flag("fuse_unk", false),
+           .ignore_merges = model.flag("ignore_merges", false),
+           .byte_fallback = model.flag("byte_fallback", false)}};
+}
+
+void read_token_flags(JsonValue entry, AddedToken& token) {
+  token.special = token.special || entry.flag("special", false);
+  token.normalized = entry.flag("normalized", !token.special);
+  token.single_word = entry.flag("single_word", false);
+  token.lstrip = entry.flag("lstrip", false);
+  token.rstrip = entry.flag("rstrip", false);
+}
+
+std::vector<AddedToken> read_added_tokens(JsonValue root, const Vocabulary& vocabulary) {
+  const auto list = root.find("added_tokens");
+  if (!list) return {};
+  const auto entries = list->elements();
+
+  std::vector<AddedToken> tokens;
+  std::unordered_map<std::string_view, size_t> position_of;
+  auto next_id = static_cast<int32_t>(vocabulary.size());
+  for (const JsonValue& entry : entries) {
+    // Hugging Face takes no notice of the stated id, and numbers new tokens in order.
+    std::ignore = entry.at("id").id(id_limit(vocabulary.size() + entries.size()));
+    const std::string_view content = entry.at("content").string();
+    if (content.empty()) continue;
+
+    const auto [position, is_new] = position_of.emplace(content, tokens.size());
+    if (is_new) {
+      const auto known = vocabulary.find(content);
+      tokens.push_back(
+          {std::string(content), known != vocabulary.end() ? known->second : next_id++});
+    }
+    read_token_flags(entry, tokens[position->second]);
+  }
+  return tokens;
+}
+
+}  // namespace cria::tokenizer

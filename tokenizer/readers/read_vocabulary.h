@@ -1,0 +1,23 @@
+#pragma once
+
+// Reads the parts of tokenizer.json that define tokens: "model" and "added_tokens".
+
+#include <vector>
+
+#include "tokenizer/algorithms/added_tokens.h"
+#include "tokenizer/algorithms/bpe.h"
+#include "tokenizer/readers/json_file.h"
+
+namespace cria::tokenizer {
+
+/// Its ids are distinct, and not much higher than their count, so a table by id is affordable.
+Vocabulary read_vocabulary(JsonValue model);
+
+Bpe read_bpe(JsonValue model, const Vocabulary& vocabulary);
+
+/// Once special, a token stays so.
+void read_token_flags(JsonValue entry, AddedToken& token);
+
+std::vector<AddedToken> read_added_tokens(JsonValue root, const Vocabulary& vocabulary);
+
+}  // namespace cria::tokenizer

@@ -1,0 +1,180 @@
+#include "tokenizer/readers/tokenizer_config.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <limits>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "tokenizer/readers/json_file.h"
+#include "tokenizer/readers/loading.h"
+#include "tokenizer/readers/read_vocabulary.h"
+
+namespace cria::tokenizer {
+namespace {
+
+// In the order in which transformers numbers those that are new.
+constexpr auto kRoles = std::to_array<std::string_view>(
+    {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"});
+
+template <typename Read>
+void read_if_present(const std::filesystem::path& path, const Read& read) {
+  if (is_present(path)) naming_file(path, [&] { read(JsonFile(path).root()); });
+}
+
+AddedToken read_special_token(JsonValue value) {
+  AddedToken token{
+      .content = std::string((value.is_string() ? value : value.at("content")).string()),
+      .special = true};
+  if (!value.is_string()) read_token_flags(value, token);
+  return token;
+}
+
+/// The special tokens that one file names, on top of those of an earlier one.
+struct SpecialTokens {
+  std::map<std::string, AddedToken, std::less<>> by_role;
+  std::vector<AddedToken> extra;
+
+  void read(JsonValue file) {
+    for (const auto& [key, value] : file.members()) {
+      if (key.ends_with("_token") && (value.is_string() || value.is_object())) {
+        by_role[std::string(key)] = read_special_token(value);
+      }
+    }
+    for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
+      const auto list = file.find(key);
+      if (!list) continue;
+      if (list->is_object()) {
+        for (const auto& member : list->members())
+          extra.push_back(read_special_token(member.second));
+      } else {
+        for (const JsonValue& value : list->elements()) extra.push_back(read_special_token(value));
+      }
+    }
+  }
+
+  void move_to(TokenizerConfig& config) {
+    for (const auto& [role, token] : by_role) config.spellings[role] = token.content;
+    config.bos_token = by_role["bos_token"].content;
+    config.eos_token = by_role["eos_token"].content;
+    for (const std::string_view role : kRoles) {
+      if (auto node = by_role.extract(std::string(role))) config.named.push_back(node.mapped());
+    }
+    for (const auto& other : by_role) config.named.push_back(other.second);
+    config.extra = std::move(extra);
+  }
+};
+
+void read_decoder_list(JsonValue list, std::map<int32_t, AddedToken>& tokens) {
+  for (const auto& [key, value] : list.members()) {
+    AddedToken token{std::string(value.at("content").string())};
+    const char* first = std::to_address(key.begin());
+    const auto [end, error] = std::from_chars(first, first + key.size(), token.id);
+    if (error != std::errc() || end != first + key.size() || token.id < 0) {
+      value.reject("must have an id for its key");
+    }
+    read_token_flags(value, token);
+    tokens[token.id] = token;
+  }
+}
+
+void read_older_list(JsonValue list, const SpecialTokens& specials,
+                     std::map<int32_t, AddedToken>& tokens) {
+  std::set<std::string_view> special_names;
+  for (const auto& named : specials.by_role) special_names.insert(named.second.content);
+  for (const AddedToken& token : specials.extra) special_names.insert(token.content);
+  for (const auto& [content, value] : list.members()) {
+    const int32_t id = value.id(std::numeric_limits<int32_t>::max());
+    const bool special = special_names.contains(content);
+    tokens[id] = {std::string(content), id, special, !special};
+  }
+}
+
+bool has_value(JsonValue file, std::string_view key, std::string_view start) {
+  const auto value = file.find(key);
+  return value && value->string().starts_with(start);
+}
+
+}  // namespace
+
+TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder) {
+  TokenizerConfig config;
+  SpecialTokens specials;
+  std::map<int32_t, AddedToken> listed;
+  read_if_present(folder / "tokenizer_config.json", [&](JsonValue file) {
+    config.add_bos_token = file.flag("add_bos_token", config.add_bos_token);
+    config.add_eos_token = file.flag("add_eos_token", config.add_eos_token);
+    config.add_prefix_space = file.flag("add_prefix_space", config.add_prefix_space);
+    if (const auto legacy = file.find("legacy")) config.legacy = legacy->boolean();
+    config.is_llama_class = has_value(file, "tokenizer_class", "LlamaTokenizer");
+    specials.read(file);
+    if (const auto list = file.find("added_tokens_decoder")) {
+      read_decoder_list(*list, listed);
+      config.listed_overrides = true;
+    }
+  });
+  if (!config.listed_overrides) {
+    read_if_present(folder / "special_tokens_map.json",
+                    [&](JsonValue file) { specials.read(file); });
+    read_if_present(folder / "added_tokens.json",
+                    [&](JsonValue file) { read_older_list(file, specials, listed); });
+  }
+  if (config.is_llama_class) {
+    // transformers takes no notice of the class that a Mistral checkpoint names.
+    read_if_present(folder / "config.json", [&](JsonValue file) {
+      config.is_llama_class = !has_value(file, "model_type", "mistral");
+    });
+  }
+  specials.move_to(config);
+  for (auto& entry : listed) config.listed.push_back(std::move(entry.second));
+  return config;
+}
+
+bool is_reasoning_tag(std::string_view tag) {
+  return tag.find("think") != std::string_view::npos || tag.find("THINK") != std::string_view::npos;
+}
+
+void add_configured_tokens(const TokenizerConfig& config, const Vocabulary& vocabulary,
+                           std::vector<AddedToken>& tokens) {
+  std::map<std::string, size_t> position_of;
+  auto next_id = static_cast<int32_t>(vocabulary.size());
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    position_of[tokens[i].content] = i;
+    if (!vocabulary.contains(tokens[i].content)) next_id = std::max(next_id, tokens[i].id + 1);
+  }
+  const auto find_or_add = [&](const AddedToken& token) -> AddedToken& {
+    const auto [position, is_new] = position_of.emplace(token.content, tokens.size());
+    if (is_new) {
+      const auto known = vocabulary.find(token.content);
+      tokens.push_back(token);
+      tokens.back().id = known != vocabulary.end() ? known->second : next_id++;
+    }
+    return tokens[position->second];
+  };
+
+  for (const AddedToken& listed : config.listed) {
+    if (listed.content.empty()) continue;
+    AddedToken& token = find_or_add(listed);
+    if (!config.listed_overrides) continue;
+    const AddedToken before = std::exchange(token, listed);
+    token.id = before.id;
+    token.special = token.special || before.special;
+  }
+  for (const AddedToken& token : config.named) {
+    if (!token.content.empty()) find_or_add(token).special = true;
+  }
+  for (const AddedToken& token : config.extra) {
+    if (!token.content.empty()) find_or_add(token).guarded = true;
+  }
+  // Some checkpoints do not call the markers of their turns special. Without a bracket, a token of
+  // the sample is only a word or white space.
+  for (AddedToken& token : tokens) {
+    if (!token.content.starts_with('<') && !token.content.starts_with('[')) continue;
+    if (is_reasoning_tag(token.content)) continue;
+    if (config.sample_chat.find(token.content) != std::string::npos) token.guarded = true;
+  }
+}
+
+}  // namespace cria::tokenizer

@@ -1,0 +1,52 @@
+#pragma once
+
+// What transformers reads beside the tokenizer itself: tokenizer_config.json, and the older
+// special_tokens_map.json and added_tokens.json.
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tokenizer/algorithms/added_tokens.h"
+#include "tokenizer/algorithms/bpe.h"
+
+namespace cria::tokenizer {
+
+struct TokenizerConfig {
+  std::vector<AddedToken> listed;  // in the order of the ids that the file states
+  bool listed_overrides = false;   // whether their flags replace those in tokenizer.json
+  std::vector<AddedToken> named;   // bos_token and the like; no ids
+  std::vector<AddedToken> extra;   // the special tokens without a role; no ids
+  std::map<std::string, std::string> spellings;  // of `named`, by role, for chat templates
+  std::string sample_chat;  // a short one through the model's template, to show how it marks turns
+
+  // These concern only tokenizer.model.
+  std::string bos_token;  // empty if not named
+  std::string eos_token;
+  bool add_bos_token = true;
+  bool add_eos_token = false;
+  bool add_prefix_space = true;
+  std::optional<bool> legacy;
+  bool is_llama_class = false;  // whether transformers would use its LlamaTokenizer
+};
+
+/// Any of the files may be missing. Throws LoadError, naming the file.
+TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder);
+
+/// As `load(folder)`, with `config` in place of the folder's.
+std::unique_ptr<Tokenizer> load(const std::filesystem::path& folder, const TokenizerConfig& config);
+
+/// Such as <think>. Some templates write one in every reply, but it says nothing of who is
+/// speaking.
+bool is_reasoning_tag(std::string_view tag);
+
+/// Adds to `tokens` those of `config` that it lacks, numbering the new ones as transformers does,
+/// and guards those that mark turns.
+void add_configured_tokens(const TokenizerConfig& config, const Vocabulary& vocabulary,
+                           std::vector<AddedToken>& tokens);
+
+}  // namespace cria::tokenizer
