@@ -189,12 +189,12 @@ CRIA_HOST_DEVICE inline float penalise(const SampleRow& row, float logit, int co
 
 /// A sequence's tokens, read through its page table.
 struct History {
-  const int32_t* tokens;  ///< [cache slots]
+  const int32_t* tokens;  ///< [cache indices]
   const int32_t* pages;
   int length;
 
   CRIA_HOST_DEVICE int operator[](int position) const {
-    return tokens[cache_slot(pages, position)];
+    return tokens[cache_index(pages, position)];
   }
 
   /// Whether choosing the token at `position` again would repeat the n-gram that ends there.
@@ -216,7 +216,7 @@ struct SampleBatch {
   size_t stride = 0;              ///< A multiple of 4.
   const TokenBias* biases = nullptr;
   const int32_t* pages = nullptr;
-  const int32_t* history = nullptr;  ///< [cache slots]
+  const int32_t* history = nullptr;  ///< [cache indices]
   const uint32_t* masks = nullptr;   ///< [masks][mask_words]
 
   float* adjusted = nullptr;  ///< [row_count][stride]; for rows that are adjusted or beams.

@@ -20,7 +20,7 @@ CRIA_HOST_DEVICE constexpr int round_up(int value, int step) {
 inline constexpr int kPageTokens = 16;
 
 /// Where a sequence's token lives in the cache, counted in tokens.
-CRIA_HOST_DEVICE inline int cache_slot(const int32_t* pages, int position) {
+CRIA_HOST_DEVICE inline int cache_index(const int32_t* pages, int position) {
   return pages[position / kPageTokens] * kPageTokens + position % kPageTokens;
 }
 

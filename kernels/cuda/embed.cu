@@ -27,7 +27,7 @@ __global__ void __launch_bounds__(kThreads) embed_token(EmbedArguments arguments
   const size_t row = blockIdx.x;
   const StepToken token = arguments.tokens[row];
   const int32_t id = resolve_token(token.input, arguments.slot_tokens);
-  if (thread_id() == 0 && token.cache_slot >= 0) arguments.history[token.cache_slot] = id;
+  if (thread_id() == 0 && token.cache_index >= 0) arguments.history[token.cache_index] = id;
 
   auto* to = reinterpret_cast<float4*>(arguments.residual + row * arguments.width);
   for (int i = thread_id(); i < arguments.width / 4; i += kThreads) {

@@ -12,7 +12,7 @@ namespace cria::cuda {
 struct StepToken {
   int32_t input = 0;  ///< An id, or `token_in_slot`.
   int32_t position = 0;
-  int32_t cache_slot = -1;  ///< Negative for a row that only pads a graph's batch.
+  int32_t cache_index = -1;  ///< Negative for a row that only pads a graph's batch.
 };
 
 struct EmbedArguments {
@@ -29,7 +29,7 @@ struct EmbedArguments {
 
   float* residual = nullptr;    ///< [token_count][width]
   float2* rotations = nullptr;  ///< [token_count][frequency_count] cosine and sine
-  int32_t* history = nullptr;   ///< [cache slots]
+  int32_t* history = nullptr;   ///< [cache indices]
 };
 
 /// Starts a step: looks up each token, records it in the history, and works out its rotation for

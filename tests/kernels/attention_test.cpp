@@ -14,7 +14,7 @@ struct Lengths {
   int queries;
 };
 
-/// Pages are scattered, and every slot that no sequence has filled holds NaN.
+/// Pages are scattered, and every cache index that no sequence has filled holds NaN.
 AttentionCase random_case(const HeadShape& shape, Dtype dtype,
                           const std::vector<Lengths>& lengths) {
   Random random(shape.heads);
@@ -35,7 +35,7 @@ AttentionCase random_case(const HeadShape& shape, Dtype dtype,
 
   for (const SequenceSpan& sequence : problem.sequences) {
     for (int position = 0; position < sequence.position + sequence.token_count; ++position) {
-      const int at = cache_slot(&problem.pages[sequence.first_page], position) * shape.kv_width();
+      const int at = cache_index(&problem.pages[sequence.first_page], position) * shape.kv_width();
       // Outliers, so that the chunks' peaks differ widely.
       std::ranges::copy(random.values(shape.kv_width(), random.chance(0.01) ? 8 : 1),
                         &problem.keys[at]);
@@ -57,8 +57,8 @@ double largest_error(const AttentionCase& problem, const std::vector<float>& out
       std::vector<Doubles> keys;
       std::vector<Doubles> values;
       for (int position = 0; position < sequence.position + sequence.token_count; ++position) {
-        const int slot = cache_slot(&problem.pages[sequence.first_page], position);
-        const int kv_row = slot * shape.kv_heads + head / shape.group();
+        const int index = cache_index(&problem.pages[sequence.first_page], position);
+        const int kv_row = index * shape.kv_heads + head / shape.group();
         keys.push_back(slice(problem.keys, kv_row, shape.head_dim));
         values.push_back(slice(problem.values, kv_row, shape.head_dim));
         if (problem.window > 0 && position >= problem.window) {

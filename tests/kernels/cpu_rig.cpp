@@ -24,9 +24,9 @@ class CpuRig final : public KernelRig {
     std::vector<Bits16> keys(problem.keys.size());
     std::vector<Bits16> values(keys.size());
     const cpu::LayerCache cache{shape, keys.data(), values.data()};
-    for (int slot = 0; slot < std::ssize(keys) / shape.kv_width(); ++slot) {
-      cache.write(slot, &problem.keys[slot * shape.kv_width()],
-                  &problem.values[slot * shape.kv_width()]);
+    for (int index = 0; index < std::ssize(keys) / shape.kv_width(); ++index) {
+      cache.write(index, &problem.keys[index * shape.kv_width()],
+                  &problem.values[index * shape.kv_width()]);
     }
     std::vector<cpu::AttentionTask> tasks;
     cpu::plan_attention(problem.sequences, shape, pool_.size(), tasks);

@@ -7,15 +7,15 @@
 namespace cria::testing {
 namespace {
 
-/// From [slot][kv_head][head_dim] to the device's pages.
-std::vector<Bits16> paged(const std::vector<float>& by_slot, const AttentionCase& problem) {
+/// From [cache index][kv_head][head_dim] to the device's pages.
+std::vector<Bits16> paged(const std::vector<float>& by_index, const AttentionCase& problem) {
   const HeadShape& shape = problem.shape;
-  std::vector<Bits16> pages(by_slot.size());
-  for (int i = 0; i < std::ssize(by_slot); ++i) {
-    const int slot = i / shape.kv_width();
-    pages[shape.page_offset(slot / kPageTokens, i / shape.head_dim % shape.kv_heads) +
-          slot % kPageTokens * shape.head_dim + i % shape.head_dim] =
-        narrow(by_slot[i], problem.dtype);
+  std::vector<Bits16> pages(by_index.size());
+  for (int i = 0; i < std::ssize(by_index); ++i) {
+    const int index = i / shape.kv_width();
+    pages[shape.page_offset(index / kPageTokens, i / shape.head_dim % shape.kv_heads) +
+          index % kPageTokens * shape.head_dim + i % shape.head_dim] =
+        narrow(by_index[i], problem.dtype);
   }
   return pages;
 }

@@ -25,7 +25,7 @@ struct MatmulCase {
 struct AttentionCase {
   Dtype dtype = Dtype::bf16;
   HeadShape shape;
-  std::vector<float> keys;     ///< [cache slots][kv_heads][head_dim]
+  std::vector<float> keys;     ///< [cache indices][kv_heads][head_dim]
   std::vector<float> values;   ///< Likewise.
   std::vector<float> queries;  ///< [tokens][heads][head_dim]
   std::vector<SequenceSpan> sequences;

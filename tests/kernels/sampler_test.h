@@ -48,7 +48,7 @@ class Rows {
     std::iota(input.pages.rbegin(), input.pages.rbegin() + count, row.first_page);
     input.history.resize(input.pages.size() * kPageTokens);
     for (int position = 0; position < row.length; ++position) {
-      input.history[cache_slot(&input.pages[row.first_page], position)] = tokens[position];
+      input.history[cache_index(&input.pages[row.first_page], position)] = tokens[position];
     }
   }
 };

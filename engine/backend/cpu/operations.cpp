@@ -41,12 +41,12 @@ Operations::Operations(const ModelConfig& config, const Capacity& capacity, Thre
       cache_(2 * layer_size_ * config.layers),
       history_(static_cast<size_t>(capacity.pages) * kPageTokens),
       slot_tokens_(capacity.sequences),
-      cache_slots_(capacity.step_tokens),
-      rotations_(cache_slots_.size() * config.attention.head_dim),
-      residual_(cache_slots_.size() * config.hidden_size),
+      cache_indices_(capacity.step_tokens),
+      rotations_(cache_indices_.size() * config.attention.head_dim),
+      residual_(cache_indices_.size() * config.hidden_size),
       normalised_(residual_.size()),
-      projected_(cache_slots_.size() * projected_width(config)),
-      hidden_(cache_slots_.size() * hidden_width(config)),
+      projected_(cache_indices_.size() * projected_width(config)),
+      hidden_(cache_indices_.size() * hidden_width(config)),
       logits_(capacity.logit_rows * logit_stride_) {}
 
 size_t Operations::working_bytes(const ModelConfig& config, const Capacity& capacity) {
@@ -82,8 +82,8 @@ void Operations::embed(const Matrix& embedding, const Matrix* positions) {
       const size_t row = sequence.first_token + i;
       const int position = sequence.position + i;
       const int32_t token = resolve_token(step_->tokens[row], slot_tokens_.data());
-      cache_slots_[row] = cache_slot(&step_->pages[sequence.first_page], position);
-      history_[cache_slots_[row]] = token;
+      cache_indices_[row] = cache_index(&step_->pages[sequence.first_page], position);
+      history_[cache_indices_[row]] = token;
       float* state = &residual_[row * width];
       for (size_t k = 0; k < width; ++k) state[k] = element(embedding.front(), token, k);
       if (positions != nullptr) {
@@ -139,7 +139,7 @@ void Operations::project_qkv(int layer, const Norm& norm, const Linear& qkv, Vec
         rope(&rotations_[row * shape.head_dim], shape.heads + shape.kv_heads, shape.head_dim,
              queries);
       }
-      cache.write(cache_slots_[row], keys, keys + shape.kv_width());
+      cache.write(cache_indices_[row], keys, keys + shape.kv_width());
     }
   });
 }

@@ -53,13 +53,13 @@ class Operations {
   size_t logit_stride_;
 
   Buffer<Bits16> cache_;         // [layer][keys, values][pages...]
-  Buffer<int32_t> history_;      // [cache slots]
+  Buffer<int32_t> history_;      // [cache indices]
   Buffer<int32_t> slot_tokens_;  // [slots]
 
   const Step* step_ = nullptr;
   std::vector<AttentionTask> attention_tasks_;
   // One row for each token of the step.
-  Buffer<int32_t> cache_slots_;
+  Buffer<int32_t> cache_indices_;
   Buffer<float> rotations_;
   Buffer<float> residual_;
   Buffer<float> normalised_;

@@ -55,7 +55,7 @@ void locate_tokens(const Step& step, std::span<StepToken> tokens) {
     for (int i = 0; i < sequence.token_count; ++i) {
       const int position = sequence.position + i;
       tokens[sequence.first_token + i] = {step.tokens[sequence.first_token + i], position,
-                                          cache_slot(&step.pages[sequence.first_page], position)};
+                                          cache_index(&step.pages[sequence.first_page], position)};
     }
   }
 }

@@ -13,10 +13,10 @@ struct LayerCache {
   Bits16* values = nullptr;  ///< [page][kv_head][kPageTokens][head_dim]
 
   /// `key` and `value` are [kv_heads][head_dim].
-  void write(int slot, const float* key, const float* value) const {
-    const int token = slot % kPageTokens;
+  void write(int index, const float* key, const float* value) const {
+    const int token = index % kPageTokens;
     for (int head = 0; head < shape.kv_heads; ++head) {
-      const size_t page = shape.page_offset(slot / kPageTokens, head);
+      const size_t page = shape.page_offset(index / kPageTokens, head);
       for (int dim = 0; dim < shape.head_dim; ++dim) {
         keys[page + dim * kPageTokens + token] = narrow_f16(*key++);
         values[page + token * shape.head_dim + dim] = narrow_f16(*value++);

@@ -51,7 +51,7 @@ class PairWriter {
       operand_ = {old[0], row_ + pairs.distance < pairs.rows ? old[pairs.distance] : 0};
     } else if (epilogue.kind == Epilogue::Kind::qkv) {
       operand_ = epilogue.rotations[token * pairs.distance + (row_ & (pairs.distance - 1))];
-      cache_slot_ = epilogue.tokens[token].cache_slot;
+      cache_index_ = epilogue.tokens[token].cache_index;
     }
   }
 
@@ -87,11 +87,11 @@ class PairWriter {
     const bool is_value = kv_row >= shape.kv_width();
     Bits16* out = epilogue.halves + token_ * epilogue.stride + row_;
     if (kv_row >= 0) {
-      if (cache_slot_ < 0) return;
+      if (cache_index_ < 0) return;
       const int row = is_value ? kv_row - shape.kv_width() : kv_row;
       out = (is_value ? epilogue.cache.values : epilogue.cache.keys) +
-            shape.page_offset(cache_slot_ / kPageTokens, row / shape.head_dim) +
-            cache_slot_ % kPageTokens * shape.head_dim + row % shape.head_dim;
+            shape.page_offset(cache_index_ / kPageTokens, row / shape.head_dim) +
+            cache_index_ % kPageTokens * shape.head_dim + row % shape.head_dim;
     }
     // Spelt out, so that the compiler cannot fuse it differently in different kernels.
     const float2 turn = operand_;
@@ -101,7 +101,7 @@ class PairWriter {
 
   int token_ = kNothing;
   int row_ = 0;
-  int cache_slot_ = 0;
+  int cache_index_ = 0;
   float2 bias_ = {0, 0};
   float2 operand_ = {0, 0};  // the old values, or the cosine and sine
 };

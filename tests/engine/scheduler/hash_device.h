@@ -70,12 +70,12 @@ class HashDevice final : public Backend {
     for (const SequenceSpan& sequence : step.sequences) {
       std::vector<Token> tokens;
       for (int i = -sequence.position; i < sequence.token_count; ++i) {
-        const int slot = cache_slot(&step.pages.at(sequence.first_page), sequence.position + i);
+        const int index = cache_index(&step.pages.at(sequence.first_page), sequence.position + i);
         if (i >= 0)
-          cache_.at(slot) = resolve_token(step.tokens[sequence.first_token + i], slots_.data());
-        tokens.push_back(cache_.at(slot));
+          cache_.at(index) = resolve_token(step.tokens[sequence.first_token + i], slots_.data());
+        tokens.push_back(cache_.at(index));
         if (i < 0) continue;
-        EXPECT_TRUE(written.insert(slot).second);
+        EXPECT_TRUE(written.insert(index).second);
         seen.push_back(tokens);
       }
     }
