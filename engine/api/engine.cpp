@@ -78,17 +78,21 @@ Stream Engine::submit(const Request& request) {
 Explanation Engine::explain(const Request& request, int count) {
   return throwing_only_errors([&] {
     if (count < 1) {
-      throw Error(ErrorCode::invalid_request,
-                  fmt::format("count must be 1 or more, got {}", count));
+      throw Error(ErrorCode::invalid_request, fmt::format("count must be 1 or more, got {}", count),
+                  "count");
     }
     if (request.num_beams > 1) {
       throw Error(ErrorCode::invalid_request,
-                  "explain shows how one token is chosen, and beam search chooses sequences");
+                  "explain shows how one token is chosen, and beam search chooses sequences",
+                  "num_beams");
     }
     Job job = runtime_->prepare(request);
     if (job.max_tokens == 0) {
       throw Error(ErrorCode::invalid_request,
-                  "there is no next token to explain: max_tokens is 0 or the context is full");
+                  "there is no next token to explain: max_tokens is 0 or the context is full",
+                  request.max_tokens == 0    ? "max_tokens"
+                  : request.messages.empty() ? "prompt"
+                                             : "messages");
     }
     job.max_tokens = job.choices = 1;
     job.inspect = true;

@@ -10,13 +10,13 @@ namespace {
 // Any length to this power is a finite double.
 constexpr double kMaxLengthPenalty = 32;
 
-/// Null if there is none. A filter that is set to its "off" value asks for nothing.
-const char* first_sampling_option(const SamplingOptions& sampling) {
-  if (sampling.temperature.value_or(0) > 0) return "a temperature above 0";
+/// The first key that asks for sampling, or an empty one. A filter's "off" value asks for nothing.
+std::string_view first_sampling_option(const SamplingOptions& sampling) {
+  if (sampling.temperature.value_or(0) > 0) return "temperature";
   if (sampling.top_k.value_or(0) > 0) return "top_k";
   if (sampling.top_p.value_or(1) < 1) return "top_p";
   if (sampling.min_p.value_or(0) > 0) return "min_p";
-  return sampling.temperature_last.value_or(false) ? "temperature_last" : nullptr;
+  return sampling.temperature_last.value_or(false) ? "temperature_last" : "";
 }
 
 }  // namespace
@@ -26,18 +26,22 @@ void check_beam_options(const Request& request, int max_batch) {
   require_within("length_penalty", request.length_penalty, -kMaxLengthPenalty, kMaxLengthPenalty);
   if (request.num_beams == 1) {
     if (request.length_penalty == 1 && request.early_stopping == EarlyStopping::when_behind) return;
-    refuse("length_penalty and early_stopping act only on beam search; set num_beams to 2 or more");
+    refuse(request.length_penalty != 1 ? "length_penalty" : "early_stopping",
+           "length_penalty and early_stopping act only on beam search; set num_beams to 2 or more");
   }
-  if (const char* option = first_sampling_option(request.sampling)) {
-    refuse(fmt::format("num_beams cannot go with {}: beam search ranks sequences and draws nothing",
-                       option));
+  if (const std::string_view key = first_sampling_option(request.sampling); !key.empty()) {
+    refuse(key,
+           fmt::format("num_beams cannot go with {}: beam search ranks sequences and draws nothing",
+                       key == "temperature" ? "a temperature above 0" : key));
   }
   if (request.n > request.num_beams) {
-    refuse(fmt::format("n is {}, but a search with num_beams {} keeps only that many sequences",
+    refuse("n",
+           fmt::format("n is {}, but a search with num_beams {} keeps only that many sequences",
                        request.n, request.num_beams));
   }
   if (request.num_beams > max_batch) {
-    refuse(fmt::format("num_beams is {}, but beams run together and the engine's max_batch is {}",
+    refuse("num_beams",
+           fmt::format("num_beams is {}, but beams run together and the engine's max_batch is {}",
                        request.num_beams, max_batch));
   }
 }
@@ -54,10 +58,10 @@ void plan_beams(const Request& request, int pages, Job& job) {
   // The last token never enters the cache.
   const int fitting = std::max(0, own_pages * kPageTokens - prompt % kPageTokens) + 1;
   if (request.max_tokens && job.max_tokens > fitting) {
-    refuse(
-        fmt::format("the cache has room for {} beams of {} tokens after this prompt, not {}; "
-                    "lower max_tokens or num_beams, or raise the engine's kv_tokens",
-                    width, fitting, job.max_tokens));
+    refuse("max_tokens",
+           fmt::format("the cache has room for {} beams of {} tokens after this prompt, not {}; "
+                       "lower max_tokens or num_beams, or raise the engine's kv_tokens",
+                       width, fitting, job.max_tokens));
   }
   job.max_tokens = std::min(job.max_tokens, fitting);
 }

@@ -26,12 +26,13 @@ uint64_t fresh_seed() {
 }
 
 std::vector<StopString> make_stops(const std::vector<std::string>& texts) {
-  require_within("the number of stop strings", static_cast<double>(texts.size()), 0, kMaxStops);
+  require_within({"stop", "the number of stop strings"}, static_cast<double>(texts.size()), 0,
+                 kMaxStops);
   std::vector<StopString> stops;
   for (const std::string& text : texts) {
-    require_within("the bytes in a stop string", static_cast<double>(text.size()), 1,
+    require_within({"stop", "the bytes in a stop string"}, static_cast<double>(text.size()), 1,
                    kMaxStopBytes);
-    require_utf8(text, "a stop string");
+    reading_key("stop", [&] { require_utf8(text, "a stop string"); });
     stops.emplace_back(text);
   }
   return stops;
@@ -50,40 +51,54 @@ std::vector<Token> special_stops(const std::vector<std::string>& texts,
 std::vector<Token> tokens_of(const Request& request, const JobContext& context) {
   if (!request.messages.empty()) {
     if (std::visit([](const auto& prompt) { return !prompt.empty(); }, request.prompt)) {
-      refuse("a request has either a prompt or messages, not both");
+      refuse("messages", "a request has either a prompt or messages, not both");
     }
     return render_chat(context.chat_template, context.tokenizer, request.messages,
                        request.chat_template_kwargs)
         .tokens;
   }
-  if (!request.chat_template_kwargs.empty()) refuse("chat_template_kwargs needs messages");
+  if (!request.chat_template_kwargs.empty()) {
+    refuse("chat_template_kwargs", "chat_template_kwargs needs messages");
+  }
   const auto* text = std::get_if<std::string>(&request.prompt);
   return text != nullptr ? encode(context.tokenizer, *text, true, "the prompt")
                          : std::get<std::vector<Token>>(request.prompt);
 }
 
 std::vector<Token> make_prompt(const Request& request, const JobContext& context) {
-  std::vector<Token> prompt = tokens_of(request, context);
-  if (prompt.empty()) refuse("the prompt is empty, and this model needs at least one token");
+  const char* key = request.messages.empty() ? "prompt" : "messages";
+  std::vector<Token> prompt = reading_key(key, [&] { return tokens_of(request, context); });
+  if (prompt.empty()) refuse(key, "the prompt is empty, and this model needs at least one token");
   if (prompt.size() > static_cast<size_t>(context.max_context)) {
-    refuse(fmt::format("the prompt has {} tokens, but the context holds {}", prompt.size(),
-                       context.max_context));
+    throw Error(ErrorCode::invalid_request,
+                fmt::format("the prompt has {} tokens, but the context holds {}", prompt.size(),
+                            context.max_context),
+                key, ContextOverflow{std::ssize(prompt), context.max_context});
   }
   for (const Token token : prompt) {
-    require_within("a token id in the prompt", token, 0, context.vocab_size - 1);
+    require_within({key, "a token id in the prompt"}, token, 0, context.vocab_size - 1);
   }
   return prompt;
+}
+
+/// The key that holds the constraint of a request that has one.
+const char* constraint_key(const Request& request) {
+  if (request.json_schema) return "json_schema";
+  return request.regex ? "regex" : "grammar";
 }
 
 std::shared_ptr<const grammar::Grammar> parse_constraint(const Request& request) {
   using grammar::Syntax;
   if (request.json_schema.has_value() + request.regex.has_value() + request.grammar.has_value() >
       1) {
-    refuse("a request takes only one of json_schema, regex and grammar");
+    refuse(request.grammar ? "grammar" : "regex",
+           "a request takes only one of json_schema, regex and grammar");
   }
-  if (request.json_schema) return grammar::parse(Syntax::json_schema, *request.json_schema);
-  if (request.regex) return grammar::parse(Syntax::regex, *request.regex);
-  return request.grammar ? grammar::parse(Syntax::gbnf, *request.grammar) : nullptr;
+  return reading_key(constraint_key(request), [&] {
+    if (request.json_schema) return grammar::parse(Syntax::json_schema, *request.json_schema);
+    if (request.regex) return grammar::parse(Syntax::regex, *request.regex);
+    return request.grammar ? grammar::parse(Syntax::gbnf, *request.grammar) : nullptr;
+  });
 }
 
 std::vector<Token> end_tokens_of(const Job& job, const JobContext& context) {
@@ -100,7 +115,8 @@ SamplingOptions stated_sampling(const GenerationConfig& generation, bool searche
   SamplingOptions stated = generation.sampling;
   if (!searches) return stated;
   if (generation.renormalizes) {
-    refuse("num_beams cannot go with renormalize_logits, which generation_config.json sets");
+    refuse("num_beams",
+           "num_beams cannot go with renormalize_logits, which generation_config.json sets");
   }
   stated.temperature = 0;
   return stated;
@@ -147,8 +163,8 @@ Job make_job(const Request& request, const JobContext& context) {
           "from 0 to max_tokens", request.min_tokens);
   require_within("n", request.n, 1, kMaxChoices);
   require_within("logprobs", request.logprobs.value_or(0), 0, kMaxTopLogprobs);
-  require_within("the bytes in cache_salt", static_cast<double>(request.cache_salt.size()), 0,
-                 kMaxSaltBytes);
+  require_within({"cache_salt", "the bytes in cache_salt"},
+                 static_cast<double>(request.cache_salt.size()), 0, kMaxSaltBytes);
 
   check_beam_options(request, context.max_batch);
   const bool searches = request.num_beams > 1;
@@ -176,7 +192,8 @@ Job make_job(const Request& request, const JobContext& context) {
 
   job.end_tokens = end_tokens_of(job, context);
   if (job.grammar && job.end_tokens.empty()) {
-    refuse("constrained output needs an end-of-sequence token, and this model names none");
+    refuse(constraint_key(request),
+           "constrained output needs an end-of-sequence token, and this model names none");
   }
   job.cache_salt = CacheSalt(request.cache_salt);
   if (searches) plan_beams(request, context.pages, job);

@@ -1,5 +1,7 @@
 #pragma once
 
+// Ways to refuse a request or an engine option, each of which names the key at fault.
+
 #include <fmt/format.h>
 
 #include <string>
@@ -9,20 +11,45 @@
 
 namespace cria {
 
-[[noreturn]] inline void refuse(const std::string& message) {
-  throw Error(ErrorCode::invalid_request, message);
+/// `parameter` is the key at fault, as JSON spells it.
+[[noreturn]] inline void refuse(std::string_view parameter, const std::string& message) {
+  throw Error(ErrorCode::invalid_request, message, parameter);
 }
 
-/// Conditions are written so that NaN fails them.
+/// `range` completes "<parameter> must be ...". Write `holds` so that NaN fails it.
 template <class Value>
-void require(bool holds, std::string_view name, std::string_view range, Value value) {
-  if (!holds) refuse(fmt::format("{} must be {}, got {}", name, range, value));
+void require(bool holds, std::string_view parameter, std::string_view range, Value value) {
+  if (!holds) refuse(parameter, fmt::format("{} must be {}, got {}", parameter, range, value));
 }
 
-inline void require_within(std::string_view name, double value, double least, double most,
+/// A number to be checked: a key's own value, or something about it, such as its length.
+struct Quantity {
+  // NOLINTNEXTLINE(*-explicit-*): a key alone stands for its value.
+  Quantity(const char* key) : parameter(key), description(key) {}
+  Quantity(std::string_view key, std::string_view words) : parameter(key), description(words) {}
+
+  std::string_view parameter;
+  std::string_view description;
+};
+
+inline void require_within(Quantity quantity, double value, double least, double most,
                            ErrorCode code = ErrorCode::invalid_request) {
   if (value >= least && value <= most) return;
-  throw Error(code, fmt::format("{} must be from {} to {}, got {}", name, least, most, value));
+  throw Error(
+      code,
+      fmt::format("{} must be from {} to {}, got {}", quantity.description, least, most, value),
+      quantity.parameter);
+}
+
+/// Runs `call`, which reads one key of a request. A refusal that names no key gets this one.
+template <class Call>
+auto reading_key(std::string_view parameter, const Call& call) {
+  try {
+    return call();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_request || !error.parameter().empty()) throw;
+    throw Error(error.code(), error.what(), parameter, error.context_overflow());
+  }
 }
 
 }  // namespace cria

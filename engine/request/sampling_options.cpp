@@ -68,11 +68,11 @@ SampleRow make_row(const SamplingOptions& options, int vocab_size) {
 }
 
 std::vector<TokenBias> make_biases(const std::map<Token, double>& logit_bias, int vocab_size) {
-  require_within("the number of tokens in logit_bias", static_cast<double>(logit_bias.size()), 0,
-                 kMaxBiases);
+  require_within({"logit_bias", "the number of tokens in logit_bias"},
+                 static_cast<double>(logit_bias.size()), 0, kMaxBiases);
   std::vector<TokenBias> biases;
   for (const auto& [token, bias] : logit_bias) {
-    require_within("a token id in logit_bias", token, 0, vocab_size - 1);
+    require_within({"logit_bias", "a token id in logit_bias"}, token, 0, vocab_size - 1);
     if (bias != -HUGE_VAL) require_within("logit_bias", bias, -kMaxAdjustment, kMaxAdjustment);
     biases.push_back({token, static_cast<float>(bias)});
   }

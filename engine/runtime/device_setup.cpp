@@ -20,8 +20,8 @@ constexpr ErrorCode kBadOption = ErrorCode::invalid_option;
 
 void check_options(const EngineOptions& options, const ModelConfig& config) {
   require_within("max_batch", options.max_batch, 1, 4096, kBadOption);
-  require_within("max_context (for this model)", options.max_context, 0, config.max_context,
-                 kBadOption);
+  require_within({"max_context", "max_context (for this model)"}, options.max_context, 0,
+                 config.max_context, kBadOption);
   require_within("kv_tokens", options.kv_tokens, 0, kMaxKvTokens, kBadOption);
   require_within("cache_share", options.cache_share, 0, 0.99, kBadOption);
   require_within("max_step_tokens", options.max_step_tokens, 0, 32768, kBadOption);

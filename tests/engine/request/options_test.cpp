@@ -1,6 +1,7 @@
 // Every option that is out of range, NaN or unknown is an error that names it.
 
 #include <cmath>
+#include <functional>
 
 #include "cria/json.h"
 #include "tests/engine/engine_test.h"
@@ -82,6 +83,91 @@ TEST(Options, NanAndBadTextAreRefusedByName) {
   EXPECT_THAT([&] { engine.generate(several); },
               fails_with(ErrorCode::invalid_request, "request 1: top_p"));
   EXPECT_EQ(engine.statistics().steps, 0);
+}
+
+/// The error that `call` throws.
+Error refusal_of(const std::function<void()>& call) {
+  try {
+    call();
+  } catch (const Error& error) {
+    return error;
+  }
+  return {ErrorCode::internal, "nothing was refused"};
+}
+
+TEST(Options, ARefusalCarriesTheKeyAtFault) {
+  TinyModel model;
+  Engine engine(model.save(), {.device = "cpu", .max_batch = 4, .kv_tokens = 128});
+  const std::vector<Message> chat = {{"user", "Hi"}};
+  const std::pair<Request, std::string> cases[] = {
+      {{.prompt = std::vector<Token>{}}, "prompt"},
+      {{.prompt = std::vector<Token>{1, 301}}, "prompt"},
+      {{.prompt = "caf\xE9"}, "prompt"},
+      {{.prompt = "Hi", .max_tokens = -1}, "max_tokens"},
+      {{.prompt = "Hi", .max_tokens = 1, .min_tokens = 2}, "min_tokens"},
+      {{.prompt = "Hi", .stop = {""}}, "stop"},
+      {{.prompt = "Hi", .stop = {"\xC3"}}, "stop"},
+      {{.prompt = "Hi", .stop = std::vector<std::string>(257, "a")}, "stop"},
+      {{.prompt = "Hi", .sampling = {.temperature = NAN}}, "temperature"},
+      {{.prompt = "Hi", .sampling = {.top_k = -1}}, "top_k"},
+      {{.prompt = "Hi", .sampling = {.top_p = 2}}, "top_p"},
+      {{.prompt = "Hi", .sampling = {.min_p = 2}}, "min_p"},
+      {{.prompt = "Hi", .sampling = {.repetition_penalty = 0}}, "repetition_penalty"},
+      {{.prompt = "Hi", .sampling = {.frequency_penalty = 1e9}}, "frequency_penalty"},
+      {{.prompt = "Hi", .sampling = {.presence_penalty = 1e9}}, "presence_penalty"},
+      {{.prompt = "Hi", .sampling = {.no_repeat_ngram_size = -1}}, "no_repeat_ngram_size"},
+      {{.prompt = "Hi", .sampling = {.logit_bias = {{301, 1}}}}, "logit_bias"},
+      {{.prompt = "Hi", .sampling = {.logit_bias = {{1, NAN}}}}, "logit_bias"},
+      {{.prompt = "Hi", .sampling = {.penalty_window = -1}}, "penalty_window"},
+      {{.prompt = "Hi", .n = 0}, "n"},
+      {{.prompt = "Hi", .logprobs = 21}, "logprobs"},
+      {{.prompt = "Hi", .messages = chat}, "messages"},
+      {{.prompt = "Hi", .chat_template_kwargs = "{}"}, "chat_template_kwargs"},
+      {{.prompt = "Hi", .num_beams = 0}, "num_beams"},
+      {{.prompt = "Hi", .num_beams = 5}, "num_beams"},
+      {{.prompt = "Hi", .n = 3, .num_beams = 2}, "n"},
+      {{.prompt = "Hi", .sampling = {.temperature = 1}, .num_beams = 2}, "temperature"},
+      {{.prompt = "Hi", .sampling = {.top_k = 2}, .num_beams = 2}, "top_k"},
+      {{.prompt = "Hi", .max_tokens = 100, .num_beams = 4}, "max_tokens"},
+      {{.prompt = "Hi", .length_penalty = 2}, "length_penalty"},
+      {{.prompt = "Hi", .early_stopping = EarlyStopping::never}, "early_stopping"},
+      {{.prompt = "Hi", .json_schema = "{"}, "json_schema"},
+      {{.prompt = "Hi", .regex = "("}, "regex"},
+      {{.prompt = "Hi", .grammar = "root"}, "grammar"},
+      {{.prompt = "Hi", .json_schema = "{}", .regex = "a"}, "regex"},
+      {{.prompt = "Hi", .cache_salt = std::string(1025, 's')}, "cache_salt"}};
+  for (const auto& bad : cases) {
+    const Error error = refusal_of([&] { engine.generate(bad.first); });
+    EXPECT_EQ(error.code(), ErrorCode::invalid_request) << error.what();
+    EXPECT_EQ(error.parameter(), bad.second) << error.what();
+    EXPECT_FALSE(error.context_overflow().has_value()) << error.what();
+  }
+
+  const auto explaining = [&](const Request& request, int count) {
+    return std::string(refusal_of([&] { (void)engine.explain(request, count); }).parameter());
+  };
+  EXPECT_EQ(explaining({.prompt = "Hi"}, 0), "count");
+  EXPECT_EQ(explaining({.prompt = "Hi", .num_beams = 2}, 1), "num_beams");
+  EXPECT_EQ(explaining({.prompt = "Hi", .max_tokens = 0}, 1), "max_tokens");
+  EXPECT_EQ(explaining({.prompt = std::vector<Token>(engine.info().max_context, 5)}, 1), "prompt");
+
+  const std::pair<EngineOptions, std::string> options[] = {{{.max_batch = 0}, "max_batch"},
+                                                           {{.max_context = 513}, "max_context"}};
+  for (const auto& bad : options) {
+    EXPECT_EQ(refusal_of([&] { Engine(model.folder.path(), bad.first); }).parameter(), bad.second);
+  }
+}
+
+TEST(Options, APromptThatIsTooLongCarriesBothSizes) {
+  TinyModel model;
+  Engine engine(model.save(), {.device = "cpu", .max_context = 32});
+  const std::vector<Request> requests = {{.prompt = std::vector<Token>(33, 5)}};
+  for (const Error& error : {refusal_of([&] { engine.generate(requests[0]); }),
+                             refusal_of([&] { engine.generate(requests); })}) {
+    EXPECT_EQ(error.code(), ErrorCode::invalid_request);
+    EXPECT_EQ(error.parameter(), "prompt");
+    EXPECT_THAT(error.context_overflow(), ::testing::Optional(::testing::FieldsAre(33, 32)));
+  }
 }
 
 TEST(Options, ABadEngineOptionIsRefusedByName) {
