@@ -2,7 +2,8 @@
 
 // The draw is an exponential race: every kept token gets an Exp(1) time divided by its
 // probability, and the earliest wins, with exactly that probability. The times depend only on
-// (seed, choice, position, token), so a draw needs no ordering of the tokens and no sum.
+// (seed, choice, position, token), so a draw needs no ordering of the tokens and no sum. In
+// logarithms, this is the Gumbel-max trick.
 
 #include <cmath>
 #include <cstdint>
@@ -32,7 +33,7 @@ CRIA_HOST_DEVICE inline PhiloxWords philox(PhiloxWords counter, uint64_t key) {
   return counter;
 }
 
-/// Tokens 2i and 2i + 1 share one Philox block, 64 bits each.
+/// Tokens 2i and 2i + 1 share the output of one Philox call, 64 bits each.
 struct RaceBits {
   uint64_t even, odd;
 };
@@ -45,7 +46,7 @@ CRIA_HOST_DEVICE inline RaceBits race_bits(const SampleRow& row, int token) {
   return {uint64_t{words.x} << 32 | words.y, uint64_t{words.z} << 32 | words.w};
 }
 
-/// The highest key wins. `gap` is the token's log-probability less the leader's.
+/// The highest key wins. `gap` is the token's log-probability less the likeliest token's.
 CRIA_HOST_DEVICE inline RankKey race_key(float gap, uint64_t bits, int token) {
   // Strictly inside (0, 1), and dense near 0, which is where an unlikely token wins.
   const float uniform = fminf(static_cast<float>(bits | 1) * 0x1p-64F, 0x1.fffffep-1F);

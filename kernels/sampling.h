@@ -1,6 +1,8 @@
 #pragma once
 
 // What the samplers of both back ends take and give, and the arithmetic on which they must agree.
+// A row is a position that needs logits. Its raw logits are the model's; its adjusted logits are
+// those after biases, penalties, bans and the grammar's mask.
 
 #include <cmath>
 #include <cstdint>
@@ -19,13 +21,13 @@ inline constexpr int kMaxCandidatesPerBeam = 16;
 /// In place of a row's slot or mask.
 inline constexpr int32_t kNone = -1;
 
-/// The branch that the host picked for a row.
+/// What the sampler does with a row.
 enum class SampleMode : int32_t {
   skip,   ///< Padding.
   score,  ///< Only report the logprob of `target`.
   beam,   ///< Offer continuations to a beam search.
   greedy,
-  draw,
+  draw,  ///< Choose at random.
 };
 
 struct TokenBias {
@@ -36,37 +38,37 @@ struct TokenBias {
 /// How to turn one row of logits into a token.
 struct SampleRow {
   SampleMode mode = SampleMode::skip;
-  int32_t slot = 0;       ///< Where the chosen token stays on the device, or `kNone`.
+  int32_t slot = 0;       ///< The entry of `slot_tokens` that gets the chosen token, or `kNone`.
   int32_t target = 0;     ///< For `score`.
-  int32_t logprobs = -1;  ///< Negative: none. Else the token's, and this many likeliest.
+  int32_t logprobs = -1;  ///< How many alternatives to report beside the token; -1: no logprobs.
 
   // The sequence's tokens so far, which live in its cache pages.
-  int32_t first_page = 0;
-  int32_t length = 0;  ///< Also the position of the token being chosen.
+  int32_t first_page = 0;  ///< Where its page table starts in `SampleBatch::pages`.
+  int32_t length = 0;      ///< Also the position of the token being chosen.
   int32_t prompt_length = 0;
 
-  int32_t first_bias = 0;
+  int32_t first_bias = 0;  ///< In `SampleBatch::biases`.
   int32_t bias_count = 0;  ///< No token appears twice.
   float repetition_penalty = 1;
   float frequency_penalty = 0;
   float presence_penalty = 0;
-  int32_t penalty_window = 0;
+  int32_t penalty_window = 0;  ///< If positive, the penalties see only this many latest tokens.
   int32_t no_repeat_ngram = 0;
   bool ban_eos = false;
   int32_t mask = kNone;  ///< Which of the batch's masks lists the tokens that it may choose.
 
-  float filter_scale = 1;  ///< 1 / temperature for the filters; finite.
+  float filter_scale = 1;  ///< 1 / temperature for top-k, top-p and min-p; finite.
   float draw_scale = 1;    ///< 1 / temperature for the draw; finite.
   int32_t top_k = 0;
   float log_min_p = -INFINITY;
   double top_p = 1;
   uint64_t seed = 0;
-  int32_t choice = 0;
+  int32_t choice = 0;  ///< Which of its request's choices this is, so that each draws differently.
 
-  // The beams of one search are consecutive rows, and the first of them describes the group.
+  // The beams of one search are consecutive rows. Only the first sets the last three fields.
   float beam_sum = 0;  ///< Of the beam's adjusted logprobs so far.
   int32_t beam_rows = 0;
-  int32_t first_candidate = 0;
+  int32_t first_candidate = 0;  ///< In `SampleBatch::candidates`.
   int32_t candidate_count = 0;
 
   [[nodiscard]] CRIA_HOST_DEVICE bool chooses() const { return mode >= SampleMode::greedy; }
@@ -98,7 +100,7 @@ struct Vocabulary {
   const int32_t* eos = nullptr;
   int32_t eos_count = 0;
 
-  /// Whether the row chooses from other logits than the model's.
+  /// Whether the row chooses from adjusted logits.
   [[nodiscard]] CRIA_HOST_DEVICE bool adjusts(const SampleRow& row) const {
     return row.chooses() && (missing_count > 0 || row.bias_count > 0 || row.ban_eos ||
                              row.reads_history() || row.mask != kNone);
@@ -119,7 +121,7 @@ struct Sampled {
 
 /// Turns a row's logits into logprobs.
 struct LogSoftmax {
-  float peak = 0;
+  float peak = 0;     ///< The largest logit.
   float log_sum = 0;  ///< Of e^(logit - peak).
 
   CRIA_HOST_DEVICE float operator()(float logit) const { return logit - peak - log_sum; }
@@ -170,10 +172,10 @@ CRIA_HOST_DEVICE inline BeamCandidate candidate_of(BeamKey key) {
           logit_of(sum_and_beam / kMaxBeams * kMaxVocabulary), 0};
 }
 
-/// The lowest keys that top-k, and top-k and top-p together, keep. 0 keeps everything.
+/// Where a row is truncated: tokens with lower keys are dropped. 0 keeps everything.
 struct Cuts {
   RankKey top_k = 0;
-  RankKey top_p = 0;
+  RankKey top_p = 0;  ///< Of top-k and top-p together.
 };
 
 CRIA_HOST_DEVICE inline bool passes_min_p(const SampleRow& row, float logit, float best_logit) {
@@ -215,8 +217,8 @@ struct SampleBatch {
   const float* logits = nullptr;  ///< [row_count][stride]
   size_t stride = 0;              ///< A multiple of 4.
   const TokenBias* biases = nullptr;
-  const int32_t* pages = nullptr;
-  const int32_t* history = nullptr;  ///< [cache indices]
+  const int32_t* pages = nullptr;    ///< The sequences' page tables, end to end.
+  const int32_t* history = nullptr;  ///< [cache indices] token ids
   const uint32_t* masks = nullptr;   ///< [masks][mask_words]
 
   float* adjusted = nullptr;  ///< [row_count][stride]; for rows that are adjusted or beams.
@@ -224,8 +226,8 @@ struct SampleBatch {
   LogSoftmax* log_softmaxes = nullptr;  ///< [row_count]; working space.
   Sampled* sampled = nullptr;           ///< [row_count]
   Sampled* top_logprobs = nullptr;      ///< [row_count][kMaxTopLogprobs]
-  int32_t* slot_tokens = nullptr;       ///< [slots]; a row that fails leaves token 0.
-  BeamCandidate* candidates = nullptr;  ///< Each search's best, in order.
+  int32_t* slot_tokens = nullptr;       ///< [slots] inputs of the next step; 0 if the row failed
+  BeamCandidate* candidates = nullptr;  ///< Each beam search's best continuations, in order.
 
   [[nodiscard]] CRIA_HOST_DEVICE History history_of(const SampleRow& row) const {
     return {history, pages + row.first_page, row.length};

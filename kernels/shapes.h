@@ -1,5 +1,8 @@
 #pragma once
 
+// What the kernels of both back ends know of a step (one forward pass of a batch) and of the paged
+// key-value cache.
+
 #include <cstddef>
 #include <cstdint>
 
@@ -11,22 +14,26 @@
 
 namespace cria {
 
-CRIA_HOST_DEVICE constexpr int ceil_div(int value, int step) { return (value + step - 1) / step; }
-CRIA_HOST_DEVICE constexpr int round_up(int value, int step) {
-  return ceil_div(value, step) * step;
+CRIA_HOST_DEVICE constexpr int ceil_div(int value, int divisor) {
+  return (value + divisor - 1) / divisor;
+}
+CRIA_HOST_DEVICE constexpr int round_up(int value, int multiple) {
+  return ceil_div(value, multiple) * multiple;
 }
 
 /// Tokens in a page of the key-value cache.
 inline constexpr int kPageTokens = 16;
 
-/// Where a sequence's token lives in the cache, counted in tokens.
+/// A token's place in the cache, counted in tokens. `pages` is its sequence's page table.
 CRIA_HOST_DEVICE inline int cache_index(const int32_t* pages, int position) {
   return pages[position / kPageTokens] * kPageTokens + position % kPageTokens;
 }
 
-/// An input token that the host has not seen yet: the last one chosen for this slot.
+/// Stands in for an input token that the host has not read yet: the last one that the sampler chose
+/// for the sequence in this slot, which is its place in the batch.
 CRIA_HOST_DEVICE constexpr int32_t token_in_slot(int slot) { return -1 - slot; }
 
+/// The id of an input that may be a `token_in_slot`.
 CRIA_HOST_DEVICE inline int32_t resolve_token(int32_t input, const int32_t* slot_tokens) {
   return input >= 0 ? input : slot_tokens[-1 - input];
 }
@@ -54,7 +61,7 @@ struct HeadShape {
 
 /// One sequence's share of a step's ragged batch.
 struct SequenceSpan {
-  int32_t first_token = 0;  ///< Its first row among the step's tokens.
+  int32_t first_token = 0;  ///< Where its tokens start among the step's.
   int32_t token_count = 0;
   int32_t position = 0;    ///< Of its first token; all earlier ones are in the cache.
   int32_t first_page = 0;  ///< Where its page table starts among the step's pages.

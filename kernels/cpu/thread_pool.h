@@ -46,7 +46,7 @@ class ThreadPool {
   void work(int thread);
   void stop();
 
-  // Read only by a thread that has claimed a task, so a descheduled worker holds nobody up.
+  // A worker reads these only once it has claimed a task, so `run` never waits for an idle one.
   const void* task_ = nullptr;
   Invoke invoke_ = nullptr;
   int count_ = 0;

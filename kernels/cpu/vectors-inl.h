@@ -40,7 +40,8 @@ HWY_INLINE Vector broadcast(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE float sum_of(Vector values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
 HWY_INLINE float max_of(Vector values) { return hn::GetLane(hn::MaxOfLanes(kFloats, values)); }
 
-/// Writes `sum_of` each of four vectors, for less than half the shuffles and in another order.
+/// Sums the lanes of each of four vectors. It takes under half the shuffles of four `sum_of`s, and
+/// adds in another order.
 HWY_INLINE void sum_each(Vector a, Vector b, Vector c, Vector d, float (&sums)[4]) {
 #if HWY_TARGET == HWY_SCALAR
   sums[0] = sum_of(a), sums[1] = sum_of(b), sums[2] = sum_of(c), sums[3] = sum_of(d);

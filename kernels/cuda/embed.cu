@@ -21,6 +21,7 @@ __device__ float2 rotation_at(int position, float frequency) {
   return rotation;
 }
 
+/// One block for each token.
 template <class T>
 __global__ void __launch_bounds__(kThreads) embed_token(EmbedArguments arguments) {
   wait_for_previous_kernel();

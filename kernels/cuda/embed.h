@@ -12,7 +12,7 @@ namespace cria::cuda {
 struct StepToken {
   int32_t input = 0;  ///< An id, or `token_in_slot`.
   int32_t position = 0;
-  int32_t cache_index = -1;  ///< Negative for a row that only pads a graph's batch.
+  int32_t cache_index = -1;  ///< Negative for padding, which fills a batch to a CUDA graph's size.
 };
 
 struct EmbedArguments {
@@ -22,18 +22,18 @@ struct EmbedArguments {
   int width = 0;
   const StepToken* tokens = nullptr;  ///< [token_count]
   int token_count = 0;
-  const int32_t* slot_tokens = nullptr;
-  const float* frequencies = nullptr;  ///< [frequency_count]
+  const int32_t* slot_tokens = nullptr;  ///< [slots] what the sampler last chose
+  const float* frequencies = nullptr;    ///< [frequency_count] of RoPE
   int frequency_count = 0;
   float rotation_scale = 1;
 
   float* residual = nullptr;    ///< [token_count][width]
   float2* rotations = nullptr;  ///< [token_count][frequency_count] cosine and sine
-  int32_t* history = nullptr;   ///< [cache indices]
+  int32_t* history = nullptr;   ///< [cache indices] token ids, for the sampler's penalties
 };
 
-/// Starts a step: looks up each token, records it in the history, and works out its rotation for
-/// all layers to share.
+/// Starts a step: looks up each token's embedding, records its id in the history, and works out its
+/// RoPE rotation for all layers to share.
 void embed(const Queue& queue, const EmbedArguments& arguments);
 
 }  // namespace cria::cuda

@@ -1,5 +1,8 @@
 #pragma once
 
+// Launching a kernel, and the device's side of programmatic dependent launch (sm_90 and newer), by
+// which a kernel starts before the previous one in its stream has ended.
+
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
@@ -17,6 +20,7 @@ struct Grid {
   size_t shared_bytes = 0;
 };
 
+/// `action` completes "CUDA failed to ..." if the launch fails.
 template <class... Parameters>
 void launch(const Queue& queue, const char* action, void (*kernel)(Parameters...), const Grid& grid,
             const std::type_identity_t<Parameters>&... arguments) {

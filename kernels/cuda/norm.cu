@@ -5,10 +5,10 @@ namespace cria::cuda {
 namespace {
 
 /// A block adds one token's partial sums to its row of the residual stream. A thread writes the
-/// very quads that it goes on to normalise, so no barrier follows.
+/// same quads (runs of 4 columns) that it goes on to normalise, so no barrier follows.
 __device__ void add_pending(const NormInput& input, int width) {
   const PartialSums& pending = input.pending;
-  if (pending.groups == 0) return;
+  if (pending.splits == 0) return;
   const int quads = width / 4;
   auto* row = reinterpret_cast<float4*>(input.residual) + size_t{blockIdx.x} * quads;
   const auto* sums = reinterpret_cast<const float4*>(pending.sums) + size_t{blockIdx.x} * quads;
@@ -29,9 +29,9 @@ __device__ void add_pending(const NormInput& input, int width) {
       if (first + nth * kNormThreads < quads) old[nth] = row[first + nth * kNormThreads];
     }
 #pragma unroll 1
-    for (int group = 0; group < pending.groups; group += 2) {
-      load(sums + group * pending.tokens * quads, terms[0]);
-      load(sums + (group + 1) * pending.tokens * quads, terms[1]);
+    for (int split = 0; split < pending.splits; split += 2) {
+      load(sums + split * pending.tokens * quads, terms[0]);
+      load(sums + (split + 1) * pending.tokens * quads, terms[1]);
 #pragma unroll
       for (int nth = 0; nth < kHeldQuads; ++nth) {
         add_to(total[nth], terms[0][nth]);
@@ -49,8 +49,8 @@ __device__ void add_pending(const NormInput& input, int width) {
   }
 }
 
-/// A norm is short, so it lets the next kernel in before its own wait. That matmul then fills its
-/// stages with weights while the previous one drains.
+/// Waits until the residual stream is complete. A norm is short, so it lets the next kernel start
+/// first: that matmul then fetches its weights while the matmul before the norm is finishing.
 __device__ void await_residual(const NormInput& input, int width) {
   if (input.pending.bias != nullptr) prefetch_quads(input.pending.bias, 0, width);
   admit_next_kernel();
@@ -109,8 +109,8 @@ __global__ void __launch_bounds__(kNormThreads, 2)
 
 void normalise(const Queue& queue, NormInput input, int row_count, int width, Dtype dtype,
                Bits16* out) {
-  // Chosen rows may repeat a token, whose sums two blocks would then add.
-  if (input.pending.groups > 0 && input.rows != nullptr) {
+  // `input.rows` may name a token twice, and two blocks would then both add its partial sums.
+  if (input.pending.splits > 0 && input.rows != nullptr) {
     launch(queue, "add partial sums", add_pending_row, {dim3(input.pending.tokens), kNormThreads},
            input, width);
     input.pending = {};

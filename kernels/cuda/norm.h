@@ -8,12 +8,12 @@
 
 namespace cria::cuda {
 
-/// A product that has yet to be added to the residual stream: the sums of a matmul that was split
-/// over k, one for each group of blocks. They are added in order, then the bias, then the residual.
+/// A product that has yet to be added to the residual stream: the sums of a split-k matmul, one for
+/// each split. They are added in order, then the bias, then the residual.
 struct PartialSums {
-  const float* sums = nullptr;  ///< [groups][tokens][width]
+  const float* sums = nullptr;  ///< [splits][tokens][width]
   const float* bias = nullptr;  ///< [width], or null
-  int groups = 0;               ///< Even; 0 if there is nothing to add.
+  int splits = 0;               ///< Even; 0 if there is nothing to add.
   int tokens = 0;
 };
 

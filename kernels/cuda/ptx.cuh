@@ -12,7 +12,7 @@
 
 namespace cria::cuda {
 
-/// 16-bit elements in the 16 bytes that one load moves.
+/// A piece is the 16 bytes that one vector load moves. It holds this many 16-bit elements.
 inline constexpr int kPieceElements = 8;
 
 __device__ inline uint32_t shared_address(const void* pointer) {
@@ -38,7 +38,8 @@ __device__ inline void prefetch_line(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-/// Loads four floats that no kernel writes. The compiler moves a plain load down to its first use.
+/// Loads four floats that no kernel writes, at this point in the program. The compiler would move a
+/// plain load down to its first use.
 __device__ inline float4 load_weights_here(const float* from) {
   float4 out;
   asm volatile("ld.global.v4.f32 {%0, %1, %2, %3}, [%4];"

@@ -27,7 +27,7 @@ bool chaining_switched_off() {
 }  // namespace
 
 Queue make_queue(cudaStream_t stream) {
-  // What counts is the code that will run: sm_80 PTX on an sm_90 card has no waits in it.
+  // Ask about the code, not the card: sm_80 PTX runs on sm_90, but lacks dependent launch's waits.
   cudaFuncAttributes code{};
   check(cudaFuncGetAttributes(&code, probe),
         "load kernels for this GPU (is it in CMAKE_CUDA_ARCHITECTURES?)");

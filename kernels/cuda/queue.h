@@ -27,7 +27,8 @@ struct Queue {
   int multiprocessors = 0;
   size_t max_shared_bytes = 0;
   int code_architecture = 0;  ///< What the kernels that run here were compiled for, such as 90.
-  /// Programmatic dependent launch: a kernel may start, and fetch weights, before the last ends.
+  /// Whether kernels use programmatic dependent launch: each may start, and fetch its weights,
+  /// before the previous one ends.
   bool chained = false;
   Tuning tuning;
 

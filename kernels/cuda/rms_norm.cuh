@@ -1,7 +1,7 @@
 #pragma once
 
 // A block's RMS norm of whole rows. Thread t takes quads (runs of 4 columns) t, t + 256, and so on.
-// The norm kernel and the matmul that has it built in both use this, so they give the same bits.
+// The norm kernel and the narrow matmul's fused norm both use this, so they give the same bits.
 
 #include "kernels/cuda/norm.h"
 #include "kernels/cuda/ptx.cuh"
@@ -11,7 +11,7 @@ namespace cria::cuda {
 
 inline constexpr int kNormThreads = 256;
 inline constexpr int kNormWarps = kNormThreads / kWarpSize;
-/// A thread's quads that stay in registers, which is all of them up to a width of 4,096.
+/// How many of its quads a thread holds in registers: all of them, up to a width of 4,096.
 inline constexpr int kHeldQuads = 4;
 
 __device__ inline int quad_index(int nth) { return thread_id() + nth * kNormThreads; }
@@ -22,8 +22,8 @@ __device__ inline void prefetch_quads(const float* vector, int first, int width)
   for (int i = quad_index(first); i < width / 4; i += kNormThreads) prefetch_line(vector + 4 * i);
 }
 
-/// Gains are weights, which come all the way from DRAM, so a kernel fetches them before it waits
-/// for the previous one.
+/// The gains of a thread's held quads. They come from DRAM and no kernel writes them, so a kernel
+/// fetches them before it waits for the previous kernel.
 struct HeldGains {
   float4 quads[kHeldQuads];
 

@@ -7,21 +7,21 @@
 namespace cria::cuda {
 
 /// How kernels are launched. None changes a result's bits, except that `own_tokens` decides when
-/// cuBLAS is used. A step is 64 columns of a tile's weights.
+/// cuBLAS is used. A k-tile is 64 columns of weights, and a stage is shared memory for one k-tile.
 struct Tuning {
-  int dependent_launch = 1;  ///< Whether a kernel may start before the last ends, where it can.
-  int own_tokens = 64;       ///< The most for our matmul, unless it has to take them all.
-  int narrow_tokens = 8;     ///< The most for its narrow kernel.
-  int norm_tokens = 4;       ///< The most that the narrow kernel normalises itself.
-  int norm_adds = 1;         ///< Whether a norm adds up the sums of the split matmul before it.
+  int dependent_launch = 1;  ///< Whether a kernel may start before the previous one ends.
+  int own_tokens = 64;       ///< With more tokens, cuBLAS multiplies, if it is in use.
+  int narrow_tokens = 8;     ///< The most tokens for the narrow matmul; the wide one takes more.
+  int norm_tokens = 4;       ///< The most tokens that the narrow matmul normalises itself.
+  int norm_adds = 1;         ///< Whether a norm adds up the splits of the split-k matmul before it.
   int narrow_stages = 4;
-  int wide_tokens = 64;  ///< In a tile of the wide kernel.
+  int wide_tokens = 64;  ///< Tokens that one block of the wide matmul takes.
   int wide_stages = 4;
-  int even_blocks = 1;         ///< Whether it takes fewer rows a block to fill the last wave.
-  int lead_steps = 1000;       ///< How long before a matmul's end the next kernel may start.
-  int prefetch_steps = 0;      ///< Asked of the L2 cache before the previous kernel has ended.
-  int attention_prefetch = 0;  ///< Whether a block's first chunk is, too.
-  int attention_blocks = 4;    ///< On a multiprocessor, if they fit.
+  int even_blocks = 1;         ///< Whether its blocks take fewer rows, so as to fill the last wave.
+  int lead_k_tiles = 1000;     ///< The next kernel may start when a matmul has this many left.
+  int prefetch_k_tiles = 0;    ///< Prefetched to L2 by a matmul while the previous kernel runs.
+  int attention_prefetch = 0;  ///< Whether decode attention prefetches its first keys likewise.
+  int attention_blocks = 4;    ///< Of decode attention on a multiprocessor, if they fit.
   /// The percentage of the L1 cache that every kernel asks to have as shared memory; -1 leaves each
   /// to the driver. Kernels that differ in it cannot share a multiprocessor.
   int carveout = 100;
@@ -32,6 +32,7 @@ struct Tuning {
   [[nodiscard]] std::string to_string() const;
 };
 
+/// One setting, as CRIA_CUDA_TUNING names it.
 struct Knob {
   using Field = int Tuning::*;
 

@@ -27,7 +27,7 @@ struct Sum {
   }
 };
 
-/// Every lane gets the result for its aligned run of `Lanes`.
+/// Reduces each aligned run of `Lanes` lanes. Every lane of a run gets its result.
 template <int Lanes = kWarpSize, class T, class Combine>
 __device__ T warp_reduce(T value, Combine combine) {
 #pragma unroll

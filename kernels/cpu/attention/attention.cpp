@@ -15,16 +15,16 @@ namespace cria::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int kTileRows = 4;
-constexpr int kStripVectors = kPageTokens / kLanes;
+constexpr int kTileVectors = kPageTokens / kLanes;
 
-/// Sums of products for `Rows` queries over a strip of 16 columns: the tokens of a page of keys,
-/// or 16 dimensions of the values. Each element is summed in the order of its terms.
+/// A register tile of sums for `Rows` queries by 16 columns: the tokens of a page of keys, or 16
+/// dimensions of the values. Each element is summed in the order of its terms.
 template <int Rows>
-struct Strip {
-  Vector sums[Rows][kStripVectors];
+struct TileSums {
+  Vector sums[Rows][kTileVectors];
 
   HWY_INLINE void clear() {
-    for (auto& row : sums) std::fill_n(row, kStripVectors, broadcast(0));
+    for (auto& row : sums) std::fill_n(row, kTileVectors, broadcast(0));
   }
 
   /// sums[row] += factors[row][first + i] * lines[i * stride ...], for each i below `count`.
@@ -33,7 +33,7 @@ struct Strip {
     for (int i = 0; i < count; ++i) {
       const auto* line = reinterpret_cast<const hwy::float16_t*>(lines + i * stride);
 #pragma GCC unroll 4
-      for (int part = 0; part < kStripVectors; ++part) {
+      for (int part = 0; part < kTileVectors; ++part) {
         const Vector terms = load(line + part * kLanes);
 #pragma GCC unroll 4
         for (int row = 0; row < Rows; ++row) {
@@ -47,7 +47,7 @@ struct Strip {
 #pragma GCC unroll 4
     for (int row = 0; row < Rows; ++row) {
 #pragma GCC unroll 4
-      for (int part = 0; part < kStripVectors; ++part) {
+      for (int part = 0; part < kTileVectors; ++part) {
         store(hn::Mul(sums[row][part], broadcast(scales[row])), to[row] + column + part * kLanes);
       }
     }
@@ -86,7 +86,7 @@ void attend_rows(const AttentionTask& task, const AttentionArguments& arguments,
     scales[row] = 1 / std::sqrt(static_cast<float>(shape.head_dim));
   }
 
-  Strip<Rows> strip;
+  TileSums<Rows> tile;
   for (int page = 0; page < page_count; ++page) {
     const size_t offset = shape.page_offset(pages[page], task.kv_head);
     // Pages are scattered, so the hardware cannot guess the next; the values are needed shortly.
@@ -95,9 +95,9 @@ void attend_rows(const AttentionTask& task, const AttentionArguments& arguments,
       __builtin_prefetch(cache.keys + next + i);
       __builtin_prefetch(cache.values + offset + i, 0, 2);
     }
-    strip.clear();
-    strip.add(queries, 0, cache.keys + offset, kPageTokens, shape.head_dim);
-    strip.write(scales, scores, page * kPageTokens);
+    tile.clear();
+    tile.add(queries, 0, cache.keys + offset, kPageTokens, shape.head_dim);
+    tile.write(scales, scores, page * kPageTokens);
   }
 
   const float* weights[Rows];
@@ -112,14 +112,14 @@ void attend_rows(const AttentionTask& task, const AttentionArguments& arguments,
   }
 
   for (int dim = 0; dim < shape.head_dim; dim += kPageTokens) {
-    strip.clear();
+    tile.clear();
     for (int page = 0; page < page_count; ++page) {
       const int first = std::max(page * kPageTokens, start);
       const Bits16* values = cache.values + shape.page_offset(pages[page], task.kv_head);
-      strip.add(weights, first, values + first % kPageTokens * shape.head_dim + dim, shape.head_dim,
-                std::min((page + 1) * kPageTokens, length) - first);
+      tile.add(weights, first, values + first % kPageTokens * shape.head_dim + dim, shape.head_dim,
+               std::min((page + 1) * kPageTokens, length) - first);
     }
-    strip.write(scales, outputs, dim);
+    tile.write(scales, outputs, dim);
   }
 }
 

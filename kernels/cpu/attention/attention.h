@@ -11,8 +11,8 @@
 
 namespace cria::cpu {
 
-/// A few queries that read the same keys. A sequence's rows for one key-value head are numbered
-/// token * group + head in the group.
+/// A few query rows that read the same keys. A query row is one head of one token. The heads that
+/// share a key-value head are a group, whose rows are numbered token * group size + head in it.
 struct AttentionTask {
   SequenceSpan sequence;
   int kv_head = 0;

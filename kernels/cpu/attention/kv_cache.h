@@ -12,7 +12,7 @@ struct LayerCache {
   Bits16* keys = nullptr;    ///< [page][kv_head][head_dim][kPageTokens]
   Bits16* values = nullptr;  ///< [page][kv_head][kPageTokens][head_dim]
 
-  /// `key` and `value` are [kv_heads][head_dim].
+  /// Stores a token at a cache index. `key` and `value` are [kv_heads][head_dim].
   void write(int index, const float* key, const float* value) const {
     const int token = index % kPageTokens;
     for (int head = 0; head < shape.kv_heads; ++head) {

@@ -8,7 +8,7 @@ namespace cria::cpu {
 /// times `scale`.
 void rope_rotation(std::span<const float> frequencies, float scale, int position, float* rotation);
 
-/// Turns dimension i with i + head_dim / 2 in each of `heads`, [head_count][head_dim].
+/// Rotates each pair of dimensions, i and i + head_dim / 2, in `heads`, [head_count][head_dim].
 void rope(const float* rotation, int head_count, int head_dim, float* heads);
 
 }  // namespace cria::cpu

@@ -1,3 +1,7 @@
+// A matmul in the manner of BLIS, on 16-bit weights that are widened to fp32 as they are loaded. A
+// panel is 4 rows of weights, a tile is the sums of a panel by a few tokens, held in registers, and
+// a block is the rows or tokens that stay in the processor's caches while they are reused.
+
 #include "kernels/cpu/matmul/matmul.h"
 
 #include <algorithm>
@@ -20,15 +24,15 @@ constexpr int kTileTokens = kLanes == 16 ? 6 : 3;
 // Tokens that stay in the caches while the weights pass by.
 constexpr int kBlockTokens = 192;
 constexpr int kMostBlockRows = 32;
-// Up to here, widening the weights again for each tile costs less than a pass of its own.
+// Up to this many tiles of tokens, widening the weights again for each beats a pass of its own.
 constexpr int kMostUnwidenedTiles = 8;
 // Far enough ahead to cover the latency of memory, and near enough to stay in the L1 cache.
 constexpr size_t kPrefetchBytes = 1024;
 
-/// Rows that each tile of tokens meets before the next: what stays in the L2 cache when widened.
+/// As many rows of weights as stay in the L2 cache once widened, while every token uses them.
 constexpr int rows_in_block(int columns, int tokens) {
   constexpr int kBlockFloats = 24 << 10;
-  // With few tokens, a long block would only take the lookahead out of the L1 cache.
+  // With few tokens, a long block would only push the prefetched weights out of the L1 cache.
   const int most = std::clamp(tokens / 8, 1, kMostBlockRows / kTileRows);
   return kTileRows * std::clamp(kBlockFloats / columns / kTileRows, 1, most);
 }
@@ -40,11 +44,11 @@ struct Panel {
   int columns;
 };
 
-/// Asks for the weights to come at an even pace, so that memory works while the sums are made. The
+/// Prefetches the weights at an even pace, so that memory is busy during the arithmetic. The
 /// hardware's prefetcher loses track of four short rows read side by side.
 struct Lookahead {
   const char* next;
-  size_t pace;  ///< Bytes for each vector of columns in each tile.
+  size_t pace;  ///< Bytes to move on by, each time that a tile takes another vector of columns.
 
   HWY_INLINE void advance() {
     for (size_t line = 0; line < kTileRows * kLanes * sizeof(Bits16); line += 64) {
@@ -53,12 +57,12 @@ struct Lookahead {
     next += pace;
   }
 
-  /// Touches each page of the `bytes` that lie well ahead, so that no prefetch has to wait for its
-  /// address to be translated.
-  HWY_INLINE void warm_pages(size_t bytes) const {
-    constexpr size_t kPageBytes = 4096;
-    for (size_t at = 0; at < bytes; at += kPageBytes)
-      __builtin_prefetch(next + 8 * kPageBytes + at, 0, 2);
+  /// Touches every 4 KiB of the `bytes` that lie well ahead, so that no prefetch has to wait for
+  /// its address to be translated.
+  HWY_INLINE void warm_tlb(size_t bytes) const {
+    constexpr size_t kTlbEntryBytes = 4096;
+    for (size_t at = 0; at < bytes; at += kTlbEntryBytes)
+      __builtin_prefetch(next + 8 * kTlbEntryBytes + at, 0, 2);
   }
 };
 
@@ -106,7 +110,7 @@ HWY_INLINE void multiply_tile(const Panel<Weight>& panel, const float* x, const 
   }
 }
 
-/// The widest tile of tokens that fits, which stays in the L1 cache, against each panel of rows.
+/// Multiplies each panel by the first tokens: as many as a tile holds. They stay in the L1 cache.
 template <int Tokens = kTileTokens, class Weight>
 void multiply_rows(const Weight* weights, int rows, int columns, const float* x, int tokens,
                    MatmulOutput out, Lookahead& shared_lookahead) {
@@ -120,8 +124,8 @@ void multiply_rows(const Weight* weights, int rows, int columns, const float* x,
     for (int row = 0; row < kTileRows; ++row) {
       panel.rows[row] = weights + static_cast<size_t>(std::min(first + row, rows - 1)) * columns;
     }
-    // Only one long stream is limited by memory.
-    if (rows > kMostBlockRows) lookahead.warm_pages(kTileRows * sizeof(Weight) * columns);
+    // More rows than a block's are read once, straight through, at the speed of memory.
+    if (rows > kMostBlockRows) lookahead.warm_tlb(kTileRows * sizeof(Weight) * columns);
     multiply_tile<Tokens>(panel, x, out, lookahead);
   }
   shared_lookahead = lookahead;
@@ -143,7 +147,7 @@ void multiply_as(const Matrix& matrix, const float* x, int tokens, const MatmulO
   };
   const auto* all = reinterpret_cast<const Weight*>(matrix.data);
   if (tokens <= kTileTokens) {
-    // Nothing is read twice, so the rows are one stream.
+    // No weight is read twice, so there is no need for blocks.
     Lookahead lookahead = lookahead_after(all, kTileRows, 1);
     for (const char* line = reinterpret_cast<const char*>(all); line < lookahead.next; line += 64)
       __builtin_prefetch(line);
@@ -203,13 +207,13 @@ void matmul(ThreadPool& pool, std::span<const Matrix> parts, const float* x, int
   // Each thread starts with a long run of rows, since every start stalls on memory. Two rounds of
   // shorter ones even out a slow thread.
   constexpr int kRoundStarts[] = {0, 12, 15, 16, 16};  // in sixteenths
-  constexpr int kRowStep = 8;
+  constexpr int kRowMultiple = 8;
   const int threads = pool.size();
   const int tasks = 3 * threads;
   const auto first_row = [&](int task) {
     const int* round = &kRoundStarts[task / threads];
     const int64_t share = round[0] * threads + (round[1] - round[0]) * (task % threads);
-    return std::min(round_up(static_cast<int>(rows * share / (16 * threads)), kRowStep), rows);
+    return std::min(round_up(static_cast<int>(rows * share / (16 * threads)), kRowMultiple), rows);
   };
   const int columns = parts.front().columns;
   const size_t scratch_bytes =

@@ -23,6 +23,7 @@ struct MatmulOutput {
 };
 
 /// out[token][row] = or += dot(weights[row], x[token]) + bias[row], with x as [tokens][columns].
+/// The weights are `parts`, one below another.
 /// An element's order of summation depends only on the number of columns and the instruction set.
 void matmul(ThreadPool& pool, std::span<const Matrix> parts, const float* x, int tokens,
             const MatmulOutput& out);

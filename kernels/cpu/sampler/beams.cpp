@@ -10,11 +10,11 @@ namespace {
 
 /// `best` has room for twice the candidates, and `keys` for a row's tokens.
 void select_for_search(const SampleBatch& batch, int first_row, BeamKey* best, RankKey* keys) {
-  const SampleRow& group = batch.rows[first_row];
-  const int wanted = group.candidate_count;
+  const SampleRow& search = batch.rows[first_row];
+  const int wanted = search.candidate_count;
   int count = 0;
   float floor = -FLT_MAX;
-  for (int beam = 0; beam < group.beam_rows; ++beam) {
+  for (int beam = 0; beam < search.beam_rows; ++beam) {
     if (batch.sampled[first_row + beam].token == kNotANumber) continue;
     const Logits sums(batch.adjusted + (first_row + beam) * batch.stride, batch.vocabulary.limit);
     for (const RankKey key : select_top(sums, wanted, floor, keys)) {
@@ -25,7 +25,7 @@ void select_for_search(const SampleBatch& batch, int first_row, BeamKey* best, R
     if (count == wanted) floor = candidate_of(best[count - 1]).sum;
   }
 
-  BeamCandidate* candidates = batch.candidates + group.first_candidate;
+  BeamCandidate* candidates = batch.candidates + search.first_candidate;
   std::fill_n(candidates, wanted, BeamCandidate{});
   std::transform(best, best + count, candidates, [&](BeamKey key) {
     BeamCandidate candidate = candidate_of(key);

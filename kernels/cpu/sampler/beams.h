@@ -5,11 +5,11 @@
 
 namespace cria::cpu {
 
-/// Writes the sum that each token would give a beam to its row of `batch.adjusted`. The row's
-/// `log_softmaxes` entry must be written; `counts` is as for `adjust_logits`.
+/// For the beam in row `index`, writes to `batch.adjusted` the sum of logprobs that each next token
+/// would give it. Its `log_softmaxes` entry must be written; `counts` is as for `adjust_logits`.
 void sum_beam(const SampleBatch& batch, int index, int32_t* counts);
 
-/// Picks each search's candidates from those sums. `batch.sampled` must be written.
+/// Picks each beam search's candidates from those sums. `batch.sampled` must be written.
 void select_candidates(ThreadPool& pool, const SampleBatch& batch);
 
 }  // namespace cria::cpu

@@ -58,7 +58,8 @@ std::span<RankKey> keys_at_least(Logits logits, float floor, RankKey* keys) {
   return {keys, count};
 }
 
-/// A logit below which a token has less than `share` of the leader's mass, with room for rounding.
+/// A logit below which a token has under e^`log_share` of the likeliest token's probability, with
+/// room for rounding.
 float floor_for(double log_share, float peak, float scale) {
   const double floor = peak + (log_share - 1) / scale;
   return std::nextafter(static_cast<float>(std::max<double>(floor, -FLT_MAX)), -FLT_MAX);
@@ -80,7 +81,7 @@ std::span<RankKey> truncate(Logits logits, const SampleRow& row, float peak, con
       total += scratch.masses[token_of(key)] = std::exp((logit_of(key) - peak) * row.filter_scale);
     }
   } else {
-    // Tokens with under 1/V of the mass to be cut cannot, even all together, reach the nucleus.
+    // Of V tokens, those with under 1/V of the mass that top-p drops cannot be in the nucleus.
     total = exponentiate(logits, peak, row.filter_scale, scratch.masses);
     const double least = (1 - row.top_p) * total / static_cast<double>(logits.size());
     kept = keys_at_least(logits, floor_for(std::log(least), peak, row.filter_scale), scratch.keys);
@@ -101,7 +102,8 @@ int draw(std::span<const RankKey> kept, const SampleRow& row, float peak) {
     pair = token / 2;
     const uint64_t bits = token % 2 == 0 ? pair_bits.even : pair_bits.odd;
     const float gap = (logit_of(key) - peak) * row.draw_scale;
-    // The noise adds less than ln 2 for each leading zero and one more, so few need logarithms.
+    // `race_key` adds under ln 2 times (leading zeros + 1) to the gap. Most tokens cannot win even
+    // so, and are spared its logarithms.
     const auto most_noise = 0.7F * static_cast<float>(std::countl_zero(bits) + 1);
     if (gap + most_noise >= logit_of(winner)) winner = std::max(winner, race_key(gap, bits, token));
   }

@@ -11,6 +11,7 @@ namespace cria::cpu {
 
 using Logits = std::span<const float>;
 
+/// `visit` may raise `floor`.
 template <class Visit>
 void for_each_at_least(Logits logits, const float& floor, Visit visit) {
   const auto size = static_cast<int>(logits.size());

@@ -21,16 +21,17 @@ inline constexpr int kChunkPages = kChunkKeys / kPageTokens;
 inline constexpr int kPrefillRows = 128;
 inline constexpr int kNoWindow = 1 << 30;
 
-/// One chunk of the keys that one query token sees.
+/// One chunk of the keys that one query token sees: the decode kernel's unit of work.
 struct DecodeChunk {
-  int32_t token = 0;        ///< The query's row in the step.
-  int32_t length = 0;       ///< The query's keys, in all its chunks.
-  int32_t first_chunk = 0;  ///< Where those start in the list.
+  int32_t token = 0;        ///< The query's index among the step's tokens.
+  int32_t length = 0;       ///< How many keys it has, in all its chunks.
+  int32_t first_chunk = 0;  ///< Where its chunks start in `AttentionPlan::chunks`.
   int32_t pages[kChunkPages] = {};
 };
 
-/// Up to 128 query rows of a sequence. Its rows for one key-value head are numbered
-/// token * group + head in the group, so that a group reads the keys once.
+/// Up to 128 query rows of a sequence: the prefill kernel's unit of work. A query row is one head
+/// of one token. The heads that share a key-value head are a group, and their rows are numbered
+/// token * group size + head in the group, so that a group reads the keys once.
 struct PrefillTile {
   SequenceSpan sequence;
   int32_t first_row = 0;
@@ -40,9 +41,9 @@ struct AttentionPlan {
   std::vector<DecodeChunk> chunks;
   std::vector<PrefillTile> tiles;
 
-  /// While its workspace lasts, the decode kernel takes single tokens, and runs of up to
-  /// `most_queries` that follow cached ones, as a draft does. A prefill tile would walk all of
-  /// their keys in one block.
+  /// Divides a step's sequences between the two kernels. Up to `max_chunks`, the decode kernel
+  /// takes those with one new token, and those with up to `most_queries` after cached ones, such as
+  /// a draft: the prefill kernel would walk all of their keys in one block.
   void build(std::span<const SequenceSpan> sequences, std::span<const int32_t> pages, int group,
              int max_chunks, int most_queries);
 
@@ -60,11 +61,11 @@ struct AttentionArguments {
 
 struct DecodeWork {
   const DecodeChunk* chunks = nullptr;
-  const int32_t* count = nullptr;  ///< 1 or more. On the device, so one graph serves any length.
+  const int32_t* count = nullptr;  ///< 1 or more. On the device, so one graph serves any count.
   int most = 0;                    ///< An upper bound on the count.
 
   float* partial_sums = nullptr;     ///< [chunks][heads][head_dim]
-  float2* partial_scales = nullptr;  ///< [chunks][heads] peak and total weight
+  float2* partial_scales = nullptr;  ///< [chunks][heads] largest score, and sum of weights
   unsigned* counters = nullptr;  ///< [chunks][kv_heads]; zero before the first use, and after each.
 };
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// What the two attention kernels share, which is everything that decides a result's bits. A warp
-// works on 16 query rows; a lane holds rows lane / 4 ("upper") and lane / 4 + 8 ("lower").
+// What the two attention kernels share, which is everything that decides a result's bits. A chunk
+// is 128 keys, and a peak is a row's largest score. A warp works on 16 query rows (each one head of
+// one token); a lane holds rows lane / 4 ("upper") and lane / 4 + 8 ("lower").
 // Arithmetic is spelt out wherever the compiler could otherwise fuse it in one kernel only.
 
 #include <limits>
@@ -30,13 +31,13 @@ struct WarpPages {
   __device__ WarpPages(const int32_t* pages, int first_wanted, int key_count)
       : begin(first_wanted), end(key_count) {
 #pragma unroll
-    for (int turn = 0; turn < kCount; ++turn) {
-      ids[turn] = first_key(turn) < end ? pages[first_key(turn) / kPageTokens] : 0;
+    for (int nth = 0; nth < kCount; ++nth) {
+      ids[nth] = first_key(nth) < end ? pages[first_key(nth) / kPageTokens] : 0;
     }
   }
 
-  __device__ static int first_key(int turn) {
-    return (turn * Threads / kWarpSize + warp_id()) * kPageTokens;
+  __device__ static int first_key(int nth) {
+    return (nth * Threads / kWarpSize + warp_id()) * kPageTokens;
   }
 };
 
@@ -56,13 +57,13 @@ struct ChunkBuffer {
   __device__ void fetch(const Bits16* cache, const HeadShape& shape, int kv_head,
                         const WarpPages<Threads>& pages) {
 #pragma unroll
-    for (int turn = 0; turn < pages.kCount; ++turn) {
+    for (int nth = 0; nth < pages.kCount; ++nth) {
       const auto* from =
-          reinterpret_cast<const uint4*>(cache + shape.page_offset(pages.ids[turn], kv_head));
+          reinterpret_cast<const uint4*>(cache + shape.page_offset(pages.ids[nth], kv_head));
 #pragma unroll
       for (int first = 0; first < kPageTokens * kRowPieces; first += kWarpSize) {
         const int i = first + lane_id();
-        const int key = pages.first_key(turn) + i / kRowPieces;
+        const int key = pages.first_key(nth) + i / kRowPieces;
         copy_async(&pieces[index(key, i % kRowPieces)], from + i,
                    key >= pages.begin && key < pages.end);
       }
@@ -71,7 +72,7 @@ struct ChunkBuffer {
   }
 };
 
-/// 16 rows by 16 keys or dimensions.
+/// A lane's share of 16 query rows by 16 keys or dimensions: the accumulators of two `mma`s.
 struct Tile {
   float4 left = {};
   float4 right = {};
@@ -110,7 +111,7 @@ __device__ void score(const uint4* queries, const ChunkBuffer<HeadDim>& keys, in
 /// upper row, y for the lower).
 template <int Tiles>
 __device__ void mask(Tile (&scores)[Tiles], int first_tile, int2 ends, unsigned window) {
-  // A key after the query wraps round to a great age.
+  // Unsigned, so that a key after the query wraps round to a distance beyond any window.
   const auto hidden = [&](int key, int end) {
     return static_cast<unsigned>(end - 1 - key) >= window;
   };
@@ -163,7 +164,8 @@ __device__ uint4 weights_of(const Tile& scores, float2 peaks) {
           weigh(scores.right.z, scores.right.w, peaks.y)};
 }
 
-/// Each row's total, summed by the tensor core from the very weights that multiply the values.
+/// Each row's total, summed by the tensor core from the same rounded weights that multiply the
+/// values.
 template <class T>
 __device__ float2 total_weights(const uint4 (&weights)[kKeyTiles]) {
   const uint32_t ones = pack<T>(1, 1);

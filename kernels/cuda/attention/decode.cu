@@ -1,6 +1,6 @@
-// Split-KV attention for one query token. A block takes one chunk of one key-value head for the
-// whole query group, so the cache is read once; its four warps share first the keys and then the
-// dimensions. The block that finishes a sequence's last chunk merges them all.
+// Split-KV attention for one query token. A block takes one chunk (128 keys) of one key-value head
+// for the whole group of query heads that share it, so the cache is read once. Its four warps
+// divide first the keys and then the values' dimensions. The last block to finish merges them all.
 
 #include <algorithm>
 
@@ -29,7 +29,7 @@ struct Task {
   int chunk_index;
   int kv_head;
   int token;
-  int first_chunk;  ///< Of those that the query sees.
+  int first_chunk;  ///< The first that reaches into the query's sliding window.
   int chunk_count;
   WarpPages<kThreads> pages;
 
@@ -47,17 +47,18 @@ struct Task {
             {chunk.pages, end - arguments.window, end}};
   }
 
+  /// Whether the whole chunk lies before the window.
   [[nodiscard]] __device__ bool is_hidden() const { return chunk_index < first_chunk; }
 };
 
 /// Safe while the previous kernel is still writing to the chunk, since the L2 cache is coherent.
 __device__ void prefetch_chunk(const LayerCache& cache, const Task& task) {
   const int bytes = kPageTokens * cache.shape.head_dim * static_cast<int>(sizeof(Bits16));
-  const Bits16* half = lane_id() == 0 ? cache.keys : cache.values;
+  const Bits16* keys_or_values = lane_id() == 0 ? cache.keys : cache.values;
 #pragma unroll
-  for (int turn = 0; turn < task.pages.kCount; ++turn) {
-    if (lane_id() > 1 || task.pages.first_key(turn) >= task.pages.end) continue;
-    prefetch(half + cache.shape.page_offset(task.pages.ids[turn], task.kv_head), bytes);
+  for (int nth = 0; nth < task.pages.kCount; ++nth) {
+    if (lane_id() > 1 || task.pages.first_key(nth) >= task.pages.end) continue;
+    prefetch(keys_or_values + cache.shape.page_offset(task.pages.ids[nth], task.kv_head), bytes);
   }
 }
 
@@ -74,6 +75,7 @@ __device__ void load_members(const AttentionArguments& arguments, const Task& ta
   load_queries<HeadDim, 1>(query_of(upper), query_of(upper + 8), queries);
 }
 
+/// Attends to one chunk with those heads, and leaves their unnormalised sums in `work`.
 template <class T, int HeadDim>
 __device__ void attend_members(const AttentionArguments& arguments, const DecodeWork& work,
                                const Task& task, int first_member, const uint4* queries,
@@ -156,7 +158,7 @@ __device__ void merge_chunks(const AttentionArguments& arguments, const DecodeWo
       }
 #pragma unroll
       for (int j = 0; j < kAtOnce; ++j) {
-        // Hidden rather than skipped: a branch would let the compiler move each load to its use.
+        // Given no weight rather than skipped: a branch would let the compiler delay the loads.
         if (done + j >= chunk_count) scales[j].x = -INFINITY;
         softmax.add_chunk(scales[j].x, scales[j].y);
         softmax.merge(sums.x, terms[j].x);
@@ -177,7 +179,7 @@ __global__ void __launch_bounds__(kThreads, resident_blocks(HeadDim))
   Shared<HeadDim>& shared = *dynamic_shared<Shared<HeadDim>>();
   const LayerCache& cache = arguments.cache;
   const int kv_heads = cache.shape.kv_heads;
-  // The list comes from the host, so it is safe to read early.
+  // No kernel writes the list of chunks, so it may be read before the wait for the previous one.
   const int tasks = *work.count * kv_heads;
   auto index = static_cast<int>(blockIdx.x);
   if (index >= tasks) return;

@@ -22,7 +22,7 @@ struct KvCache {
   Bits16* data = nullptr;      ///< [layer][keys, values][page]...
   int32_t* history = nullptr;  ///< [page][kPageTokens] token ids
 
-  /// Elements in one layer's keys.
+  /// Elements in half of one layer's cache: its keys, or its values.
   [[nodiscard]] CRIA_HOST_DEVICE size_t half_size() const { return pages * shape.page_size(); }
 
   [[nodiscard]] LayerCache layer(int index) const {
@@ -31,6 +31,7 @@ struct KvCache {
   }
 };
 
+/// Copies each page's keys and values in every layer, and its token ids.
 void copy_pages(const Queue& queue, const KvCache& cache, const PageCopy* copies, int count);
 
 }  // namespace cria::cuda

@@ -19,7 +19,7 @@ void AttentionPlan::build(std::span<const SequenceSpan> sequences, std::span<con
       }
       continue;
     }
-    // Later rows see more keys, so they start first.
+    // Later rows see more keys, so their tiles are launched first.
     for (int tile = ceil_div(queries * group, kPrefillRows); tile-- > 0;) {
       tiles.push_back({sequence, tile * kPrefillRows});
     }
@@ -36,7 +36,7 @@ void AttentionPlan::add_query(int token, int length, const int32_t* table) {
     chunk.length = length;
     chunk.first_chunk = first_chunk;
     const int keys = length - index * kChunkKeys;
-    // This runs for every chunk of every step, and a copy of constant size is two moves.
+    // This runs for every chunk of every step, and a copy of constant size is two instructions.
     if (keys >= kChunkKeys) {
       std::memcpy(chunk.pages, table, sizeof chunk.pages);
     } else {

@@ -1,6 +1,6 @@
 // Tiled attention in the manner of FlashAttention-2 (Dao, 2023). A block takes 128 query rows, 16
-// to a warp, through the chunks that they can see. Values arrive while the keys are scored, and the
-// next keys while the values are weighed.
+// to a warp, through the chunks of 128 keys that they can see. A chunk's values arrive while its
+// keys are scored, and the next chunk's keys while the values are summed.
 
 #include "kernels/cuda/attention/chunk.cuh"
 
@@ -24,11 +24,12 @@ struct Rows {
 
   [[nodiscard]] __device__ int count() const { return sequence.token_count * shape.group(); }
 
+  /// How many keys the row has, its own token's included, whatever the window.
   [[nodiscard]] __device__ int keys_through(int row) const {
     return sequence.position + min(row, count() - 1) / shape.group() + 1;
   }
 
-  /// Into the queries, and the output.
+  /// Where the row starts in the queries, and in the output.
   [[nodiscard]] __device__ size_t offset(int row) const {
     row = min(row, count() - 1);
     const size_t token = sequence.first_token + row / shape.group();

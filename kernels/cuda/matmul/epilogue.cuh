@@ -17,7 +17,7 @@ struct RowPairs {
     if (epilogue.kind == Epilogue::Kind::qkv) distance = epilogue.cache.shape.head_dim / 2;
   }
 
-  /// Tiles of 8 pairs. Either row of a pair in the last may be past the end.
+  /// A tile is 8 pairs. In the last tile, either row of a pair may be past the matrix's end.
   [[nodiscard]] __host__ __device__ int tiles() const { return ceil_div(rows, 16); }
   [[nodiscard]] __device__ int low_row(int pair) const { return pair + pair / distance * distance; }
 };
@@ -33,8 +33,8 @@ __device__ inline float gelu(float x) {
   return times_sigmoid(x, __fmul_rn(kTwiceRootOfTwoOverPi, cubic));
 }
 
-/// One pair of one token. The constructor only loads, so that a thread can start the loads of
-/// several before it needs any of them.
+/// Applies the epilogue to one pair of rows of one token. The constructor only loads operands, so
+/// that a thread can start the loads of several writers before it needs any of them.
 class PairWriter {
  public:
   PairWriter() = default;
@@ -94,16 +94,17 @@ class PairWriter {
             cache_index_ % kPageTokens * shape.head_dim + row % shape.head_dim;
     }
     // Spelt out, so that the compiler cannot fuse it differently in different kernels.
-    const float2 turn = operand_;
-    out[0] = narrow_to<T>(is_value ? low : fmaf(low, turn.x, -__fmul_rn(high, turn.y)));
-    out[distance] = narrow_to<T>(is_value ? high : fmaf(high, turn.x, __fmul_rn(low, turn.y)));
+    const float2 rotation = operand_;
+    out[0] = narrow_to<T>(is_value ? low : fmaf(low, rotation.x, -__fmul_rn(high, rotation.y)));
+    out[distance] =
+        narrow_to<T>(is_value ? high : fmaf(high, rotation.x, __fmul_rn(low, rotation.y)));
   }
 
   int token_ = kNothing;
   int row_ = 0;
   int cache_index_ = 0;
   float2 bias_ = {0, 0};
-  float2 operand_ = {0, 0};  // the old values, or the cosine and sine
+  float2 operand_ = {0, 0};  // for `add`, the old values; for `qkv`, the cosine and sine
 };
 
 }  // namespace cria::cuda

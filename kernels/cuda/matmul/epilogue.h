@@ -12,14 +12,14 @@
 namespace cria::cuda {
 
 /// What becomes of a matmul's fp32 products, y[token][row] + bias[row], while they are in
-/// registers.
+/// registers. The result goes to `floats` in fp32, or to `halves` in 16 bits.
 struct Epilogue {
   enum class Kind {
     store,   ///< floats = y
     add,     ///< floats += y
-    swiglu,  ///< halves = silu(first half of the rows) * second half
+    swiglu,  ///< halves = silu(gate) * up; the gate's rows come first, then as many for up
     gelu,    ///< halves = gelu(y), in the tanh form
-    qkv,     ///< Rotates q and k; q goes to halves, k and v to the cache.
+    qkv,     ///< Applies RoPE to q and k; q goes to `halves`, k and v to the cache.
   };
 
   Kind kind = Kind::store;
@@ -34,7 +34,7 @@ struct Epilogue {
   const float2* rotations = nullptr;  ///< [tokens][head_dim / 2]
 };
 
-/// Applies an epilogue to products that another matmul left in memory, as [tokens][rows].
+/// Applies an epilogue to products that are in memory as [tokens][rows], such as cuBLAS's.
 void apply_epilogue(const Queue& queue, const float* products, int tokens, int rows, Dtype dtype,
                     const Epilogue& epilogue);
 
@@ -45,7 +45,8 @@ struct HeadNorms {
   float epsilon = 0;
 };
 
-/// The qkv epilogue with those norms before the rotation. No tile of a matmul holds a whole head.
+/// The qkv epilogue with those norms before RoPE. It cannot be fused into the matmul, where no warp
+/// holds a whole head.
 void apply_head_norms(const Queue& queue, const float* products, int tokens, Dtype dtype,
                       const HeadNorms& norms, const Epilogue& epilogue);
 

@@ -17,14 +17,14 @@ PartialSums residual_matmul(const Queue& queue, const Matrix& weights, const Bit
   auto* sums = reinterpret_cast<float*>(workspace.partials);
   MatmulPlan plan(weights, tokens, {.floats = sums, .stride = static_cast<size_t>(weights.rows)},
                   queue.tuning);
-  if (queue.tuning.norm_adds == 0 || plan.groups == 1 || tokens <= queue.tuning.narrow_tokens ||
+  if (queue.tuning.norm_adds == 0 || plan.splits == 1 || tokens <= queue.tuning.narrow_tokens ||
       tokens > kMaxSplitTokens) {
     matmul(queue, weights, x, tokens, epilogue, workspace);
     return {};
   }
-  plan.groups_apart = true;
+  plan.splits_apart = true;
   matmul_wide(queue, plan, x, workspace);
-  return {sums, epilogue.bias, plan.groups, tokens};
+  return {sums, epilogue.bias, plan.splits, tokens};
 }
 
 void norm_matmul(const Queue& queue, const Matrix& weights, const NormInput& input, int tokens,

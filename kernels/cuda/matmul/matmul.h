@@ -18,7 +18,7 @@ struct Matrix {
   int columns = 0;  ///< A multiple of 8.
 };
 
-/// Where blocks that share a tile of the output leave their sums.
+/// Where the blocks of a split-k matmul leave their partial sums.
 struct MatmulWorkspace {
   static constexpr size_t kCounters = 512;
   static constexpr size_t kPartials = size_t{2} << 20;
@@ -34,8 +34,9 @@ void matmul(const Queue& queue, const Matrix& weights, const Bits16* x, int toke
             const Epilogue& epilogue, const MatmulWorkspace& workspace);
 
 /// `matmul` with an `add` epilogue, bit for bit, once the result has gone to the next norm as
-/// `NormInput::pending`. Blocks that split k then only store their sums, and the norm, which reads
-/// every row anyway, adds them on many multiprocessors at once. No other matmul may come between.
+/// `NormInput::pending`. A split-k matmul then only stores each split's sums, and the norm, which
+/// reads every row anyway, adds them on many multiprocessors at once. They are in `workspace`, so
+/// no other matmul may come between.
 [[nodiscard]] PartialSums residual_matmul(const Queue& queue, const Matrix& weights,
                                           const Bits16* x, int tokens, const Epilogue& epilogue,
                                           const MatmulWorkspace& workspace);

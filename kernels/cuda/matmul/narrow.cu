@@ -1,7 +1,8 @@
 // The matmul for up to 8 tokens, which is one pass over the weights. One block on each
-// multiprocessor walks over 16-row tiles. Each warp sums one part of k through a ring of its own,
-// so with 4 stages 48 to 64 KiB are always in flight, across tiles too, with one barrier a tile.
-// The tokens come through the ring beside the weights, so the loop waits on no other load.
+// multiprocessor walks over 16-row tiles. Each warp sums one part (an eighth of the columns), a
+// k-tile (64 columns) at a time, through its own ring buffer of stages in shared memory. With 4
+// stages, 48 to 64 KiB are always in flight, across tiles too, and a tile costs one barrier. The
+// tokens come through the ring beside the weights, so the loop waits on no other load.
 
 #include <algorithm>
 
@@ -15,21 +16,21 @@ namespace {
 static_assert(kMatmulWarps == kParts && kMatmulThreads == kNormThreads);
 
 constexpr int kMaxStages = 6;
-// Every block repeats a built-in norm, which for more tokens costs more than a launch.
+// Every block repeats a fused norm, which for more tokens costs more than a launch.
 constexpr int kMaxNormTokens = 4;
 // Half of an sm_90 multiprocessor, so that the next kernel can start beside this one.
 constexpr size_t kMaxSharedBytes = 113 << 10;
 
 struct alignas(128) Shared {
-  float4 part_sums[2][kParts][kWarpSize];  // alternate tiles take turns
+  float4 part_sums[2][kParts][kWarpSize];  // double-buffered from one tile to the next
   float norm_sums[kMaxNormTokens * kNormWarps];
-  // Followed by the warps' rings, and by the normalised tokens if the norm is built in.
+  // Followed by the warps' rings, and by the normalised tokens if the norm is fused in.
 };
 
-/// A stage is one step of a tile's weights, then of `tokens` tokens.
+/// A stage holds one k-tile of a tile's weights, then the same columns of `tokens` tokens.
 __host__ __device__ int stage_pieces(int tokens) { return kTilePieces + tokens * kRowPieces; }
 
-/// Shortens the rings to what the device has room for, and gives the bytes up to their end.
+/// Sets `plan.stages` to what the device has room for. Returns the bytes of `Shared` and the rings.
 size_t fit_rings(const Queue& queue, MatmulPlan& plan, int ring_tokens) {
   const size_t stage_bytes = sizeof(uint4) * stage_pieces(ring_tokens) * kParts;
   plan.stages =
@@ -37,11 +38,12 @@ size_t fit_rings(const Queue& queue, MatmulPlan& plan, int ring_tokens) {
   return sizeof(Shared) + stage_bytes * plan.stages;
 }
 
-/// Offset by 64 bytes, so that the two tokens that 8 lanes read lie in different banks.
-__host__ __device__ int staged_stride(int columns) { return round_up(columns, kStepColumns) + 32; }
+/// Of the normalised tokens in shared memory. Padded by 64 bytes, so that the two tokens that 8
+/// lanes read at once lie in different banks.
+__host__ __device__ int staged_stride(int columns) { return round_up(columns, kTileK) + 32; }
 
-/// One warp's stream of weights: its part of each of the block's tiles in turn. With them come the
-/// same columns of the first `tokens` rows of `x`.
+/// Fetches one warp's k-tiles ahead of their use: those of its part of each of the block's tiles in
+/// turn. With the weights come the same columns of the first `tokens` rows of `x`.
 class Ring {
  public:
   /// Fetches only weights, so it may come before the wait for the previous kernel.
@@ -49,8 +51,8 @@ class Ring {
       : x_(x),
         tokens_(tokens),
         stages_(rings + warp_id() * plan.stages * stage_pieces(tokens)),
-        begin_(plan.first_step(warp_id())),
-        end_(plan.first_step(warp_id() + 1)) {
+        begin_(plan.first_k_tile(warp_id())),
+        end_(plan.first_k_tile(warp_id() + 1)) {
     start_tile(plan, static_cast<int>(blockIdx.x));
     while (first_stages_ < plan.stages && has_more(plan)) {
       fetch_weights(plan, stage(first_stages_++));
@@ -65,10 +67,10 @@ class Ring {
   /// Completes the first stages, once the previous kernel has written the tokens.
   __device__ void fetch_first_tokens(const MatmulPlan& plan) const {
 #pragma unroll 1
-    for (int index = 0, step = begin_; index < plan.stages; ++index) {
-      if (index < first_stages_) fetch_tokens(plan, step, stage(index));
+    for (int index = 0, k_tile = begin_; index < plan.stages; ++index) {
+      if (index < first_stages_) fetch_tokens(plan, k_tile, stage(index));
       commit_copies();
-      if (++step >= end_) step = begin_;
+      if (++k_tile >= end_) k_tile = begin_;
     }
   }
 
@@ -81,11 +83,11 @@ class Ring {
     return stage(oldest_);
   }
 
-  /// Replaces the oldest stage with the next of the stream.
+  /// Replaces the oldest stage with the next k-tile.
   __device__ void refill(const MatmulPlan& plan) {
     __syncwarp();
     if (has_more(plan)) {
-      fetch_tokens(plan, step_, stage(oldest_));
+      fetch_tokens(plan, k_tile_, stage(oldest_));
       fetch_weights(plan, stage(oldest_));
     }
     commit_copies();
@@ -101,79 +103,81 @@ class Ring {
     return tile_ < plan.pairs.tiles() && begin_ < end_;
   }
 
-  /// Moves the stream on by a step.
+  /// Fetches the next k-tile, and moves on to the one after.
   __device__ void fetch_weights(const MatmulPlan& plan, uint4* to) {
-    fetcher_.fetch(plan.weights, step_, to);
-    if (++step_ == end_) start_tile(plan, tile_ + static_cast<int>(gridDim.x));
+    fetcher_.fetch(plan.weights, k_tile_, to);
+    if (++k_tile_ == end_) start_tile(plan, tile_ + static_cast<int>(gridDim.x));
   }
 
   /// Eight lanes take a token, so a lane has one of tokens 0 to 3 and one of tokens 4 to 7.
   __device__ static int own_token(int half) { return 4 * half + lane_id() / kRowPieces; }
 
-  __device__ void fetch_tokens(const MatmulPlan& plan, int step, uint4* to) const {
+  __device__ void fetch_tokens(const MatmulPlan& plan, int k_tile, uint4* to) const {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       if (own_token(half) >= tokens_) continue;
-      token_rows_[half].fetch(x_, plan.weights.columns, step, own_token(0),
+      token_rows_[half].fetch(x_, plan.weights.columns, k_tile, own_token(0),
                               to + kTilePieces + 4 * half * kRowPieces);
     }
   }
 
-  /// Asks the L2 cache for the part of the stream that follows what the ring holds.
+  /// Asks the L2 cache for the k-tiles that follow those in the ring.
   __device__ void prefetch_beyond(const MatmulPlan& plan) const {
-    int step = step_;
-    for (int tile = tile_, left = plan.tuning.prefetch_steps; left > 0 && tile < plan.pairs.tiles();
-         tile += static_cast<int>(gridDim.x)) {
-      prefetch_tile(plan, tile, step, min(step + left, end_));
-      left -= end_ - step;
-      step = begin_;
+    int k_tile = k_tile_;
+    for (int tile = tile_, left = plan.tuning.prefetch_k_tiles;
+         left > 0 && tile < plan.pairs.tiles(); tile += static_cast<int>(gridDim.x)) {
+      prefetch_tile(plan, tile, k_tile, min(k_tile + left, end_));
+      left -= end_ - k_tile;
+      k_tile = begin_;
     }
   }
 
   __device__ void start_tile(const MatmulPlan& plan, int tile) {
     tile_ = tile;
     fetcher_.start(plan, tile);
-    step_ = begin_;
+    k_tile_ = begin_;
   }
 
   const Bits16* x_;
   int tokens_;
   RowFetcher<1, 0> token_rows_[2];
   uint4* stages_;
+  // The warp's part of each tile, in k-tiles.
   int begin_;
   int end_;
-  int first_stages_ = 0;  // fewer than all, if the stream is shorter than the ring
+  int first_stages_ = 0;  // filled by the constructor: all, unless the warp has fewer k-tiles
   int oldest_ = 0;
+  // The next to fetch.
   int tile_ = 0;
   TileFetcher fetcher_;
-  int step_ = 0;
+  int k_tile_ = 0;
 };
 
-/// The lane's piece of one side of a step of the tokens: from `normalised` if the norm is built in,
-/// else from the stage. A token past the last repeats it, and its products are dropped.
+/// The lane's piece of one side of a k-tile of the tokens: from `normalised` if the norm is fused
+/// in, else from the stage. A token past the last repeats it, and its products are dropped.
 template <bool Normalised>
 __device__ uint4 token_piece(const MatmulPlan& plan, const uint4* stage, const Bits16* normalised,
-                             int step, int side) {
+                             int k_tile, int side) {
   const int token = min(lane_id() / 4, plan.tokens - 1);
   const int piece = 4 * side + lane_id() % 4;
   if constexpr (!Normalised) return stage[kTilePieces + piece_index(token, piece)];
   const int columns = plan.weights.columns;
-  const int column = step * kStepColumns + piece * kPieceElements;
+  const int column = k_tile * kTileK + piece * kPieceElements;
   if (column >= columns) return {};
   return *reinterpret_cast<const uint4*>(normalised + token * staged_stride(columns) + column);
 }
 
-/// `steps_left` counts down the warp's whole stream.
+/// Sums the warp's part of one tile. `k_tiles_left` counts down over all of the warp's tiles.
 template <class T, bool Normalised>
 __device__ float4 sum_part(const MatmulPlan& plan, Ring& ring, const Bits16* normalised,
-                           int& steps_left) {
+                           int& k_tiles_left) {
   float4 sums = {};
-  for (int step = ring.begin(); step < ring.end(); ++step) {
-    if (steps_left-- == plan.tuning.lead_steps) admit_next_kernel();
+  for (int k_tile = ring.begin(); k_tile < ring.end(); ++k_tile) {
+    if (k_tiles_left-- == plan.tuning.lead_k_tiles) admit_next_kernel();
     const uint4* stage = ring.wait_for_oldest(plan);
     const WeightFragment weights[2] = {{stage, 0}, {stage, 1}};
-    const uint4 tokens[2] = {token_piece<Normalised>(plan, stage, normalised, step, 0),
-                             token_piece<Normalised>(plan, stage, normalised, step, 1)};
+    const uint4 tokens[2] = {token_piece<Normalised>(plan, stage, normalised, k_tile, 0),
+                             token_piece<Normalised>(plan, stage, normalised, k_tile, 1)};
     ring.refill(plan);
     weights[0].multiply<T>(sums, tokens[0]);
     weights[1].multiply<T>(sums, tokens[1]);
@@ -181,21 +185,22 @@ __device__ float4 sum_part(const MatmulPlan& plan, Ring& ring, const Bits16* nor
   return sums;
 }
 
-__device__ float4 add_parts(const float4 (&part_sums)[kParts][kWarpSize], int groups) {
-  const int group_parts = kParts / groups;
+/// Adds the parts split by split, as the wide kernel does, so that both give the same bits.
+__device__ float4 add_parts(const float4 (&part_sums)[kParts][kWarpSize], int splits) {
+  const int split_parts = kParts / splits;
   float4 total = {};
-  float4 group = {};
+  float4 split = {};
 #pragma unroll
   for (int part = 0; part < kParts; ++part) {
-    add_to(group, part_sums[part][lane_id()]);
-    if (((part + 1) & (group_parts - 1)) != 0) continue;
-    add_to(total, group);
-    group = {};
+    add_to(split, part_sums[part][lane_id()]);
+    if (((part + 1) & (split_parts - 1)) != 0) continue;
+    add_to(total, split);
+    split = {};
   }
   return total;
 }
 
-/// `NormTokens` is 0 to read `x`, or else the most tokens that the built-in norm takes.
+/// `NormTokens` is 0 to read `x`, or else the most tokens that the fused norm takes.
 template <class T, int NormTokens>
 __global__ void __launch_bounds__(kMatmulThreads, 2)
     multiply_narrow(const __grid_constant__ MatmulPlan plan, const Bits16* x, NormInput norm) {
@@ -207,10 +212,10 @@ __global__ void __launch_bounds__(kMatmulThreads, 2)
   HeldGains gains;
   if constexpr (kNormalises) gains.fetch(norm.gain, columns);
   Ring ring(plan, x, kNormalises ? 0 : plan.tokens, rings);
-  int steps_left =
+  int k_tiles_left =
       (ring.end() - ring.begin()) *
       ceil_div(plan.pairs.tiles() - static_cast<int>(blockIdx.x), static_cast<int>(gridDim.x));
-  wait_for_previous_kernel(steps_left <= plan.tuning.lead_steps);
+  wait_for_previous_kernel(k_tiles_left <= plan.tuning.lead_k_tiles);
 
   ring.fetch_first_tokens(plan);
   if constexpr (kNormalises) {
@@ -231,10 +236,10 @@ __global__ void __launch_bounds__(kMatmulThreads, 2)
       writers[1] = PairWriter(plan.epilogue, plan.pairs, lane_id() % 4 * 2 + 1, plan.tokens, row);
     }
     shared.part_sums[turn % 2][warp_id()][lane_id()] =
-        sum_part<T, kNormalises>(plan, ring, normalised, steps_left);
+        sum_part<T, kNormalises>(plan, ring, normalised, k_tiles_left);
     __syncthreads();
     if (finishes) {
-      const float4 total = add_parts(shared.part_sums[turn % 2], plan.groups);
+      const float4 total = add_parts(shared.part_sums[turn % 2], plan.splits);
       writers[0].write<T>(plan.epilogue, plan.pairs, total.x, total.z);
       writers[1].write<T>(plan.epilogue, plan.pairs, total.y, total.w);
     }
@@ -260,7 +265,7 @@ void matmul_narrow(const Queue& queue, MatmulPlan plan, const Bits16* x) {
 bool try_norm_matmul_narrow(const Queue& queue, MatmulPlan plan, const NormInput& input) {
   const size_t bytes = fit_rings(queue, plan, 0) +
                        sizeof(Bits16) * plan.tokens * staged_stride(plan.weights.columns);
-  if (input.shift != nullptr || input.pending.groups > 0 ||
+  if (input.shift != nullptr || input.pending.splits > 0 ||
       plan.tokens > std::min(plan.tuning.norm_tokens, plan.tuning.narrow_tokens) ||
       bytes > std::min(kMaxSharedBytes, queue.max_shared_bytes)) {
     return false;

@@ -2,10 +2,15 @@
 
 // What the narrow and the wide matmul share, which is everything that decides a result's bits.
 //
-// The weights take the 16-row side of the tensor core, so that one token wastes only 7 columns. The
-// k dimension is cut into 8 parts, each summed from zero in steps of 64. Parts are added in order
-// within groups, and then the groups in order. The narrow kernel gives each part to a warp; the
-// wide one gives each group to a block.
+// The weights are the 16-row operand of mma.m16n8k16 and the tokens its 8-column one, so that a
+// lone token wastes only 7 columns. A tile is 16 rows of weights. Their columns, k, are cut into:
+//   piece   8 columns, which are 16 bytes
+//   side    32 columns: the left or right half of a k-tile
+//   k-tile  64 columns, which are fetched at once
+//   part    an eighth of the k-tiles, summed from zero
+//   split   1, 2, 4 or 8 consecutive parts, as the matrix's shape decides
+// Parts are added in order within each split, and then the splits in order. The narrow kernel gives
+// each part to a warp; the wide one gives each split to a block.
 
 #include <algorithm>
 
@@ -19,12 +24,12 @@ namespace cria::cuda {
 inline constexpr int kMatmulThreads = 256;
 inline constexpr int kMatmulWarps = kMatmulThreads / kWarpSize;
 inline constexpr int kParts = 8;
-inline constexpr int kStepColumns = 64;
-inline constexpr int kRowPieces = kStepColumns / kPieceElements;
+inline constexpr int kTileK = 64;
+inline constexpr int kRowPieces = kTileK / kPieceElements;  ///< In one row of a k-tile.
 inline constexpr int kTilePieces = 16 * kRowPieces;
-inline constexpr int kWideTiles = kMatmulWarps;
+inline constexpr int kWideTiles = kMatmulWarps;  ///< The most that a wide kernel's block takes.
 
-/// Up to here, the time goes to reading the weights.
+/// Up to this many tokens, a matmul's time goes to reading the weights.
 inline constexpr int kMostStreamedTokens = 64;
 /// A matrix is split along k until the wide kernel has this many blocks. It is a constant, and not
 /// the number of multiprocessors, so that the order of summation is the same on every card.
@@ -36,44 +41,45 @@ struct MatmulPlan {
   Matrix weights;
   RowPairs pairs;
   int tokens;
-  int groups = 1;
+  int splits = 1;
   int block_tiles = kWideTiles;  ///< For the wide kernel.
-  /// The wide kernel leaves the groups unadded: group g writes tokens from g * `tokens` on.
-  bool groups_apart = false;
+  /// The wide kernel leaves the splits unadded: split s writes as tokens s * `tokens` and on.
+  bool splits_apart = false;
   int stages = 0;  ///< Set by the launcher.
   Epilogue epilogue;
   Tuning tuning;
 
-  MatmulPlan(const Matrix& matrix, int token_count, const Epilogue& ending, const Tuning& settings)
+  MatmulPlan(const Matrix& matrix, int token_count, const Epilogue& its_epilogue,
+             const Tuning& settings)
       : weights(matrix),
-        pairs(ending, matrix.rows),
+        pairs(its_epilogue, matrix.rows),
         tokens(token_count),
-        epilogue(ending),
+        epilogue(its_epilogue),
         tuning(settings) {
-    while (groups < kParts && row_blocks() * groups < kEnoughBlocks) groups *= 2;
-    // Smaller blocks, if that brings their number to a whole number of waves.
+    while (splits < kParts && row_blocks() * splits < kEnoughBlocks) splits *= 2;
+    // Fewer tiles to a block, if that makes the blocks a whole number of waves.
     if (tuning.even_blocks != 0 && tokens <= kMostStreamedTokens) {
       block_tiles =
-          ceil_div(pairs.tiles(), round_up(row_blocks() * groups, kEnoughBlocks) / groups);
+          ceil_div(pairs.tiles(), round_up(row_blocks() * splits, kEnoughBlocks) / splits);
     }
   }
 
   [[nodiscard]] __host__ __device__ int row_blocks() const {
     return ceil_div(pairs.tiles(), block_tiles);
   }
-  [[nodiscard]] __device__ int first_step(int part) const {
-    return part * ceil_div(weights.columns, kStepColumns) / kParts;
+  [[nodiscard]] __device__ int first_k_tile(int part) const {
+    return part * ceil_div(weights.columns, kTileK) / kParts;
   }
 };
 
-/// A row's 8 pieces fill all banks, and 8 lanes read half each of two rows, so odd rows swap
-/// halves.
+/// A piece's place in shared memory. A row's 8 pieces span all banks, and 8 lanes read the same
+/// side of two rows at once, so odd rows swap their sides to avoid bank conflicts.
 __device__ inline int piece_index(int row, int piece) {
   return row * kRowPieces + (piece ^ (row % 2 * 4));
 }
 
-/// A thread's share of copying rows to shared memory a step at a time: one piece of each of `Rows`
-/// rows, `Spacing` slots apart. Eight lanes take a whole 128-byte line.
+/// A thread's share of copying a k-tile to shared memory: one piece of each of `Rows` rows, which
+/// land `Spacing` rows apart. Eight lanes take a row, which is a whole 128-byte line.
 template <int Rows, int Spacing>
 struct RowFetcher {
   uint32_t first_pieces[Rows];
@@ -84,20 +90,20 @@ struct RowFetcher {
         static_cast<uint32_t>(min(row, row_count - 1)) * (columns / kPieceElements);
   }
 
-  /// Past the last column it writes zeros.
-  __device__ void fetch(const Bits16* matrix, int columns, int step, int first_slot,
+  /// The first row lands in row `shared_row` of `to`. Past the last column it writes zeros.
+  __device__ void fetch(const Bits16* matrix, int columns, int k_tile, int shared_row,
                         uint4* to) const {
-    const int piece = step * kRowPieces + lane_id() % kRowPieces;
+    const int piece = k_tile * kRowPieces + lane_id() % kRowPieces;
     const bool valid = piece < columns / kPieceElements;
     const uint4* from = reinterpret_cast<const uint4*>(matrix) + (valid ? piece : 0);
-    to += piece_index(first_slot, lane_id() % kRowPieces);
+    to += piece_index(shared_row, lane_id() % kRowPieces);
 #pragma unroll
     for (int i = 0; i < Rows; ++i)
       copy_async(to + i * Spacing * kRowPieces, from + first_pieces[i], valid);
   }
 };
 
-/// A warp's copying of one tile: 8 low rows, then their partners.
+/// A warp's copying of one tile: the low rows of its 8 `RowPairs`, then their high rows.
 class TileFetcher {
  public:
   __device__ void start(const MatmulPlan& plan, int tile) {
@@ -109,33 +115,33 @@ class TileFetcher {
     }
   }
 
-  __device__ void fetch(const Matrix& weights, int step, uint4* to) const {
-    rows_.fetch(weights.data, weights.columns, step, lane_id() / kRowPieces, to);
+  __device__ void fetch(const Matrix& weights, int k_tile, uint4* to) const {
+    rows_.fetch(weights.data, weights.columns, k_tile, lane_id() / kRowPieces, to);
   }
 
  private:
   RowFetcher<4, 4> rows_;
 };
 
-/// A warp asks the L2 cache for steps `begin` to `end` of a tile.
+/// A warp asks the L2 cache for k-tiles `begin` to `end` of a tile.
 __device__ inline void prefetch_tile(const MatmulPlan& plan, int tile, int begin, int end) {
   const Matrix& weights = plan.weights;
   const int row =
       plan.pairs.low_row(8 * tile) + lane_id() % 8 + lane_id() / 8 * plan.pairs.distance;
-  const int columns = min(end * kStepColumns, weights.columns) - begin * kStepColumns;
+  const int columns = min(end * kTileK, weights.columns) - begin * kTileK;
   if (lane_id() >= 16 || row >= weights.rows || columns <= 0) return;
-  prefetch(weights.data + static_cast<size_t>(row) * weights.columns + begin * kStepColumns,
+  prefetch(weights.data + static_cast<size_t>(row) * weights.columns + begin * kTileK,
            columns * static_cast<int>(sizeof(Bits16)));
 }
 
-/// The lane's piece of the left or right side of 8 rows: piece lane % 4 of row lane / 4.
+/// The lane's piece of one side of 8 rows: piece lane % 4 of row lane / 4.
 __device__ inline const uint4& own_piece(const uint4* rows, int side) {
   return rows[piece_index(lane_id() / 4, 4 * side + lane_id() % 4)];
 }
 
-/// The left or right side of a step of a tile. A lane holds 8 neighbouring columns, not the 2 + 2
-/// that the instruction expects; both operands are permuted alike, so the sum is the same and loads
-/// are 16 bytes.
+/// One side of a k-tile of weights, in registers. A lane holds 8 neighbouring columns, not the
+/// 2 + 2 that the instruction expects; both operands are permuted alike, so the sum is the same and
+/// loads are 16 bytes.
 struct WeightFragment {
   uint4 first, second;
 
@@ -160,7 +166,8 @@ inline int fit_stages(int wanted, size_t stage_bytes, size_t room) {
 
 /// Up to 8 tokens.
 void matmul_narrow(const Queue& queue, MatmulPlan plan, const Bits16* x);
-/// Returns false, having done nothing, for a LayerNorm, pending sums or too many tokens.
+/// The same with the norm fused in. Returns false, having done nothing, for a LayerNorm, pending
+/// sums or too many tokens.
 bool try_norm_matmul_narrow(const Queue& queue, MatmulPlan plan, const NormInput& input);
 void matmul_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                  const MatmulWorkspace& workspace);

@@ -1,6 +1,7 @@
 // The matmul for more than 8 tokens. A block multiplies up to 128 rows by 16, 32 or 64 tokens over
-// one group of k, so the tokens cost the L2 cache at most half of what the weights do. Its warps
-// stand 4 along the rows by 2 along the tokens.
+// one split of the columns (split-k), so reading the tokens costs the L2 cache at most half of what
+// the weights do. It fetches a k-tile (64 columns) at a time, into a ring buffer of stages in
+// shared memory. Its warps are arranged 4 along the rows by 2 along the tokens.
 
 #include <algorithm>
 
@@ -32,10 +33,10 @@ struct Stage {
 template <int Tokens>
 union Shared {
   Stage<Tokens> stages[kMaxStages];             // only those that the plan uses are allocated
-  float products[Tokens][2 * kBlockPairs + 4];  // low rows, then high; padded against conflicts
+  float products[Tokens][2 * kBlockPairs + 4];  // pairs' low rows, then high; 4 of bank padding
 };
 
-/// A warp's 2 tiles of rows by `Tokens / 16` tiles of tokens.
+/// A warp's accumulators: 2 tiles of 16 rows by `Tokens / 16` tiles of 8 tokens.
 template <int Tokens>
 struct WarpSums {
   static constexpr int kTokenTiles = Tokens / 16;
@@ -80,29 +81,30 @@ class InputFetcher {
   __device__ InputFetcher(const MatmulPlan& plan, int first_token) {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
-      rows_.set_row(i, first_token + slot() + i * kSpacing, plan.tokens, plan.weights.columns);
+      rows_.set_row(i, first_token + shared_row() + i * kSpacing, plan.tokens,
+                    plan.weights.columns);
     }
   }
 
-  __device__ void fetch(const Bits16* x, int columns, int step, Stage<Tokens>& stage) const {
-    if (slot() < Tokens) rows_.fetch(x, columns, step, slot(), stage.inputs);
+  __device__ void fetch(const Bits16* x, int columns, int k_tile, Stage<Tokens>& stage) const {
+    if (shared_row() < Tokens) rows_.fetch(x, columns, k_tile, shared_row(), stage.inputs);
   }
 
  private:
   static constexpr int kSpacing = kMatmulThreads / kRowPieces;
   static constexpr int kRows = ceil_div(Tokens, kSpacing);
-  __device__ static int slot() { return thread_id() / kRowPieces; }
+  __device__ static int shared_row() { return thread_id() / kRowPieces; }
 
   RowFetcher<kRows, kSpacing> rows_;
 };
 
 template <class T, int Tokens>
-__device__ WarpSums<Tokens> sum_group(const MatmulPlan& plan, const Bits16* x, int first_token,
+__device__ WarpSums<Tokens> sum_split(const MatmulPlan& plan, const Bits16* x, int first_token,
                                       Stage<Tokens>* stages) {
-  const int group_parts = kParts / plan.groups;
-  const int first_part = static_cast<int>(blockIdx.z) * group_parts;
-  const int begin = plan.first_step(first_part);
-  const int end = plan.first_step(first_part + group_parts);
+  const int split_parts = kParts / plan.splits;
+  const int first_part = static_cast<int>(blockIdx.z) * split_parts;
+  const int begin = plan.first_k_tile(first_part);
+  const int end = plan.first_k_tile(first_part + split_parts);
   const int depth = plan.stages - 1;
   TileFetcher weights;
   const int tile = static_cast<int>(blockIdx.y) * plan.block_tiles + warp_id();
@@ -110,59 +112,60 @@ __device__ WarpSums<Tokens> sum_group(const MatmulPlan& plan, const Bits16* x, i
   weights.start(plan, tile);
   const InputFetcher<Tokens> inputs(plan, first_token);
 
-  for (int step = begin; has_tile && step < min(begin + depth, end); ++step) {
-    weights.fetch(plan.weights, step, stages[step - begin].weights[warp_id()]);
+  for (int k_tile = begin; has_tile && k_tile < min(begin + depth, end); ++k_tile) {
+    weights.fetch(plan.weights, k_tile, stages[k_tile - begin].weights[warp_id()]);
   }
   if (has_tile)
-    prefetch_tile(plan, tile, begin + depth, min(begin + depth + plan.tuning.prefetch_steps, end));
-  wait_for_previous_kernel(end - begin <= plan.tuning.lead_steps);
-  for (int step = begin; step < begin + depth; ++step) {
-    if (step < end) inputs.fetch(x, plan.weights.columns, step, stages[step - begin]);
+    prefetch_tile(plan, tile, begin + depth,
+                  min(begin + depth + plan.tuning.prefetch_k_tiles, end));
+  wait_for_previous_kernel(end - begin <= plan.tuning.lead_k_tiles);
+  for (int k_tile = begin; k_tile < begin + depth; ++k_tile) {
+    if (k_tile < end) inputs.fetch(x, plan.weights.columns, k_tile, stages[k_tile - begin]);
     commit_copies();
   }
 
   int oldest = 0;
-  WarpSums<Tokens> group;
-  for (int part = first_part; part < first_part + group_parts; ++part) {
+  WarpSums<Tokens> split;
+  for (int part = first_part; part < first_part + split_parts; ++part) {
     WarpSums<Tokens> sums;
-    const int part_end = plan.first_step(part + 1);
-    for (int step = plan.first_step(part); step < part_end; ++step) {
-      if (end - step == plan.tuning.lead_steps) admit_next_kernel();
+    const int part_end = plan.first_k_tile(part + 1);
+    for (int k_tile = plan.first_k_tile(part); k_tile < part_end; ++k_tile) {
+      if (end - k_tile == plan.tuning.lead_k_tiles) admit_next_kernel();
       wait_for_copies<kMaxStages - 2>(depth - 1);
-      __syncthreads();  // this step has arrived, and the previous one's stage is free
-      if (step + depth < end) {
+      __syncthreads();  // this k-tile has arrived, and the previous one's stage is free
+      if (k_tile + depth < end) {
         Stage<Tokens>& free = stages[oldest == 0 ? depth : oldest - 1];
-        if (has_tile) weights.fetch(plan.weights, step + depth, free.weights[warp_id()]);
-        inputs.fetch(x, plan.weights.columns, step + depth, free);
+        if (has_tile) weights.fetch(plan.weights, k_tile + depth, free.weights[warp_id()]);
+        inputs.fetch(x, plan.weights.columns, k_tile + depth, free);
       }
       commit_copies();
       if (sums.row_tile(0) < plan.block_tiles) sums.template multiply<T>(stages[oldest]);
       oldest = oldest == depth ? 0 : oldest + 1;
     }
-    group.add(sums);
+    split.add(sums);
   }
-  return group;
+  return split;
 }
 
-/// Leaves this block's sums in the workspace. The last block of the tile gets all of them added in
-/// order, and true.
+/// Leaves this split's sums in the workspace. Returns true in the last block to finish among those
+/// with the same rows and tokens, whose `sums` then hold all the splits added in order.
 template <int Tokens>
-__device__ bool add_groups(int groups, const MatmulWorkspace& workspace, WarpSums<Tokens>& sums) {
+__device__ bool add_splits(int splits, const MatmulWorkspace& workspace, WarpSums<Tokens>& sums) {
   constexpr int kCount = WarpSums<Tokens>::kCount;
   const auto tile = static_cast<int>(blockIdx.y * gridDim.x + blockIdx.x);
-  const auto partial = [&](int group, int i) {
-    return workspace.partials + ((tile * groups + group) * kCount + i) * kMatmulThreads +
+  const auto partial = [&](int split, int i) {
+    return workspace.partials + ((tile * splits + split) * kCount + i) * kMatmulThreads +
            thread_id();
   };
 #pragma unroll
   for (int i = 0; i < kCount; ++i) *partial(static_cast<int>(blockIdx.z), i) = sums.values[i];
-  if (!arrives_last(workspace.counters + tile, groups)) return false;
+  if (!arrives_last(workspace.counters + tile, splits)) return false;
 
   sums = {};
 #pragma unroll 2
-  for (int group = 0; group < groups; ++group) {
+  for (int split = 0; split < splits; ++split) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) add_to(sums.values[i], __ldcg(partial(group, i)));
+    for (int i = 0; i < kCount; ++i) add_to(sums.values[i], __ldcg(partial(split, i)));
   }
   return true;
 }
@@ -183,13 +186,13 @@ __device__ void write_products(const MatmulPlan& plan, int first_token,
   }
   __syncthreads();
 
-  // Each round waits for the epilogue's operands, while the device has little else to do.
+  // Each round stalls on loading the epilogue's operands, so a round takes several tokens.
   constexpr int kAtOnce = Tokens == 16 ? 4 : 8;
   constexpr int kTokensAtOnce = kAtOnce * kMatmulThreads / kBlockPairs;
   const int pair = thread_id() % kBlockPairs;
   if (pair >= 8 * plan.block_tiles) return;
   const int row = plan.pairs.low_row(static_cast<int>(blockIdx.y) * 8 * plan.block_tiles + pair);
-  const int skipped = plan.groups_apart ? static_cast<int>(blockIdx.z) * plan.tokens : 0;
+  const int skipped = plan.splits_apart ? static_cast<int>(blockIdx.z) * plan.tokens : 0;
 #pragma unroll 1
   for (int first = thread_id() / kBlockPairs * kAtOnce; first < Tokens; first += kTokensAtOnce) {
     PairWriter writers[kAtOnce];
@@ -207,7 +210,7 @@ __device__ void write_products(const MatmulPlan& plan, int first_token,
   }
 }
 
-/// The grid is [token blocks][row blocks][groups], so blocks that read the same weights run
+/// The grid is [token blocks][row blocks][splits], so blocks that read the same weights run
 /// together.
 template <class T, int Tokens>
 __global__ void __launch_bounds__(kMatmulThreads, kResidentBlocks)
@@ -215,8 +218,8 @@ __global__ void __launch_bounds__(kMatmulThreads, kResidentBlocks)
                   MatmulWorkspace workspace) {
   Shared<Tokens>& shared = *dynamic_shared<Shared<Tokens>>();
   const int first_token = launch_token + static_cast<int>(blockIdx.x) * Tokens;
-  WarpSums<Tokens> sums = sum_group<T>(plan, x, first_token, shared.stages);
-  if (plan.groups > 1 && !plan.groups_apart && !add_groups(plan.groups, workspace, sums)) return;
+  WarpSums<Tokens> sums = sum_split<T>(plan, x, first_token, shared.stages);
+  if (plan.splits > 1 && !plan.splits_apart && !add_splits(plan.splits, workspace, sums)) return;
   write_products<T>(plan, first_token, sums, shared);
 }
 
@@ -224,10 +227,10 @@ template <int Tokens>
 void launch_wide(const Queue& queue, MatmulPlan plan, const Bits16* x,
                  const MatmulWorkspace& workspace) {
   plan.stages = fit_stages(plan.tuning.wide_stages, sizeof(Stage<Tokens>), queue.max_shared_bytes);
-  const int most = plan.groups > 1 ? kMaxSplitTokens : plan.tokens;
+  const int most = plan.splits > 1 ? kMaxSplitTokens : plan.tokens;
   for (int first = 0; first < plan.tokens; first += most) {
     const dim3 blocks(ceil_div(std::min(most, plan.tokens - first), Tokens), plan.row_blocks(),
-                      plan.groups);
+                      plan.splits);
     with_type(plan.weights.dtype, [&]<class T>(T) {
       launch(queue, "run the wide matmul", multiply_wide<T, Tokens>,
              {blocks, kMatmulThreads, sizeof(Stage<Tokens>) * plan.stages}, plan, x, first,

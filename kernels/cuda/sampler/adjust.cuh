@@ -4,8 +4,9 @@
 
 namespace cria::cuda {
 
-/// What a row's options do to each token of one slice. Every block goes through the row's short
-/// lists and keeps the entries in its own range, so nothing the size of the vocabulary is stored.
+/// What a row's options do to each token of one block's slice of the vocabulary. Every block goes
+/// through the row's biases, history and bans and keeps the entries in its own slice, so nothing
+/// the size of the vocabulary is stored.
 class SliceAdjustments {
  public:
   __device__ void gather(const SampleBatch& batch, const SampleRow& row) {
@@ -39,7 +40,7 @@ class SliceAdjustments {
   }
 
  private:
-  // Below these flags, a mark counts the token's occurrences for the frequency penalty.
+  // A token's mark is these two flags and, in the lower bits, its count for the frequency penalty.
   static constexpr uint32_t kBanned = 1U << 31;
   static constexpr uint32_t kSeen = 1U << 30;
 

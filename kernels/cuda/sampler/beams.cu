@@ -1,6 +1,6 @@
-// Beam search's candidates. Every beam's logprobs become sums, with the peak of each strip noted.
-// A block then holds a tournament among a search's strips, so that after one look at the peaks it
-// reads only a strip for each candidate.
+// Beam search's candidates. The first kernel adds each beam's sum so far to its logprobs, and notes
+// the peak (the largest result) of each strip of 512 tokens. The second repeatedly takes the strip
+// with the highest peak in a search, so it reads only one strip for each candidate.
 
 #include "kernels/cuda/sampler/adjust.cuh"
 
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(kSliceThreads)
   for (float& value : strip.logits) value = logprob_of(value);
   adjustments.gather(batch, row);
   adjustments.apply(batch, row, strip);
-  // A row that has failed offers nothing.
+  // A row whose logits hold NaN offers nothing.
   strip.end_at(isnan(slices.peak()) ? 0 : vocabulary.limit);
 
   float peak = -INFINITY;
@@ -40,7 +40,8 @@ __global__ void __launch_bounds__(kSliceThreads)
   if (lane_id() == 0) slices.strip_peak(own_strip()) = peak;
 }
 
-/// The strips of one search. Each is one thread's, which alone reads and lowers its peak.
+/// The strips of one search's beams. Each belongs to one thread, which alone reads its peak, and
+/// lowers it once that token has been taken.
 struct Tournament {
   const SampleBatch& batch;
   const SampleWorkspace& workspace;
@@ -69,7 +70,7 @@ struct Tournament {
   }
 };
 
-/// A whole warp calls this.
+/// The strip's best key below `bound`. A whole warp calls this.
 __device__ BeamKey best_below(const Strip& sums, int beam, BeamKey bound) {
   BeamKey best = beam_key(rank_key(-INFINITY, 0), beam);
 #pragma unroll
@@ -80,22 +81,22 @@ __device__ BeamKey best_below(const Strip& sums, int beam, BeamKey bound) {
   return warp_reduce(best, Larger());
 }
 
-/// One block for each row; those of a search's first row do the work.
+/// One block for each row. Only the block of a search's first row has work.
 __global__ void __launch_bounds__(kSelectThreads)
     select_for_search(SampleBatch batch, SampleWorkspace workspace) {
   wait_for_previous_kernel();
   const auto first_row = static_cast<int>(blockIdx.x);
-  const SampleRow group = batch.rows[first_row];
-  if (group.beam_rows == 0) return;
+  const SampleRow search = batch.rows[first_row];
+  if (search.beam_rows == 0) return;
   const int limit = batch.vocabulary.limit;
-  const Tournament tournament{batch, workspace, first_row, group.beam_rows,
+  const Tournament tournament{batch, workspace, first_row, search.beam_rows,
                               ceil_div(limit, kStripTokens)};
-  BeamCandidate* candidates = batch.candidates + group.first_candidate;
+  BeamCandidate* candidates = batch.candidates + search.first_candidate;
 
   BeamKey own_best = tournament.own_best();
   BeamKey taken = ~BeamKey{0};
   int rank = 0;
-  for (; rank < group.candidate_count; ++rank) {
+  for (; rank < search.candidate_count; ++rank) {
     const BeamCandidate leader = candidate_of(block_reduce<kSelectThreads>(own_best, Larger()));
     if (leader.sum == -INFINITY) break;
     const int row = first_row + leader.beam;
@@ -113,7 +114,7 @@ __global__ void __launch_bounds__(kSelectThreads)
     tournament.peak(leader.beam, strip) = next;
     own_best = tournament.own_best();
   }
-  for (rank += thread_id(); rank < group.candidate_count; rank += kSelectThreads) {
+  for (rank += thread_id(); rank < search.candidate_count; rank += kSelectThreads) {
     candidates[rank] = {};
   }
 }

@@ -1,6 +1,6 @@
-// Finds where top-k and top-p cut a row without sorting it. A histogram shows the bucket in which
-// the limit is crossed; only that bucket's tokens are in doubt, and CUB radix-sorts those. A bucket
-// too full for one block is first narrowed by histograms over its own range of keys.
+// Finds where top-k and top-p cut a row of logits without sorting it. A histogram shows the bucket
+// in which k or p is crossed. Only that bucket's tokens, the candidates, are in doubt, and CUB
+// radix-sorts those. If they are too many for one block, finer histograms first refine their range.
 
 #include <cub/block/block_radix_sort.cuh>
 
@@ -112,7 +112,7 @@ class CutSearch {
     highest_ = kInvalidKey;
     int count = gather();
     while (count > kMaxCandidates) {
-      if (!narrow(limit)) return {0, above_.mass};
+      if (!refine(limit)) return {0, above_.mass};
       count = gather();
     }
     if (count == 0) return {0, above_.mass};
@@ -121,7 +121,7 @@ class CutSearch {
   }
 
  private:
-  /// Visits the key of each token in doubt, reading only the strips that reach its bucket.
+  /// Visits each candidate's key. A strip of logits whose peak is below the bucket is not read.
   template <class Visit>
   __device__ void for_each_candidate(Visit visit) const {
     constexpr int kWarps = kCutThreads / kWarpSize;
@@ -142,7 +142,8 @@ class CutSearch {
     }
   }
 
-  /// Lists the candidates that fit, tightens the range around them all, and returns their number.
+  /// Copies as many candidates as fit to shared memory, shrinks the range of keys to just hold them
+  /// all, and returns their number.
   __device__ int gather() {
     if (thread_id() == 0) shared_.count = 0;
     __syncthreads();
@@ -164,7 +165,7 @@ class CutSearch {
   }
 
   /// Takes 10 bits off the range, so a row needs at most five of these. False if all are kept.
-  __device__ bool narrow(const Limit& limit) {
+  __device__ bool refine(const Limit& limit) {
     const int shift = range_bits() - kBucketBits;
     shared_.histogram.clear();
     for_each_candidate([&](RankKey key) {
@@ -218,7 +219,7 @@ class CutSearch {
   Softmax softmax_;
   CutShared& shared_;
 
-  // The tokens in doubt are those of `bucket_` with keys in this range; `above_` outranks them.
+  // The candidates are the tokens of `bucket_` with keys in this range; `above_` outranks them.
   int bucket_ = 0;
   RankKey lowest_ = 0;
   RankKey highest_ = 0;

@@ -1,3 +1,6 @@
+// Draws among the tokens that top-k, top-p and min-p keep. Each block finds the winner of its slice
+// of the vocabulary, by the exponential race of kernels/race.h.
+
 #include "kernels/cuda/sampler/rows.cuh"
 #include "kernels/race.h"
 
@@ -20,7 +23,7 @@ __global__ void __launch_bounds__(kSliceThreads)
            passes_min_p(row, logit, peak);
   };
   RankKey winner = 0;
-  // A small nucleus lies in a few strips, and the others are not read.
+  // A warp whose best logit is not kept need not read its strip, which is most of them.
   if (is_kept(slices.strip_peak(own_strip()), 0)) {
     const Strip strip(batch.choice_logits(index), own_strip(), batch.vocabulary.limit);
     const auto run = [&](int i, uint64_t bits) {

@@ -1,3 +1,5 @@
+// The sampler's last pass: combines the summaries of a row's slices into its token and logprobs.
+
 #include "kernels/cuda/sampler/rows.cuh"
 
 namespace cria::cuda {

@@ -25,6 +25,7 @@ struct Softmax {
   }
 };
 
+/// A number of tokens, and their mass together.
 struct Tally {
   Mass count;
   Mass mass;
@@ -50,14 +51,15 @@ struct Limit {
   }
 };
 
-/// The item that holds the last token kept.
+/// The item (a token, or a histogram's bucket) that holds the last token kept.
 struct Crossing {
   int index;  ///< Negative if all are kept; then both tallies are the total.
   Tally before;
   Tally through;
 };
 
-/// `items` are the block's, in rank order, `Items` to a thread, and come after `before`.
+/// Finds where the running total passes `limit`. The block's items are in order of rank, `Items` to
+/// a thread, and `before` is the total of what outranks them all.
 template <int Threads, int Items>
 __device__ Crossing find_crossing(const Tally (&items)[Items], const Tally& before,
                                   const Limit& limit) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// How the sampler's kernels read a row of logits and what the scan left about it.
+// How the sampler's kernels read a row of logits, and the scan's summary of it. A block takes a
+// slice of 4,096 logits, and each of its warps a strip of 512.
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/sampler/sampler.h"
@@ -11,7 +12,8 @@ namespace cria::cuda {
 inline constexpr int kSliceStrips = kSliceTokens / kStripTokens;
 inline constexpr int kSliceThreads = kSliceStrips * kWarpSize;
 
-/// In place of a slice's best key; it outranks every token, so it reaches the end of any reduction.
+/// The best key of logits that hold NaN or plus infinity. It outranks every token, so it survives
+/// any reduction to the largest.
 inline constexpr RankKey kInvalidKey = ~RankKey{0};
 
 /// One block for each slice of each row.
@@ -67,6 +69,7 @@ __device__ inline int own_strip() {
   return static_cast<int>(blockIdx.x) * kSliceStrips + warp_id();
 }
 
+/// The summaries of one row's slices.
 struct RowSlices {
   SliceSummary* slices;
   int count;
@@ -83,7 +86,7 @@ struct RowSlices {
     return warp_reduce(value, Larger());
   }
 
-  /// The best adjusted logit, or NaN if the row has failed. A whole warp calls this.
+  /// The best adjusted logit, or NaN if the row allows no choice. A whole warp calls this.
   [[nodiscard]] __device__ float peak() const {
     const RankKey best = largest(&SliceSummary::best);
     return best == kInvalidKey || logit_of(best) == -INFINITY ? NAN : logit_of(best);

@@ -4,7 +4,7 @@ namespace cria::cuda {
 
 void sample(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace,
             SamplePlan plan) {
-  // Masks arrive in a copy after the forward pass, which breaks the chain of kernels.
+  // Masks are copied in just before this, and a dependent launch has to follow a kernel.
   scan_logits(plan.masks ? queue.unchained() : queue, batch, workspace);
   if (plan.truncates) select_cuts(queue, batch, workspace);
   if (plan.draws) race_kept(queue, batch, workspace);

@@ -1,11 +1,11 @@
 #pragma once
 
-// The sampler, whatever the mix of rows:
+// The sampler's passes over a batch, whose rows may each have other options:
 //   scan       applies bias, penalties, bans and masks; finds each slice's best and softmax sum
 //   histogram  the temperature-softmax, summed into buckets by distance from the best logit
 //   cut        sorts only the bucket in which k or p is crossed, to find the last token kept
-//   draw       runs the race among the kept tokens
-//   beams      two launches, for the best continuations of each search
+//   draw       picks among the kept tokens, by the exponential race of kernels/race.h
+//   beams      two launches, for the best continuations of each beam search
 //   finish     combines the slices into a token and its logprobs
 // A batch of greedy rows runs only the first and last.
 
@@ -18,12 +18,12 @@
 
 namespace cria::cuda {
 
-/// A block takes a slice of a row, and each of its warps a strip.
+/// A block takes a slice of a row's logits, and each of its warps a strip of that slice.
 inline constexpr int kSliceTokens = 4096;
 inline constexpr int kStripTokens = 512;
 inline constexpr int kBuckets = 1024;
 
-/// Which stages a batch needs; the host decides.
+/// Which passes a batch needs; the host decides.
 struct SamplePlan {
   bool draws = false;
   bool truncates = false;
@@ -43,9 +43,11 @@ struct SamplePlan {
   auto operator<=>(const SamplePlan&) const = default;
 };
 
+/// What the passes learn of one slice. A peak is a largest logit. Raw logits are the model's own,
+/// before biases, penalties, bans and masks.
 struct SliceSummary {
   RankKey best;
-  RankKey winner;  ///< Of the race.
+  RankKey winner;  ///< Of the draw.
   float raw_peak;
   float raw_sum;  ///< Of e^(logit - raw_peak).
   float strip_peaks[kSliceTokens / kStripTokens];
@@ -68,7 +70,7 @@ CRIA_HOST_DEVICE inline int slices_in(int vocab_size) { return ceil_div(vocab_si
 void sample(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace,
             SamplePlan plan);
 
-// The stages, for a sampler that finds the cuts another way.
+// The passes, for a sampler that finds the cuts another way.
 void scan_logits(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace);
 void select_cuts(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace);
 void race_kept(const Queue& queue, const SampleBatch& batch, const SampleWorkspace& workspace);

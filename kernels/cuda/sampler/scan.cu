@@ -1,3 +1,5 @@
+// The sampler's first pass: adjusts each slice of 4,096 logits, and writes its `SliceSummary`.
+
 #include "kernels/cuda/sampler/adjust.cuh"
 
 namespace cria::cuda {
@@ -19,6 +21,7 @@ __device__ RankKey best_in(const Strip& strip) {
   return valid ? rank_key(peak, token) : kInvalidKey;
 }
 
+/// What logprobs need: the slice's softmax sum, and its `top_count` best tokens.
 __device__ void summarise_raw(const Strip& strip, RankKey lane_best, int top_count,
                               SliceSummary& summary) {
   RankKey ranked = block_reduce<kSliceThreads>(lane_best, Larger());
@@ -74,6 +77,7 @@ __global__ void __launch_bounds__(kSliceThreads)
   best = block_reduce<kSliceThreads>(best, Larger());
   if (thread_id() == 0) summary.best = best;
 
+  // The row's first block also clears what the later passes add to.
   if (blockIdx.x != 0) return;
   if (thread_id() == 0) batch.cuts[index] = {};
   for (int i = thread_id(); row.truncates() && i < kBuckets; i += kSliceThreads) {
