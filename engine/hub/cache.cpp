@@ -45,10 +45,10 @@ void Cache::record_commit(const std::string& revision, const std::string& commit
   File lock(lock_file("refs"));
   lock.lock();
   // Outside refs/, where huggingface_hub would take a leftover for a branch.
-  File draft(folder_ / "ref.incomplete");
-  draft.clear();
-  draft.append(commit);
-  draft.rename_to(folder_ / "refs" / revision);
+  File temporary(folder_ / "ref.incomplete");
+  temporary.clear();
+  temporary.append(commit);
+  temporary.rename_to(folder_ / "refs" / revision);
 }
 
 bool Cache::holds(const std::string& commit, const std::string& file) const {

@@ -7,7 +7,9 @@
 
 namespace cria::hub {
 
-/// One repository's part of huggingface_hub's cache. Arguments have passed the checks of names.h.
+/// One repository's part of huggingface_hub's cache. A blob is a file's contents, named by its
+/// etag, and a snapshot is a folder of links to the blobs of one commit. Arguments become paths, so
+/// they must have passed the checks of names.h.
 class Cache {
  public:
   Cache(const std::filesystem::path& root, std::string_view repository);
@@ -24,7 +26,7 @@ class Cache {
   void record_commit(const std::string& revision, const std::string& commit) const;
 
   [[nodiscard]] bool holds(const std::string& commit, const std::string& file) const;
-  /// Shows a blob in a snapshot. The caller holds the blob's lock.
+  /// Links a blob into a snapshot. The caller holds the blob's lock.
   void link(const std::string& commit, const std::string& file, const std::string& etag) const;
 
   /// Whether the Hub has said that `commit` has no such file.

@@ -1,13 +1,9 @@
 #include "engine/hub/checkpoint_files.h"
 
-#include <fmt/format.h>
-#include <nlohmann/json.hpp>
-
 #include <array>
 #include <set>
 
-#include "cria/error.h"
-#include "engine/hub/file.h"
+#include "engine/base/json.h"
 #include "engine/hub/names.h"
 
 namespace cria::hub {
@@ -24,21 +20,15 @@ constexpr std::array kOptionalFiles = {
     "adapter_config.json"};
 
 std::set<std::string> shard_names(const std::filesystem::path& index_file) {
-  const auto index = nlohmann::json::parse(read_text(index_file), nullptr, false);
-  const auto weight_map = index.find("weight_map");
-  if (weight_map == index.end() || !weight_map->is_object() || weight_map->empty()) {
-    throw Error(ErrorCode::invalid_checkpoint,
-                fmt::format("{} is not JSON with a weight_map", index_file.string()));
-  }
+  const JsonDocument index = JsonDocument::read(index_file);
+  const JsonView weight_map = index.root().at("weight_map");
   std::set<std::string> names;
-  for (const auto& [tensor, shard] : weight_map->items()) {
-    if (!shard.is_string() || !is_safe_path(shard.get_ref<const std::string&>())) {
-      throw Error(ErrorCode::invalid_checkpoint,
-                  fmt::format("{} does not place tensor {:?} in a file of the repository",
-                              index_file.string(), tensor));
-    }
-    names.insert(shard.get<std::string>());
+  for (const auto& [tensor, shard] : weight_map.members()) {
+    const auto name = shard.as<std::string_view>();
+    if (!is_safe_path(name)) shard.reject("must name a file inside the repository");
+    names.emplace(name);
   }
+  if (names.empty()) weight_map.reject("is empty");
   return names;
 }
 

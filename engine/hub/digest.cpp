@@ -28,9 +28,9 @@ std::string hex_digest(const EVP_MD* algorithm, std::string_view prefix, const f
   check(EVP_DigestUpdate(context.get(), prefix.data(), prefix.size()) == 1);
 
   std::ifstream file(path, std::ios::binary);
-  std::vector<char> block(1 << 20);
-  while (file.read(block.data(), std::ssize(block)).gcount() > 0) {
-    check(EVP_DigestUpdate(context.get(), block.data(), file.gcount()) == 1);
+  std::vector<char> buffer(1 << 20);
+  while (file.read(buffer.data(), std::ssize(buffer)).gcount() > 0) {
+    check(EVP_DigestUpdate(context.get(), buffer.data(), file.gcount()) == 1);
   }
 
   std::vector<unsigned char> digest(EVP_MD_get_size(algorithm));

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Stays short of the total, which is reported once, after verification.
+/// Never reports the whole size: `download` does that once, when the file has been verified.
 void report_partial(const RemoteFile& file, std::uint64_t received,
                     const ProgressCallback& on_progress) {
   if (!on_progress || (file.size && received >= *file.size)) return;
@@ -21,8 +21,8 @@ void report_partial(const RemoteFile& file, std::uint64_t received,
       {.file = file.name, .received_bytes = received, .total_bytes = file.size.value_or(0)});
 }
 
-/// Shows the holder's progress meanwhile, so that the wait does not look like a hang. Returns
-/// whether there was a wait.
+/// Takes the lock. While another process holds it, reports that process's progress, so that the
+/// wait does not look like a hang. Returns whether there was a wait.
 bool acquire(File& lock, const fs::path& partial, const RemoteFile& file,
              const ProgressCallback& on_progress) {
   bool waited = false;
@@ -58,7 +58,7 @@ bool complete(Remote& remote, const RemoteFile& file, File& partial,
 void fetch_blob(Remote& remote, const Cache& cache, const RemoteFile& file,
                 const ProgressCallback& on_progress) {
   File partial(cache.partial_blob(file.etag));
-  // What an earlier run left may be damaged, and is then no reason to blame the server.
+  // What an earlier run left may be damaged, so a failed resumption gets a try from the start.
   const bool resumable = file.size && partial.size() > 0 && partial.size() <= *file.size;
   if (!resumable || !complete(remote, file, partial, on_progress)) {
     partial.clear();
@@ -79,7 +79,7 @@ void download(Remote& remote, const Cache& cache, const RemoteFile& file,
               const ProgressCallback& on_progress) {
   File lock(cache.lock_file(file.etag));
   const bool waited = acquire(lock, cache.partial_blob(file.etag), file, on_progress);
-  // The lock's last holder, or another commit with the same file, may have brought the blob.
+  // The lock's last holder, or another commit with the same file, may have fetched the blob.
   const bool missing = !fs::exists(cache.blob(file.etag));
   if (missing) fetch_blob(remote, cache, file, on_progress);
   cache.link(file.commit, file.name, file.etag);

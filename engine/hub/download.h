@@ -10,8 +10,8 @@ namespace cria::hub {
 
 using ProgressCallback = std::function<void(const Progress&)>;
 
-/// Puts `file` into its commit's snapshot. A blob gets its name only once it is verified, so
-/// wherever this is interrupted, it leaves at most a partial blob for the next call to resume.
+/// Puts `file` into the cache. It gets its final name only once it is verified, so wherever this is
+/// interrupted, it leaves at most a partial file for the next call to resume.
 void download(Remote& remote, const Cache& cache, const RemoteFile& file,
               const ProgressCallback& on_progress);
 

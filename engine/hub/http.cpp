@@ -28,7 +28,7 @@ long last_status(CURL* curl) {
   return status;
 }
 
-bool may_pass(CURLcode code, long status) {
+bool is_transient(CURLcode code, long status) {
   switch (code) {
     case CURLE_OK:
       return status == 408 || status == 429 || status >= 500;
@@ -48,7 +48,8 @@ bool may_pass(CURLcode code, long status) {
   }
 }
 
-/// "https://host:port/". The slash keeps "host.example" and "host@example" from matching it.
+/// "https://host:port/". Without the slash, "https://host.example" and "https://host@example" would
+/// start with it too.
 std::string origin_of(const std::string& url) {
   const std::size_t scheme_end = url.find("://");
   return url.substr(0, url.find('/', scheme_end == url.npos ? 0 : scheme_end + 3)) + '/';
@@ -149,7 +150,7 @@ void HttpClient::prepare(const std::string& url, std::chrono::seconds timeout) {
   set_option(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   set_option(curl, CURLOPT_HTTPHEADER,
              (is_at_endpoint(url) ? endpoint_headers_ : public_headers_).get());
-  set_option(curl, CURLOPT_USERAGENT, CRIA_USER_AGENT);
+  set_option(curl, CURLOPT_USERAGENT, "cria/" CRIA_VERSION);
   set_option(curl, CURLOPT_CONNECTTIMEOUT, static_cast<long>(timeout.count()));
   set_option(curl, CURLOPT_NOSIGNAL, 1L);  // Signals belong to the host program.
   if (!settings_.ca_file.empty()) set_option(curl, CURLOPT_CAINFO, settings_.ca_file.c_str());
@@ -160,8 +161,8 @@ Reply HttpClient::perform() {
   const long status = last_status(curl_.get());
   Reply reply{.status = status,
               .failure = code == CURLE_OK ? "" : curl_easy_strerror(code),
-              .may_pass = may_pass(code, status)};
-  if (code != CURLE_OK || !reply.may_pass) return reply;
+              .is_transient = is_transient(code, status)};
+  if (code != CURLE_OK || !reply.is_transient) return reply;
 
   curl_off_t seconds = 0;
   curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);

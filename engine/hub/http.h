@@ -17,12 +17,12 @@ namespace cria::hub {
 struct Reply {
   long status = 0;
   std::string failure;           ///< Why the transfer broke off; empty if it did not.
-  bool may_pass = false;         ///< Whether the same request might fare better later.
-  std::chrono::seconds wait{0};  ///< What the server asks for before then.
+  bool is_transient = false;     ///< Whether it failed in a way that is worth a retry.
+  std::chrono::seconds wait{0};  ///< How long the server asks a client to wait before that.
 };
 
-/// Requests to the Hub over one reused connection. Only the endpoint's URLs get the token; libcurl
-/// drops it when a redirect changes the scheme, host or port.
+/// Requests to the Hub over one reused connection. Only URLs at `Settings::endpoint` get the access
+/// token; libcurl drops it when a redirect changes the scheme, host or port.
 class HttpClient {
  public:
   /// Receives a successful body piece by piece. `offset` is the piece's place in the file, and

@@ -14,7 +14,7 @@
 namespace cria::hub {
 namespace {
 
-// Beyond this, silence would look like a hang.
+// If the server asks for a longer wait, the download fails and says so, rather than seem to hang.
 constexpr std::chrono::seconds kLongestWait(30);
 
 /// Counts failures in a row, and waits twice as long after each.
@@ -22,9 +22,9 @@ class Backoff {
  public:
   explicit Backoff(int retries) : retries_(retries) {}
 
-  /// False, at once, if another try is pointless or none is left.
+  /// Sleeps before a retry. Returns false, at once, if a retry is pointless or none is left.
   bool wait_after(const Reply& reply) {
-    if (!reply.may_pass || failures_ >= retries_ || reply.wait > kLongestWait) return false;
+    if (!reply.is_transient || failures_ >= retries_ || reply.wait > kLongestWait) return false;
     const std::chrono::milliseconds backoff(250 << std::min(failures_++, 6));
     std::this_thread::sleep_for(std::max<std::chrono::milliseconds>(backoff, reply.wait));
     return true;
@@ -67,7 +67,7 @@ Remote::Remote(const Settings& settings, std::string repository, int retries)
 std::string Remote::commit_of(const std::string& revision) {
   const std::string name = "config.json";  // Every checkpoint has one.
   const Reply reply = head(url(revision, name));
-  if (!succeeded(reply)) refuse(reply, revision, name);
+  if (!succeeded(reply)) fail(reply, revision, name);
   return describe(reply, name).commit;
 }
 
@@ -77,14 +77,15 @@ std::variant<RemoteFile, Absent> Remote::find(const std::string& commit, const s
   const std::optional<std::string> code = http_.header("X-Error-Code");
   // Mirrors give no code. The commit is known to exist, so their 404 is about the file.
   if (reply.status == 404 && code.value_or("EntryNotFound") == "EntryNotFound") {
-    return Absent{.for_good = code && http_.header("X-Repo-Commit") == commit};
+    return Absent{.is_permanent = code && http_.header("X-Repo-Commit") == commit};
   }
-  refuse(reply, commit, name);
+  fail(reply, commit, name);
 }
 
 void Remote::read(const RemoteFile& file, std::uint64_t offset, const HttpClient::BodySink& sink) {
   Backoff backoff(retries_);
-  // Only new ground counts as a gain, or a server that ignores ranges could be retried for ever.
+  // Only bytes beyond the furthest so far reset the count of retries. Otherwise a server that
+  // ignores ranges and always breaks off would be retried for ever.
   std::uint64_t furthest = offset;
   const auto track = [&](std::uint64_t start, std::string_view bytes) {
     sink(start, bytes);
@@ -96,7 +97,7 @@ void Remote::read(const RemoteFile& file, std::uint64_t offset, const HttpClient
     // Each try starts at the Hub, because the signed URL that it redirects to expires.
     const Reply reply = http_.get(url(file.commit, file.name), offset, track);
     if (succeeded(reply) || (offset > 0 && offset == file.size)) return;
-    if (!backoff.wait_after(reply)) refuse(reply, file.commit, file.name);
+    if (!backoff.wait_after(reply)) fail(reply, file.commit, file.name);
   }
 }
 
@@ -116,8 +117,8 @@ Reply Remote::head(std::string url) {
     Reply reply = http_.head(url);
     while (backoff.wait_after(reply)) reply = http_.head(url);
 
-    // Renamed repositories redirect within the Hub, and a mirror may redirect to it. A redirect to
-    // storage already holds the metadata, and what storage calls an etag is not the file's hash.
+    // Follow a renamed repository within the Hub, and a mirror to the Hub. Do not follow a redirect
+    // to file storage: it already holds the metadata, and storage's etag is not the file's hash.
     const auto target = http_.redirect();
     if (!target || http_.header("X-Linked-Size")) return reply;
     if (!http_.is_at_endpoint(*target) && http_.header("X-Repo-Commit")) return reply;
@@ -143,8 +144,7 @@ RemoteFile Remote::describe(const Reply& reply, const std::string& name) const {
   return file;
 }
 
-void Remote::refuse(const Reply& reply, const std::string& revision,
-                    const std::string& name) const {
+void Remote::fail(const Reply& reply, const std::string& revision, const std::string& name) const {
   if (!reply.failure.empty()) {
     throw Error(ErrorCode::download,
                 fmt::format("cannot download {} of {} from {} ({}); check the connection and run "
@@ -160,7 +160,8 @@ void Remote::refuse(const Reply& reply, const std::string& revision,
   }
   if (code == "RevisionNotFound") {
     throw Error(ErrorCode::not_found,
-                fmt::format("{} has no branch, tag or commit {:?}", repository_, revision));
+                fmt::format("{} has no branch, tag or commit {:?}", repository_, revision),
+                "revision");
   }
   if (code == "EntryNotFound") {
     throw Error(ErrorCode::not_found,

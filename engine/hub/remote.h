@@ -21,10 +21,10 @@ struct RemoteFile {
 /// A 404 for a file.
 struct Absent {
   /// Whether the Hub itself said so of this commit. A proxy's or a mirror's bare 404 may not last.
-  bool for_good = false;
+  bool is_permanent = false;
 };
 
-/// One repository on the Hub: the protocol, retries, and refusals put into words.
+/// One repository on the Hub. It retries transient failures, and throws `Error` for the others.
 class Remote {
  public:
   Remote(const Settings& settings, std::string repository, int retries);
@@ -42,8 +42,8 @@ class Remote {
   [[nodiscard]] std::string url(const std::string& revision, const std::string& name) const;
   Reply head(std::string url);
   [[nodiscard]] RemoteFile describe(const Reply& reply, const std::string& name) const;
-  [[noreturn]] void refuse(const Reply& reply, const std::string& revision,
-                           const std::string& name) const;
+  [[noreturn]] void fail(const Reply& reply, const std::string& revision,
+                         const std::string& name) const;
 
   HttpClient http_;
   std::string endpoint_;

@@ -20,7 +20,8 @@ namespace fs = std::filesystem;
 /// What the cache has of one commit.
 struct Snapshot {
   bool can_run = false;
-  /// Files that it neither holds nor knows to be absent. Other clients and mirrors leave some.
+  /// Files that it neither holds nor has recorded as absent. Another client may never have asked
+  /// for them, and a mirror's 404 is not recorded.
   std::vector<std::string> unknown;
 };
 
@@ -42,12 +43,12 @@ std::optional<RemoteFile> find_file(Remote& remote, const Cache& cache, const st
                                     const std::string& name) {
   const std::variant<RemoteFile, Absent> found = remote.find(commit, name);
   if (const auto* file = std::get_if<RemoteFile>(&found)) return *file;
-  if (std::get<Absent>(found).for_good) cache.record_absent(commit, name);
+  if (std::get<Absent>(found).is_permanent) cache.record_absent(commit, name);
   return std::nullopt;
 }
 
 /// The commit to download, if the Hub has one that is newer than the cached `commit`, or has any of
-/// its `unknown` files. Each question gets one try, since the cached snapshot can run.
+/// its `unknown` files. There are no retries and no errors, since the cached snapshot can run.
 std::optional<std::string> find_update(const Settings& settings, const Cache& cache,
                                        const std::string& repository, const std::string& revision,
                                        const std::string& commit,
@@ -55,7 +56,7 @@ std::optional<std::string> find_update(const Settings& settings, const Cache& ca
   if (revision == commit && unknown.empty()) return std::nullopt;
   std::string latest = Remote(settings, repository, 0).commit_of(revision);
   if (latest != commit) return latest;
-  // All at once, since behind a mirror they are asked at every start.
+  // In parallel, since behind a mirror these requests are made at every start.
   std::vector<std::future<bool>> answers;
   answers.reserve(unknown.size());
   for (const std::string& name : unknown) {
@@ -110,8 +111,8 @@ fs::path resolve_repository(const std::string& repository, const Options& option
   Remote remote(settings, repository, options.retries);
   if (!commit) commit = remote.commit_of(options.revision);
   fill_snapshot(remote, cache, repository, *commit, options);
-  // Last, so that an interrupt never points the revision at half a snapshot. Nor does a fetch of
-  // the tokenizer alone take it from weights that could run offline.
+  // Last, so that an interrupt never points the revision at half a snapshot. A download without
+  // weights leaves the revision at an older commit that has them, which can then still run offline.
   if (options.weights || !inspect(cache, cached, /*weights=*/true).can_run) {
     cache.record_commit(options.revision, *commit);
   }
@@ -135,9 +136,9 @@ fs::path resolve(std::string_view model, const Options& options) {
                             model, failure.message()));
   }
   if (!is_safe_path(options.revision)) {
-    throw Error(
-        ErrorCode::invalid_option,
-        fmt::format("revision must be a branch, tag or commit, got {:?}", options.revision));
+    throw Error(ErrorCode::invalid_option,
+                fmt::format("revision must be a branch, tag or commit, got {:?}", options.revision),
+                "revision");
   }
 
   try {

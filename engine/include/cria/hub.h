@@ -26,7 +26,7 @@ struct Options {
   std::string revision = "main";
   /// False fetches only the configuration and the tokenizer.
   bool weights = true;
-  /// Further tries after a failure that may pass. A try that gains bytes starts the count anew.
+  /// Further tries after a transient failure. A try that gains bytes starts the count anew.
   int retries = 4;
   /// Called on the calling thread while a file downloads, and once when it is complete: only then
   /// does `received_bytes` equal a nonzero `total_bytes`. Throw from it to cancel; the next call

@@ -69,12 +69,13 @@ class HubFixture : public ::testing::Test {
   }
 
   static void expect_error(const std::string& model, ErrorCode code, const std::string& words,
-                           const hub::Options& options = {}) {
+                           const hub::Options& options = {}, std::string_view parameter = {}) {
     try {
       hub::resolve(model, options);
       ADD_FAILURE() << model << " resolved; expected: " << words;
     } catch (const Error& error) {
       EXPECT_EQ(error.code(), code) << error.what();
+      EXPECT_EQ(error.parameter(), parameter);
       EXPECT_THAT(error.what(), ::testing::HasSubstr(words));
       EXPECT_THAT(error.what(), ::testing::Not(::testing::HasSubstr("\n")));
     }

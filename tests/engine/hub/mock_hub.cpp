@@ -14,7 +14,7 @@ MockHub::MockHub() : server_(std::make_unique<httplib::Server>()) {
   port_ = server_->bind_to_any_port("127.0.0.1");
   if (port_ < 0) throw std::runtime_error("cannot listen on loopback");
   thread_ = std::thread([this] { server_->listen_after_bind(); });
-  // Until then stop() does nothing.
+  // stop() does nothing to a server that has not begun to run.
   while (!server_->is_running()) std::this_thread::yield();
 }
 

@@ -176,7 +176,8 @@ TEST_F(HubResolve, RefusesEtagsAndCommitsThatLeaveTheCache) {
   expect_error(kModel, ErrorCode::download, "no usable commit and etag for tokenizer.json");
   server.commit = "..";
   expect_error(kModel, ErrorCode::download, "no usable commit and etag for config.json");
-  expect_error(kModel, ErrorCode::invalid_option, "revision", {.revision = "../../outside"});
+  expect_error(kModel, ErrorCode::invalid_option, "revision", {.revision = "../../outside"},
+               "revision");
 }
 
 TEST_F(HubResolve, PathsNeverReachTheNetwork) {
@@ -191,7 +192,7 @@ TEST_F(HubResolve, PathsNeverReachTheNetwork) {
 
 TEST_F(HubResolve, RefusalsSayWhatToDo) {
   expect_error("owner/mdoel", ErrorCode::not_found, "check the spelling");
-  expect_error(kModel, ErrorCode::not_found, "commit \"v9\"", {.revision = "v9"});
+  expect_error(kModel, ErrorCode::not_found, "commit \"v9\"", {.revision = "v9"}, "revision");
   server.files.erase(kWeightsFile);
   expect_error(kModel, ErrorCode::not_found, "has no model.safetensors");
   server.files.erase("config.json");
