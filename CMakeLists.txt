@@ -15,7 +15,6 @@ include(cmake/Cuda.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(tokenizer)
-add_subdirectory(tokenizer/chat)
 add_subdirectory(engine)
 if(CRIA_BUILD_TOOLS OR CRIA_BUILD_TESTS)
   add_subdirectory(tools)

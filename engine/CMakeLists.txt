@@ -24,7 +24,8 @@ add_subdirectory(grammar)
 # The library's code with its internals visible, for the tests and the benchmark.
 add_library(cria_core STATIC)
 cria_add_folder(cria_core api
-  c_api.cpp engine.cpp json_read.cpp json_write.cpp names.cpp stream.cpp tokenizer.cpp)
+  c_api.cpp engine.cpp json_read.cpp json_write.cpp names.cpp request_id.cpp stream.cpp
+  tokenizer.cpp)
 
 cria_add_folder(cria_core runtime device_setup.cpp grammar_thread.cpp runtime.cpp)
 cria_add_folder(cria_core scheduler batch.cpp outcomes.cpp scheduler.cpp speculation.cpp)
@@ -39,7 +40,7 @@ cria_add_folder(cria_core request
 cria_add_folder(cria_core backend modules.cpp open_backend.cpp)
 cria_add_folder(cria_core backend/cpu cpu_backend.cpp host_memory.cpp operations.cpp weights.cpp)
 target_link_libraries(cria_core PUBLIC
-  cria_common cria_cpu_kernels cria_chat cria_grammar ${CMAKE_DL_LIBS})
+  cria_common cria_cpu_kernels cria_tokenizer cria_grammar ${CMAKE_DL_LIBS})
 
 add_library(cria SHARED $<TARGET_OBJECTS:cria_core>)
 add_library(cria::cria ALIAS cria)

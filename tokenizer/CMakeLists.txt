@@ -1,27 +1,16 @@
-add_library(cria_tokenizer STATIC
-  algorithms/added_tokens.cpp
-  algorithms/bpe.cpp
-  algorithms/byte_level.cpp
-  readers/components.cpp
-  readers/json_file.cpp
-  readers/json_tree.cpp
-  readers/load.cpp
-  readers/loading.cpp
-  algorithms/marked_text.cpp
-  algorithms/nfc.cpp
-  algorithms/normalizers.cpp
-  algorithms/oniguruma.cpp
-  algorithms/pipeline.cpp
-  algorithms/pre_tokenizers.cpp
-  readers/read_decoder.cpp
-  readers/read_pipeline.cpp
-  readers/read_sentencepiece.cpp
-  readers/read_vocabulary.cpp
-  algorithms/regex.cpp
-  readers/sentencepiece_file.cpp
-  algorithms/sentencepiece_model.cpp
-  stream_decoder.cpp
-  readers/tokenizer_config.cpp
-  unicode.cpp)
+add_library(cria_tokenizer STATIC)
+cria_add_folder(cria_tokenizer . folder.cpp stream_decoder.cpp unicode.cpp)
+cria_add_folder(cria_tokenizer chat chat_template.cpp markers.cpp messages.cpp)
+cria_add_folder(cria_tokenizer chat/jinja
+  call.cpp evaluator.cpp expression_parser.cpp filters.cpp functions.cpp lexer.cpp methods.cpp
+  operators.cpp parser.cpp predicates.cpp printing.cpp read_json.cpp renderer.cpp
+  sequence_filters.cpp strings.cpp subscripts.cpp value.cpp)
+cria_add_folder(cria_tokenizer readers
+  components.cpp files.cpp read_decoder.cpp read_pipeline.cpp read_sentencepiece.cpp
+  read_tokenizer.cpp read_vocabulary.cpp sentencepiece_file.cpp template_sources.cpp
+  tokenizer_config.cpp)
+cria_add_folder(cria_tokenizer algorithms
+  added_tokens.cpp bpe.cpp byte_level.cpp marked_text.cpp nfc.cpp normalizers.cpp oniguruma.cpp
+  pipeline.cpp pre_tokenizers.cpp regex.cpp sentencepiece_model.cpp)
 target_link_libraries(cria_tokenizer PUBLIC cria_base PRIVATE
-  fmt::fmt nlohmann_json::nlohmann_json PkgConfig::Pcre2 PkgConfig::SentencePiece PkgConfig::Utf8proc)
+  PkgConfig::Pcre2 PkgConfig::SentencePiece PkgConfig::Utf8proc)

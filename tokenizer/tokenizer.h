@@ -2,27 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
-#include <memory>
 #include <span>
-#include <stdexcept>
-#include <string>
 #include <string_view>
 #include <vector>
 
 namespace cria::tokenizer {
-
-/// A tokenizer file that cannot be used. The message is one line that names the file and the cause.
-class LoadError : public std::runtime_error {
- public:
-  enum class Kind { missing, damaged, unsupported };
-
-  LoadError(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
-  [[nodiscard]] Kind kind() const { return kind_; }
-
- private:
-  Kind kind_;
-};
 
 /// The bytes [begin, end) of a text.
 struct Range {
@@ -36,7 +20,7 @@ class Tokenizer {
   virtual ~Tokenizer() = default;
 
   /// `add_special_tokens` adds what the tokenizer puts around a prompt, such as BOS.
-  /// Throws std::invalid_argument, naming the byte offset, if `text` is not UTF-8.
+  /// Throws `Error`, naming the byte offset, if `text` is not UTF-8.
   [[nodiscard]] virtual std::vector<int32_t> encode(std::string_view text,
                                                     bool add_special_tokens) const = 0;
 
@@ -77,8 +61,5 @@ class Tokenizer {
   /// Whether an unfinished character decodes to one U+FFFD a byte, rather than to one in all.
   [[nodiscard]] virtual bool replaces_each_byte() const { return false; }
 };
-
-/// Loads tokenizer.json or tokenizer.model from a checkpoint folder. Throws LoadError.
-std::unique_ptr<Tokenizer> load(const std::filesystem::path& folder);
 
 }  // namespace cria::tokenizer

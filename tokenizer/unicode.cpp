@@ -3,19 +3,8 @@
 #include <utf8proc.h>
 
 #include <array>
-#include <stdexcept>
 
 namespace cria::tokenizer {
-
-void require_utf8(std::string_view text) {
-  for (size_t offset = 0; offset < text.size();) {
-    const Utf8Prefix prefix = scan_utf8(text.substr(offset));
-    if (prefix.kind != Utf8Prefix::Kind::character) {
-      throw std::invalid_argument("the text is not valid UTF-8 at byte " + std::to_string(offset));
-    }
-    offset += prefix.size;
-  }
-}
 
 void append_utf8(char32_t character, std::string& text) {
   std::array<utf8proc_uint8_t, 4> bytes{};

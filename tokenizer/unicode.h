@@ -8,9 +8,6 @@
 
 namespace cria::tokenizer {
 
-/// Throws std::invalid_argument, naming the offset of the first bad byte.
-void require_utf8(std::string_view text);
-
 void append_utf8(char32_t character, std::string& text);
 
 /// Unicode's White_Space property.

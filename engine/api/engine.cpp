@@ -6,21 +6,22 @@
 
 #include "engine/base/errors.h"
 #include "engine/output/explain.h"
-#include "engine/request/chat.h"
 #include "engine/request/text.h"
 #include "engine/runtime/runtime.h"
+#include "tokenizer/chat/chat_template.h"
+#include "tokenizer/folder.h"
 
 namespace cria {
 namespace {
 
 std::unique_ptr<Runtime> load(const std::filesystem::path& folder, const EngineOptions& options) {
   Checkpoint checkpoint = open_checkpoint(folder);
-  const auto chat_template = load_chat_template(folder);
-  const auto tokenizer = load_tokenizer(folder, chat_template.get());
+  const TextModel text = read_text_model(folder);
   // A chat model's config often still has its base model's EOS, which ends no turn.
-  const std::optional<Token> eos = special_token(*tokenizer, chat_eos(*chat_template), "eos_token");
+  const std::optional<Token> eos =
+      special_token(*text.tokenizer, text.chat_template->eos_token(), "eos_token");
   if (eos && *eos < checkpoint.config.vocab_size) checkpoint.generation.add_eos(*eos);
-  return std::make_unique<Runtime>(checkpoint, tokenizer, options, chat_template);
+  return std::make_unique<Runtime>(checkpoint, text.tokenizer, options, text.chat_template);
 }
 
 }  // namespace

@@ -1,85 +1,134 @@
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <charconv>
 #include <set>
 
 #include "cria/json.h"
+#include "engine/api/request_id.h"
 #include "engine/base/errors.h"
-#include "engine/base/json_object.h"
-#include "engine/request/chat.h"
-#include "engine/request/text.h"
+#include "engine/base/json.h"
+#include "engine/base/json_writer.h"
+#include "engine/base/utf8.h"
 
 namespace cria::json {
 namespace {
 
+using Kind = JsonView::Kind;
+
 /// Notes each key that is asked for, so that whatever is left can be refused.
 class KeyReader {
  public:
-  explicit KeyReader(const JsonObject& object) : object_(object) {}
+  explicit KeyReader(JsonView object) : object_(object) {}
 
-  template <class T>
-  void read(const std::string& key, std::optional<T>& field) {
-    field = object_.find<T>(known(key));
+  std::optional<JsonView> find(std::string_view key) {
+    known_.insert(key);
+    return object_.find(key);
   }
 
+  // An absent key leaves its field as it is.
   template <class T>
-  void read(const std::string& key, T& field) {
-    field = object_.find<T>(known(key)).value_or(field);
+  void read(std::string_view key, T& field) {
+    if (const std::optional<JsonView> value = find(key)) field = value->as<T>();
+  }
+  template <class T>
+  void read(std::string_view key, std::optional<T>& field) {
+    if (const std::optional<JsonView> value = find(key)) field = value->as<T>();
+  }
+  template <class T, class Convert>
+  void read(std::string_view key, T& field, const Convert& convert) {
+    if (const std::optional<JsonView> value = find(key)) field = convert(*value);
   }
 
-  const std::string& known(const std::string& key) { return *known_.insert(key).first; }
-
-  void refuse_unknown_keys() const {
-    for (const std::string& key : object_.keys()) {
-      if (!known_.contains(key)) object_.fail("unknown key " + quote(key));
+  void refuse_unknown_keys(ErrorCode code) const {
+    for (const auto& [key, value] : object_.members()) {
+      if (!known_.contains(key)) throw Error(code, "unknown key " + quote(key), value.path());
     }
   }
 
  private:
-  const JsonObject& object_;
-  std::set<std::string> known_;
+  JsonView object_;
+  std::set<std::string_view> known_;
 };
 
-decltype(Request::prompt) read_prompt(const JsonObject& object) {
-  const nlohmann::json* prompt = object.find_raw("prompt");
-  if (object.find_raw("messages") != nullptr) {
-    if (prompt != nullptr) object.fail("a request has either a prompt or messages, not both");
-    return {};
-  }
-  if (prompt == nullptr) object.fail("prompt is missing, and so is messages");
-  if (prompt->is_array()) return object.require<std::vector<int>>("prompt");
-  return object.require<std::string>("prompt");
+decltype(Request::prompt) read_prompt(JsonView prompt) {
+  if (prompt.is(Kind::array)) return prompt.as<std::vector<Token>>();
+  return prompt.as<std::string>();
 }
 
-std::map<Token, double> read_logit_bias(const JsonObject& object) {
-  std::map<Token, double> biases;
-  const std::optional<JsonObject> entries = object.find_object("logit_bias");
-  if (!entries) return biases;
-  for (const std::string& key : entries->keys()) {
-    Token token = 0;
-    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
-    if (error != std::errc() || end != key.data() + key.size()) {
-      entries->fail(quote(key) + " is not a token id");
+/// OpenAI's other form of content is a list of parts. They become lines, since most templates need
+/// a string.
+std::string read_content(JsonView content) {
+  if (!content.is(Kind::array)) return content.as<std::string>();
+  std::string lines;
+  for (const JsonView& part : content.items()) {
+    if (!part.is(Kind::object) || part.find<std::string_view>("type") != "text") {
+      part.reject(R"(must be like {"type": "text", "text": "..."})");
     }
-    if (!biases.emplace(token, entries->require<double>(key)).second) {
-      entries->fail(fmt::format("token {} is given twice", token));
+    lines.append(part.require<std::string_view>("text")) += '\n';
+  }
+  if (!lines.empty()) lines.pop_back();
+  return lines;
+}
+
+Message read_message(JsonView object) {
+  Message message{.role = object.require<std::string>("role")};
+  if (const auto content = object.find("content")) message.content = read_content(*content);
+  for (const auto& [key, value] : object.members()) {
+    if (key == "role" || key == "content") continue;
+    message.extra += message.extra.empty() ? '{' : ',';
+    message.extra += write_json_string(key) + ':' + value.text();
+  }
+  if (!message.extra.empty()) message.extra += '}';
+  return message;
+}
+
+std::vector<Message> read_messages(JsonView list) {
+  if (!list.is(Kind::array) || list.size() == 0) {
+    list.reject("must be an array of one or more objects");
+  }
+  std::vector<Message> messages;
+  for (const JsonView& message : list.items()) messages.push_back(read_message(message));
+  return messages;
+}
+
+std::string read_template_kwargs(JsonView object) {
+  return object.members().empty() ? std::string() : object.text();
+}
+
+std::string read_schema(JsonView schema) {
+  return schema.is(Kind::string) ? schema.as<std::string>() : schema.text();
+}
+
+std::map<Token, double> read_logit_bias(JsonView object) {
+  std::map<Token, double> biases;
+  for (const auto& [key, bias] : object.members()) {
+    Token token = 0;
+    const auto [end, error] = std::from_chars(key.begin(), key.end(), token);
+    if (error != std::errc() || end != key.end()) object.fail(quote(key) + " is not a token id");
+    if (!biases.emplace(token, bias.as<double>()).second) {
+      object.fail(fmt::format("token {} is given twice", token));
     }
   }
   return biases;
 }
 
-EarlyStopping read_early_stopping(const JsonObject& object) {
-  const nlohmann::json* value = object.find_raw("early_stopping");
-  if (value == nullptr || *value == false) return EarlyStopping::when_behind;
-  if (*value == true) return EarlyStopping::at_once;
-  if (*value != "never") object.fail(R"(early_stopping must be true, false or "never")");
+EarlyStopping read_early_stopping(JsonView value) {
+  if (value.is(Kind::boolean)) {
+    return value.as<bool>() ? EarlyStopping::at_once : EarlyStopping::when_behind;
+  }
+  if (!value.is(Kind::string) || value.as<std::string_view>() != "never") {
+    value.reject(R"(must be true, false or "never")");
+  }
   return EarlyStopping::never;
 }
 
-Request read_request(const JsonObject& object) {
+Request read_request(JsonView object) {
   Request request;
   KeyReader reader(object);
+  reader.find("id");
+  reader.read("prompt", request.prompt, read_prompt);
+  reader.read("messages", request.messages, read_messages);
+  reader.read("chat_template_kwargs", request.chat_template_kwargs, read_template_kwargs);
   reader.read("max_tokens", request.max_tokens);
   reader.read("min_tokens", request.min_tokens);
   reader.read("stop", request.stop);
@@ -89,6 +138,8 @@ Request read_request(const JsonObject& object) {
   reader.read("echo", request.echo);
   reader.read("num_beams", request.num_beams);
   reader.read("length_penalty", request.length_penalty);
+  reader.read("early_stopping", request.early_stopping, read_early_stopping);
+  reader.read("json_schema", request.json_schema, read_schema);
   reader.read("regex", request.regex);
   reader.read("grammar", request.grammar);
   reader.read("cache_salt", request.cache_salt);
@@ -104,16 +155,18 @@ Request read_request(const JsonObject& object) {
   reader.read("presence_penalty", sampling.presence_penalty);
   reader.read("penalty_window", sampling.penalty_window);
   reader.read("no_repeat_ngram_size", sampling.no_repeat_ngram_size);
+  reader.read("logit_bias", sampling.logit_bias, read_logit_bias);
   reader.read("seed", sampling.seed);
+  reader.refuse_unknown_keys(ErrorCode::invalid_request);
 
-  for (const char* key : {"id", "prompt", "messages", "chat_template_kwargs", "logit_bias",
-                          "early_stopping", "json_schema"}) {
-    reader.known(key);
+  const bool has_prompt = object.find("prompt").has_value();
+  if (has_prompt && !request.messages.empty()) {
+    throw Error(ErrorCode::invalid_request, "a request has either a prompt or messages, not both",
+                "messages");
   }
-  reader.refuse_unknown_keys();
-  request.prompt = read_prompt(object);
-  sampling.logit_bias = read_logit_bias(object);
-  request.early_stopping = read_early_stopping(object);
+  if (!has_prompt && request.messages.empty()) {
+    throw Error(ErrorCode::invalid_request, "prompt is missing, and so is messages", "prompt");
+  }
   return request;
 }
 
@@ -127,23 +180,17 @@ Request parse_request(std::string_view text, std::string* id) {
                   fmt::format("the request is larger than {} MiB", kMaxRequestBytes >> 20));
     }
     require_utf8(text, "the request");
-    const JsonObject object = JsonObject::parse(text, "", ErrorCode::invalid_request);
-    if (id != nullptr && object.find_raw("id") != nullptr) *id = member_as_written(text, "id");
-    Request request = read_request(object);
-
-    const auto has = [&](const char* key) { return object.find_raw(key) != nullptr; };
-    if (has("messages") || has("chat_template_kwargs") || has("json_schema")) {
-      read_ordered_keys(text, request);
-    }
-    return request;
+    const JsonDocument document(text, ErrorCode::invalid_request);
+    if (id != nullptr && document.root().find("id")) *id = id_as_written(text);
+    return read_request(document.root());
   });
 }
 
 EngineOptions parse_options(std::string_view text) {
   return throwing_only_errors([&] {
-    const JsonObject object = JsonObject::parse(text, "", ErrorCode::invalid_option);
+    const JsonDocument document(text, ErrorCode::invalid_option);
     EngineOptions options;
-    KeyReader reader(object);
+    KeyReader reader(document.root());
     reader.read("device", options.device);
     reader.read("dtype", options.dtype);
     reader.read("max_batch", options.max_batch);
@@ -158,7 +205,7 @@ EngineOptions parse_options(std::string_view text) {
     reader.read("draft", options.draft);
     reader.read("draft_tokens", options.draft_tokens);
     reader.read("cache_share", options.cache_share);
-    reader.refuse_unknown_keys();
+    reader.refuse_unknown_keys(ErrorCode::invalid_option);
     return options;
   });
 }

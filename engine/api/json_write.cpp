@@ -1,62 +1,74 @@
+#include <boost/json/value.hpp>
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
-#include <charconv>
+#include <functional>
+#include <utility>
 
 #include "cria/json.h"
+#include "engine/api/request_id.h"
 #include "engine/base/errors.h"
-#include "engine/base/json_object.h"
+#include "engine/base/json.h"
+#include "engine/base/json_writer.h"
 
 namespace cria::json {
 namespace {
 
-// Ordered, so that keys come out as written here.
-using Json = nlohmann::ordered_json;
+// An object's keys come out in the order in which they are added.
+using Object = boost::json::object;
+using Array = boost::json::array;
+using Value = boost::json::value;
 
-/// The double that prints as the float's own shortest digits, and so reads back as that float.
-double shortest(float value) {
-  const std::string digits = fmt::format("{}", value);
-  double wide = value;
-  std::from_chars(digits.data(), digits.data() + digits.size(), wide);
-  return wide;
+template <class Item, class Convert>
+Array to_array(const std::vector<Item>& items, const Convert& convert) {
+  Array array;
+  array.reserve(items.size());
+  for (const Item& item : items) array.emplace_back(convert(item));
+  return array;
 }
 
-void add_likeliest(const std::vector<std::vector<TokenLogprob>>& positions, const char* key,
-                   Json& out) {
-  for (const std::vector<TokenLogprob>& likeliest : positions) {
-    Json& entries = out[key].emplace_back(Json::array());
-    for (const TokenLogprob& entry : likeliest) {
-      entries.push_back({{"token", entry.token}, {"logprob", shortest(entry.logprob)}});
-    }
-  }
+Array to_array(const std::vector<Token>& tokens) { return to_array(tokens, std::identity()); }
+
+/// The likeliest tokens at one position.
+Array likeliest_to_array(const std::vector<TokenLogprob>& likeliest) {
+  return to_array(likeliest, [](const TokenLogprob& entry) {
+    return Object{{"token", entry.token}, {"logprob", with_float_digits(entry.logprob)}};
+  });
 }
 
-/// For a `Choice` or a `Delta`.
+/// Adds to `out` what a `Choice` and a `Delta` have in common.
 template <class Output>
-Json with_output(const Output& choice, Json out) {
-  out["text"] = choice.text;
-  out["tokens"] = choice.tokens;
-  const std::optional<FinishReason> reason = choice.finish_reason;
-  out["finish_reason"] = reason ? Json(to_string(*reason)) : Json();
-  if (choice.score) out["score"] = shortest(*choice.score);
-  for (const float logprob : choice.logprobs) out["logprobs"].push_back(shortest(logprob));
-  add_likeliest(choice.top_logprobs, "top_logprobs", out);
+Object with_output(const Output& output, Object out) {
+  out["text"] = output.text;
+  out["tokens"] = to_array(output.tokens);
+  const std::optional<FinishReason> reason = output.finish_reason;
+  out["finish_reason"] = reason ? Value(to_string(*reason)) : Value();
+  if (output.score) out["score"] = with_float_digits(*output.score);
+  if (!output.logprobs.empty()) out["logprobs"] = to_array(output.logprobs, with_float_digits);
+  if (!output.top_logprobs.empty()) {
+    out["top_logprobs"] = to_array(output.top_logprobs, likeliest_to_array);
+  }
   return out;
 }
 
-/// A message may quote a path or a request that is not UTF-8.
-std::string to_line(const Json& value) {
-  return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+Object to_object(const Error& error) {
+  Object out{{"code", to_string(error.code())}, {"message", error.what()}};
+  if (!error.parameter().empty()) out["parameter"] = error.parameter();
+  if (const std::optional<ContextOverflow> overflow = error.context_overflow()) {
+    out["context_overflow"] =
+        Object{{"prompt_tokens", overflow->prompt_tokens}, {"max_context", overflow->max_context}};
+  }
+  return out;
 }
 
-/// The id goes in as text, since parsing it would round a long number. `object` is not empty.
-std::string to_line(std::string_view id, const Json& object) {
-  if (id.empty()) return to_line(object);
-  // The parser would skip a byte-order mark, and take a NUL for the end of the text.
-  if (id.front() == '\xEF' || id.find('\0') != std::string_view::npos || !Json::accept(id)) {
-    throw Error(ErrorCode::invalid_request, "id is not JSON text");
-  }
-  return to_line(object).insert(1, fmt::format(R"("id":{},)", compact_json(id)));
+/// Puts `id` first, spelled as it is. `object` is not empty.
+std::string write_with_id(std::string_view id, Object object) {
+  std::string line = write_json(std::move(object));
+  if (id.empty()) return line;
+  // The parser would pass over a byte-order mark, which would then be written out.
+  if (id.front() == '\xEF') throw Error(ErrorCode::invalid_request, "id: invalid JSON at byte 0");
+  const JsonDocument checked(id, ErrorCode::invalid_request, "id",
+                             JsonDocument::RepeatedKeys::keep_last);
+  return line.insert(1, fmt::format(R"("id":{},)", without_white_space(id)));
 }
 
 }  // namespace
@@ -64,43 +76,49 @@ std::string to_line(std::string_view id, const Json& object) {
 std::string format(const Result& result, std::string_view id) {
   if (result.error) return format(*result.error, id);
   return throwing_only_errors([&] {
-    Json out = Json::object();
-    for (const Choice& choice : result.choices)
-      out["choices"].push_back(with_output(choice, Json::object()));
+    Object out;
+    if (!result.choices.empty()) {
+      out["choices"] =
+          to_array(result.choices, [](const Choice& choice) { return with_output(choice, {}); });
+    }
     out["seed"] = result.seed;
     out["prompt_tokens"] = result.prompt_tokens;
     out["cached_tokens"] = result.cached_tokens;
-    for (const std::optional<float>& logprob : result.prompt_logprobs) {
-      out["prompt_logprobs"].push_back(logprob ? Json(shortest(*logprob)) : Json());
+    if (!result.prompt_logprobs.empty()) {
+      out["prompt_logprobs"] = to_array(result.prompt_logprobs, [](std::optional<float> logprob) {
+        return logprob ? Value(with_float_digits(*logprob)) : Value();
+      });
     }
-    add_likeliest(result.prompt_top_logprobs, "prompt_top_logprobs", out);
-    return to_line(id, out);
+    if (!result.prompt_top_logprobs.empty()) {
+      out["prompt_top_logprobs"] = to_array(result.prompt_top_logprobs, likeliest_to_array);
+    }
+    return write_with_id(id, std::move(out));
   });
 }
 
 std::string format(const Error& error, std::string_view id) {
   return throwing_only_errors([&] {
-    Json out = Json::object();
-    out["error"] = {{"code", to_string(error.code())}, {"message", error.what()}};
-    return to_line(id, out);
+    Object out;
+    out["error"] = to_object(error);
+    return write_with_id(id, std::move(out));
   });
 }
 
 std::string format(const Delta& delta, std::string_view id) {
   return throwing_only_errors([&] {
-    Json out = Json::object();
+    Object out;
     out["index"] = delta.index;
-    return to_line(id, with_output(delta, std::move(out)));
+    return write_with_id(id, with_output(delta, std::move(out)));
   });
 }
 
 std::string format(const RenderedChat& chat) {
   return throwing_only_errors(
-      [&] { return to_line({{"text", chat.text}, {"tokens", chat.tokens}}); });
+      [&] { return write_json(Object{{"text", chat.text}, {"tokens", to_array(chat.tokens)}}); });
 }
 
 std::string format(const ModelInfo& info) {
-  Json sampling = Json::object();
+  Object sampling;
   const auto add = [&](const char* key, const auto& value) {
     if (value) sampling[key] = *value;
   };
@@ -112,47 +130,47 @@ std::string format(const ModelInfo& info) {
   add("frequency_penalty", info.sampling.frequency_penalty);
   add("presence_penalty", info.sampling.presence_penalty);
   add("no_repeat_ngram_size", info.sampling.no_repeat_ngram_size);
-  return to_line({{"architecture", info.architecture},
-                  {"parameters", info.parameters},
-                  {"layers", info.layers},
-                  {"vocab_size", info.vocab_size},
-                  {"eos_tokens", info.eos_tokens},
-                  {"device", info.device},
-                  {"device_name", info.device_name},
-                  {"dtype", info.dtype},
-                  {"max_context", info.max_context},
-                  {"kv_tokens", info.kv_tokens},
-                  {"weight_bytes", info.weight_bytes},
-                  {"cache_bytes", info.cache_bytes},
-                  {"working_bytes", info.working_bytes},
-                  {"sampling", sampling},
-                  {"states_length", info.states_length}});
+  return write_json(Object{{"architecture", info.architecture},
+                           {"parameters", info.parameters},
+                           {"layers", info.layers},
+                           {"vocab_size", info.vocab_size},
+                           {"eos_tokens", to_array(info.eos_tokens)},
+                           {"device", info.device},
+                           {"device_name", info.device_name},
+                           {"dtype", info.dtype},
+                           {"max_context", info.max_context},
+                           {"kv_tokens", info.kv_tokens},
+                           {"weight_bytes", info.weight_bytes},
+                           {"cache_bytes", info.cache_bytes},
+                           {"working_bytes", info.working_bytes},
+                           {"sampling", sampling},
+                           {"states_length", info.states_length}});
 }
 
 std::string format(const Statistics& statistics) {
-  return to_line({{"running_sequences", statistics.running_sequences},
-                  {"waiting_sequences", statistics.waiting_sequences},
-                  {"kv_tokens_in_use", statistics.kv_tokens_in_use},
-                  {"prompt_tokens", statistics.prompt_tokens},
-                  {"cached_tokens", statistics.cached_tokens},
-                  {"generated_tokens", statistics.generated_tokens},
-                  {"preemptions", statistics.preemptions},
-                  {"steps", statistics.steps},
-                  {"step_seconds", statistics.step_seconds},
-                  {"decode_steps", statistics.decode_steps},
-                  {"decode_tokens", statistics.decode_tokens},
-                  {"decode_seconds", statistics.decode_seconds},
-                  {"graph_launches", statistics.graph_launches},
-                  {"bytes_to_host", statistics.bytes_to_host},
-                  {"device_allocations", statistics.device_allocations},
-                  {"drafted_tokens", statistics.drafted_tokens},
-                  {"accepted_tokens", statistics.accepted_tokens}});
+  return write_json(Object{{"running_sequences", statistics.running_sequences},
+                           {"waiting_sequences", statistics.waiting_sequences},
+                           {"kv_tokens_in_use", statistics.kv_tokens_in_use},
+                           {"prompt_tokens", statistics.prompt_tokens},
+                           {"cached_tokens", statistics.cached_tokens},
+                           {"generated_tokens", statistics.generated_tokens},
+                           {"preemptions", statistics.preemptions},
+                           {"steps", statistics.steps},
+                           {"step_seconds", statistics.step_seconds},
+                           {"decode_steps", statistics.decode_steps},
+                           {"decode_tokens", statistics.decode_tokens},
+                           {"decode_seconds", statistics.decode_seconds},
+                           {"graph_launches", statistics.graph_launches},
+                           {"bytes_to_host", statistics.bytes_to_host},
+                           {"device_allocations", statistics.device_allocations},
+                           {"drafted_tokens", statistics.drafted_tokens},
+                           {"accepted_tokens", statistics.accepted_tokens}});
 }
 
 std::string format(const Status& status) {
-  Json out = {{"ok", status.ok()}, {"unfinished_requests", status.unfinished_requests}};
-  if (status.failure) out["error"] = Json::parse(format(*status.failure))["error"];
-  return to_line(out);
+  Object out{{"ok", status.ok()}, {"unfinished_requests", status.unfinished_requests}};
+  if (status.failure) out["error"] = to_object(*status.failure);
+  return write_json(std::move(out));
 }
 
 }  // namespace cria::json

@@ -8,13 +8,15 @@
 #include "engine/request/chat.h"
 #include "engine/request/text.h"
 #include "tokenizer/chat/chat_template.h"
+#include "tokenizer/folder.h"
 #include "tokenizer/stream_decoder.h"
 
 namespace cria {
 
-Tokenizer::Tokenizer(const std::filesystem::path& folder)
-    : chat_template_(throwing_only_errors([&] { return load_chat_template(folder); })) {
-  throwing_only_errors([&] { implementation_ = load_tokenizer(folder, chat_template_.get()); });
+Tokenizer::Tokenizer(const std::filesystem::path& folder) {
+  TextModel text = throwing_only_errors([&] { return read_text_model(folder); });
+  implementation_ = std::move(text.tokenizer);
+  chat_template_ = std::move(text.chat_template);
 }
 
 Tokenizer::Tokenizer(std::shared_ptr<const tokenizer::Tokenizer> implementation,
@@ -41,7 +43,7 @@ RenderedChat Tokenizer::render_chat(std::span<const Message> messages,
 bool Tokenizer::has_chat_template() const { return chat_template_ && chat_template_->exists(); }
 
 std::string Tokenizer::eos_text() const {
-  return chat_template_ ? chat_eos(*chat_template_) : std::string();
+  return std::string(chat_template_ ? chat_template_->eos_token() : "");
 }
 
 std::string Tokenizer::detokenize(std::span<const Token> tokens) const {

@@ -57,6 +57,14 @@ class JsonView {
     return at(key).as<T>();
   }
 
+  /// As `find`, for a format in which a null member differs from an absent one.
+  [[nodiscard]] std::optional<JsonView> find_including_null(std::string_view key) const;
+
+  /// The number of an object's members or of an array's items.
+  [[nodiscard]] size_t size() const;
+  /// `index` is below `size()`.
+  [[nodiscard]] JsonView item(size_t index) const;
+
   /// In the order written, nulls included.
   [[nodiscard]] std::vector<std::pair<std::string_view, JsonView>> members() const;
   [[nodiscard]] std::vector<JsonView> items() const;
@@ -93,11 +101,13 @@ class JsonDocument {
 
   /// Failures, now and in its views, have `code` and start with `source` unless that is empty.
   JsonDocument(std::string_view text, ErrorCode code, std::string source = {},
-               RepeatedKeys repeated_keys = RepeatedKeys::refuse);
+               RepeatedKeys repeated_keys = RepeatedKeys::refuse, size_t max_depth = kMaxJsonDepth);
 
   /// One of a checkpoint's files, as Python's `json` module reads it: a repeated key takes its last
   /// value, and `Infinity` is a number (here a very large one).
   static JsonDocument read(const std::filesystem::path& path);
+  /// The same, from the contents of such a file.
+  static JsonDocument of_file(std::string contents, std::string source = {});
 
   [[nodiscard]] JsonView root() const&;
   [[nodiscard]] JsonView root() const&& = delete;

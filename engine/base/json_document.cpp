@@ -176,9 +176,10 @@ class DocumentBuilder {
   std::vector<std::pair<double, std::string>> long_numbers_;
 };
 
-std::string describe_failure(std::string_view text, size_t offset, const error_code& error) {
+std::string describe_failure(std::string_view text, size_t offset, const error_code& error,
+                             size_t max_depth) {
   if (error == boost::json::error::too_deep) {
-    return fmt::format("the JSON nests deeper than {} levels", kMaxJsonDepth);
+    return fmt::format("the JSON nests deeper than {} levels", max_depth);
   }
   if (text.find('\0') != std::string_view::npos) {
     return "invalid JSON: it holds a NUL byte (is it UTF-16 rather than UTF-8?)";
@@ -207,13 +208,13 @@ void replace_infinities(std::string& text) {
 }  // namespace
 
 JsonDocument::JsonDocument(std::string_view text, ErrorCode code, std::string source,
-                           RepeatedKeys repeated_keys) {
+                           RepeatedKeys repeated_keys, size_t max_depth) {
   // A document never changes, so its memory can come in a few large blocks and go all at once.
   const auto memory = boost::json::make_shared_resource<boost::json::monotonic_resource>();
   const auto contents = std::make_shared<JsonContents>(
       JsonContents{.root = boost::json::value(memory), .code = code, .source = std::move(source)});
   boost::json::parse_options options;
-  options.max_depth = kMaxJsonDepth;
+  options.max_depth = max_depth;
   boost::json::basic_parser<DocumentBuilder> parser(options, *contents,
                                                     repeated_keys == RepeatedKeys::refuse);
   if (text.size() > kMaxJsonBytes) {
@@ -222,14 +223,19 @@ JsonDocument::JsonDocument(std::string_view text, ErrorCode code, std::string so
   size_t offset = text.starts_with("\xEF\xBB\xBF") ? 3 : 0;
   error_code error;
   offset += parser.write_some(/*more=*/false, text.data() + offset, text.size() - offset, error);
-  if (error || offset < text.size()) parser.handler().fail(describe_failure(text, offset, error));
+  if (error || offset < text.size()) {
+    parser.handler().fail(describe_failure(text, offset, error, max_depth));
+  }
   contents_ = contents;
 }
 
 JsonDocument JsonDocument::read(const std::filesystem::path& path) {
-  std::string text = read_whole_file(path, kMaxJsonBytes);
-  replace_infinities(text);
-  return {text, ErrorCode::invalid_checkpoint, path.string(), RepeatedKeys::keep_last};
+  return of_file(read_whole_file(path, kMaxJsonBytes), path.string());
+}
+
+JsonDocument JsonDocument::of_file(std::string contents, std::string source) {
+  replace_infinities(contents);
+  return {contents, ErrorCode::invalid_checkpoint, std::move(source), RepeatedKeys::keep_last};
 }
 
 JsonView JsonDocument::root() const& { return {*contents_, contents_->root}; }

@@ -150,9 +150,14 @@ template std::vector<double> JsonView::as() const;
 template std::vector<std::string> JsonView::as() const;
 
 std::optional<JsonView> JsonView::find(std::string_view key) const {
+  const std::optional<JsonView> member = find_including_null(key);
+  return member && member->is(Kind::null) ? std::nullopt : member;
+}
+
+std::optional<JsonView> JsonView::find_including_null(std::string_view key) const {
   require_kind(Kind::object, "a JSON object");
   const boost::json::value* member = value_->get_object().if_contains(key);
-  if (member == nullptr || member->is_null()) return std::nullopt;
+  if (member == nullptr) return std::nullopt;
   return JsonView(*document_, *member);
 }
 
@@ -170,6 +175,17 @@ std::vector<std::pair<std::string_view, JsonView>> JsonView::members() const {
     members.emplace_back(member.key(), JsonView(*document_, member.value()));
   }
   return members;
+}
+
+size_t JsonView::size() const {
+  if (is(Kind::object)) return value_->get_object().size();
+  require_kind(Kind::array, "an array");
+  return value_->get_array().size();
+}
+
+JsonView JsonView::item(size_t index) const {
+  require_kind(Kind::array, "an array");
+  return {*document_, value_->get_array().at(index)};
 }
 
 std::vector<JsonView> JsonView::items() const {

@@ -31,7 +31,8 @@ void require_utf8(std::string_view text, std::string_view what, std::string_view
     const Utf8Prefix prefix = scan_utf8(text.substr(offset));
     if (prefix.kind != Utf8Prefix::Kind::character) {
       throw Error(ErrorCode::invalid_request,
-                  fmt::format("{}: the text is not valid UTF-8 at byte {}", what, offset),
+                  fmt::format("{}{}the text is not valid UTF-8 at byte {}", what,
+                              what.empty() ? "" : ": ", offset),
                   parameter);
     }
     offset += prefix.size;

@@ -18,7 +18,8 @@ Utf8Prefix scan_utf8(std::string_view bytes);
 
 /// Throws `Error` (invalid_request) with the offset of the first bad byte. `what` names the text,
 /// such as "the prompt", and `parameter` is the error's.
-void require_utf8(std::string_view text, std::string_view what, std::string_view parameter = {});
+void require_utf8(std::string_view text, std::string_view what = {},
+                  std::string_view parameter = {});
 
 inline bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
 

@@ -14,7 +14,7 @@ constexpr size_t kMaxTextBytes = size_t{1} << 20;
 
 void read(Syntax syntax, std::string_view text, Grammar& grammar) {
   if (text.size() > kMaxTextBytes) refuse("it is larger than {} MiB", kMaxTextBytes >> 20);
-  tokenizer::require_utf8(text);
+  require_utf8(text);
   if (const size_t nul = text.find('\0'); nul != std::string_view::npos) {
     refuse("byte {} is NUL (is it UTF-16 rather than UTF-8?)", nul);
   }

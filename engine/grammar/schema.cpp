@@ -124,7 +124,7 @@ Properties Conjunction::properties(Rules& rules) const {
 
 SchemaDocument::SchemaDocument(Rules& rules, std::string_view text) : rules_(rules) {
   chat::Budget budget;
-  document_ = chat::read_json(text, chat::Author::caller, budget);
+  document_ = chat::read_json(text, budget);
   schemas_.push_back({&document_, nullptr, ""});
 }
 

@@ -2,57 +2,38 @@
 
 #include <fmt/format.h>
 
-#include <stdexcept>
-#include <utility>
-
-#include "cria/error.h"
-#include "tokenizer/chat/chat_template.h"
-#include "tokenizer/readers/tokenizer_config.h"
+#include "engine/base/errors.h"
+#include "tokenizer/chat/jinja/limits.h"
 
 namespace cria {
 namespace {
 
-// Some millions of tokens: beyond any context, and refused without the seconds that it would take.
-using chat::kMaxTextBytes;
-
-ErrorCode code_of(tokenizer::LoadError::Kind kind) {
-  using Kind = tokenizer::LoadError::Kind;
-  if (kind == Kind::missing) return ErrorCode::not_found;
-  return kind == Kind::unsupported ? ErrorCode::unsupported : ErrorCode::invalid_checkpoint;
-}
-
-template <class Call>
-auto naming_bad_text(std::string_view what, const Call& call) {
-  try {
-    return call();
-  } catch (const std::invalid_argument& error) {
-    throw Error(ErrorCode::invalid_request, fmt::format("{}: {}", what, error.what()));
+template <class Encode>
+std::vector<Token> encode_checked(std::string_view text, std::string_view what,
+                                  const Encode& encode_text) {
+  // The limit of a rendered chat. It is millions of tokens, which no context holds and which would
+  // take seconds to encode.
+  if (text.size() > chat::kMaxTextBytes) {
+    throw Error(ErrorCode::invalid_request,
+                fmt::format("{} is longer than {} MiB", what, chat::kMaxTextBytes >> 20));
   }
-}
-
-void require_encodable_size(std::string_view text, std::string_view what) {
-  if (text.size() <= kMaxTextBytes) return;
-  throw Error(ErrorCode::invalid_request,
-              fmt::format("{} is longer than {} MiB", what, kMaxTextBytes >> 20));
+  try {
+    return encode_text();
+  } catch (const Error& error) {
+    throw with_place(what, error);
+  }
 }
 
 }  // namespace
 
-std::shared_ptr<const tokenizer::Tokenizer> load_tokenizer(
-    const std::filesystem::path& folder, const chat::ChatTemplate* chat_template) {
-  try {
-    tokenizer::TokenizerConfig config = tokenizer::read_tokenizer_config(folder);
-    if (chat_template != nullptr) config.sample_chat = chat_template->sample();
-    return tokenizer::load(folder, config);
-  } catch (const tokenizer::LoadError& error) {
-    throw Error(code_of(error.kind()), error.what());
-  }
-}
-
 std::vector<Token> encode(const tokenizer::Tokenizer& tokenizer, std::string_view text,
                           bool add_special_tokens, std::string_view what) {
-  require_encodable_size(text, what);
-  return naming_bad_text(what, [&] { return tokenizer.encode(text, add_special_tokens); });
+  return encode_checked(text, what, [&] { return tokenizer.encode(text, add_special_tokens); });
+}
+
+std::vector<Token> encode_plain(const tokenizer::Tokenizer& tokenizer, std::string_view text,
+                                std::string_view what) {
+  return encode_checked(text, what, [&] { return tokenizer.encode_plain(text); });
 }
 
 std::optional<Token> special_token(const tokenizer::Tokenizer& tokenizer, std::string_view text,
@@ -60,12 +41,6 @@ std::optional<Token> special_token(const tokenizer::Tokenizer& tokenizer, std::s
   const std::vector<Token> ids = encode(tokenizer, text, false, what);
   if (ids.size() != 1 || !tokenizer.bytes(ids.front()).empty()) return std::nullopt;
   return ids.front();
-}
-
-std::vector<Token> encode_plain(const tokenizer::Tokenizer& tokenizer, std::string_view text,
-                                std::string_view what) {
-  require_encodable_size(text, what);
-  return naming_bad_text(what, [&] { return tokenizer.encode_plain(text); });
 }
 
 }  // namespace cria

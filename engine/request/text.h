@@ -1,25 +1,17 @@
 #pragma once
 
-// The tokenizer's calls, with its failures as `Error`.
+// Encodes a request's texts. `what` names the text in an error's message, such as "the prompt".
 
-#include <filesystem>
-#include <memory>
 #include <optional>
 #include <string_view>
 #include <vector>
 
 #include "cria/request.h"
-#include "cria/tokenizer.h"
 #include "engine/base/utf8.h"
 #include "tokenizer/tokenizer.h"
 
 namespace cria {
 
-/// With `chat_template`, no message of a chat can give the markers of its turns either.
-std::shared_ptr<const tokenizer::Tokenizer> load_tokenizer(
-    const std::filesystem::path& folder, const chat::ChatTemplate* chat_template = nullptr);
-
-/// `what` names the text in a message, such as "the prompt".
 std::vector<Token> encode(const tokenizer::Tokenizer& tokenizer, std::string_view text,
                           bool add_special_tokens, std::string_view what);
 

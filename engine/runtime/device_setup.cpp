@@ -11,7 +11,7 @@
 #include "engine/decoding/model_drafter.h"
 #include "engine/request/request_checks.h"
 #include "engine/request/sampling_options.h"
-#include "engine/request/text.h"
+#include "tokenizer/folder.h"
 
 namespace cria {
 namespace {
@@ -93,7 +93,7 @@ std::optional<Checkpoint> open_draft(const EngineOptions& options,
   if (options.draft.empty() || options.draft == "lookup") return std::nullopt;
   try {
     Checkpoint draft = open_checkpoint(options.draft);
-    require_same_vocabulary(tokenizer, *load_tokenizer(options.draft));
+    require_same_vocabulary(tokenizer, *read_text_model(options.draft).tokenizer);
     return draft;
   } catch (const Error& error) {
     throw Error(error.code(), fmt::format("the draft model: {}", error.what()));

@@ -14,6 +14,6 @@ function(cria_add_fuzzer name)
 endfunction()
 
 cria_add_fuzzer(grammar cria_grammar)
-cria_add_fuzzer(jinja cria_chat)
+cria_add_fuzzer(jinja cria_tokenizer)
 cria_add_fuzzer(safetensors cria_common)
 cria_add_fuzzer(tokenizer cria_tokenizer)

@@ -26,12 +26,12 @@ constexpr std::string_view kVariables = R"({
 
 /// What the tokenizer relies on.
 void check_output(const Text& text) {
-  cria::tokenizer::require_utf8(text.view());
+  cria::require_utf8(text.view());
   size_t least = 0;
   for (const Range& range : text.callers_ranges()) {
     check(least <= range.begin && range.begin < range.end && range.end <= text.size(),
           "the ranges are in order");
-    cria::tokenizer::require_utf8(text.view().substr(range.begin, range.end - range.begin));
+    cria::require_utf8(text.view().substr(range.begin, range.end - range.begin));
     least = range.end;
   }
 }
@@ -41,15 +41,15 @@ void check_output(const Text& text) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const Value variables = [] {
     Budget budget;
-    return read_json(kVariables, Author::caller, budget);
+    return read_json(kVariables, budget);
   }();
   try {
     // A small budget, so that endless templates do not take all of the run.
     check_output(Template({reinterpret_cast<const char*>(data), size})
                      .render(variables.dict(), Budget(size_t{1} << 19)));
-  } catch (const Error& error) {
+  } catch (const cria::Error& error) {
     const std::string_view message = error.what();
-    cria::tokenizer::require_utf8(message);
+    cria::require_utf8(message);
     check(message.find('\n') == std::string_view::npos, "an error is one line");
   }
   return 0;

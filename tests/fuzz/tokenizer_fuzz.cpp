@@ -4,11 +4,12 @@
 #include <cstdint>
 #include <numeric>
 #include <optional>
-#include <stdexcept>
 #include <vector>
 
+#include "cria/error.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/temp_folder.h"
+#include "tokenizer/folder.h"
 #include "tokenizer/stream_decoder.h"
 #include "tokenizer/unicode.h"
 
@@ -19,9 +20,9 @@ using tokenizer::Tokenizer;
 
 bool is_utf8(std::string_view text) {
   try {
-    tokenizer::require_utf8(text);
+    require_utf8(text);
     return true;
-  } catch (const std::invalid_argument&) {
+  } catch (const Error&) {
     return false;
   }
 }
@@ -56,10 +57,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const TempFolder folder;
   folder.write(input.starts_with('\n') ? "tokenizer.model" : "tokenizer.json", input);
   if (!config.empty()) folder.write("tokenizer_config.json", config);
-  std::unique_ptr<Tokenizer> loaded;
+  std::shared_ptr<const Tokenizer> loaded;
   try {
-    loaded = tokenizer::load(folder.path());
-  } catch (const tokenizer::LoadError& error) {
+    loaded = read_text_model(folder.path()).tokenizer;
+  } catch (const Error& error) {
     check(std::string_view(error.what()).find('\n') == std::string_view::npos, "one line");
     return 0;
   }
@@ -69,12 +70,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   check(is_utf8(decode(*loaded, every_id)), "decoded text is UTF-8");
   try {
     encode(*loaded, text);
-  } catch (const std::invalid_argument&) {
-    check(!is_utf8(text), "only text that is not UTF-8 is refused");
-  } catch (const std::runtime_error& error) {
+  } catch (const Error& error) {
     const std::string_view cause = error.what();
-    check(cause.starts_with("the tokenizer's pattern") || cause.starts_with("sentencepiece"),
-          "only a library gives up");
+    if (error.code() == ErrorCode::invalid_request) {
+      check(!is_utf8(text), "only text that is not UTF-8 is refused");
+    } else {
+      check(cause.starts_with("the tokenizer's pattern") || cause.starts_with("sentencepiece"),
+            "only a library gives up");
+    }
   }
   return 0;
 }

@@ -1,4 +1,4 @@
 cria_add_tests(cria-tokenizer-tests
   SOURCES fixtures.cpp load_test.cpp property_test.cpp reference_test.cpp regex_test.cpp
     rendered_test.cpp
-  LIBRARIES cria_tokenizer nlohmann_json::nlohmann_json Threads::Threads)
+  LIBRARIES cria_tokenizer Threads::Threads)

@@ -1,53 +1,76 @@
 #include "tests/tokenizer/fixtures.h"
 
-#include <nlohmann/json.hpp>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
 
 #include <sstream>
 #include <utility>
 
+#include "engine/base/json.h"
 #include "tests/support/temp_folder.h"
+#include "tokenizer/folder.h"
 
 namespace cria::tokenizer {
 namespace {
 
-using nlohmann::json;
+namespace json = boost::json;
 
-std::vector<json> read_lines(const std::string& name) {
-  std::istringstream lines(read_fixture(name));
-  std::vector<json> records;
-  for (std::string line; std::getline(lines, line);) records.push_back(json::parse(line));
+std::vector<JsonDocument> read_lines(const std::string& text) {
+  std::istringstream lines(text);
+  std::vector<JsonDocument> records;
+  for (std::string line; std::getline(lines, line);) {
+    records.emplace_back(line, ErrorCode::internal);
+  }
   return records;
 }
 
-const std::vector<json>& references() {
-  static const std::vector<json> all = [] {
-    std::vector<json> records = read_lines("references.jsonl");
-    for (json& record : read_lines("converted.jsonl")) records.push_back(std::move(record));
-    return records;
-  }();
+const std::vector<JsonDocument>& references() {
+  static const std::vector<JsonDocument> all =
+      read_lines(read_fixture("references.jsonl") + read_fixture("converted.jsonl"));
   return all;
 }
 
-json find_reference(const std::string& name) {
-  for (const json& reference : references()) {
-    if (reference.at("name") == name) return reference;
+JsonView find_reference(const std::string& name) {
+  for (const JsonDocument& reference : references()) {
+    if (reference.root().require<std::string>("name") == name) return reference.root();
   }
   throw std::invalid_argument("no reference is named " + name);
 }
 
-std::string json_of(const json& reference) {
-  return patched_json(reference.value("patch", json::object()).dump(), reference.at("file"));
+std::string json_of(JsonView reference) {
+  const std::optional<JsonView> patch = reference.find("patch");
+  return patched_json(patch ? patch->text() : "{}", reference.require<std::string>("file"));
 }
 
-void replace_each(json& root, json& node, const json& value, std::vector<std::string>& files) {
-  json original = std::exchange(node, value);
-  files.push_back(root.dump());
-  node = std::move(original);
-  if (!node.is_structured()) return;
-  size_t left = node.size() > 20 ? 2 : node.size();
-  for (auto child = node.begin(); left > 0; ++child, --left) {
-    replace_each(root, *child, value, files);
+void merge_patch(json::value& target, const json::value& patch) {
+  if (!patch.is_object()) {
+    target = patch;
+    return;
   }
+  if (!target.is_object()) target.emplace_object();
+  for (const auto& member : patch.get_object()) {
+    if (member.value().is_null()) {
+      target.get_object().erase(member.key());
+    } else {
+      merge_patch(target.get_object()[member.key()], member.value());
+    }
+  }
+}
+
+void replace_each(json::value& root, json::value& node, const json::value& value,
+                  std::vector<std::string>& files) {
+  json::value original = std::exchange(node, value);
+  files.push_back(json::serialize(root));
+  node = std::move(original);
+  std::vector<json::value*> children;
+  if (node.is_array()) {
+    for (json::value& item : node.get_array()) children.push_back(&item);
+  } else if (node.is_object()) {
+    for (auto& member : node.get_object()) children.push_back(&member.value());
+  }
+  if (children.size() > 20) children.resize(2);
+  for (json::value* child : children) replace_each(root, *child, value, files);
 }
 
 }  // namespace
@@ -57,20 +80,24 @@ std::string read_fixture(const std::string& name) {
 }
 
 std::string patched_json(const std::string& patch, const std::string& name) {
-  json file = json::parse(read_fixture(name));
-  file.merge_patch(json::parse(patch));
-  return file.dump();
+  json::value file = json::parse(read_fixture(name));
+  merge_patch(file, json::parse(patch));
+  return json::serialize(file);
 }
 
 std::vector<std::string> with_each_value_replaced(const std::string& name,
                                                   const std::string& value) {
-  json root = json::parse(json_of(find_reference(name)));
+  json::value root = json::parse(json_of(find_reference(name)));
   std::vector<std::string> files;
   replace_each(root, root, json::parse(value), files);
   return files;
 }
 
-std::unique_ptr<Tokenizer> load_file(const std::string& name, const std::string& contents) {
+std::shared_ptr<const Tokenizer> load(const std::filesystem::path& folder) {
+  return read_text_model(folder).tokenizer;
+}
+
+std::shared_ptr<const Tokenizer> load_file(const std::string& name, const std::string& contents) {
   const testing::TempFolder folder;
   folder.write(name, contents);
   return load(folder.path());
@@ -79,43 +106,47 @@ std::unique_ptr<Tokenizer> load_file(const std::string& name, const std::string&
 std::vector<std::string> reference_names() {
   std::vector<std::string> names;
   names.reserve(references().size());
-  for (const json& reference : references()) {
-    names.push_back(reference.at("name"));
+  for (const JsonDocument& reference : references()) {
+    names.push_back(reference.root().require<std::string>("name"));
   }
   return names;
 }
 
-std::unique_ptr<Tokenizer> load_reference(const std::string& name) {
-  const json reference = find_reference(name);
-  const std::string file = reference.at("file");
+std::shared_ptr<const Tokenizer> load_reference(const std::string& name) {
+  const JsonView reference = find_reference(name);
+  const auto file = reference.require<std::string>("file");
   const testing::TempFolder folder;
   if (file.ends_with(".model")) {
     folder.write("tokenizer.model", read_fixture(file));
   } else {
     folder.write("tokenizer.json", json_of(reference));
   }
-  const json beside = reference.value("beside", json::object());
-  for (const auto& other : beside.items()) folder.write(other.key(), other.value().dump());
+  if (const std::optional<JsonView> beside = reference.find("beside")) {
+    for (const auto& [other, contents] : beside->members()) {
+      folder.write(std::string(other), contents.text());
+    }
+  }
   return load(folder.path());
 }
 
 std::vector<ReferenceCase> reference_cases(const std::string& name) {
-  const json reference = find_reference(name);
   std::vector<ReferenceCase> cases;
-  for (const json& record : reference.at("cases")) {
+  for (const JsonView& record : find_reference(name).at("cases").items()) {
     ReferenceCase& added = cases.emplace_back();
-    if (record.contains("text")) added.text = record.at("text").get<std::string>();
-    added.ids = record.at("ids").get<Ids>();
-    added.bare_ids = record.value("bare_ids", added.ids);
-    added.decoded = record.value("decoded", added.text.value_or(""));
+    added.text = record.find<std::string>("text");
+    added.ids = record.require<Ids>("ids");
+    added.bare_ids = record.find<Ids>("bare_ids").value_or(added.ids);
+    added.decoded = record.find<std::string>("decoded").value_or(added.text.value_or(""));
   }
   return cases;
 }
 
 std::vector<PatternCase> pattern_cases() {
   std::vector<PatternCase> cases;
-  for (const json& record : read_lines("patterns.jsonl")) {
-    cases.push_back({record.at("pattern"), record.at("text"), record.at("matches")});
+  for (const JsonDocument& document : read_lines(read_fixture("patterns.jsonl"))) {
+    const JsonView record = document.root();
+    cases.push_back({record.require<std::string>("pattern"), record.require<std::string>("text"),
+                     record.require<std::vector<std::string>>("matches")});
   }
   return cases;
 }

@@ -3,11 +3,13 @@
 // The tiny tokenizers in tests/data/tokenizer, and what the reference libraries make of them.
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "cria/error.h"
 #include "tokenizer/tokenizer.h"
 
 namespace cria::tokenizer {
@@ -37,11 +39,13 @@ std::string patched_json(const std::string& patch, const std::string& name = "by
 std::vector<std::string> with_each_value_replaced(const std::string& name,
                                                   const std::string& value);
 
+std::shared_ptr<const Tokenizer> load(const std::filesystem::path& folder);
+
 /// Loads a folder that holds just this file.
-std::unique_ptr<Tokenizer> load_file(const std::string& name, const std::string& contents);
+std::shared_ptr<const Tokenizer> load_file(const std::string& name, const std::string& contents);
 
 std::vector<std::string> reference_names();
-std::unique_ptr<Tokenizer> load_reference(const std::string& name);
+std::shared_ptr<const Tokenizer> load_reference(const std::string& name);
 std::vector<ReferenceCase> reference_cases(const std::string& name);
 std::vector<PatternCase> pattern_cases();
 

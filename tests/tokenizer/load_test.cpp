@@ -11,43 +11,42 @@ namespace {
 
 using cria::testing::TempFolder;
 using ::testing::HasSubstr;
-using enum LoadError::Kind;
+using enum ErrorCode;
 
-void expect_one_line(const LoadError& error) {
+void expect_one_line(const Error& error) {
   const std::string message = error.what();
   EXPECT_EQ(message.find('\n'), std::string::npos) << message;
   EXPECT_LT(message.size(), 400) << message;
 }
 
-void expect_refused(const TempFolder& folder, LoadError::Kind kind, const std::string& cause) {
+void expect_refused(const TempFolder& folder, ErrorCode code, const std::string& cause) {
   try {
     load(folder.path());
     ADD_FAILURE() << "loaded; expected an error with: " << cause;
-  } catch (const LoadError& error) {
-    EXPECT_EQ(error.kind(), kind) << error.what();
+  } catch (const Error& error) {
+    EXPECT_EQ(error.code(), code) << error.what();
     EXPECT_THAT(error.what(), HasSubstr(folder.path().string()));
     EXPECT_THAT(error.what(), HasSubstr(cause));
     expect_one_line(error);
   }
 }
 
-void expect_file_refused(const std::string& name, const std::string& contents, LoadError::Kind kind,
+void expect_file_refused(const std::string& name, const std::string& contents, ErrorCode code,
                          const std::string& cause) {
   const TempFolder folder;
   folder.write(name, contents);
-  expect_refused(folder, kind, cause);
+  expect_refused(folder, code, cause);
 }
 
-void expect_patch_refused(const std::string& patch, LoadError::Kind kind,
-                          const std::string& cause) {
-  expect_file_refused("tokenizer.json", patched_json(patch), kind, cause);
+void expect_patch_refused(const std::string& patch, ErrorCode code, const std::string& cause) {
+  expect_file_refused("tokenizer.json", patched_json(patch), code, cause);
 }
 
 TEST(TokenizerLoad, ReportsMissingFiles) {
   const TempFolder folder;
-  expect_refused(folder, missing, "neither tokenizer.json nor tokenizer.model");
+  expect_refused(folder, not_found, "neither tokenizer.json nor tokenizer.model");
   std::filesystem::create_symlink("gone", folder.path() / "tokenizer.json");
-  expect_refused(folder, missing, "tokenizer.json: cannot read");
+  expect_refused(folder, not_found, "tokenizer.json: No such file");
 }
 
 TEST(TokenizerLoad, UsesTheModelOnlyInPlaceOfAConvertedFileThatItCannotRun) {
@@ -58,7 +57,7 @@ TEST(TokenizerLoad, UsesTheModelOnlyInPlaceOfAConvertedFileThatItCannotRun) {
   folder.write("tokenizer.json", patched_json(R"({"model":{"type":"Unigram"}})", "metaspace.json"));
   EXPECT_EQ(load(folder.path())->size(), 100);
   folder.write("tokenizer.json", patched_json(R"({"model":{"merges":[1]}})", "metaspace.json"));
-  expect_refused(folder, damaged, "merges[0]");
+  expect_refused(folder, invalid_checkpoint, "merges[0]");
   folder.write("tokenizer.json", patched_json(R"({"normalizer":{"type":"NFKC"}})"));
   expect_refused(folder, unsupported, "NFKC");
 }
@@ -76,7 +75,8 @@ TEST(TokenizerLoad, TakesBosAndEosFromTheConfig) {
   EXPECT_EQ(load(folder.path())->encode("", false), Ids());
 
   folder.write("tokenizer_config.json", R"({"add_bos_token":"yes"})");
-  expect_refused(folder, damaged, "tokenizer_config.json: add_bos_token must be true or false");
+  expect_refused(folder, invalid_checkpoint,
+                 "tokenizer_config.json: add_bos_token must be true or false");
 }
 
 TEST(TokenizerLoad, NamesAComponentThatItLacks) {
@@ -133,23 +133,23 @@ TEST(TokenizerLoad, RefusesAnAddedTokenThatWouldMakeMatchingQuadratic) {
 TEST(TokenizerLoad, NamesADamagedFileBesideTheTokenizer) {
   const std::array<const char*, 3> cases[] = {
       {"tokenizer_config.json", R"({"added_tokens_decoder":{"x":{"content":"a"}}})", "an id"},
-      {"tokenizer_config.json", R"({"bos_token":{}})", R"(bos_token lacks "content")"},
-      {"special_tokens_map.json", R"({"additional_special_tokens":[1]})", "must be an object"},
+      {"tokenizer_config.json", R"({"bos_token":{}})", "bos_token.content is missing"},
+      {"special_tokens_map.json", R"({"additional_special_tokens":[1]})", "must be a JSON object"},
       {"added_tokens.json", R"({"<x>":-1})", "must be an id"}};
   for (const auto& [name, contents, cause] : cases) {
     const TempFolder folder;
     folder.write("tokenizer.model", read_fixture("plain.model"));
     folder.write(name, contents);
-    expect_refused(folder, damaged, std::string(name) + ": ");
-    expect_refused(folder, damaged, cause);
+    expect_refused(folder, invalid_checkpoint, std::string(name) + ": ");
+    expect_refused(folder, invalid_checkpoint, cause);
   }
 }
 
 TEST(TokenizerLoad, NamesThePlaceOfADamagedValue) {
   const std::pair<const char*, const char*> patches[] = {
-      {"[]", "tokenizer.json: the top level must be an object"},
-      {R"({"model":{"vocab":null}})", R"(model lacks "vocab")"},
-      {R"({"model":{"vocab":{"A":2000000000}}})", R"(model.vocab["A"] must be an id)"},
+      {"[]", "tokenizer.json: the top level must be a JSON object"},
+      {R"({"model":{"vocab":null}})", "model.vocab is missing"},
+      {R"({"model":{"vocab":{"A":2000000000}}})", "model.vocab.A must be an id"},
       {R"({"model":{"vocab":{"A":4294967330}}})", "must be an id"},
       {R"({"model":{"vocab":{"A":-1}}})", "must be an id"},
       {R"({"model":{"vocab":{"A":0}}})", "repeats the id 0"},
@@ -161,42 +161,44 @@ TEST(TokenizerLoad, NamesThePlaceOfADamagedValue) {
       {R"({"post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"x"}}],
            "special_tokens":{"x":{"ids":[5000]}}}})",
        "special_tokens.x.ids[0] must be an id"}};
-  for (const auto& [patch, cause] : patches) expect_patch_refused(patch, damaged, cause);
+  for (const auto& [patch, cause] : patches) expect_patch_refused(patch, invalid_checkpoint, cause);
 }
 
 TEST(TokenizerLoad, RefusesFilesThatAreNotWhatTheirNameSays) {
   for (const char* name : {"tokenizer.json", "tokenizer.model"}) {
-    expect_file_refused(name, "", damaged, std::string(name) + ": the file is empty");
-    expect_file_refused(name, "version https://git-lfs.github.com/spec/v1\n", damaged, "Git LFS");
+    expect_file_refused(name, "", invalid_checkpoint, std::string(name) + ": the file is empty");
+    expect_file_refused(name, "version https://git-lfs.github.com/spec/v1\n", invalid_checkpoint,
+                        "Git LFS");
 
     const TempFolder folder;
     folder.write(name, "");
     std::filesystem::resize_file(folder.path() / name, 1 << 30);
-    expect_refused(folder, damaged, "too many for a tokenizer");
+    expect_refused(folder, invalid_checkpoint, "larger than 128 MiB");
   }
-  expect_file_refused("tokenizer.json", "<html>", damaged, "not valid JSON at byte 0");
-  expect_file_refused("tokenizer.json", "[1e999]", damaged, "out of range");
-  expect_file_refused("tokenizer.json", std::string(1 << 20, '['), damaged, "nested");
-  expect_file_refused("tokenizer.model", "<html>", damaged, "not a sentencepiece model");
+  expect_file_refused("tokenizer.json", "<html>", invalid_checkpoint, "invalid JSON at byte 0");
+  expect_file_refused("tokenizer.json", "[1e999]", invalid_checkpoint, "out of range");
+  expect_file_refused("tokenizer.json", std::string(1 << 20, '['), invalid_checkpoint,
+                      "nests deeper");
+  expect_file_refused("tokenizer.model", "<html>", invalid_checkpoint, "not a sentencepiece model");
   expect_file_refused("tokenizer.model", "IQ== 0\nIg== 1\n", unsupported, "tiktoken");
 }
 
 TEST(TokenizerLoad, RefusesAPieceThatTheLibraryThrowsOn) {
   std::string model = read_fixture("unigram.model");
   model.at(model.find("<t>")) = '\0';
-  expect_file_refused("tokenizer.model", model, damaged, "sentencepiece cannot load");
+  expect_file_refused("tokenizer.model", model, invalid_checkpoint, "sentencepiece cannot load");
 }
 
 TEST(TokenizerLoad, RefusesTruncatedFilesInSilence) {
   ::testing::internal::CaptureStderr();
   const std::string text = patched_json("{}");
   for (size_t size = 1; size < text.size(); size += 97) {
-    expect_file_refused("tokenizer.json", text.substr(0, size), damaged, "truncated");
+    expect_file_refused("tokenizer.json", text.substr(0, size), invalid_checkpoint, "ends early");
   }
   // Every length, since a protobuf that is cut between two fields is still well formed.
   const std::string model = read_fixture("plain.model");
   for (size_t size = 1; size < model.size(); ++size) {
-    expect_file_refused("tokenizer.model", model.substr(0, size), damaged, "truncated");
+    expect_file_refused("tokenizer.model", model.substr(0, size), invalid_checkpoint, "truncated");
   }
   EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
 }
@@ -208,7 +210,7 @@ TEST(TokenizerLoad, AnyValueOfAnotherTypeIsRefusedOrHarmless) {
       try {
         const auto tokenizer = load_file("tokenizer.json", file);
         EXPECT_EQ(decode(*tokenizer, tokenizer->encode("the herd 123", false)), "the herd 123");
-      } catch (const LoadError& error) {
+      } catch (const Error& error) {
         expect_one_line(error);
         ++refused;
       }

@@ -50,7 +50,7 @@ Ids encode_promptly(const Tokenizer& tokenizer, const std::string& text) {
 
 class TokenizerProperty : public ::testing::TestWithParam<const char*> {
  protected:
-  std::unique_ptr<const Tokenizer> tokenizer = load_reference(GetParam());
+  std::shared_ptr<const Tokenizer> tokenizer = load_reference(GetParam());
 };
 
 TEST_P(TokenizerProperty, DecodingUndoesEncoding) {

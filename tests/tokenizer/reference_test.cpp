@@ -33,7 +33,7 @@ TEST(Tokenizer, NamesTheFirstByteThatIsNotUtf8) {
     const auto tokenizer = load_reference(name);
     for (const char* bad : {"\x80", "\xC0\xAF", "\xE2\x82", "\xED\xA0\x80", "\xF4\x90\x80\x80"}) {
       EXPECT_THAT([&] { return tokenizer->encode(std::string("aé") + bad, true); },
-                  ThrowsMessage<std::invalid_argument>(HasSubstr("at byte 3")));
+                  ThrowsMessage<Error>(HasSubstr("at byte 3")));
     }
   }
 }

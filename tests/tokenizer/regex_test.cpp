@@ -33,7 +33,7 @@ TEST(SplitPattern, RefusesWhatPcre2WouldReadDifferentlyOrNotAtAll) {
         "[a",        "\\",     R"(\p)",        R"(\p{L)",     R"(\u12)",
         R"(\x)"}) {
     EXPECT_THAT([&] { return Regex(pattern); },
-                Throws<LoadError>(Property(&LoadError::kind, LoadError::Kind::unsupported)))
+                Throws<Error>(Property(&Error::code, ErrorCode::unsupported)))
         << pattern;
   }
 }
@@ -47,7 +47,7 @@ TEST(SplitPattern, RepeatsAGroupBeyondTheDefaultJitStack) {
 
 TEST(SplitPattern, GivesUpOnExponentialBacktracking) {
   EXPECT_THAT([] { return Regex(R"((?:a|aa)+\d)").find_all(std::string(80, 'a')); },
-              ThrowsMessage<std::runtime_error>(HasSubstr("match limit")));
+              ThrowsMessage<Error>(HasSubstr("match limit")));
 }
 
 }  // namespace

@@ -34,13 +34,13 @@ Ids specials_in(const Tokenizer& tokenizer, std::string_view chat) {
   return ids;
 }
 
-std::unique_ptr<Tokenizer> load_patched(const std::string& patch) {
+std::shared_ptr<const Tokenizer> load_patched(const std::string& patch) {
   return load_file("tokenizer.json", patched_json(patch));
 }
 
 class RenderedChat : public ::testing::TestWithParam<const char*> {
  protected:
-  std::unique_ptr<const Tokenizer> tokenizer = load_reference(GetParam());
+  std::shared_ptr<const Tokenizer> tokenizer = load_reference(GetParam());
 };
 
 TEST_P(RenderedChat, IsEncodedAsAWholeIfUsersWroteNoSpecialToken) {
@@ -161,8 +161,7 @@ TEST(RenderedChatText, ReachesNoSpecialPieceOfASentencePieceModel) {
 
 TEST(RenderedChatText, MustLieInsideTheChat) {
   const std::vector<Range> plain{{1, 4}};
-  EXPECT_THROW(std::ignore = load_patched("{}")->encode_rendered("the", plain, {}),
-               std::invalid_argument);
+  EXPECT_THROW(std::ignore = load_patched("{}")->encode_rendered("the", plain, {}), Error);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <utility>
 
-#include "tokenizer/readers/loading.h"
+#include "tokenizer/errors.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::tokenizer {

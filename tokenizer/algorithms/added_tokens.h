@@ -36,7 +36,7 @@ class AddedTokenMatcher {
   };
 
   AddedTokenMatcher() = default;
-  /// No token may be empty. Throws LoadError if one is so long that matching would be slow.
+  /// No token may be empty. Throws `Error` if one is so long that matching would be slow.
   explicit AddedTokenMatcher(std::vector<AddedToken> tokens);
 
   /// Matches leftmost first, then longest. No token matches text in which it is banned.

@@ -4,9 +4,9 @@
 #include <bit>
 #include <charconv>
 #include <limits>
-#include <stdexcept>
 #include <utility>
 
+#include "cria/error.h"
 #include "tokenizer/algorithms/merge_queue.h"
 #include "tokenizer/unicode.h"
 
@@ -46,7 +46,7 @@ class Bpe::WordMerger {
 
   void encode(std::string_view word) {
     if (word.size() > std::numeric_limits<int32_t>::max()) {
-      throw std::invalid_argument("the text has a word of over 2 GiB");
+      throw Error(ErrorCode::invalid_request, "the text has a word of over 2 GiB");
     }
     const auto whole = bpe_.whole_words_.find(word);
     if (whole != bpe_.whole_words_.end() && usable(whole->second)) {

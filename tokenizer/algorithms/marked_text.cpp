@@ -1,8 +1,9 @@
 #include "tokenizer/algorithms/marked_text.h"
 
 #include <algorithm>
-#include <stdexcept>
 #include <utility>
+
+#include "cria/error.h"
 
 namespace cria::tokenizer {
 
@@ -10,7 +11,8 @@ std::string marks_of(std::span<const Range> plain, std::span<const Range> truste
   std::string marks(plain.empty() && trusted.empty() ? 0 : size, static_cast<char>(Mark::none));
   for (const auto& [ranges, mark] : {std::pair{trusted, Mark::trusted}, {plain, Mark::plain}}) {
     for (const auto [begin, end] : ranges) {
-      if (begin > end || end > size) throw std::invalid_argument("a range is outside the text");
+      if (begin > end || end > size)
+        throw Error(ErrorCode::invalid_request, "a range is outside the text");
       std::fill_n(marks.data() + begin, end - begin, static_cast<char>(mark));
     }
   }

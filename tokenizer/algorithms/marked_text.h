@@ -39,7 +39,7 @@ struct MarkedText {
   [[nodiscard]] MarkedView view() const { return {text, marks}; }
 };
 
-/// Throws std::invalid_argument if a range is not inside a text of `size` bytes.
+/// Throws `Error` if a range is not inside a text of `size` bytes.
 std::string marks_of(std::span<const Range> plain, std::span<const Range> trusted, size_t size);
 
 /// Copies a text with some stretches replaced. A replacement has the mark of what it replaces.

@@ -6,7 +6,8 @@
 #include <array>
 #include <vector>
 
-#include "tokenizer/readers/loading.h"
+#include "engine/base/quote.h"
+#include "tokenizer/errors.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::tokenizer {

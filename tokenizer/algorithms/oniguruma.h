@@ -6,7 +6,7 @@
 namespace cria::tokenizer {
 
 /// Respells a pattern for Oniguruma, which Hugging Face uses, so that it means the same to PCRE2
-/// in UTF, UCP and multi-line mode. Throws LoadError for syntax on which the two may differ and
+/// in UTF, UCP and multi-line mode. Throws `Error` for syntax on which the two may differ and
 /// that has no translation here.
 std::string oniguruma_to_pcre2(std::string_view pattern);
 

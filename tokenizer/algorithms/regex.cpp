@@ -7,10 +7,10 @@
 #include <algorithm>
 #include <array>
 #include <new>
-#include <stdexcept>
 
+#include "engine/base/quote.h"
 #include "tokenizer/algorithms/oniguruma.h"
-#include "tokenizer/readers/loading.h"
+#include "tokenizer/errors.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::tokenizer {
@@ -50,7 +50,8 @@ class Search {
       result = run(from);
     }
     if (result == PCRE2_ERROR_NOMATCH) return false;
-    if (result < 0) throw std::runtime_error("the tokenizer's pattern failed: " + describe(result));
+    if (result < 0)
+      throw Error(ErrorCode::internal, "the tokenizer's pattern failed: " + describe(result));
     const PCRE2_SIZE* offsets = pcre2_get_ovector_pointer(data_.get());
     match = {offsets[0], offsets[1]};
     return true;

@@ -15,14 +15,14 @@ class Regex {
     size_t end;
   };
 
-  /// `pattern` is in Oniguruma's syntax. Throws LoadError.
+  /// `pattern` is in Oniguruma's syntax. Throws `Error`.
   explicit Regex(std::string_view pattern);
 
   /// Matches `text` itself.
   static Regex literal(std::string_view text);
 
   /// The successive matches in valid UTF-8. An empty match right after another match is left out.
-  /// Throws std::runtime_error if the pattern backtracks out of all proportion to the text.
+  /// Throws `Error` if the pattern backtracks out of all proportion to the text.
   [[nodiscard]] std::vector<Match> find_all(std::string_view text) const;
 
  private:

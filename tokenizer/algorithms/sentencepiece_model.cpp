@@ -6,18 +6,18 @@
 #include <cmath>
 #include <memory>
 #include <new>
-#include <stdexcept>
 #include <utility>
 
+#include "engine/base/quote.h"
 #include "tokenizer/algorithms/added_tokens.h"
 #include "tokenizer/algorithms/bpe.h"
-#include "tokenizer/readers/loading.h"
+#include "tokenizer/errors.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::tokenizer {
 namespace {
 
-using Kind = SentencePieceFile::Kind;
+using PieceKind = SentencePieceSpec::PieceKind;
 using Processor = sentencepiece::SentencePieceProcessor;
 
 std::shared_ptr<const Processor> load_processor(std::string_view model) {
@@ -33,6 +33,12 @@ std::shared_ptr<const Processor> load_processor(std::string_view model) {
   throw_damaged("not a sentencepiece model, or a truncated or damaged one");
 }
 
+/// The same serialized model, except that it puts no space before a text.
+std::string without_dummy_prefix(std::string_view model) {
+  // Protobuf merges a message that is given twice, so this sets one field of the normalizer.
+  return std::string(model) + std::string{0x1A, 2, 0x18, 0};
+}
+
 /// Runs any model, through the library.
 struct LibraryModel {
   std::shared_ptr<const Processor> with_prefix;
@@ -42,7 +48,7 @@ struct LibraryModel {
                   std::vector<int32_t>& ids) const {
     std::vector<int> found;
     const auto status = (prefix ? with_prefix : without_prefix)->Encode(text, &found);
-    if (!status.ok()) throw std::runtime_error("sentencepiece: " + status.ToString());
+    if (!status.ok()) throw Error(ErrorCode::internal, "sentencepiece: " + status.ToString());
     for (const int id : found) {
       if (banned != nullptr && (*banned)[id] && !with_prefix->IsUnknown(id)) {
         spell_out(with_prefix->IdToPiece(id), *banned, ids);
@@ -91,20 +97,20 @@ struct MergingModel {
   }
 };
 
-Vocabulary pieces_of_kind(const SentencePieceFile& file, Kind kind) {
+Vocabulary pieces_of_kind(const SentencePieceSpec& spec, PieceKind kind) {
   Vocabulary vocabulary;
-  for (int32_t id = 0; id < std::ssize(file.pieces); ++id) {
-    if (file.pieces[id].kind == kind) vocabulary.emplace(file.pieces[id].text, id);
+  for (int32_t id = 0; id < std::ssize(spec.pieces); ++id) {
+    if (spec.pieces[id].kind == kind) vocabulary.emplace(spec.pieces[id].text, id);
   }
   return vocabulary;
 }
 
 /// The library joins strings, not ids, so it can build a piece from characters that are not pieces.
-bool is_plain_merging(const SentencePieceFile& file, const Vocabulary& normal) {
+bool is_plain_merging(const SentencePieceSpec& spec, const Vocabulary& normal) {
   constexpr size_t kLongestPiece = 512;  // finding a piece's merges is quadratic in its length
-  if (!file.is_bpe || !file.only_marks_spaces) return false;
-  return std::ranges::all_of(file.pieces, [&](const SentencePieceFile::Piece& piece) {
-    if (piece.kind != Kind::normal) return piece.kind != Kind::unused;
+  if (!spec.is_bpe || !spec.only_marks_spaces) return false;
+  return std::ranges::all_of(spec.pieces, [&](const SentencePieceSpec::Piece& piece) {
+    if (piece.kind != PieceKind::normal) return piece.kind != PieceKind::unused;
     for (std::string_view rest = piece.text; !rest.empty();) {
       const size_t size = scan_utf8(rest).size;
       if (!normal.contains(rest.substr(0, size))) return false;
@@ -115,15 +121,15 @@ bool is_plain_merging(const SentencePieceFile& file, const Vocabulary& normal) {
 }
 
 /// Any two pieces that spell a third merge, the highest score first.
-std::vector<Bpe::Merge> merges_of(const SentencePieceFile& file, const Vocabulary& normal) {
+std::vector<Bpe::Merge> merges_of(const SentencePieceSpec& spec, const Vocabulary& normal) {
   std::vector<float> scores;
   scores.reserve(normal.size());
-  for (const auto& entry : normal) scores.push_back(file.pieces[entry.second].score);
+  for (const auto& entry : normal) scores.push_back(spec.pieces[entry.second].score);
   std::ranges::sort(scores);
 
   std::vector<Bpe::Merge> merges;
   for (const auto& entry : normal) {
-    const auto& [text, score, kind] = file.pieces[entry.second];
+    const auto& [text, score, kind] = spec.pieces[entry.second];
     const auto rank = static_cast<int32_t>(scores.end() - std::ranges::upper_bound(scores, score));
     for (size_t cut = 1; cut < text.size(); ++cut) {
       const auto left = normal.find(text.substr(0, cut));
@@ -138,28 +144,29 @@ std::vector<Bpe::Merge> merges_of(const SentencePieceFile& file, const Vocabular
 
 }  // namespace
 
-SentencePieceModel open_sentencepiece(const SentencePieceFile& file,
+SentencePieceModel open_sentencepiece(const SentencePieceSpec& spec,
                                       const std::vector<bool>& added) {
   // Loading is also the library's check that the pieces are distinct and include the unknown one.
-  auto processor = load_processor(file.essentials);
-  Vocabulary vocabulary = pieces_of_kind(file, Kind::normal);
-  if (!is_plain_merging(file, vocabulary)) {
-    return LibraryModel{std::move(processor), load_processor(file.without_dummy_prefix())};
+  auto processor = load_processor(spec.serialized);
+  Vocabulary vocabulary = pieces_of_kind(spec, PieceKind::normal);
+  if (!is_plain_merging(spec, vocabulary)) {
+    return LibraryModel{std::move(processor),
+                        load_processor(without_dummy_prefix(spec.serialized))};
   }
 
   std::vector<AddedToken> user_defined;
-  for (const auto& [text, id] : pieces_of_kind(file, Kind::user_defined)) {
+  for (const auto& [text, id] : pieces_of_kind(spec, PieceKind::user_defined)) {
     // An added one has been taken out of the text already, wherever it is allowed.
     if (!added[id]) user_defined.push_back({text, id});
   }
-  std::vector<Bpe::Merge> merges = merges_of(file, vocabulary);
-  vocabulary.merge(pieces_of_kind(file, Kind::byte));
+  std::vector<Bpe::Merge> merges = merges_of(spec, vocabulary);
+  vocabulary.merge(pieces_of_kind(spec, PieceKind::byte));
   return MergingModel{AddedTokenMatcher(std::move(user_defined)),
                       Bpe(vocabulary, std::move(merges),
                           {.unknown = processor->unk_id(),
                            .fuse_unknown = true,
-                           .byte_fallback = file.byte_fallback}),
-                      file.add_dummy_prefix};
+                           .byte_fallback = spec.byte_fallback}),
+                      spec.add_dummy_prefix};
 }
 
 }  // namespace cria::tokenizer

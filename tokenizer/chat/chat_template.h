@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,6 +9,7 @@
 
 #include "tokenizer/chat/jinja/template.h"
 #include "tokenizer/chat/markers.h"
+#include "tokenizer/readers/template_sources.h"
 
 namespace cria::chat {
 
@@ -24,7 +24,7 @@ class ChatTemplate {
   /// For a model that has no template.
   ChatTemplate() = default;
   /// Keeps whatever is wrong with a template for `render` to throw, since only chats need one.
-  explicit ChatTemplate(const std::filesystem::path& folder);
+  explicit ChatTemplate(const tokenizer::TemplateSources& sources);
 
   /// `messages` are dicts, and `arguments` are further variables, such as `tools`. Throws Error,
   /// also if the template would leave a message out, or if one imitates the template's markers.
@@ -42,12 +42,10 @@ class ChatTemplate {
 
  private:
   struct Entry {
-    std::string file;
+    std::string origin;
     std::variant<Template, Error> parsed;
   };
 
-  void add(const std::string& name, const std::string& file, std::string_view source);
-  void add_from_config(const Value& entry);
   [[nodiscard]] const Entry& choose(const Dict& arguments) const;
   [[nodiscard]] Dict variables_with(const Dict& arguments) const;
   /// The end of the rendering, or nothing if the template fails.

@@ -7,7 +7,6 @@
 
 #include "tokenizer/chat/jinja/strings.h"
 #include "tokenizer/chat/messages.h"
-#include "tokenizer/readers/loading.h"
 #include "tokenizer/readers/tokenizer_config.h"
 
 namespace cria::chat {

@@ -6,7 +6,6 @@
 #include "tokenizer/chat/jinja/printing.h"
 #include "tokenizer/chat/jinja/read_json.h"
 #include "tokenizer/chat/jinja/strings.h"
-#include "tokenizer/readers/loading.h"
 
 namespace cria::chat {
 namespace {
@@ -57,7 +56,7 @@ Value parsed_arguments(const Value& arguments, Budget& budget) {
   if (!arguments.is(string)) return arguments;
   if (is_blank(arguments.text())) return Dict();
   try {
-    return read_json(arguments.text().view(), Author::caller, budget);
+    return read_json(arguments.text().view(), budget);
   } catch (const Error&) {
     return arguments;
   }
@@ -84,7 +83,7 @@ Messages::Messages(const Items& messages, const Template& chat_template, Budget&
     try {
       turns_.push_back(make_turn(message.dict(), budget));
     } catch (const Error& error) {
-      throw error.in(fmt::format("messages[{}]", turns_.size()));
+      throw with_place(fmt::format("messages[{}]", turns_.size()), error);
     }
   }
 }
@@ -179,7 +178,7 @@ Author Messages::add_part(Part part) {
 }
 
 Value Messages::written_by(Author author, const Value& value, Budget& budget) {
-  budget.spend(Budget::kStep);
+  budget.spend(Budget::kOperation);
   if (value.is(string)) {
     budget.spend(value.text().size());
     if (!is_blank(value.text())) parts_[index_of(author)].has_text = true;
@@ -224,7 +223,7 @@ Text Messages::render(Form form, const std::vector<Author>& replaced, Dict varia
                       Budget& budget) const {
   Items messages;
   for (const Turn& turn : turns_) {
-    budget.spend(turn.members.entries().size() * Budget::kStep);
+    budget.spend(turn.members.entries().size() * Budget::kOperation);
     Dict members = turn.members;
     for (const auto& [key, calls] : turn.calls_as_text.entries()) {
       if (form.arguments_as_text) members.set(key, calls);

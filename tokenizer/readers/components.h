@@ -8,7 +8,7 @@
 
 #include "tokenizer/algorithms/normalizers.h"
 #include "tokenizer/algorithms/pre_tokenizers.h"
-#include "tokenizer/readers/json_file.h"
+#include "tokenizer/readers/files.h"
 
 namespace cria::tokenizer {
 
@@ -24,14 +24,14 @@ inline constexpr Stage kPostProcessor{"post_processor", "processors"};
 inline constexpr Stage kDecoder{"decoder", "decoders"};
 
 /// In order, with every Sequence opened.
-std::vector<JsonValue> components_of(JsonValue root, Stage stage);
+std::vector<JsonView> components_of(JsonView root, Stage stage);
 
-size_t count_components(JsonValue root, Stage stage, std::string_view type);
+size_t count_components(JsonView root, Stage stage, std::string_view type);
 
-std::string_view type_of(JsonValue component);
+std::string_view type_of(JsonView component);
 
 /// `circumstance` follows the component's name in the message.
-[[noreturn]] void refuse(Stage stage, JsonValue component, const std::string& circumstance = "");
+[[noreturn]] void refuse(Stage stage, JsonView component, const std::string& circumstance = "");
 
 /// Refuses a stage whose steps could together multiply the length of a text beyond all reason.
 class GrowthLimit {
@@ -44,9 +44,9 @@ class GrowthLimit {
   double growth_ = 1;
 };
 
-Regex read_pattern(JsonValue pattern);
-Normalizer read_replace(JsonValue component, GrowthLimit& limit);
-Metaspace read_metaspace(JsonValue component);
-std::string read_character(JsonValue value);
+Regex read_pattern(JsonView pattern);
+Normalizer read_replace(JsonView component, GrowthLimit& limit);
+Metaspace read_metaspace(JsonView component);
+std::string read_character(JsonView value);
 
 }  // namespace cria::tokenizer

@@ -1,11 +1,10 @@
 #include "tokenizer/readers/read_decoder.h"
 
-#include <limits>
 #include <utility>
 
 #include "tokenizer/algorithms/byte_level.h"
+#include "tokenizer/errors.h"
 #include "tokenizer/readers/components.h"
-#include "tokenizer/readers/loading.h"
 
 namespace cria::tokenizer {
 namespace {
@@ -47,21 +46,20 @@ struct Strip {
   }
 };
 
-Strip read_strip(JsonValue component) {
-  constexpr int32_t kAny = std::numeric_limits<int32_t>::max();
-  return {read_character(component.at("content")), component.at("start").id(kAny),
-          component.at("stop").id(kAny)};
+Strip read_strip(JsonView component) {
+  return {read_character(component.at("content")), read_id(component.at("start")),
+          read_id(component.at("stop"))};
 }
 
 /// Also sets the flags of `table`.
-std::vector<Step> read_steps(JsonValue root, TokenTable& table) {
+std::vector<Step> read_steps(JsonView root, TokenTable& table) {
   // Without one, Hugging Face prints the tokens' names with spaces between them.
   if (components_of(root, kDecoder).empty()) throw_unsupported("a tokenizer without a decoder");
   std::vector<Step> steps;
   GrowthLimit limit(kDecoder);
   std::string joiner;  // the last step that put tokens together
   bool is_one_text = false;
-  for (const JsonValue& component : components_of(root, kDecoder)) {
+  for (const JsonView& component : components_of(root, kDecoder)) {
     const std::string_view type = type_of(component);
     if (type == "Fuse") {
       is_one_text = true;
@@ -99,7 +97,7 @@ std::vector<Step> read_steps(JsonValue root, TokenTable& table) {
 
 }  // namespace
 
-TokenTable read_token_table(JsonValue root, const Vocabulary& vocabulary,
+TokenTable read_token_table(JsonView root, const Vocabulary& vocabulary,
                             const std::vector<AddedToken>& added_tokens) {
   TokenTable table;
   const std::vector<Step> steps = read_steps(root, table);

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "tokenizer/algorithms/nfc.h"
+#include "tokenizer/errors.h"
 #include "tokenizer/readers/components.h"
-#include "tokenizer/readers/loading.h"
 #include "tokenizer/readers/read_decoder.h"
 #include "tokenizer/readers/read_vocabulary.h"
 
@@ -14,16 +14,16 @@ namespace {
 constexpr std::string_view kGpt2Pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
-std::vector<Normalizer> read_normalizers(JsonValue root) {
+std::vector<Normalizer> read_normalizers(JsonView root) {
   std::vector<Normalizer> steps;
   GrowthLimit limit(kNormalizer);
-  for (const JsonValue& component : components_of(root, kNormalizer)) {
+  for (const JsonView& component : components_of(root, kNormalizer)) {
     const std::string_view type = type_of(component);
     if (type == "NFC") {
       limit.multiply(3);
       steps.emplace_back(to_nfc);
     } else if (type == "Prepend") {
-      const std::string_view prefix = component.at("prepend").string();
+      const std::string_view prefix = component.require<std::string_view>("prepend");
       limit.multiply(static_cast<double>(1 + prefix.size()));
       steps.push_back(prepend(std::string(prefix)));
     } else if (type == "Replace") {
@@ -35,8 +35,8 @@ std::vector<Normalizer> read_normalizers(JsonValue root) {
   return steps;
 }
 
-SplitBehavior read_behavior(JsonValue value) {
-  const std::string_view name = value.string();
+SplitBehavior read_behavior(JsonView value) {
+  const std::string_view name = value.as<std::string_view>();
   if (name == "Removed") return SplitBehavior::removed;
   if (name == "Isolated") return SplitBehavior::isolated;
   if (name == "MergedWithPrevious") return SplitBehavior::merged_with_previous;
@@ -45,20 +45,20 @@ SplitBehavior read_behavior(JsonValue value) {
   throw_unsupported("the Split behavior " + quote(name));
 }
 
-std::vector<PreTokenizer> read_pre_tokenizers(JsonValue root) {
+std::vector<PreTokenizer> read_pre_tokenizers(JsonView root) {
   std::vector<PreTokenizer> steps;
-  for (const JsonValue& component : components_of(root, kPreTokenizer)) {
+  for (const JsonView& component : components_of(root, kPreTokenizer)) {
     const std::string_view type = type_of(component);
     if (type == "Split") {
       steps.push_back(split_on(read_pattern(component.at("pattern")),
                                read_behavior(component.at("behavior")),
-                               component.flag("invert", false)));
+                               read_flag(component, "invert", false)));
     } else if (type == "Digits") {
-      const bool singly = component.at("individual_digits").boolean();
+      const bool singly = component.require<bool>("individual_digits");
       steps.push_back(split_on(Regex(singly ? R"(\p{N})" : R"(\p{N}+)"), SplitBehavior::isolated));
     } else if (type == "ByteLevel") {
-      if (component.at("add_prefix_space").boolean()) steps.emplace_back(prefix_space);
-      if (component.flag("use_regex", true)) {
+      if (component.require<bool>("add_prefix_space")) steps.emplace_back(prefix_space);
+      if (read_flag(component, "use_regex", true)) {
         steps.push_back(split_on(Regex(kGpt2Pattern), SplitBehavior::isolated));
       }
       steps.emplace_back(spell_as_bytes);
@@ -72,7 +72,7 @@ std::vector<PreTokenizer> read_pre_tokenizers(JsonValue root) {
 }
 
 /// Each of these steps respells the text, and a decoder undoes that only once.
-void require_one_spelling(JsonValue root) {
+void require_one_spelling(JsonView root) {
   for (const std::string type : {"ByteLevel", "Metaspace"}) {
     if (count_components(root, kPreTokenizer, type) > 1) {
       throw_unsupported("a pre_tokenizer with more than one " + type);
@@ -84,21 +84,22 @@ void require_one_spelling(JsonValue root) {
                                  : "a ByteLevel decoder with a pre_tokenizer without ByteLevel");
 }
 
-PromptFrame read_template(JsonValue processor, const TokenTable& tokens) {
+PromptFrame read_template(JsonView processor, const TokenTable& tokens) {
   // A template can multiply a long list of ids by naming it many times.
   constexpr size_t kMaxIdsASide = 1024;
   PromptFrame frame;
   int sequences = 0;
-  for (const JsonValue& piece : processor.at("single").elements()) {
+  for (const JsonView& piece : processor.at("single").items()) {
     if (const auto sequence = piece.find("Sequence")) {
-      if (sequence->at("id").string() != "A") sequence->reject("must be the sequence A");
+      if (sequence->require<std::string_view>("id") != "A")
+        sequence->reject("must be the sequence A");
       ++sequences;
       continue;
     }
-    const std::string_view name = piece.at("SpecialToken").at("id").string();
+    const std::string_view name = piece.at("SpecialToken").require<std::string_view>("id");
     std::vector<int32_t>& side = sequences == 0 ? frame.before : frame.after;
-    for (const JsonValue& value : processor.at("special_tokens").at(name).at("ids").elements()) {
-      side.push_back(value.id(static_cast<int32_t>(tokens.entries.size())));
+    for (const JsonView& value : processor.at("special_tokens").at(name).at("ids").items()) {
+      side.push_back(read_id(value, static_cast<int32_t>(tokens.entries.size())));
       if (!tokens.entries[side.back()]) value.reject("is not the id of a token");
       if (side.size() > kMaxIdsASide) processor.reject("adds too many tokens");
     }
@@ -107,9 +108,9 @@ PromptFrame read_template(JsonValue processor, const TokenTable& tokens) {
   return frame;
 }
 
-PromptFrame read_frame(JsonValue root, const TokenTable& tokens) {
+PromptFrame read_frame(JsonView root, const TokenTable& tokens) {
   std::optional<PromptFrame> frame;
-  for (const JsonValue& component : components_of(root, kPostProcessor)) {
+  for (const JsonView& component : components_of(root, kPostProcessor)) {
     if (type_of(component) == "ByteLevel") continue;  // only adjusts offsets
     if (type_of(component) != "TemplateProcessing") refuse(kPostProcessor, component);
     if (frame) throw_unsupported("a second TemplateProcessing");
@@ -120,12 +121,12 @@ PromptFrame read_frame(JsonValue root, const TokenTable& tokens) {
 
 }  // namespace
 
-bool is_converted_from_sentencepiece(JsonValue root) {
+bool is_converted_from_sentencepiece(JsonView root) {
   return count_components(root, kPreTokenizer, "Metaspace") > 0 ||
-         root.at("model").flag("byte_fallback", false);
+         read_flag(root.at("model"), "byte_fallback", false);
 }
 
-Pipeline read_pipeline(JsonValue root, const TokenizerConfig& config) {
+Pipeline read_pipeline(JsonView root, const TokenizerConfig& config) {
   const Vocabulary vocabulary = read_vocabulary(root.at("model"));
   Pipeline pipeline{.normalizers = read_normalizers(root),
                     .pre_tokenizers = read_pre_tokenizers(root)};

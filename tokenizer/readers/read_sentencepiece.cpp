@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <utility>
 
-#include "tokenizer/algorithms/sentencepiece_model.h"
+#include "tokenizer/readers/sentencepiece_file.h"
 
 namespace cria::tokenizer {
 namespace {
 
-using Kind = SentencePieceFile::Kind;
+using PieceKind = SentencePieceSpec::PieceKind;
 
-std::vector<AddedToken> added_tokens_of(const SentencePieceFile& file, TokenizerConfig& config) {
+std::vector<AddedToken> added_tokens_of(const SentencePieceSpec& spec, TokenizerConfig& config) {
   std::vector<std::string_view> names;
-  Vocabulary vocabulary(file.pieces.size());
-  for (const auto& piece : file.pieces) {
+  Vocabulary vocabulary(spec.pieces.size());
+  for (const auto& piece : spec.pieces) {
     vocabulary.emplace(piece.text, names.size());
     names.push_back(piece.text);
   }
@@ -26,8 +26,8 @@ std::vector<AddedToken> added_tokens_of(const SentencePieceFile& file, Tokenizer
     names[token.id] = token.content;
   }
   for (size_t id = 0; id < names.size(); ++id) {
-    const Kind kind = file.pieces[id].kind;
-    if (kind == Kind::control || kind == Kind::unknown) {
+    const PieceKind kind = spec.pieces[id].kind;
+    if (kind == PieceKind::control || kind == PieceKind::unknown) {
       config.extra.push_back({.content = std::string(names[id]), .special = true});
     }
   }
@@ -36,7 +36,7 @@ std::vector<AddedToken> added_tokens_of(const SentencePieceFile& file, Tokenizer
   return tokens;
 }
 
-TokenTable table_of(const SentencePieceFile& file, const std::vector<AddedToken>& added_tokens,
+TokenTable table_of(const SentencePieceSpec& spec, const std::vector<AddedToken>& added_tokens,
                     bool strips_leading_space) {
   TokenTable table{.strips_leading_space = strips_leading_space, .replaces_each_byte = true};
   const auto assign_text = [&](int32_t id, std::string_view piece) {
@@ -48,12 +48,12 @@ TokenTable table_of(const SentencePieceFile& file, const std::vector<AddedToken>
     text += piece;
     table.assign(id, {text, text.substr(strips_leading_space && text.starts_with(' ') ? 1 : 0)});
   };
-  for (int32_t id = 0; id < std::ssize(file.pieces); ++id) {
-    if (file.pieces[id].kind == Kind::byte) {
-      const std::string byte = from_byte_token(file.pieces[id].text);
+  for (int32_t id = 0; id < std::ssize(spec.pieces); ++id) {
+    if (spec.pieces[id].kind == PieceKind::byte) {
+      const std::string byte = from_byte_token(spec.pieces[id].text);
       table.assign(id, {byte, byte});
     } else {
-      assign_text(id, file.pieces[id].text);
+      assign_text(id, spec.pieces[id].text);
     }
   }
   for (const AddedToken& token : added_tokens) {
@@ -75,8 +75,8 @@ std::vector<int32_t> ids_of(const std::string& name, const std::vector<AddedToke
 }  // namespace
 
 Pipeline read_sentencepiece(std::string_view contents, TokenizerConfig config) {
-  const SentencePieceFile file(contents);
-  std::vector<AddedToken> added_tokens = added_tokens_of(file, config);
+  const SentencePieceSpec spec = parse_sentencepiece_file(contents);
+  std::vector<AddedToken> added_tokens = added_tokens_of(spec, config);
   // transformers has two ways to run such a file, which differ over the space before a text.
   const bool is_llama = config.is_llama_class;
   const bool prefix = config.add_prefix_space || !is_llama;
@@ -84,16 +84,16 @@ Pipeline read_sentencepiece(std::string_view contents, TokenizerConfig config) {
 
   Pipeline pipeline;
   pipeline.match(added_tokens);
-  pipeline.tokens = table_of(file, added_tokens, prefix && file.add_dummy_prefix);
+  pipeline.tokens = table_of(spec, added_tokens, prefix && spec.add_dummy_prefix);
   if (config.add_bos_token) {
     pipeline.frame.before =
-        ids_of(config.bos_token.empty() ? file.bos_piece : config.bos_token, added_tokens);
+        ids_of(config.bos_token.empty() ? spec.bos_piece : config.bos_token, added_tokens);
   }
   if (config.add_eos_token) {
     pipeline.frame.after =
-        ids_of(config.eos_token.empty() ? file.eos_piece : config.eos_token, added_tokens);
+        ids_of(config.eos_token.empty() ? spec.eos_piece : config.eos_token, added_tokens);
   }
-  pipeline.model = [=, model = open_sentencepiece(file, pipeline.banned_ids(Mark::plain))](
+  pipeline.model = [=, model = open_sentencepiece(spec, pipeline.banned_ids(Mark::plain))](
                        const Words& words, const std::vector<bool>* banned,
                        std::vector<int32_t>& ids) {
     const std::string_view text = words[0];  // the only one, since nothing splits it

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "tokenizer/algorithms/byte_level.h"
-#include "tokenizer/readers/loading.h"
+#include "tokenizer/errors.h"
 
 namespace cria::tokenizer {
 namespace {
@@ -15,39 +15,38 @@ int32_t id_limit(size_t token_count) {
   return static_cast<int32_t>(token_count) + kMaxUnassignedIds;
 }
 
-void require_plain_bpe(JsonValue model) {
+void require_plain_bpe(JsonView model) {
   // Early files, GPT-2's among them, do not name their model.
-  if (const auto type = model.find("type"); type && type->string() != "BPE") {
-    throw_unsupported("the model " + quote(type->string()));
+  if (const auto type = model.find<std::string_view>("type"); type && *type != "BPE") {
+    throw_unsupported("the model " + quote(*type));
   }
-  if (const auto dropout = model.find("dropout"); dropout && dropout->number() != 0) {
-    throw_unsupported("BPE dropout");
-  }
+  if (model.find<double>("dropout").value_or(0) != 0) throw_unsupported("BPE dropout");
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix"}) {
-    if (const auto affix = model.find(key); affix && !affix->string().empty()) {
-      throw_unsupported(key);
-    }
+    if (!model.find<std::string_view>(key).value_or("").empty()) throw_unsupported(key);
   }
 }
 
-std::pair<std::string_view, std::string_view> read_pair(JsonValue merge) {
-  if (merge.is_string()) {
-    const std::string_view both = merge.string();
+std::pair<std::string_view, std::string_view> read_pair(JsonView merge) {
+  if (merge.is(JsonView::Kind::string)) {
+    const std::string_view both = merge.as<std::string_view>();
     const size_t space = both.find(' ');
     if (space != std::string_view::npos && space == both.rfind(' ')) {
       return {both.substr(0, space), both.substr(space + 1)};
     }
-  } else if (const auto parts = merge.elements(); parts.size() == 2) {
-    return {parts[0].string(), parts[1].string()};
+  } else if (merge.is(JsonView::Kind::array) && merge.size() == 2) {
+    return {merge.item(0).as<std::string_view>(), merge.item(1).as<std::string_view>()};
   }
   merge.reject("must be two tokens");
 }
 
-std::vector<Bpe::Merge> read_merges(JsonValue list, const Vocabulary& vocabulary) {
+std::vector<Bpe::Merge> read_merges(JsonView list, const Vocabulary& vocabulary) {
   std::vector<Bpe::Merge> merges;
   std::string joined;
-  for (const JsonValue& merge : list.elements()) {
-    if (merge.is_string() && merge.string().starts_with("#version")) continue;  // from merges.txt
+  for (const JsonView& merge : list.items()) {
+    // Files that were converted from merges.txt may still have its first line.
+    if (merge.is(JsonView::Kind::string) && merge.as<std::string_view>().starts_with("#version")) {
+      continue;
+    }
     const auto id_of = [&](std::string_view token) {
       const auto entry = vocabulary.find(token);
       if (entry == vocabulary.end()) {
@@ -71,13 +70,13 @@ bool has_every_byte(const Vocabulary& vocabulary, bool byte_fallback) {
   return true;
 }
 
-std::optional<int32_t> read_unknown(JsonValue model, const Vocabulary& vocabulary) {
+std::optional<int32_t> read_unknown(JsonView model, const Vocabulary& vocabulary) {
   const auto name = model.find("unk_token");
   if (!name) return std::nullopt;
-  const auto entry = vocabulary.find(name->string());
+  const auto entry = vocabulary.find(name->as<std::string_view>());
   if (entry != vocabulary.end()) return entry->second;
   // Hugging Face looks the name up only on meeting an unknown character, which may be never.
-  if (!has_every_byte(vocabulary, model.flag("byte_fallback", false))) {
+  if (!has_every_byte(vocabulary, read_flag(model, "byte_fallback", false))) {
     name->reject("is not in the vocabulary");
   }
   return std::nullopt;
@@ -85,7 +84,7 @@ std::optional<int32_t> read_unknown(JsonValue model, const Vocabulary& vocabular
 
 }  // namespace
 
-Vocabulary read_vocabulary(JsonValue model) {
+Vocabulary read_vocabulary(JsonView model) {
   require_plain_bpe(model);
   const auto entries = model.at("vocab").members();
   if (entries.empty()) model.at("vocab").reject("is empty");
@@ -93,7 +92,7 @@ Vocabulary read_vocabulary(JsonValue model) {
   std::vector<bool> taken(limit);
   Vocabulary vocabulary(entries.size());
   for (const auto& [token, value] : entries) {
-    const int32_t id = value.id(limit);
+    const int32_t id = read_id(value, limit);
     if (taken[id]) value.reject("repeats the id " + std::to_string(id));
     taken[id] = true;
     vocabulary.insert_or_assign(std::string(token), id);
@@ -101,35 +100,35 @@ Vocabulary read_vocabulary(JsonValue model) {
   return vocabulary;
 }
 
-Bpe read_bpe(JsonValue model, const Vocabulary& vocabulary) {
+Bpe read_bpe(JsonView model, const Vocabulary& vocabulary) {
   return {vocabulary,
           read_merges(model.at("merges"), vocabulary),
           {.unknown = read_unknown(model, vocabulary),
-           .fuse_unknown = model.flag("fuse_unk", false),
-           .ignore_merges = model.flag("ignore_merges", false),
-           .byte_fallback = model.flag("byte_fallback", false)}};
+           .fuse_unknown = read_flag(model, "fuse_unk", false),
+           .ignore_merges = read_flag(model, "ignore_merges", false),
+           .byte_fallback = read_flag(model, "byte_fallback", false)}};
 }
 
-void read_token_flags(JsonValue entry, AddedToken& token) {
-  token.special = token.special || entry.flag("special", false);
-  token.normalized = entry.flag("normalized", !token.special);
-  token.single_word = entry.flag("single_word", false);
-  token.lstrip = entry.flag("lstrip", false);
-  token.rstrip = entry.flag("rstrip", false);
+void read_token_flags(JsonView entry, AddedToken& token) {
+  token.special = token.special || read_flag(entry, "special", false);
+  token.normalized = read_flag(entry, "normalized", !token.special);
+  token.single_word = read_flag(entry, "single_word", false);
+  token.lstrip = read_flag(entry, "lstrip", false);
+  token.rstrip = read_flag(entry, "rstrip", false);
 }
 
-std::vector<AddedToken> read_added_tokens(JsonValue root, const Vocabulary& vocabulary) {
+std::vector<AddedToken> read_added_tokens(JsonView root, const Vocabulary& vocabulary) {
   const auto list = root.find("added_tokens");
   if (!list) return {};
-  const auto entries = list->elements();
+  const auto entries = list->items();
 
   std::vector<AddedToken> tokens;
   std::unordered_map<std::string_view, size_t> position_of;
   auto next_id = static_cast<int32_t>(vocabulary.size());
-  for (const JsonValue& entry : entries) {
+  for (const JsonView& entry : entries) {
     // Hugging Face takes no notice of the stated id, and numbers new tokens in order.
-    std::ignore = entry.at("id").id(id_limit(vocabulary.size() + entries.size()));
-    const std::string_view content = entry.at("content").string();
+    std::ignore = read_id(entry.at("id"), id_limit(vocabulary.size() + entries.size()));
+    const std::string_view content = entry.require<std::string_view>("content");
     if (content.empty()) continue;
 
     const auto [position, is_new] = position_of.emplace(content, tokens.size());

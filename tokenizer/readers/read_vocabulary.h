@@ -6,18 +6,18 @@
 
 #include "tokenizer/algorithms/added_tokens.h"
 #include "tokenizer/algorithms/bpe.h"
-#include "tokenizer/readers/json_file.h"
+#include "tokenizer/readers/files.h"
 
 namespace cria::tokenizer {
 
 /// Its ids are distinct, and not much higher than their count, so a table by id is affordable.
-Vocabulary read_vocabulary(JsonValue model);
+Vocabulary read_vocabulary(JsonView model);
 
-Bpe read_bpe(JsonValue model, const Vocabulary& vocabulary);
+Bpe read_bpe(JsonView model, const Vocabulary& vocabulary);
 
 /// Once special, a token stays so.
-void read_token_flags(JsonValue entry, AddedToken& token);
+void read_token_flags(JsonView entry, AddedToken& token);
 
-std::vector<AddedToken> read_added_tokens(JsonValue root, const Vocabulary& vocabulary);
+std::vector<AddedToken> read_added_tokens(JsonView root, const Vocabulary& vocabulary);
 
 }  // namespace cria::tokenizer

@@ -2,11 +2,9 @@
 
 #include <bit>
 #include <cstdint>
-#include <stdexcept>
 
-#include "tokenizer/readers/loading.h"
-#include "tokenizer/tokenizer.h"
-#include "tokenizer/unicode.h"
+#include "engine/base/utf8.h"
+#include "tokenizer/errors.h"
 
 namespace cria::tokenizer {
 namespace {
@@ -69,28 +67,28 @@ class Fields {
   std::string_view rest_;
 };
 
-SentencePieceFile::Piece read_piece(std::string_view message) {
+SentencePieceSpec::Piece read_piece(std::string_view message) {
   enum Number { text = 1, score = 2, kind = 3 };
-  SentencePieceFile::Piece piece;
+  SentencePieceSpec::Piece piece;
   for (Fields field(message); field.next();) {
     if (field.number == text) piece.text = field.bytes;
     if (field.number == score)
       piece.score = std::bit_cast<float>(static_cast<uint32_t>(field.value));
     if (field.number == kind) {
       if (field.value < 1 || field.value > 6) throw_not_a_model();
-      piece.kind = static_cast<SentencePieceFile::Kind>(field.value);
+      piece.kind = static_cast<SentencePieceSpec::PieceKind>(field.value);
     }
   }
   if (piece.text.empty()) throw_not_a_model();
   try {
     require_utf8(piece.text);
-  } catch (const std::invalid_argument&) {
+  } catch (const Error&) {
     throw_not_a_model();
   }
   return piece;
 }
 
-void read_trainer(std::string_view message, SentencePieceFile& file) {
+void read_trainer(std::string_view message, SentencePieceSpec& spec) {
   enum Number {
     model_type = 3,
     whitespace_as_suffix = 24,
@@ -100,17 +98,17 @@ void read_trainer(std::string_view message, SentencePieceFile& file) {
   };
   constexpr uint64_t kBpe = 2;
   for (Fields field(message); field.next();) {
-    if (field.number == model_type) file.is_bpe = field.value == kBpe;
-    if (field.number == byte_fallback) file.byte_fallback = field.value != 0;
-    if (field.number == bos_piece) file.bos_piece = field.bytes;
-    if (field.number == eos_piece) file.eos_piece = field.bytes;
+    if (field.number == model_type) spec.is_bpe = field.value == kBpe;
+    if (field.number == byte_fallback) spec.byte_fallback = field.value != 0;
+    if (field.number == bos_piece) spec.bos_piece = field.bytes;
+    if (field.number == eos_piece) spec.eos_piece = field.bytes;
     if (field.number == whitespace_as_suffix && field.value != 0) {
       throw_unsupported("treat_whitespace_as_suffix");
     }
   }
 }
 
-void read_normalizer(std::string_view message, SentencePieceFile& file) {
+void read_normalizer(std::string_view message, SentencePieceSpec& spec) {
   enum Number {
     character_map = 2,
     add_dummy_prefix = 3,
@@ -122,39 +120,35 @@ void read_normalizer(std::string_view message, SentencePieceFile& file) {
   bool escapes = true;
   for (Fields field(message); field.next();) {
     if (field.number == character_map) maps = !field.bytes.empty();
-    if (field.number == add_dummy_prefix) file.add_dummy_prefix = field.value != 0;
+    if (field.number == add_dummy_prefix) spec.add_dummy_prefix = field.value != 0;
     if (field.number == remove_extra_spaces) removes = field.value != 0;
     if (field.number == escape_spaces) escapes = field.value != 0;
   }
-  file.only_marks_spaces = escapes && !maps && !removes;
+  spec.only_marks_spaces = escapes && !maps && !removes;
 }
 
 }  // namespace
 
-SentencePieceFile::SentencePieceFile(std::string_view contents) {
+SentencePieceSpec parse_sentencepiece_file(std::string_view contents) {
   // The first entry of every tiktoken file: "!" in base64, and its rank.
   if (contents.starts_with("IQ== 0")) {
-    throw LoadError(LoadError::Kind::unsupported,
-                    "this is tiktoken data, not a sentencepiece model; use the checkpoint's "
-                    "tokenizer.json");
+    throw Error(ErrorCode::unsupported,
+                "this is tiktoken data, not a sentencepiece model; use the checkpoint's "
+                "tokenizer.json");
   }
   enum Number { piece = 1, trainer = 2, normalizer = 3 };
+  SentencePieceSpec spec;
   for (Fields field(contents); field.next();) {
-    if (field.number == piece) pieces.push_back(read_piece(field.bytes));
-    if (field.number == trainer) read_trainer(field.bytes, *this);
+    if (field.number == piece) spec.pieces.push_back(read_piece(field.bytes));
+    if (field.number == trainer) read_trainer(field.bytes, spec);
     if (field.number == normalizer) {
-      read_normalizer(field.bytes, *this);
-      essentials = contents.substr(0, contents.size() - field.bytes_left());
-      return;
+      read_normalizer(field.bytes, spec);
+      spec.serialized = contents.substr(0, contents.size() - field.bytes_left());
+      return spec;
     }
   }
   // Cut between two fields, a model still parses, as a different tokenizer.
   throw_not_a_model();
-}
-
-std::string SentencePieceFile::without_dummy_prefix() const {
-  // A message that is given twice is merged, so this sets one field of the normalizer.
-  return std::string(essentials) + std::string{0x1A, 2, 0x18, 0};
 }
 
 }  // namespace cria::tokenizer

@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <limits>
 #include <map>
 #include <set>
 #include <utility>
 
-#include "tokenizer/readers/json_file.h"
-#include "tokenizer/readers/loading.h"
+#include "tokenizer/readers/files.h"
 #include "tokenizer/readers/read_vocabulary.h"
 
 namespace cria::tokenizer {
@@ -19,16 +17,16 @@ namespace {
 constexpr auto kRoles = std::to_array<std::string_view>(
     {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"});
 
-template <typename Read>
+template <class Read>
 void read_if_present(const std::filesystem::path& path, const Read& read) {
-  if (is_present(path)) naming_file(path, [&] { read(JsonFile(path).root()); });
+  if (is_present(path)) read_json_file(path, read);
 }
 
-AddedToken read_special_token(JsonValue value) {
-  AddedToken token{
-      .content = std::string((value.is_string() ? value : value.at("content")).string()),
-      .special = true};
-  if (!value.is_string()) read_token_flags(value, token);
+AddedToken read_special_token(JsonView value) {
+  if (value.is(JsonView::Kind::string))
+    return {.content = value.as<std::string>(), .special = true};
+  AddedToken token{.content = value.require<std::string>("content"), .special = true};
+  read_token_flags(value, token);
   return token;
 }
 
@@ -37,20 +35,21 @@ struct SpecialTokens {
   std::map<std::string, AddedToken, std::less<>> by_role;
   std::vector<AddedToken> extra;
 
-  void read(JsonValue file) {
+  void read(JsonView file) {
     for (const auto& [key, value] : file.members()) {
-      if (key.ends_with("_token") && (value.is_string() || value.is_object())) {
+      if (key.ends_with("_token") &&
+          (value.is(JsonView::Kind::string) || value.is(JsonView::Kind::object))) {
         by_role[std::string(key)] = read_special_token(value);
       }
     }
     for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
       const auto list = file.find(key);
       if (!list) continue;
-      if (list->is_object()) {
+      if (list->is(JsonView::Kind::object)) {
         for (const auto& member : list->members())
           extra.push_back(read_special_token(member.second));
       } else {
-        for (const JsonValue& value : list->elements()) extra.push_back(read_special_token(value));
+        for (const JsonView& value : list->items()) extra.push_back(read_special_token(value));
       }
     }
   }
@@ -67,9 +66,9 @@ struct SpecialTokens {
   }
 };
 
-void read_decoder_list(JsonValue list, std::map<int32_t, AddedToken>& tokens) {
+void read_decoder_list(JsonView list, std::map<int32_t, AddedToken>& tokens) {
   for (const auto& [key, value] : list.members()) {
-    AddedToken token{std::string(value.at("content").string())};
+    AddedToken token{value.require<std::string>("content")};
     const char* first = std::to_address(key.begin());
     const auto [end, error] = std::from_chars(first, first + key.size(), token.id);
     if (error != std::errc() || end != first + key.size() || token.id < 0) {
@@ -80,21 +79,20 @@ void read_decoder_list(JsonValue list, std::map<int32_t, AddedToken>& tokens) {
   }
 }
 
-void read_older_list(JsonValue list, const SpecialTokens& specials,
+void read_older_list(JsonView list, const SpecialTokens& specials,
                      std::map<int32_t, AddedToken>& tokens) {
   std::set<std::string_view> special_names;
   for (const auto& named : specials.by_role) special_names.insert(named.second.content);
   for (const AddedToken& token : specials.extra) special_names.insert(token.content);
   for (const auto& [content, value] : list.members()) {
-    const int32_t id = value.id(std::numeric_limits<int32_t>::max());
+    const int32_t id = read_id(value);
     const bool special = special_names.contains(content);
     tokens[id] = {std::string(content), id, special, !special};
   }
 }
 
-bool has_value(JsonValue file, std::string_view key, std::string_view start) {
-  const auto value = file.find(key);
-  return value && value->string().starts_with(start);
+bool value_starts_with(JsonView file, std::string_view key, std::string_view start) {
+  return file.find<std::string_view>(key).value_or("").starts_with(start);
 }
 
 }  // namespace
@@ -103,12 +101,14 @@ TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder) {
   TokenizerConfig config;
   SpecialTokens specials;
   std::map<int32_t, AddedToken> listed;
-  read_if_present(folder / "tokenizer_config.json", [&](JsonValue file) {
-    config.add_bos_token = file.flag("add_bos_token", config.add_bos_token);
-    config.add_eos_token = file.flag("add_eos_token", config.add_eos_token);
-    config.add_prefix_space = file.flag("add_prefix_space", config.add_prefix_space);
-    if (const auto legacy = file.find("legacy")) config.legacy = legacy->boolean();
-    config.is_llama_class = has_value(file, "tokenizer_class", "LlamaTokenizer");
+  read_if_present(folder / "tokenizer_config.json", [&](const JsonDocument& document) {
+    const JsonView file = document.root();
+    config.document = document;
+    config.add_bos_token = read_flag(file, "add_bos_token", config.add_bos_token);
+    config.add_eos_token = read_flag(file, "add_eos_token", config.add_eos_token);
+    config.add_prefix_space = read_flag(file, "add_prefix_space", config.add_prefix_space);
+    config.legacy = file.find<bool>("legacy");
+    config.is_llama_class = value_starts_with(file, "tokenizer_class", "LlamaTokenizer");
     specials.read(file);
     if (const auto list = file.find("added_tokens_decoder")) {
       read_decoder_list(*list, listed);
@@ -117,14 +117,15 @@ TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder) {
   });
   if (!config.listed_overrides) {
     read_if_present(folder / "special_tokens_map.json",
-                    [&](JsonValue file) { specials.read(file); });
-    read_if_present(folder / "added_tokens.json",
-                    [&](JsonValue file) { read_older_list(file, specials, listed); });
+                    [&](const JsonDocument& file) { specials.read(file.root()); });
+    read_if_present(folder / "added_tokens.json", [&](const JsonDocument& file) {
+      read_older_list(file.root(), specials, listed);
+    });
   }
   if (config.is_llama_class) {
     // transformers takes no notice of the class that a Mistral checkpoint names.
-    read_if_present(folder / "config.json", [&](JsonValue file) {
-      config.is_llama_class = !has_value(file, "model_type", "mistral");
+    read_if_present(folder / "config.json", [&](const JsonDocument& file) {
+      config.is_llama_class = !value_starts_with(file.root(), "model_type", "mistral");
     });
   }
   specials.move_to(config);

@@ -5,18 +5,20 @@
 
 #include <filesystem>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "engine/base/json.h"
 #include "tokenizer/algorithms/added_tokens.h"
 #include "tokenizer/algorithms/bpe.h"
 
 namespace cria::tokenizer {
 
 struct TokenizerConfig {
+  std::optional<JsonDocument> document;  // tokenizer_config.json, if there is one
+
   std::vector<AddedToken> listed;  // in the order of the ids that the file states
   bool listed_overrides = false;   // whether their flags replace those in tokenizer.json
   std::vector<AddedToken> named;   // bos_token and the like; no ids
@@ -34,11 +36,8 @@ struct TokenizerConfig {
   bool is_llama_class = false;  // whether transformers would use its LlamaTokenizer
 };
 
-/// Any of the files may be missing. Throws LoadError, naming the file.
+/// Any of the files may be missing.
 TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder);
-
-/// As `load(folder)`, with `config` in place of the folder's.
-std::unique_ptr<Tokenizer> load(const std::filesystem::path& folder, const TokenizerConfig& config);
 
 /// Such as <think>. Some templates write one in every reply, but it says nothing of who is
 /// speaking.

@@ -1,6 +1,6 @@
 #include "tools/bench/chosen_model.h"
 
-#include "engine/request/text.h"
+#include "tokenizer/folder.h"
 #include "tools/bench/random_model.h"
 #include "tools/cli/console.h"
 
@@ -9,7 +9,7 @@ namespace cria::bench {
 ChosenModel open_model(const Settings& settings) {
   if (settings.shape.empty()) {
     const std::filesystem::path folder = cli::fetch_model(settings.model);
-    return {open_checkpoint(folder), load_tokenizer(folder)};
+    return {open_checkpoint(folder), read_text_model(folder).tokenizer};
   }
   ModelConfig config = named_shape(settings.shape);
   config.vocab_size = settings.vocab_size;

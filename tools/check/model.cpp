@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/request/text.h"
+#include "tokenizer/folder.h"
 #include "tools/bench/clock.h"
 #include "tools/bench/prose.h"
 #include "tools/check/fitting.h"
@@ -46,7 +46,8 @@ Finding check_model(const Context& context) {
                                 .kv_tokens = kPageTokens,
                                 .memory_budget = options.engine.memory_budget,
                                 .reproducible = options.engine.reproducible};
-  std::vector<int32_t> tokens = load_tokenizer(options.model)->encode(bench::kPromptText, true);
+  std::vector<int32_t> tokens =
+      read_text_model(options.model).tokenizer->encode(bench::kPromptText, true);
   tokens.resize(kModelTokens);
   for (int32_t& token : tokens) token %= checkpoint.config.vocab_size;
   // A prompt, then a decode step.

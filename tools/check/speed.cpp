@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "engine/request/text.h"
+#include "tokenizer/folder.h"
 #include "tools/bench/ceilings.h"
 #include "tools/bench/costs.h"
 #include "tools/bench/pairing.h"
@@ -78,7 +78,7 @@ class TimedModel {
     const Checkpoint checkpoint = candidate.make();
     const auto tokenizer = options_.model.empty()
                                ? bench::placeholder_tokenizer(checkpoint.config.vocab_size)
-                               : load_tokenizer(options_.model);
+                               : read_text_model(options_.model).tokenizer;
     rig_.emplace(checkpoint, *tokenizer, options_.engine, 1,
                  std::min(kLongestPrompt, checkpoint.config.max_context));
   }

@@ -1,13 +1,16 @@
 #include "cria/c_api.h"
 
-#include <nlohmann/json.hpp>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value_from.hpp>
 
+#include "cria/json.h"
 #include "tests/engine/engine_test.h"
 
 namespace cria::testing {
 namespace {
 
-using Json = nlohmann::json;
+using Json = boost::json::value;
 using ::testing::HasSubstr;
 
 constexpr const char* kRequest =
@@ -17,7 +20,7 @@ constexpr const char* kEndless = R"({"prompt": "Hi", "ignore_eos": true, "n": 10
 /// Null stays null.
 Json take(char* text) {
   const std::unique_ptr<char, decltype(&cria_free)> owned(text, cria_free);
-  return text != nullptr ? Json::parse(text) : Json();
+  return text != nullptr ? boost::json::parse(text) : Json();
 }
 
 class CApi : public ::testing::Test {
@@ -37,26 +40,27 @@ TEST_F(CApi, GivesWhatTheCppApiGives) {
 
   std::string text;
   const auto append = [](const char* delta, void* to) {
-    *static_cast<std::string*>(to) += Json::parse(delta)["text"].get<std::string>();
+    *static_cast<std::string*>(to) += boost::json::parse(delta).at("text").as_string();
     return 0;
   };
   const Json result = take(cria_generate(engine.get(), kRequest, append, &text, &error));
   EXPECT_EQ(error, nullptr);
-  EXPECT_EQ(result["id"], "a");
-  EXPECT_EQ(result["choices"][0]["tokens"], Json(expected.tokens));
+  EXPECT_EQ(result.at("id"), "a");
+  EXPECT_EQ(result.at("choices").at(0).at("tokens"), boost::json::value_from(expected.tokens));
   EXPECT_EQ(text, expected.text);
   EXPECT_EQ(take(cria_generate(engine.get(), kRequest, nullptr, nullptr, nullptr)), result);
-  EXPECT_EQ(take(cria_tokenize(engine.get(), "Hi", nullptr)), Json({'H', 'i'}));
+  EXPECT_EQ(take(cria_tokenize(engine.get(), "Hi", nullptr)), boost::json::parse("[72, 105]"));
   EXPECT_EQ(take(cria_tokenize_plain(engine.get(), "<eos>", nullptr)),
-            Json({'<', 'e', 'o', 's', '>'}));
-  EXPECT_EQ(take(cria_engine_info(engine.get(), nullptr))["vocab_size"], 301);
-  EXPECT_EQ(take(cria_engine_statistics(engine.get(), nullptr))["generated_tokens"], 18);
+            boost::json::parse("[60, 101, 111, 115, 62]"));
+  EXPECT_EQ(take(cria_engine_info(engine.get(), nullptr)).at("vocab_size"), 301);
+  EXPECT_EQ(take(cria_engine_statistics(engine.get(), nullptr)).at("generated_tokens"), 18);
 }
 
 TEST_F(CApi, TakesACacheSalt) {
-  const auto cached = [&](const char* salt) {
+  const auto cached = [&](const char* salt) -> Json {
     const Json request{{"prompt", std::string(20, 'a')}, {"max_tokens", 1}, {"cache_salt", salt}};
-    return take(cria_generate(engine.get(), request.dump().c_str(), nullptr, nullptr, nullptr))
+    return take(cria_generate(engine.get(), boost::json::serialize(request).c_str(), nullptr,
+                              nullptr, nullptr))
         .at("cached_tokens");
   };
   EXPECT_EQ(Json({cached("ann"), cached("bob"), cached("ann")}), Json({0, 0, 16}));
@@ -68,18 +72,18 @@ TEST_F(CApi, AStreamIsReadToItsEnd) {
   std::vector<Json> deltas;
   while (char* delta = cria_stream_next(stream, &error)) deltas.push_back(take(delta));
   EXPECT_EQ(error, nullptr);
-  const Json choice = take(cria_stream_result(stream, nullptr))["choices"][0];
+  const Json choice = take(cria_stream_result(stream, nullptr)).at("choices").at(0);
   cria_stream_close(stream);
 
   ASSERT_EQ(deltas.size(), 9U);
-  EXPECT_EQ(deltas[4]["top_logprobs"][0], choice["top_logprobs"][4]);
-  EXPECT_EQ(deltas[7]["finish_reason"], nullptr);
-  EXPECT_EQ(deltas[8]["finish_reason"], "length");
+  EXPECT_EQ(deltas[4].at("top_logprobs").at(0), choice.at("top_logprobs").at(4));
+  EXPECT_EQ(deltas[7].at("finish_reason"), nullptr);
+  EXPECT_EQ(deltas[8].at("finish_reason"), "length");
 }
 
 TEST_F(CApi, CancelsByCallbackByCallAndByClosing) {
-  const auto last_reason = [](char* result) {
-    return take(result)["choices"].back()["finish_reason"];
+  const auto last_reason = [](char* result) -> Json {
+    return take(result).at("choices").as_array().back().at("finish_reason");
   };
   const auto refuse = [](const char*, void*) { return 1; };
   EXPECT_EQ(last_reason(cria_generate(engine.get(), kEndless, refuse, nullptr, nullptr)),
@@ -92,21 +96,53 @@ TEST_F(CApi, CancelsByCallbackByCallAndByClosing) {
   }
 }
 
+TEST_F(CApi, AnErrorNamesTheKeyAtFault) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"({"prompt": "Hi", "top_p": 2})", "top_p"},
+      {R"({"prompt": "Hi", "top_p": "high"})", "top_p"},
+      {R"({"prompt": "Hi", "topp": 1})", "topp"},
+      {R"({"prompt": "Hi", "stop": ["a", 1]})", "stop[1]"},
+      {R"({"max_tokens": 1})", "prompt"},
+      {R"({"messages": [{"role": "user", "content": ""}, {"role": 1}]})", "messages[1].role"},
+      {R"({"messages": [{"role": "user", "content": "Hi"}]})", "messages"}};
+  for (const auto& [request, parameter] : cases) {
+    EXPECT_EQ(cria_submit(engine.get(), request, &error), nullptr);
+    EXPECT_EQ(take(error).at("error").at("parameter"), parameter) << request;
+  }
+  EXPECT_EQ(cria_submit(engine.get(), "{", &error), nullptr);
+  EXPECT_FALSE(take(error).at("error").as_object().contains("parameter"));
+}
+
+TEST_F(CApi, AnErrorGivesTheSizesOfAPromptThatIsTooLong) {
+  const Json max_context = take(cria_engine_info(engine.get(), nullptr)).at("max_context");
+  const std::string request = R"({"prompt": ")" + std::string(9000, 'a') + R"("})";
+  EXPECT_EQ(cria_submit(engine.get(), request.c_str(), &error), nullptr);
+  EXPECT_EQ(take(error).at("error").at("context_overflow"),
+            Json({{"prompt_tokens", 9000}, {"max_context", max_context}}));
+}
+
+TEST_F(CApi, GivesTheEnginesStatus) {
+  EXPECT_EQ(take(cria_engine_status(engine.get(), nullptr)),
+            Json({{"ok", true}, {"unfinished_requests", 0}}));
+  EXPECT_EQ(json::format(Status{.failure = Error(ErrorCode::device, "lost")}),
+            R"({"ok":false,"unfinished_requests":0,"error":{"code":"device","message":"lost"}})");
+}
+
 TEST_F(CApi, AFailureIsNullAndAnErrorObject) {
   EXPECT_EQ(cria_engine_open("absent", nullptr, &error), nullptr);
-  EXPECT_EQ(take(error)["error"]["code"], "not_found");
+  EXPECT_EQ(take(error).at("error").at("code"), "not_found");
   EXPECT_EQ(cria_engine_open(model.folder.path().c_str(), R"({"max_batch": 0})", &error), nullptr);
-  EXPECT_EQ(take(error)["error"]["code"], "invalid_option");
+  EXPECT_EQ(take(error).at("error").at("code"), "invalid_option");
   EXPECT_EQ(cria_submit(engine.get(), R"({"id": 7, "prompt": "Hi", "top_p": 2})", &error), nullptr);
-  EXPECT_EQ(take(error)["id"], 7);
+  EXPECT_EQ(take(error).at("id"), 7);
   EXPECT_EQ(cria_generate(nullptr, kRequest, nullptr, nullptr, &error), nullptr);
-  EXPECT_THAT(take(error).dump(), HasSubstr("engine is NULL"));
+  EXPECT_THAT(boost::json::serialize(take(error)), HasSubstr("engine is NULL"));
   EXPECT_EQ(cria_stream_next(nullptr, nullptr), nullptr);
 
   const auto give_up = [](const char*, void*) -> int { throw std::runtime_error("mine"); };
   EXPECT_EQ(cria_generate(engine.get(), kEndless, give_up, nullptr, &error), nullptr);
-  EXPECT_EQ(take(error)["error"]["message"], "mine");
-  EXPECT_EQ(take(cria_generate(engine.get(), kRequest, nullptr, nullptr, &error))["id"], "a");
+  EXPECT_EQ(take(error).at("error").at("message"), "mine");
+  EXPECT_EQ(take(cria_generate(engine.get(), kRequest, nullptr, nullptr, &error)).at("id"), "a");
 }
 
 }  // namespace

@@ -73,7 +73,8 @@ TEST_F(Chat, ABrokenTemplateLeavesCompletionWorking) {
 
 TEST_F(Chat, ADamagedTokenizerConfigIsADamagedCheckpoint) {
   model.folder.write("tokenizer_config.json", R"({"eos_token": {}})");
-  EXPECT_THAT([&] { open(); }, fails_with(ErrorCode::invalid_checkpoint, "eos_token lacks"));
+  EXPECT_THAT([&] { open(); },
+              fails_with(ErrorCode::invalid_checkpoint, "eos_token.content is missing"));
 }
 
 TEST_F(Chat, AMessageCannotSpellATurnsMarkerThatIsNotSpecial) {

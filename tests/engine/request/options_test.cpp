@@ -209,7 +209,7 @@ TEST(Json, ReadsEveryKey) {
                         ElementsAre(std::pair<const Token, double>(8, -1)), UINT64_MAX, 11));
   EXPECT_THAT(std::tie(request.num_beams, request.length_penalty, request.early_stopping,
                        request.json_schema, request.regex, request.grammar, request.cache_salt),
-              FieldsAre(5, 1.5, EarlyStopping::never, R"({"b": 1, "a": 2})", "r", "g", "s"));
+              FieldsAre(5, 1.5, EarlyStopping::never, R"({"b":1,"a":2})", "r", "g", "s"));
 }
 
 TEST(Json, ReadsEveryEngineOption) {

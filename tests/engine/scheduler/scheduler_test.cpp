@@ -9,10 +9,10 @@
 
 #include "engine/decoding/lookup_drafter.h"
 #include "engine/decoding/model_drafter.h"
-#include "engine/request/text.h"
 #include "tests/engine/scheduler/hash_device.h"
 #include "tests/support/random.h"
 #include "tests/support/tiny_model.h"
+#include "tokenizer/folder.h"
 
 namespace cria::testing {
 namespace {
@@ -180,7 +180,7 @@ Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer)
 
 TEST(Scheduler, EveryRequestEndsOnceWithTheRightTokensAndNoPageLeaks) {
   TinyModel model;
-  const auto tokenizer = load_tokenizer(model.save());
+  const auto tokenizer = read_text_model(model.save()).tokenizer;
   int64_t preemptions = 0;
   int64_t cached_tokens = 0;
   int64_t accepted = 0;
@@ -232,7 +232,7 @@ class Planning : public ::testing::Test {
   int64_t pages_in_step_ = 0;
   Random random_{1};
   TinyModel model_;
-  std::shared_ptr<const tokenizer::Tokenizer> tokenizer_ = load_tokenizer(model_.save());
+  std::shared_ptr<const tokenizer::Tokenizer> tokenizer_ = read_text_model(model_.save()).tokenizer;
   GenerationConfig generation_;
   JobContext context_{*tokenizer_, generation_, 300, 512, nullptr, 4, 64};
   Capacity capacity_{

@@ -217,13 +217,16 @@ TEST_F(ChatFiles, ABadTemplateFailsOnlyAChat) {
   configure(R"("chat_template": "\n{{ 1 | wordwrap }}")");
   expect_failure(ErrorCode::unsupported, R"(tokenizer_config.json: line 2: the filter "wordwrap")");
   configure(R"("chat_template": 5)");
-  expect_failure(ErrorCode::invalid_checkpoint, "chat_template: expected a list, got an integer");
+  expect_failure(ErrorCode::invalid_checkpoint, "chat_template must be an array, got 5");
   configure(R"("chat_template": [{"name": "rag", "template": ""}])");
   expect_failure(ErrorCode::invalid_checkpoint, R"(none of the templates is named "default")");
   folder.write("chat_template.jinja", "a\n{% if %}");
   expect_failure(ErrorCode::invalid_checkpoint, "chat_template.jinja: line 2: expected an expr");
   folder.write("chat_template.jinja", "");
   expect_failure(ErrorCode::invalid_checkpoint, "chat_template.jinja: the file is empty");
+  // A server's clients see the message, so it leaves out the folder.
+  EXPECT_THAT([&] { return greeting(); },
+              ::testing::ThrowsMessage<Error>(::testing::StartsWith("chat_template.jinja")));
 }
 
 TEST_F(ChatFiles, AMessagesKeysKeepTheirOrderAndItsPartsBecomeLines) {
@@ -243,14 +246,15 @@ TEST_F(ChatFiles, ABadChatIsRefusedByName) {
   const std::pair<std::string, std::string> requests[] = {
       {"[]", "messages must be an array of one or more objects"},
       {R"("Hi")", "messages must be an array"},
-      {one + R"(, "Hi"])", "messages[1]: expected a dict, got a string"},
-      {R"([{"content": "Hi"}])", "messages[0]: role is missing"},
+      {one + R"(, "Hi"])", R"(messages[1] must be a JSON object, got "Hi")"},
+      {R"([{"content": "Hi"}])", "messages[0].role is missing"},
       {R"([{"role": "user"}])", "messages[0]: content is missing"},
       {R"([{"role": "user", "contents": "Hi"}])", "messages[0]: content is missing"},
-      {R"([{"role": "user", "content": 5}])", "content must be a string, got an integer"},
-      {R"([{"role": "user", "content": [{"type": "image_url"}]}])", "each part of content"},
+      {R"([{"role": "user", "content": 5}])", "messages[0].content must be a string, got 5"},
+      {R"([{"role": "user", "content": [{"type": "image_url"}]}])",
+       "messages[0].content[0] must be like"},
       {one + R"(], "prompt": "")", "either a prompt or messages"},
-      {one + R"(], "chat_template_kwargs": [])", "chat_template_kwargs: expected a dict"},
+      {one + R"(], "chat_template_kwargs": [])", "chat_template_kwargs must be a JSON object"},
       {one + R"(], "chat_template_kwargs": {"messages": []})", R"(cannot set "messages")"},
       {one + R"(], "chat_template_kwargs": {"eos_token": ""})", R"(cannot set "eos_token")"}};
   for (const auto& [rest, message] : requests) {
@@ -259,7 +263,7 @@ TEST_F(ChatFiles, ABadChatIsRefusedByName) {
   }
   const std::pair<Message, std::string> messages[] = {
       {{"user", "caf\xE9"}, "messages[0].content: the text is not valid UTF-8 at byte 3"},
-      {{"user", "Hi", "{"}, "messages[0].extra: not valid JSON"},
+      {{"user", "Hi", "{"}, "messages[0].extra: invalid JSON"},
       {{"user", "Hi", std::string(100'000, '[')}, "nests deeper"},
       {{"user", "Hi", R"({"role": "system"})"}, "extra cannot set role"},
       {{"user", std::string(17 << 20, 'a')}, "longer than 16 MiB"}};

@@ -11,7 +11,6 @@ namespace cria::testing {
 namespace {
 
 using chat::Template;
-using Kind = chat::Error::Kind;
 using ::testing::HasSubstr;
 
 std::string repeated(const std::string& text, int times) {
@@ -20,13 +19,13 @@ std::string repeated(const std::string& text, int times) {
   return result;
 }
 
-void expect_failure(const std::string& source, Kind kind, const std::string& message,
+void expect_failure(const std::string& source, ErrorCode code, const std::string& message,
                     chat::Budget budget = chat::Budget()) {
   SCOPED_TRACE(source.substr(0, 200));
   try {
     ADD_FAILURE() << "rendered " << Template(source).render({}, budget).size() << " bytes";
-  } catch (const chat::Error& error) {
-    EXPECT_EQ(error.kind(), kind) << error.what();
+  } catch (const Error& error) {
+    EXPECT_EQ(error.code(), code) << error.what();
     EXPECT_THAT(error.what(), HasSubstr(message));
   }
 }
@@ -42,7 +41,7 @@ TEST(Jinja, RendersAndRefusesWhatTransformersDoes) {
       const chat::Text text = Template(source).render(records[0].dict());
       EXPECT_EQ(text.view(),
                 expected.is(chat::Value::Kind::none) ? "an error" : expected.text().view());
-    } catch (const chat::Error& error) {
+    } catch (const Error& error) {
       EXPECT_TRUE(expected.is(chat::Value::Kind::none)) << error.what();
       EXPECT_THAT(error.what(), ::testing::StartsWith("line 1: "));
     }
@@ -80,19 +79,23 @@ TEST(Jinja, NamesWhatItLacksAndItsLine) {
        "{% endwith %}{{ ns.m() }}",
        "calling a macro outside the block that defines it"}};
   for (const auto& [source, what] : cases) {
-    expect_failure("{# one\r\ntwo #}{{ '\n' -}}\n" + source + "\n{{ 1 }}", Kind::unsupported,
+    expect_failure("{# one\r\ntwo #}{{ '\n' -}}\n" + source + "\n{{ 1 }}", ErrorCode::unsupported,
                    "line 4: " + what + " is not supported");
   }
 }
 
 TEST(Jinja, NamesAMistakeAndItsLine) {
-  expect_failure("\n{% if x %}\n\n", Kind::damaged, "line 2: this block has no endif");
-  expect_failure("\n{{ 1 +\n }}", Kind::damaged, R"(line 3: expected an expression, got "}}")");
-  expect_failure("a\ncaf\xE9", Kind::damaged, "line 2: the text is not valid UTF-8");
-  expect_failure("{{ 'a'\n+ {}['content']\n| default(x) }}", Kind::refused,
+  expect_failure("\n{% if x %}\n\n", ErrorCode::invalid_checkpoint,
+                 "line 2: this block has no endif");
+  expect_failure("\n{{ 1 +\n }}", ErrorCode::invalid_checkpoint,
+                 R"(line 3: expected an expression, got "}}")");
+  expect_failure("a\ncaf\xE9", ErrorCode::invalid_checkpoint,
+                 "line 2: the text is not valid UTF-8");
+  expect_failure("{{ 'a'\n+ {}['content']\n| default(x) }}", ErrorCode::invalid_request,
                  R"(line 2: cannot apply + to a string and the undefined "x")");
-  expect_failure("{{ none.strip() }}", Kind::refused, R"(none has no method "strip")");
-  expect_failure("\n{{ raise_exception('one\\ntwo') }}", Kind::refused, "line 2: one two");
+  expect_failure("{{ none.strip() }}", ErrorCode::invalid_request, R"(none has no method "strip")");
+  expect_failure("\n{{ raise_exception('one\\ntwo') }}", ErrorCode::invalid_request,
+                 "line 2: one two");
 }
 
 TEST(Jinja, BoundsItsDepth) {
@@ -102,23 +105,24 @@ TEST(Jinja, BoundsItsDepth) {
         "{{ 1" + repeated(" if 1 else 1", 10'000) + " }}",
         "{{ x" + repeated("|trim", 10'000) + " }}", "{% for " + repeated("(", 10'000) + "%}",
         repeated("{% if 1 %}", 10'000)}) {
-    expect_failure(source + " }}", Kind::unsupported, "is not supported");
+    expect_failure(source + " }}", ErrorCode::unsupported, "is not supported");
   }
-  expect_failure(std::string((1 << 20) + 1, 'a'), Kind::unsupported, "more than 1 MiB");
-  expect_failure("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", Kind::refused, "nests deeper");
+  expect_failure(std::string((1 << 20) + 1, 'a'), ErrorCode::unsupported, "more than 1 MiB");
+  expect_failure("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", ErrorCode::invalid_request,
+                 "nests deeper");
   expect_failure(
       "{% set n = namespace() %}{% for _ in range(999) %}{% set n.x = [n.x] %}{% endfor %}",
-      Kind::refused, "a value nests deeper");
+      ErrorCode::invalid_request, "a value nests deeper");
 }
 
 TEST(Jinja, BoundsItsSize) {
-  expect_failure("{{ 'a' * 1000 * 10 ** 15 }}", Kind::refused, "longer than 16 MiB");
-  expect_failure("{% set s = 'a' * 1000 %}{{ (s * 999).replace('a', s) }}", Kind::refused,
-                 "16 MiB");
-  expect_failure("{% for _ in range(99) %}{{ 'a' * 1000 * 1000 }}{% endfor %}", Kind::refused,
-                 "16 MiB");
-  expect_failure("{{ range(10 ** 15) }}", Kind::refused, "more than 1048576 items");
-  expect_failure("{{ [0] * 10 ** 15 }}", Kind::refused, "more than 1048576 items");
+  expect_failure("{{ 'a' * 1000 * 10 ** 15 }}", ErrorCode::invalid_request, "longer than 16 MiB");
+  expect_failure("{% set s = 'a' * 1000 %}{{ (s * 999).replace('a', s) }}",
+                 ErrorCode::invalid_request, "16 MiB");
+  expect_failure("{% for _ in range(99) %}{{ 'a' * 1000 * 1000 }}{% endfor %}",
+                 ErrorCode::invalid_request, "16 MiB");
+  expect_failure("{{ range(10 ** 15) }}", ErrorCode::invalid_request, "more than 1048576 items");
+  expect_failure("{{ [0] * 10 ** 15 }}", ErrorCode::invalid_request, "more than 1048576 items");
 }
 
 TEST(Jinja, BoundsItsWork) {
@@ -134,7 +138,8 @@ TEST(Jinja, BoundsItsWork) {
         often + "{{ 'x' in s }}{% endfor %}", often + "{{ s[1] }}{% endfor %}",
         often + "{{ -1 in r }}{% endfor %}", often + "{% set t = s + s %}{% endfor %}",
         std::string("{% macro m(k) %}{{ m(k - 1) ~ m(k - 1) if k }}{% endmacro %}{{ m(50) }}")}) {
-    expect_failure(source, Kind::refused, "too much time or memory", chat::Budget(4 << 20));
+    expect_failure(source, ErrorCode::invalid_request, "too much time or memory",
+                   chat::Budget(4 << 20));
   }
 }
 

@@ -13,7 +13,7 @@ inline const std::filesystem::path kChatData = std::filesystem::path(CRIA_TEST_D
 
 inline chat::Value from_caller(std::string_view json) {
   chat::Budget budget;
-  return chat::read_json(json, chat::Author::caller, budget);
+  return chat::read_json(json, budget);
 }
 
 /// The lines of a file that make_expected.py wrote.

@@ -1,12 +1,10 @@
 #include "tokenizer/chat/jinja/call.h"
 
-#include "tokenizer/readers/loading.h"
-
 namespace cria::chat {
 
 Value Call::run(Builtin builtin) const {
   const auto pay = [&](const Value& value) {
-    budget.spend(Budget::kStep + (value.is(Value::Kind::string) ? value.text().size() : 0));
+    budget.spend(Budget::kOperation + (value.is(Value::Kind::string) ? value.text().size() : 0));
   };
   pay(self);
   for (const Value& value : positional) pay(value);

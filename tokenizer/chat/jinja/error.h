@@ -1,47 +1,35 @@
 #pragma once
 
+// The three ways in which a template fails, each with its own `ErrorCode`.
+
 #include <fmt/format.h>
 
-#include <stdexcept>
 #include <string>
-#include <string_view>
 #include <utility>
+
+#include "engine/base/errors.h"
+#include "engine/base/quote.h"
 
 namespace cria::chat {
 
-/// Why a chat could not be rendered, in one line.
-class Error : public std::runtime_error {
- public:
-  enum class Kind {
-    damaged,      ///< A file is not a template, or not JSON.
-    unsupported,  ///< The template needs a part of Jinja that we lack.
-    refused,      ///< This chat does not suit the template, or takes it past a limit.
-  };
-
-  Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
-
-  [[nodiscard]] Kind kind() const { return kind_; }
-  [[nodiscard]] Error in(std::string_view place) const {
-    return {kind_, fmt::format("{}: {}", place, what())};
-  }
-  [[nodiscard]] Error at_line(int line) const { return in(fmt::format("line {}", line)); }
-
- private:
-  Kind kind_;
-};
-
-template <class... Arguments>
-[[noreturn]] void fail(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  throw Error(Error::Kind::refused, fmt::format(format, std::forward<Arguments>(arguments)...));
+inline Error at_line(int line, const Error& error) {
+  return with_place(fmt::format("line {}", line), error);
 }
 
-/// `what` is a noun phrase, such as `the filter "wordwrap"`.
+/// This chat does not suit the template, or takes it past a limit.
+template <class... Arguments>
+[[noreturn]] void fail(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  throw Error(ErrorCode::invalid_request,
+              fmt::format(format, std::forward<Arguments>(arguments)...));
+}
+
+/// `what` is a part of Jinja that cria lacks, such as `the filter "wordwrap"`.
 inline Error unsupported(const std::string& what) {
-  return {Error::Kind::unsupported, what + " is not supported"};
+  return {ErrorCode::unsupported, what + " is not supported"};
 }
 
 inline Error syntax_error(int line, const std::string& cause) {
-  return Error(Error::Kind::damaged, cause).at_line(line);
+  return at_line(line, {ErrorCode::invalid_checkpoint, cause});
 }
 
 }  // namespace cria::chat

@@ -6,7 +6,6 @@
 #include "tokenizer/chat/jinja/operators.h"
 #include "tokenizer/chat/jinja/renderer.h"
 #include "tokenizer/chat/jinja/subscripts.h"
-#include "tokenizer/readers/loading.h"
 
 namespace cria::chat {
 namespace {
@@ -36,7 +35,7 @@ void unpack(std::string_view stars, const Value& arguments, Call& call) {
     return;
   }
   for (const auto& [key, value] : arguments.dict().entries()) {
-    call.budget.spend(Budget::kStep + key.text().size());
+    call.budget.spend(Budget::kOperation + key.text().size());
     call.keywords.emplace_back(key, value);
   }
 }
@@ -47,7 +46,7 @@ Value Renderer::evaluate(const Expression& expression, const Scope& scope) {
   line_ = expression.line;
   const Level level(depth_, kMaxDepth);
   Value value = evaluate_unpaid(expression, scope);
-  budget_.spend(Budget::kStep + value.own_bytes());
+  budget_.spend(Budget::kOperation + value.own_bytes());
   return value;
 }
 

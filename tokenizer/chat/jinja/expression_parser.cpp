@@ -4,8 +4,6 @@
 #include <array>
 #include <charconv>
 
-#include "tokenizer/readers/loading.h"
-
 namespace cria::chat {
 namespace {
 
@@ -55,8 +53,8 @@ void ExpressionParser::fail_expecting(std::string_view description) const {
 
 Level ExpressionParser::nest() {
   if (nesting_ == kMaxNesting) {
-    throw unsupported(fmt::format("nesting deeper than {} levels", kMaxNesting))
-        .at_line(peek().line);
+    throw at_line(peek().line,
+                  unsupported(fmt::format("nesting deeper than {} levels", kMaxNesting)));
   }
   return {nesting_, kMaxNesting};
 }
@@ -73,8 +71,8 @@ Expression ExpressionParser::adopt(Expression parent, Expression operand) {
   // A chain such as a + b + c is read by a loop, but is evaluated and destroyed by recursion.
   parent.height = std::max(parent.height, operand.height + 1);
   if (parent.height > kMaxDepth) {
-    throw unsupported(fmt::format("a chain of more than {} operations", kMaxDepth))
-        .at_line(parent.line);
+    throw at_line(parent.line,
+                  unsupported(fmt::format("a chain of more than {} operations", kMaxDepth)));
   }
   parent.operands.push_back(std::move(operand));
   return parent;
@@ -207,7 +205,7 @@ Expression ExpressionParser::number() {
   const auto read = [&](auto value) {
     const std::string& digits = lexeme.spelling;
     if (std::from_chars(digits.data(), digits.data() + digits.size(), value).ec != std::errc()) {
-      throw unsupported("a number beyond 64 bits").at_line(lexeme.line);
+      throw at_line(lexeme.line, unsupported("a number beyond 64 bits"));
     }
     return constant(value);
   };

@@ -8,7 +8,6 @@
 #include "tokenizer/chat/jinja/operators.h"
 #include "tokenizer/chat/jinja/printing.h"
 #include "tokenizer/chat/jinja/strings.h"
-#include "tokenizer/readers/loading.h"
 
 namespace cria::chat {
 namespace {

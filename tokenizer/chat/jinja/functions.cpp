@@ -35,7 +35,7 @@ Value make_dict(const Call& call) {
     for (const Value& pair : source.has_items() ? source.items() : pairs_of(source.dict())) {
       if (pair.items().size() != 2) fail("{} takes one dict or list of pairs", call.name);
       const Value& key = pair.items()[0];
-      call.budget.spend(Budget::kStep + (key.is(Value::Kind::string) ? key.text().size() : 0));
+      call.budget.spend(Budget::kOperation + (key.is(Value::Kind::string) ? key.text().size() : 0));
       members.set(key, pair.items()[1]);
     }
   }

@@ -5,13 +5,11 @@
 
 #include "engine/base/saved_text.h"
 #include "tokenizer/chat/jinja/strings.h"
-#include "tokenizer/readers/loading.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::chat {
 namespace {
 
-using enum Lexeme::Kind;
 constexpr size_t kNowhere = std::string_view::npos;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -21,6 +19,8 @@ bool is_in_word(char c) {
 }
 
 class Lexer {
+  using enum Lexeme::Kind;
+
  public:
   explicit Lexer(std::string_view source) : source_(source) {}
 
@@ -200,7 +200,7 @@ class Lexer {
       value += "\\'\"\a\b\f\n\r\t\v"[place];
       return offset + 1;
     }
-    if (type == 'N') throw unsupported("the escape \\N").at_line(line_);
+    if (type == 'N') throw at_line(line_, unsupported("the escape \\N"));
     const bool octal = type >= '0' && type <= '7';
     const size_t size = octal ? 3 : type == 'x' ? 2 : type == 'u' ? 4 : type == 'U' ? 8 : 0;
     if (size == 0) {
@@ -231,12 +231,7 @@ std::vector<Lexeme> lex(std::string_view source) {
   if (source.size() > kMaxTemplateBytes) {
     throw unsupported(fmt::format("a template of more than {} MiB", kMaxTemplateBytes >> 20));
   }
-  std::string clean;
-  try {
-    clean = clean_saved_text(source, ErrorCode::invalid_checkpoint);
-  } catch (const cria::Error& error) {
-    throw Error(Error::Kind::damaged, error.what());
-  }
+  std::string clean = clean_saved_text(source, ErrorCode::invalid_checkpoint);
   std::ranges::replace(clean, '\r', '\n');  // as in Jinja
   if (clean.ends_with('\n')) clean.pop_back();
   return Lexer(clean).run();

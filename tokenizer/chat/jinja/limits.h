@@ -23,7 +23,7 @@ inline constexpr int kMaxDepth = 400;
 class Budget {
  public:
   /// The prices of work that takes longer than copying its bytes would.
-  static constexpr size_t kStep = 64;
+  static constexpr size_t kOperation = 64;
   static constexpr size_t kCharacter = 8;
 
   explicit Budget(size_t bytes = size_t{512} << 20) : left_(bytes) {}

@@ -13,7 +13,7 @@ namespace {
 using enum Value::Kind;
 
 template <Case Style>
-Value in_case(const Call& call) {
+Value with_case(const Call& call) {
   return change_case(call.alone().text(), Style, call.budget);
 }
 
@@ -68,12 +68,12 @@ Value count_parts(const Call& call) {
   return find_all(call.self.text().view(), part.text().view(), -1, Side::left, call.budget).size();
 }
 
-Value replaced(const Call& call) {
+Value replace_parts(const Call& call) {
   const auto [old, fresh, most] = call.bind({{"old"}, {"new"}, {"count", -1}});
   return replace(call.self.text(), old.text(), fresh.text(), most.integer(), call.budget);
 }
 
-Value join(const Call& call) {
+Value join_items(const Call& call) {
   const Value parts = iterate(call.bind({{"iterable"}})[0], call.budget);
   Text out;
   for (size_t i = 0; i < parts.items().size(); ++i) {
@@ -83,18 +83,18 @@ Value join(const Call& call) {
   return out;
 }
 
-Value formatted(const Call& call) { return format_braces(call); }
+Value format_fields(const Call& call) { return format_braces(call); }
 
-Value get(const Call& call) {
+Value dict_get(const Call& call) {
   const auto [key, fallback] = call.bind({{"key"}, {"default", Value::none()}});
   const Value* found = call.self.dict().find(key);
   return found != nullptr ? *found : fallback;
 }
 
-Value keys(const Call& call) { return {iterate(call.alone(), call.budget).items(), view}; }
-Value pairs(const Call& call) { return {pairs_of(call.alone().dict()), view}; }
+Value dict_keys(const Call& call) { return {iterate(call.alone(), call.budget).items(), view}; }
+Value dict_items(const Call& call) { return {pairs_of(call.alone().dict()), view}; }
 
-Value values(const Call& call) {
+Value dict_values(const Call& call) {
   Items items;
   for (const Dict::Entry& entry : call.alone().dict().entries()) items.push_back(entry.second);
   return {std::move(items), view};
@@ -122,17 +122,17 @@ Value cycle(const Call& call) {
 }
 
 constexpr Named kOfStrings[] = {
-    {"capitalize", in_case<Case::capitalized>},
+    {"capitalize", with_case<Case::capitalized>},
     {"count", count_parts},
     {"endswith", has_affix<Side::right>},
     {"find", find_from<Side::left>},
-    {"format", formatted},
-    {"join", join},
-    {"lower", in_case<Case::lower>},
+    {"format", format_fields},
+    {"join", join_items},
+    {"lower", with_case<Case::lower>},
     {"lstrip", strip_at<Side::left>},
     {"removeprefix", remove_affix<Side::left>},
     {"removesuffix", remove_affix<Side::right>},
-    {"replace", replaced},
+    {"replace", replace_parts},
     {"rfind", find_from<Side::right>},
     {"rsplit", split_from<Side::right>},
     {"rstrip", strip_at<Side::right>},
@@ -140,10 +140,11 @@ constexpr Named kOfStrings[] = {
     {"splitlines", lines},
     {"startswith", has_affix<Side::left>},
     {"strip", strip_at<Side::both>},
-    {"title", in_case<Case::python_title>},
-    {"upper", in_case<Case::upper>},
+    {"title", with_case<Case::python_title>},
+    {"upper", with_case<Case::upper>},
 };
-constexpr Named kOfDicts[] = {{"get", get}, {"items", pairs}, {"keys", keys}, {"values", values}};
+constexpr Named kOfDicts[] = {
+    {"get", dict_get}, {"items", dict_items}, {"keys", dict_keys}, {"values", dict_values}};
 constexpr Named kOfLists[] = {{"count", count_items}, {"index", index_of}};
 constexpr Named kOfLoops[] = {{"cycle", cycle}};
 

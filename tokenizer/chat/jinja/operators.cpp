@@ -108,7 +108,7 @@ bool equal(const Value& a, const Value& b, Budget& budget) {
   }
   if (a.is(dict)) {
     const auto is_in_b = [&](const Dict::Entry& entry) {
-      budget.spend(Budget::kStep + (entry.first.is(string) ? entry.first.text().size() : 0));
+      budget.spend(Budget::kOperation + (entry.first.is(string) ? entry.first.text().size() : 0));
       const Value* other = b.dict().find(entry.first);
       return other != nullptr && equal(entry.second, *other, budget);
     };
@@ -120,7 +120,7 @@ bool equal(const Value& a, const Value& b, Budget& budget) {
 }
 
 std::partial_ordering order(const Value& a, const Value& b, Budget& budget) {
-  budget.spend(Budget::kStep);
+  budget.spend(Budget::kOperation);
   if (a.is_number() && b.is_number()) return order_numbers(a, b);
   if (a.kind() != b.kind() || !is_sequence(a)) {
     fail("cannot compare {} with {}", a.describe(), b.describe());

@@ -5,15 +5,15 @@
 
 #include "tokenizer/chat/jinja/expression_parser.h"
 #include "tokenizer/chat/jinja/template.h"
-#include "tokenizer/readers/loading.h"
 
 namespace cria::chat {
 namespace {
 
-using Kind = Statement::Kind;
 using Tags = std::initializer_list<std::string_view>;
 
 class Parser {
+  using Kind = Statement::Kind;
+
  public:
   explicit Parser(std::string_view source) : in_(lex(source)) {}
 
@@ -81,7 +81,7 @@ class Parser {
     } else if (tag.starts_with("end") || tag == "else" || tag == "elif") {
       throw syntax_error(statement.line, "unexpected " + quote(tag));
     } else {
-      throw unsupported("the tag " + quote(tag)).at_line(statement.line);
+      throw at_line(statement.line, unsupported("the tag " + quote(tag)));
     }
   }
 
@@ -101,7 +101,7 @@ class Parser {
     in_.expect("in");
     statement.expressions.push_back(in_.expressions(/*with_conditional=*/false));
     statement.expressions.push_back(in_.accept("if") ? in_.expression() : in_.constant(true));
-    if (in_.sees("recursive")) throw unsupported("a recursive loop").at_line(statement.line);
+    if (in_.sees("recursive")) throw at_line(statement.line, unsupported("a recursive loop"));
     if (part(statement, {"else", "endfor"}, /*in_loop=*/true) == "else") {
       part(statement, {"endfor"});
     }

@@ -2,7 +2,6 @@
 
 #include "tokenizer/chat/jinja/builtins.h"
 #include "tokenizer/chat/jinja/operators.h"
-#include "tokenizer/readers/loading.h"
 
 namespace cria::chat {
 namespace {
@@ -70,7 +69,7 @@ constexpr std::pair<std::string_view, std::string_view> kComparisons[] = {
 }  // namespace
 
 bool apply_test(const Call& call) {
-  call.budget.spend(2 * Budget::kStep);
+  call.budget.spend(2 * Budget::kOperation);
   if (const Named* test = find_in(kTests, call.name)) return test->builtin(call).is_true();
   for (const auto& [symbol, name] : kComparisons) {
     if (call.name != symbol && call.name != name) continue;

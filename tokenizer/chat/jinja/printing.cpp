@@ -7,7 +7,6 @@
 
 #include "tokenizer/chat/jinja/operators.h"
 #include "tokenizer/chat/jinja/strings.h"
-#include "tokenizer/readers/loading.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::chat {
@@ -33,7 +32,7 @@ class Writer {
       : out_(out), json_(json), budget_(budget) {}
 
   void write(const Value& value, int level = 0) {
-    budget_.spend(Budget::kStep);
+    budget_.spend(Budget::kOperation);
     if (value.is(string)) return write_string(value.text());
     if (value.is(dict)) return write_dict(value.dict(), level);
     if (!value.is(list) && !value.is(tuple)) return out_.append(spell(value));
@@ -193,7 +192,7 @@ Text format_percent(const Text& pattern, const Items& values, Budget& budget) {
   size_t used = 0;
   size_t start = 0;
   for (size_t at = 0; (at = bytes.find('%', start)) != std::string::npos; start = at + 2) {
-    budget.spend(Budget::kStep);
+    budget.spend(Budget::kOperation);
     const std::string_view field = bytes.substr(at, 2);
     out.append(pattern, start, field == "%%" ? at + 1 : at);
     if (field == "%%") continue;
@@ -214,7 +213,7 @@ Text format_braces(const Call& call) {
   size_t next = 0;
   size_t start = 0;
   for (size_t at = 0; (at = bytes.find_first_of("{}", start)) != std::string::npos;) {
-    call.budget.spend(Budget::kStep);
+    call.budget.spend(Budget::kOperation);
     const bool doubled = at + 1 < bytes.size() && bytes[at + 1] == bytes[at];
     const size_t end = doubled ? at + 1 : bytes.find('}', at);
     if (end == at || end == std::string::npos) fail("the format has a lone {}", bytes[at]);

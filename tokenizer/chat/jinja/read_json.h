@@ -6,7 +6,8 @@
 
 namespace cria::chat {
 
-/// Keeps the order of an object's keys, which a template's output shows. Throws Error.
-Value read_json(std::string_view text, Author author, Budget& budget);
+/// Every string counts as the caller's. As in Python, an object's keys keep their order, and a
+/// repeated one takes its last value. Throws `Error` (invalid_request).
+Value read_json(std::string_view text, Budget& budget);
 
 }  // namespace cria::chat

@@ -15,12 +15,12 @@ Text Renderer::render(const Block& body) {
     run(body, *open_scope(nullptr), out);
     return out;
   } catch (const Error& error) {
-    throw error.at_line(line_);
+    throw at_line(line_, error);
   }
 }
 
 std::shared_ptr<Scope> Renderer::open_scope(const Scope* outer) {
-  budget_.spend(Budget::kStep);
+  budget_.spend(Budget::kOperation);
   auto scope = std::make_shared<Scope>();
   scope->outer = outer;
   return scope;
@@ -30,7 +30,7 @@ Renderer::Flow Renderer::run(const Block& block, Scope& scope, Text& out) {
   const Level level(depth_, kMaxDepth);
   for (const Statement& statement : block) {
     line_ = statement.line;
-    budget_.spend(Budget::kStep);
+    budget_.spend(Budget::kOperation);
     if (const Flow flow = run(statement, scope, out); flow != Flow::onward) return flow;
   }
   return Flow::onward;
@@ -61,7 +61,7 @@ Renderer::Flow Renderer::run(const Statement& statement, Scope& scope, Text& out
     case with:
       return run_with(statement, scope, out);
     case macro:
-      budget_.spend(4 * Budget::kStep);
+      budget_.spend(4 * Budget::kOperation);
       scope.variables[statement.name] =
           Function{.name = statement.name, .macro = &statement, .scope = scope.weak_from_this()};
       break;
@@ -130,7 +130,7 @@ Value Renderer::run_macro(const Function& function, const Call& call) {
   const std::shared_ptr<Scope> home = function.scope.lock();
   if (!home) throw unsupported("calling a macro outside the block that defines it");
   const std::vector<Expression>& declared = function.macro->expressions;
-  budget_.spend(declared.size() * 2 * Budget::kStep);
+  budget_.spend(declared.size() * 2 * Budget::kOperation);
   std::vector<Parameter> parameters;
   parameters.reserve(declared.size());
   for (const Expression& parameter : declared) parameters.push_back({parameter.name});
@@ -151,12 +151,12 @@ Value Renderer::run_macro(const Function& function, const Call& call) {
 }
 
 void Renderer::assign(const Expression& target, const Value& value, Scope& scope) {
-  budget_.spend(Budget::kStep + target.name.size());
+  budget_.spend(Budget::kOperation + target.name.size());
   line_ = target.line;
   if (target.kind == Expression::Kind::variable) {
     scope.variables[target.name] = value;
   } else if (target.kind == Expression::Kind::attribute) {
-    budget_.spend(4 * Budget::kStep);
+    budget_.spend(4 * Budget::kOperation);
     look_up(target.operands[0].name, scope).name_space().set(target.name, value);
   } else {
     const Value parts = iterate(value, budget_);

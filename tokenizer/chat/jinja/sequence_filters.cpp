@@ -22,7 +22,7 @@ Value follow(Value item, const Value& path, Budget& budget, const Value& fallbac
   const Items keys =
       path.is(string) ? split(path.text(), Text("."), -1, Side::left, budget) : Items(1, path);
   for (Value key : keys) {
-    budget.spend(4 * Budget::kStep);
+    budget.spend(4 * Budget::kOperation);
     if (const auto index = key.is(string) ? index_in(key.text().view()) : std::nullopt)
       key = *index;
     item = get_item(item, key, budget);
@@ -40,7 +40,7 @@ std::vector<Dict::Entry> keyed(const Items& items, const Value& path, const Valu
     if (key.is(string) && !case_sensitive.is_true()) {
       key = change_case(key.text(), Case::lower, budget);
     }
-    budget.spend(Budget::kStep + key.own_bytes());
+    budget.spend(Budget::kOperation + key.own_bytes());
     entries.emplace_back(std::move(key), item);
   }
   return entries;
@@ -97,7 +97,7 @@ Value unique(const Call& call) {
   Dict seen;
   Items items;
   for (const auto& [key, item] : keyed_by_arguments(call)) {
-    call.budget.spend(4 * Budget::kStep + (key.is(string) ? key.text().size() : 0));
+    call.budget.spend(4 * Budget::kOperation + (key.is(string) ? key.text().size() : 0));
     if (seen.find(key) != nullptr) continue;
     seen.set(key, true);
     items.push_back(item);
@@ -120,7 +120,7 @@ Value sum(const Call& call) {
   auto [path, total] = call.bind({{"attribute", Value::none()}, {"start", 0}});
   for (const Value& item : items_of(call)) {
     total = calculate("+", total, follow(item, path, call.budget), call.budget);
-    call.budget.spend(Budget::kStep + total.own_bytes());
+    call.budget.spend(Budget::kOperation + total.own_bytes());
   }
   return total;
 }
@@ -191,7 +191,7 @@ Value pairs(const Call& call) {
 Value length(const Call& call) { return length_of(call.alone()); }
 Value as_list(const Call& call) { return iterate(call.alone(), call.budget).items(); }
 
-constexpr Named kFilters[] = {
+constexpr Named kSequenceFilters[] = {
     {"count", length},      {"dictsort", sort_dict}, {"first", first_or_last},
     {"items", pairs},       {"join", join},          {"last", first_or_last},
     {"length", length},     {"list", as_list},       {"map", map},
@@ -203,6 +203,6 @@ constexpr Named kFilters[] = {
 
 }  // namespace
 
-const Named* find_sequence_filter(std::string_view name) { return find_in(kFilters, name); }
+const Named* find_sequence_filter(std::string_view name) { return find_in(kSequenceFilters, name); }
 
 }  // namespace cria::chat

@@ -83,7 +83,7 @@ std::vector<size_t> find_all(std::string_view text, std::string_view part, int64
     const int64_t spare = most < 0 ? 0 : std::max<int64_t>(std::ssize(found) - most, 0);
     const auto first = from == Side::left ? found.end() - spare : found.begin();
     found.erase(first, first + spare);
-    budget.spend(found.size() * Budget::kStep);
+    budget.spend(found.size() * Budget::kOperation);
   } else if (from == Side::right) {
     found = find_all(std::string(text.rbegin(), text.rend()),
                      std::string(part.rbegin(), part.rend()), most, Side::left, budget);
@@ -94,7 +94,7 @@ std::vector<size_t> find_all(std::string_view text, std::string_view part, int64
       // Unlike std::string's search, this one is never quadratic.
       const void* match = memmem(&text[offset], text.size() - offset, part.data(), part.size());
       if (match == nullptr) break;
-      budget.spend(Budget::kStep);
+      budget.spend(Budget::kOperation);
       found.push_back(static_cast<const char*>(match) - text.data());
       offset = found.back() + part.size();
     }
@@ -155,7 +155,7 @@ Items split_lines(const Text& text, bool keep_ends, Budget& budget) {
     const char32_t character = next_character(text.view(), offset);
     if (kEnds.find(character) == std::string::npos) continue;
     if (text.view().substr(end).starts_with("\r\n")) ++offset;
-    budget.spend(Budget::kStep);
+    budget.spend(Budget::kOperation);
     lines.emplace_back(text.slice(start, keep_ends ? offset : end));
     require_room(lines.size());
     start = offset;

@@ -4,7 +4,6 @@
 
 #include "tokenizer/chat/jinja/builtins.h"
 #include "tokenizer/chat/jinja/strings.h"
-#include "tokenizer/readers/loading.h"
 
 namespace cria::chat {
 namespace {

@@ -3,7 +3,6 @@
 #include <array>
 
 #include "tokenizer/chat/jinja/strings.h"
-#include "tokenizer/readers/loading.h"
 
 namespace cria::chat {
 namespace {

@@ -11,8 +11,8 @@
 #include <tuple>
 #include <vector>
 
+#include "tokenizer/folder.h"
 #include "tokenizer/stream_decoder.h"
-#include "tokenizer/tokenizer.h"
 
 namespace {
 
@@ -52,7 +52,8 @@ int main(int argc, char** argv) try {
     std::cerr << "usage: cria-tokenizer-driver encode|time FOLDER\n";
     return 2;
   }
-  (mode == "encode" ? encode : time_encoding)(*cria::tokenizer::load(argv[2]), read_records());
+  (mode == "encode" ? encode : time_encoding)(*cria::read_text_model(argv[2]).tokenizer,
+                                              read_records());
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "tokenizer/text_model.h"
+
+namespace cria {
+
+/// Reads the tokenizer and the chat template of a Hugging Face checkpoint. Throws `Error` for a bad
+/// tokenizer. A template that is absent or broken fails only when it is rendered.
+TextModel read_text_model(const std::filesystem::path& folder);
+
+}  // namespace cria
