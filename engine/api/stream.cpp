@@ -8,18 +8,21 @@ namespace cria {
 
 Stream::Stream(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) {}
 Stream::Stream(Stream&& other) noexcept = default;
-Stream::~Stream() { cancel(); }
+
+Stream::~Stream() {
+  if (channel_) channel_->on_ready({});
+  cancel();
+}
 
 Stream& Stream::operator=(Stream&& other) noexcept {
-  if (this != &other) {
-    cancel();
-    channel_ = std::move(other.channel_);
-  }
+  Stream taken(std::move(other));
+  std::swap(channel_, taken.channel_);  // the old request is dropped with `taken`
   return *this;
 }
 
 std::optional<Delta> Stream::next() { return channel_->next(); }
 bool Stream::wait_for(std::chrono::milliseconds timeout) { return channel_->wait_for(timeout); }
+void Stream::on_ready(std::function<void()> callback) { channel_->on_ready(std::move(callback)); }
 std::uint64_t Stream::seed() const { return channel_->job().row.seed; }
 
 Result Stream::result() {

@@ -29,10 +29,16 @@ Channel::Channel(Job job, std::shared_ptr<Mailbox> mailbox)
   if (job_.echo && job_.row.logprobs > 0) result_.prompt_top_logprobs.emplace_back();
 }
 
+/// Call this before the change that it announces. The mutex keeps the reader from looking too soon.
+void Channel::wake_reader() {
+  has_part_.notify_all();
+  if (on_ready_ && !readable()) on_ready_();
+}
+
 /// Gives up the place in the queue before the reader can see the end and submit again.
 void Channel::end() {
+  wake_reader();
   open_choices_ = 0;
-  has_part_.notify_all();
   has_ended_.notify_all();
   const std::scoped_lock lock(mailbox_->mutex);
   --mailbox_->unfinished;
@@ -51,8 +57,8 @@ void Channel::push(const Delta& delta) {
   extend(choice.tokens, delta.tokens);
   extend(choice.logprobs, delta.logprobs);
   extend(choice.top_logprobs, delta.top_logprobs);
+  wake_reader();
   parts_.push_back(part);
-  has_part_.notify_all();
   if (!part.last) return;
   choice.finish_reason = *delta.finish_reason;
   choice.score = delta.score;
@@ -106,7 +112,14 @@ bool Channel::wait_for(std::chrono::milliseconds timeout) {
   // The clock counts nanoseconds, and `milliseconds::max()` would overflow it.
   constexpr std::chrono::milliseconds kLongest = std::chrono::years(100);
   std::unique_lock lock(mutex_);
-  return has_part_.wait_for(lock, std::clamp(timeout, {}, kLongest), [&] { return readable(); });
+  if (timeout.count() <= 0) return readable();  // even a wait of no time costs a system call
+  return has_part_.wait_for(lock, std::min(timeout, kLongest), [&] { return readable(); });
+}
+
+void Channel::on_ready(std::function<void()> callback) {
+  const std::scoped_lock lock(mutex_);
+  on_ready_.swap(callback);  // the old one is destroyed after the unlock
+  if (on_ready_ && readable()) on_ready_();
 }
 
 Result Channel::outcome() {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -52,6 +53,7 @@ class Channel {
   // For the reader.
   std::optional<Delta> next();
   bool wait_for(std::chrono::milliseconds timeout);
+  void on_ready(std::function<void()> callback);
   /// Waits for the end. A failure is in the result's `error`.
   Result outcome();
   void cancel();
@@ -69,6 +71,7 @@ class Channel {
   };
 
   void end();
+  void wake_reader();
   [[nodiscard]] bool readable() const { return parts_read_ < parts_.size() || open_choices_ == 0; }
 
   const Job job_;
@@ -78,6 +81,7 @@ class Channel {
   std::mutex mutex_;  // taken before the mailbox's
   std::condition_variable has_part_;
   std::condition_variable has_ended_;
+  std::function<void()> on_ready_;  // called with the mutex held, so replacing it waits for a call
   int open_choices_;
   Result result_;
   std::vector<Part> parts_;

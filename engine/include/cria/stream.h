@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
@@ -51,6 +52,13 @@ class CRIA_API Stream {
 
   /// Waits at most `timeout` until `next` would return without waiting; returns whether it would.
   [[nodiscard]] bool wait_for(std::chrono::milliseconds timeout);
+
+  /// For an event loop, which cannot wait. `callback` is called whenever `next` changes from
+  /// waiting to not waiting, and at once if it would not wait now. So after each call, read for as
+  /// long as `wait_for({})` is true. It runs on the engine's thread and should only wake the
+  /// reader: it must not block, throw, or use the stream or the engine. Once it has been replaced,
+  /// or the stream dropped, it is not running and is never called again.
+  void on_ready(std::function<void()> callback);
 
   /// Waits for the end and returns the whole result, including the parts already read, or throws
   /// the request's `Error`.

@@ -1,5 +1,6 @@
 // Batching, streams and the engine's own life, through the public API.
 
+#include <atomic>
 #include <cmath>
 #include <optional>
 #include <thread>
@@ -88,6 +89,47 @@ TEST_P(Running, CancellingOrDroppingAStreamFreesItsPlace) {
   // These wait for room, where `submit` would refuse.
   EXPECT_EQ(engine.generate(std::vector(2, greedy("Hi", 2))).back().choices[0].tokens.size(), 2U);
   EXPECT_EQ(engine.statistics().kv_tokens_in_use, 0);
+}
+
+TEST_P(Running, AReaderThatIsWokenNeverHasToWaitInTheStream) {
+  Engine engine = open({.max_batch = 1, .reproducible = true});
+  const Request request = greedy("Hello", 12);
+  Stream blocker = engine.submit(endless());
+  blocker.next();
+  std::atomic<int> wakes = 0;
+  Stream stream = engine.submit(request);
+  stream.on_ready([&] {
+    ++wakes;
+    wakes.notify_one();
+  });
+  EXPECT_EQ(wakes, 0);
+  blocker.cancel();
+
+  std::vector<Token> tokens;
+  for (bool ended = false; !ended;) {
+    wakes.wait(0);
+    wakes = 0;
+    while (!ended && stream.wait_for({})) {
+      const std::optional<Delta> delta = stream.next();
+      ended = !delta;
+      if (delta) tokens.insert(tokens.end(), delta->tokens.begin(), delta->tokens.end());
+    }
+  }
+  EXPECT_EQ(tokens, engine.generate(request).choices[0].tokens);
+
+  bool called_at_once = false;
+  stream.on_ready([&] { called_at_once = true; });
+  EXPECT_TRUE(called_at_once);
+}
+
+TEST_P(Running, ADroppedStreamWakesNobody) {
+  Engine engine = open({.max_batch = 1, .max_queue = 2});
+  Stream blocker = engine.submit(endless());
+  blocker.next();
+  std::atomic<int> wakes = 0;
+  engine.submit(endless()).on_ready([&] { ++wakes; });
+  while (engine.status().unfinished_requests > 1) std::this_thread::yield();
+  EXPECT_EQ(wakes, 0);
 }
 
 TEST_P(Running, AStreamOutlivesItsEngine) {
