@@ -1,4 +1,4 @@
-add_library(cria_console STATIC cli/console.cpp)
+add_library(cria_console STATIC console/console.cpp)
 target_link_libraries(cria_console PUBLIC cria::hub fmt::fmt CLI11::CLI11)
 
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)

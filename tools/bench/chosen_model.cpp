@@ -2,13 +2,13 @@
 
 #include "tokenizer/folder.h"
 #include "tools/bench/random_model.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::bench {
 
 ChosenModel open_model(const Settings& settings) {
   if (settings.shape.empty()) {
-    const std::filesystem::path folder = cli::fetch_model(settings.model);
+    const std::filesystem::path folder = console::fetch_model(settings.model);
     return {open_checkpoint(folder), read_text_model(folder).tokenizer};
   }
   ModelConfig config = named_shape(settings.shape);

@@ -1,14 +1,14 @@
 #include "tools/bench/engine_load.h"
 
 #include "tools/bench/prose.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::bench {
 
 std::unique_ptr<Runtime> open_runtime(const Settings& settings, const ChosenModel& model,
                                       int length) {
   EngineOptions options = with_room(settings.engine, std::ranges::max(settings.batches), length);
-  options.on_log = cli::report;
+  options.on_log = console::report;
   options.prefix_cache = false;
   return std::make_unique<Runtime>(model.checkpoint, model.tokenizer, options);
 }

@@ -8,7 +8,7 @@
 #include "kernels/cuda/tuning.h"
 #include "tools/bench/chosen_model.h"
 #include "tools/bench/step_hashes.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::bench {
 namespace {
@@ -108,7 +108,7 @@ bool hash_batch(StepRig& rig, const Settings& settings, int batch, Budget time) 
                        {"hash", fmt::format("{:016x}", expected.back())},
                        {"ok", same},
                        {"runs", runs}};
-  cli::print(settings.json ? report.dump() + "\n" : hash_summary(report));
+  console::print(settings.json ? report.dump() + "\n" : hash_summary(report));
   return same;
 }
 

@@ -7,7 +7,7 @@
 #include "tools/bench/chosen_model.h"
 #include "tools/bench/costs.h"
 #include "tools/bench/step_rig.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::bench {
 namespace {
@@ -40,7 +40,7 @@ void measure_kernels(const Settings& settings) {
                  {"bytes_per_second", ceilings.bytes_per_second},
                  {"flops_per_second", ceilings.flops_per_second}};
   if (!settings.json) {
-    cli::print(
+    console::print(
         fmt::format("{} on {}, which does {:.1f} GB/s and {:.0f} GFLOP/s; prompts of {} tokens\n"
                     "load     tokens operation  microseconds bandwidth  matmul  tokens/s\n",
                     model_name(settings), info.device_name, ceilings.bytes_per_second / 1e9,
@@ -60,12 +60,12 @@ void measure_kernels(const Settings& settings) {
         report["results"].back()["tokens_per_second"] =
             static_cast<double>(step.tokens.size()) / seconds;
       }
-      if (!settings.json) cli::print(kernel_row(report["results"].back()));
+      if (!settings.json) console::print(kernel_row(report["results"].back()));
     }
   };
   for (const int batch : settings.batches) measure("decode", rig.decode_step(batch));
   measure("prefill", rig.prefill_step());
-  if (settings.json) cli::print(report.dump() + "\n");
+  if (settings.json) console::print(report.dump() + "\n");
 }
 
 void run_once(const Settings& settings) {
@@ -74,7 +74,7 @@ void run_once(const Settings& settings) {
   for (const Cost& cost : costs_of(rig.checkpoint(), step.sequences)) {
     if (cost.name != settings.once) continue;
     rig.run_once(step, {.only = cost.operation});
-    return cli::print(Json{{"bytes", cost.bytes}, {"flops", cost.flops}}.dump() + "\n");
+    return console::print(Json{{"bytes", cost.bytes}, {"flops", cost.flops}}.dump() + "\n");
   }
   throw std::invalid_argument(
       "--once takes qkv, attention, output, mlp_in, mlp_out, logits or step");

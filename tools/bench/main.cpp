@@ -2,8 +2,8 @@
 #include <exception>
 
 #include "tools/bench/settings.h"
-#include "tools/cli/console.h"
-#include "tools/cli/engine_flags.h"
+#include "tools/console/console.h"
+#include "tools/console/engine_flags.h"
 
 namespace cria::bench {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 constexpr int kPromptTokensBeforeSecondChunk = 113;
 
 void add_flags(CLI::App& app, Settings& settings) {
-  cli::add_model_flags(app, settings.model, settings.engine);
+  console::add_model_flags(app, settings.model, settings.engine);
   const auto add_count = [&](const char* name, auto& value, const char* help, int least, int most) {
     return app.add_option(name, value, help)->capture_default_str()->check(CLI::Range(least, most));
   };
@@ -44,7 +44,7 @@ void add_flags(CLI::App& app, Settings& settings) {
   app.add_flag("--json", settings.json,
                "Print one JSON object; one a batch for --sweep and --hash");
   settings.engine.max_batch = 0;  // as the run needs
-  cli::add_engine_flags(app, settings.engine);
+  console::add_engine_flags(app, settings.engine);
 
   CLI::Option_group* modes = app.add_option_group("Other measurements");
   modes->require_option(0, 1);
@@ -89,7 +89,7 @@ void run(int argc, const char* const* argv) {
       "or times another load or one part of the engine.",
       "cria-bench");
   add_flags(app, settings);
-  cli::check_numbers(app);
+  console::check_numbers(app);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& asked) {
@@ -99,7 +99,7 @@ void run(int argc, const char* const* argv) {
   if (settings.hash && app.count("--prompt-tokens") == 0) {
     settings.prompt_tokens = kPromptTokensBeforeSecondChunk;
   }
-  cli::fetch_draft(settings.engine);
+  console::fetch_draft(settings.engine);
   if (settings.constraints) return measure_constraints(settings);
   if (settings.serving) return measure_serving(settings);
   if (!settings.once.empty()) return run_once(settings);
@@ -120,7 +120,7 @@ int main(int argc, char** argv) {
     cria::bench::run(argc, argv);
     return 0;
   } catch (const std::exception& error) {
-    cria::cli::report(error.what());
+    cria::console::report(error.what());
     return 1;
   }
 }

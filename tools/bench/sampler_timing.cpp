@@ -8,7 +8,7 @@
 #include "tools/bench/estimates.h"
 #include "tools/bench/sampler_rig.h"
 #include "tools/bench/settings.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::bench {
 namespace {
@@ -99,7 +99,7 @@ void measure_sampler(const Settings& settings) {
                                    {"microseconds", time_methods(settings, open, batch)}});
     }
   }
-  cli::print((settings.json ? report.dump() : table(report)) + "\n");
+  console::print((settings.json ? report.dump() : table(report)) + "\n");
 }
 
 }  // namespace cria::bench

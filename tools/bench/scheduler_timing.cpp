@@ -9,7 +9,7 @@
 #include "tools/bench/estimates.h"
 #include "tools/bench/random_model.h"
 #include "tools/bench/settings.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::bench {
 namespace {
@@ -105,7 +105,7 @@ void measure_scheduler(const Settings& settings) {
     table += fmt::format("{:>9} {:>9.1f} {:>9.1f} {:>9.1f} {:>9.1f} {:>11.3f}\n", sequences,
                          schedule, pack, update, total, total / sequences);
   }
-  cli::print(settings.json ? report.dump() + "\n" : table);
+  console::print(settings.json ? report.dump() + "\n" : table);
 }
 
 }  // namespace cria::bench

@@ -9,7 +9,7 @@
 #include "tools/bench/costs.h"
 #include "tools/bench/engine_load.h"
 #include "tools/bench/estimates.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::bench {
 namespace {
@@ -86,9 +86,9 @@ void measure_serving(const Settings& settings) {
                                  {"output_tokens", total.output},
                                  {"seconds", seconds},
                                  {"roofline_share", share}});
-    return cli::print(report.dump() + "\n");
+    return console::print(report.dump() + "\n");
   }
-  cli::print(
+  console::print(
       fmt::format("{} on {}: {} requests, {} at a time\n"
                   "{:.1f} output tokens/s beside {:.1f} of prompts; {:.1f}% of the roofline\n",
                   model_name(settings), info.device_name, requests.size(), batch,

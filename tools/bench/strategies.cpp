@@ -6,7 +6,7 @@
 #include "cria/stream.h"
 #include "tools/bench/engine_load.h"
 #include "tools/bench/estimates.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::bench {
 namespace {
@@ -79,7 +79,7 @@ Json compare(const Settings& settings, const char* load, int batch, const Side& 
   const int64_t drafted = after.drafted_tokens - before.drafted_tokens;
   const int64_t accepted = after.accepted_tokens - before.accepted_tokens;
   if (!settings.json) {
-    cli::print(
+    console::print(
         fmt::format("{:<8} {:>5} {:>14.1f} {:>11.1f} {:>6.3f} {:>6.3f}-{:.3f} {:>7} {:>8} {:>9}\n",
                     load, batch, median(plain), median(changed), median(ratios),
                     std::ranges::min(ratios), std::ranges::max(ratios), generated, drafted,
@@ -121,7 +121,7 @@ void report(const Settings& settings, const std::string& subject, const std::vec
               {"device", info.device},         {"device_name", info.device_name},
               {"tokens", settings.tokens},     {"repeats", settings.repeats}};
   if (!settings.json) {
-    cli::print(
+    console::print(
         fmt::format("{} with {} on {} ({}): {} tokens, median of {}\n"
                     "load     batch  without tok/s  with tok/s  ratio       spread  tokens  "
                     "drafted  accepted\n",
@@ -136,7 +136,7 @@ void report(const Settings& settings, const std::string& subject, const std::vec
       out["results"].push_back(compare(settings, load.name, batch, load.without, load.with));
     }
   }
-  if (settings.json) cli::print(out.dump() + "\n");
+  if (settings.json) console::print(out.dump() + "\n");
 }
 
 std::unique_ptr<Runtime> open_for_prose(const Settings& settings, const ChosenModel& model) {

@@ -7,7 +7,7 @@
 #include "kernels/cuda/tuning.h"
 #include "tools/bench/chosen_model.h"
 #include "tools/bench/clock.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::bench {
 namespace {
@@ -24,7 +24,7 @@ void sweep_batch(StepRig& rig, const Settings& settings, int batch, Budget time)
     return 1e6 * rig.seconds(step, {.tuning = tuning}, settings.repeats);
   };
   const auto say = [&](const std::string& line) {
-    if (!settings.json) cli::print(line + "\n");
+    if (!settings.json) console::print(line + "\n");
   };
   say(fmt::format("batch {} on {}, microseconds a step", batch, rig.info().device_name));
 
@@ -69,7 +69,7 @@ void sweep_batch(StepRig& rig, const Settings& settings, int batch, Budget time)
                        {"best", best},
                        {"microseconds", tried},
                        {"untried", untried}};
-  cli::print(report.dump() + "\n");
+  console::print(report.dump() + "\n");
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include "tools/bench/chosen_model.h"
 #include "tools/bench/estimates.h"
 #include "tools/bench/pairing.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::bench {
 namespace {
@@ -37,15 +37,16 @@ Comparison compare_batch(StepRig& rig, const Settings& settings, int batch, cons
                          Budget time) {
   constexpr double kSecondsBetweenReports = 10;
   const int64_t pairs = int64_t{settings.repeats} * settings.tokens;
-  cli::report(fmt::format("batch {}: timing {} pairs of steps, or for {:.0f} s", batch, pairs,
-                          std::max(time.left(), 0.0)));
+  console::report(fmt::format("batch {}: timing {} pairs of steps, or for {:.0f} s", batch, pairs,
+                              std::max(time.left(), 0.0)));
   Budget quiet(kSecondsBetweenReports);
-  return compare_with_greedy(rig, {batch, settings.prompt_tokens, settings.tokens}, rival.row,
-                             {time, pairs}, [&](int done) {
-                               if (!quiet.spent()) return;
-                               cli::report(fmt::format("batch {}: {} pairs so far", batch, done));
-                               quiet = Budget(kSecondsBetweenReports);
-                             });
+  return compare_with_greedy(
+      rig, {batch, settings.prompt_tokens, settings.tokens}, rival.row, {time, pairs},
+      [&](int done) {
+        if (!quiet.spent()) return;
+        console::report(fmt::format("batch {}: {} pairs so far", batch, done));
+        quiet = Budget(kSecondsBetweenReports);
+      });
 }
 
 std::string heading(const StepRig& rig, const Settings& settings, const Rival& rival,
@@ -73,16 +74,16 @@ std::string heading(const StepRig& rig, const Settings& settings, const Rival& r
 
 void measure_throughput(const Settings& settings) {
   StepRig rig = open_step_rig(settings, settings.prompt_tokens + settings.tokens);
-  if (!rig.why_not_cuda().empty()) cli::report("no GPU: " + rig.why_not_cuda());
-  for (const std::string& notice : rig.info().notices) cli::report(notice);
+  if (!rig.why_not_cuda().empty()) console::report("no GPU: " + rig.why_not_cuda());
+  for (const std::string& notice : rig.info().notices) console::report(notice);
   const Budget time(settings.seconds);
-  cli::report(fmt::format("reading {} prompts", std::ranges::max(settings.batches)));
+  console::report(fmt::format("reading {} prompts", std::ranges::max(settings.batches)));
   rig.read_prompts(settings.prompt_tokens);
 
   const Rival rival = rival_of(settings);
   const double greedy_ms = first_token_ms(rig, settings, kGreedyRow, time.share(20));
   const double rival_ms = first_token_ms(rig, settings, rival.row, time.share(20));
-  if (!settings.json) cli::print(heading(rig, settings, rival, greedy_ms, rival_ms));
+  if (!settings.json) console::print(heading(rig, settings, rival, greedy_ms, rival_ms));
 
   Json results;
   std::vector<std::string> findings;
@@ -99,11 +100,11 @@ void measure_throughput(const Settings& settings) {
          {"ratio_high", found.high},
          {"pairs", found.pairs}});
     if (settings.json) continue;
-    cli::print(fmt::format("{:>5} {:>13g} {:>14g} {:>6.3f} {:>6.3f} to {:.3f} {:>6}\n", batch,
-                           found.greedy_rate, found.other_rate, found.ratio(), found.low,
-                           found.high, found.pairs));
+    console::print(fmt::format("{:>5} {:>13g} {:>14g} {:>6.3f} {:>6.3f} to {:.3f} {:>6}\n", batch,
+                               found.greedy_rate, found.other_rate, found.ratio(), found.low,
+                               found.high, found.pairs));
   }
-  if (!settings.json) return cli::print(fmt::format("\n{}.\n", fmt::join(findings, ";\n")));
+  if (!settings.json) return console::print(fmt::format("\n{}.\n", fmt::join(findings, ";\n")));
   const Json report = {{"model", model_name(settings)},
                        {"layers", rig.checkpoint().config.layers},
                        {"device", rig.info().device},
@@ -117,7 +118,7 @@ void measure_throughput(const Settings& settings) {
                        {"control", settings.control},
                        {"results", results},
                        {"verdict", fmt::format("{}.", fmt::join(findings, "; "))}};
-  cli::print(report.dump() + "\n");
+  console::print(report.dump() + "\n");
 }
 
 }  // namespace cria::bench

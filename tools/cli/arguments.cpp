@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "cria/json.h"
-#include "tools/cli/engine_flags.h"
 #include "tools/cli/prompt_file.h"
+#include "tools/console/engine_flags.h"
 #include "tools/server/origins.h"
 
 namespace cria::cli {
@@ -158,10 +158,10 @@ void add_output_flags(CLI::App& command, Arguments& arguments) {
 
 void add_check_flags(CLI::App& command, Arguments& arguments) {
   check::Options& options = arguments.check;
-  add_model_flags(command, options.model_name, arguments.engine);
+  console::add_model_flags(command, options.model_name, arguments.engine);
   command.get_option("--model")->description(
       "Also check this model, and time it, not random weights");
-  add_device_flags(command, arguments.engine);
+  console::add_device_flags(command, arguments.engine);
   // Or a slip would show only at the end, as a failed check.
   command.get_option("--dtype")->check(CLI::IsMember({"auto", "bf16", "f16"}).description(""));
   command.add_option("--seconds", options.seconds, "The time for measuring speed; 0 is none")
@@ -235,8 +235,8 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
     CLI::App& added = *app.add_subcommand(name, help);
     added.callback([&arguments, command] { arguments.command = command; });
     if (command == Command::check) return added;
-    add_model_flags(added, arguments.model, arguments.engine);
-    if (command != Command::tokenize) add_engine_flags(added, arguments.engine);
+    console::add_model_flags(added, arguments.model, arguments.engine);
+    if (command != Command::tokenize) console::add_engine_flags(added, arguments.engine);
     return added;
   };
   CLI::App& generate = add_command(Command::generate, "generate", "Stream a prompt's continuation");
@@ -282,7 +282,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   serve.get_option("--cache-share")->default_str(CLI::detail::to_string(kServersShare));
   serve.preparse_callback([&](size_t) { arguments.engine.cache_share = kServersShare; });
 
-  for (CLI::App* command : app.get_subcommands({})) check_numbers(*command);
+  for (CLI::App* command : app.get_subcommands({})) console::check_numbers(*command);
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::CallForHelp();

@@ -12,7 +12,7 @@
 #include "tools/cli/batch_lines.h"
 #include "tools/cli/batch_monitor.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::cli {
 namespace {
@@ -69,8 +69,9 @@ bool write_results(const Engine& engine, BatchLines& lines) {
     const Result result = outcome_of(*line);
     all_succeeded = all_succeeded && !result.error;
     monitor.without_progress([&] {
-      print(json::format(result, line->id) + "\n");
-      if (result.error) report(fmt::format("line {}: {}", line->number, result.error->what()));
+      console::print(json::format(result, line->id) + "\n");
+      if (result.error)
+        console::report(fmt::format("line {}: {}", line->number, result.error->what()));
     });
   }
   monitor.finish();
@@ -87,8 +88,8 @@ int run_batch(const Arguments& arguments) {
     file.open(name, std::ios::binary);
     if (!file) throw std::system_error(errno, std::generic_category(), "cannot read " + name);
   }
-  Notices notices;
-  Engine engine(fetch_model(arguments.model), notices.attach(arguments.engine));
+  console::Notices notices;
+  Engine engine(console::fetch_model(arguments.model), notices.attach(arguments.engine));
   notices.show();
 
   BatchLines lines(std::min(kLinesAhead, arguments.engine.max_queue));

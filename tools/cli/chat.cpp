@@ -9,9 +9,9 @@
 #include "cria/engine.h"
 #include "cria/json.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/line_reader.h"
+#include "tools/console/console.h"
 
 namespace cria::cli {
 namespace {
@@ -47,12 +47,15 @@ class Conversation {
     const Choice& choice = result.choices.front();
     if (choice.finish_reason == FinishReason::length) {
       if (result.prompt_tokens + std::ssize(choice.tokens) >= context()) {
-        report(fmt::format("the reply was cut short: the context holds {} tokens", context()));
+        console::report(
+            fmt::format("the reply was cut short: the context holds {} tokens", context()));
       } else if (!request_.max_tokens) {
-        report("the reply was cut short by the checkpoint's limit; --max-tokens replaces it");
+        console::report(
+            "the reply was cut short by the checkpoint's limit; --max-tokens replaces it");
       }
     }
-    if (choice.finish_reason == FinishReason::invalid) report("the reply fails its constraint");
+    if (choice.finish_reason == FinishReason::invalid)
+      console::report("the reply fails its constraint");
     if (choice.finish_reason == FinishReason::cancelled && choice.text.empty()) {
       request_.messages.pop_back();
     } else {
@@ -77,7 +80,7 @@ class Conversation {
 
   [[nodiscard]] bool template_takes_latest() const {
     const std::string why_not = refusal();
-    if (!why_not.empty()) report(why_not);
+    if (!why_not.empty()) console::report(why_not);
     return why_not.empty();
   }
 
@@ -86,7 +89,7 @@ class Conversation {
     std::vector<Message>& messages = request_.messages;
     messages.insert(messages.end(), {{"assistant", text}, {"user", "Hi"}});
     const std::string why_not = refusal();
-    if (!why_not.empty()) report("forgot this exchange: " + why_not);
+    if (!why_not.empty()) console::report("forgot this exchange: " + why_not);
     messages.resize(messages.size() - (why_not.empty() ? 1 : 3));
   }
 
@@ -108,8 +111,9 @@ class Conversation {
     if (tokens_without(0) + for_reply <= context()) return true;
     const ptrdiff_t exchanges = (std::ssize(request_.messages) - system_messages_) / 2;
     if (const ptrdiff_t least = tokens_without(exchanges); least >= context()) {
-      report(fmt::format("the message is too long: it takes {} tokens, and the context holds {}",
-                         least, context()));
+      console::report(
+          fmt::format("the message is too long: it takes {} tokens, and the context holds {}",
+                      least, context()));
       return false;
     }
     if (exchanges == 0) return true;
@@ -124,8 +128,8 @@ class Conversation {
       }
     }
     request_.messages = without(dropped);
-    report(fmt::format("the context is nearly full; forgot the oldest {} of {} exchanges", dropped,
-                       exchanges));
+    console::report(fmt::format("the context is nearly full; forgot the oldest {} of {} exchanges",
+                                dropped, exchanges));
     return true;
   }
 
@@ -134,7 +138,7 @@ class Conversation {
     // On a thread of its own, so that Ctrl-C also acts while a long prompt yields no text.
     std::future<Result> finished = std::async(std::launch::async, [&] {
       for (const Delta& delta : stream) {
-        if (!json_) print(delta.text);
+        if (!json_) console::print(delta.text);
       }
       return stream.result();
     });
@@ -142,7 +146,7 @@ class Conversation {
       if (interrupt.caught()) stream.cancel();
     }
     Result result = finished.get();
-    print((json_ ? json::format(result) : "") + "\n");
+    console::print((json_ ? json::format(result) : "") + "\n");
     return result;
   }
 
@@ -155,14 +159,14 @@ class Conversation {
 }  // namespace
 
 int run_chat(const Arguments& arguments) {
-  Notices notices;
-  Engine engine(fetch_model(arguments.model), notices.attach(arguments.engine));
+  console::Notices notices;
+  Engine engine(console::fetch_model(arguments.model), notices.attach(arguments.engine));
   Conversation conversation(engine, arguments);
   conversation.check();
   notices.show();
 
   LineReader input;
-  if (input.on_terminal()) report("Ctrl-C stops a reply, and Ctrl-D leaves");
+  if (input.on_terminal()) console::report("Ctrl-C stops a reply, and Ctrl-D leaves");
   bool all_answered = true;
   while (const std::optional<std::string> message = input.next()) {
     all_answered = conversation.answer(*message) && all_answered;

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::cli {
 namespace {
@@ -18,7 +18,7 @@ void print_entry(std::string_view mark, const std::string& name, std::string_vie
     lines += letter;
     if (letter == '\n') lines += indent;
   }
-  print(lines + "\n");
+  console::print(lines + "\n");
 }
 
 }  // namespace
@@ -26,7 +26,7 @@ void print_entry(std::string_view mark, const std::string& name, std::string_vie
 int run_check(const Arguments& arguments) {
   check::Options options = arguments.check;
   options.engine = arguments.engine;
-  if (!options.model_name.empty()) options.model = fetch_model(options.model_name);
+  if (!options.model_name.empty()) options.model = console::fetch_model(options.model_name);
 
   nlohmann::ordered_json summary = {{"ok", true}, {"facts", {}}, {"checks", {}}};
   std::vector<std::string> failed;
@@ -48,12 +48,13 @@ int run_check(const Arguments& arguments) {
   summary["ok"] = failed.empty();
   if (arguments.json) {
     // A path or an environment variable need not be UTF-8.
-    print(summary.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+    console::print(summary.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
   } else if (failed.empty()) {
-    print(fmt::format("\nPassed {0} of {0} checks.\n", count));
+    console::print(fmt::format("\nPassed {0} of {0} checks.\n", count));
   }
   if (failed.empty()) return 0;
-  report(fmt::format("{} of {} checks failed: {}", failed.size(), count, fmt::join(failed, ", ")));
+  console::report(
+      fmt::format("{} of {} checks failed: {}", failed.size(), count, fmt::join(failed, ", ")));
   return 1;
 }
 

@@ -6,7 +6,7 @@
 
 #include "cria/engine.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::cli {
 namespace {
@@ -99,12 +99,12 @@ std::string describe_stages(const Explanation& explanation, const Tokenizer& tok
 }  // namespace
 
 int run_explain(const Arguments& arguments) {
-  Notices notices;
-  Engine engine(fetch_model(arguments.model), notices.attach(arguments.engine));
+  console::Notices notices;
+  Engine engine(console::fetch_model(arguments.model), notices.attach(arguments.engine));
   const Explanation explanation = engine.explain(arguments.request, arguments.rows);
   notices.show();
-  print(describe_candidates(explanation, engine.tokenizer()) + "\n" +
-        describe_stages(explanation, engine.tokenizer()));
+  console::print(describe_candidates(explanation, engine.tokenizer()) + "\n" +
+                 describe_stages(explanation, engine.tokenizer()));
   return 0;
 }
 

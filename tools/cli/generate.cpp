@@ -3,7 +3,7 @@
 #include "cria/engine.h"
 #include "cria/json.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::cli {
 namespace {
@@ -11,12 +11,12 @@ namespace {
 /// The first choice streams, and the others follow it whole.
 Result print_text(Stream& stream) {
   for (const Delta& delta : stream) {
-    if (delta.index == 0) print(delta.text);
+    if (delta.index == 0) console::print(delta.text);
   }
-  print("\n");
+  console::print("\n");
   Result result = stream.result();
   for (size_t index = 1; index < result.choices.size(); ++index) {
-    print(fmt::format("---\n{}\n", result.choices[index].text));
+    console::print(fmt::format("---\n{}\n", result.choices[index].text));
   }
   return result;
 }
@@ -42,13 +42,13 @@ std::string shortfall_of(const Choice& choice, const Request& request, int promp
 }  // namespace
 
 int run_generate(const Arguments& arguments) {
-  Notices notices;
-  Engine engine(fetch_model(arguments.model), notices.attach(arguments.engine));
+  console::Notices notices;
+  Engine engine(console::fetch_model(arguments.model), notices.attach(arguments.engine));
   const Request& request = arguments.request;
   Stream stream = engine.submit(request);
   notices.show();
   const Result result = arguments.json ? stream.result() : print_text(stream);
-  if (arguments.json) print(json::format(result, arguments.id) + "\n");
+  if (arguments.json) console::print(json::format(result, arguments.id) + "\n");
 
   int status = 0;
   for (size_t index = 0; index < result.choices.size(); ++index) {
@@ -56,7 +56,8 @@ int run_generate(const Arguments& arguments) {
     const std::string shortfall =
         shortfall_of(choice, request, result.prompt_tokens, engine.info().max_context);
     if (shortfall.empty()) continue;
-    report(result.choices.size() == 1 ? shortfall : fmt::format("choice {}: {}", index, shortfall));
+    console::report(result.choices.size() == 1 ? shortfall
+                                               : fmt::format("choice {}: {}", index, shortfall));
     if (request.json_schema || choice.finish_reason == FinishReason::invalid) status = 1;
   }
   return status;

@@ -5,16 +5,16 @@
 
 #include "cria/tokenizer.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::cli {
 namespace {
 
 int run_tokenize(const Arguments& arguments) {
-  const Tokenizer tokenizer(fetch_model(arguments.model, /*weights=*/false));
+  const Tokenizer tokenizer(console::fetch_model(arguments.model, /*weights=*/false));
   const std::vector<Token> ids = arguments.plain ? tokenizer.tokenize_plain(arguments.operand)
                                                  : tokenizer.tokenize(arguments.operand);
-  print(fmt::format("[{}]\n", fmt::join(ids, ", ")));
+  console::print(fmt::format("[{}]\n", fmt::join(ids, ", ")));
   return 0;
 }
 
@@ -46,10 +46,10 @@ int main(int argc, char** argv) {
     auto arguments = cria::cli::parse_arguments(argc, argv);
     if (!arguments) return 0;
     cria::cli::hide_api_key({argv, argv + argc});
-    cria::cli::fetch_draft(arguments->engine);
+    cria::console::fetch_draft(arguments->engine);
     return cria::cli::run(*arguments);
   } catch (const std::exception& error) {
-    cria::cli::report(error.what());
+    cria::console::report(error.what());
     return 1;
   }
 }

@@ -3,7 +3,7 @@
 
 #include "cria/engine.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 #include "tools/server/listener.h"
 #include "tools/server/service.h"
 
@@ -28,8 +28,8 @@ int run_serve(const Arguments& arguments) {
   std::signal(SIGTERM, [](int number) { std::_Exit(128 + number); });
   // First, so that a port in use is found out before a long load.
   server::Listener listener(options);
-  Notices notices;
-  Engine engine(fetch_model(arguments.model), notices.attach(engine_options));
+  console::Notices notices;
+  Engine engine(console::fetch_model(arguments.model), notices.attach(engine_options));
   notices.show();
   server::Service service(engine, engine_options, options,
                           server::OriginPolicy(options.allowed_origins, listener.address()));

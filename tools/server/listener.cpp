@@ -16,7 +16,7 @@
 #include <system_error>
 #include <thread>
 
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 namespace cria::server {
 namespace {
@@ -132,7 +132,7 @@ class Loop {
     while (accept_client()) continue;
     listener_ = Descriptor();
     draining_.raise();
-    cli::report(fmt::format("stopping; requests have {} s to finish", drain_time.count()));
+    console::report(fmt::format("stopping; requests have {} s to finish", drain_time.count()));
 
     const Clock::time_point start = Clock::now();
     while (!clients_.empty() && Clock::now() < start + drain_time) {
@@ -197,7 +197,7 @@ class Loop {
       watch(client.connection.socket(), EPOLLRDHUP | EPOLLONESHOT, &client.connection);
       client.thread = std::jthread([this, &client] { serve(client); });
     } catch (const std::system_error& error) {
-      cli::report(fmt::format("dropped a connection: {}", error.what()));
+      console::report(fmt::format("dropped a connection: {}", error.what()));
       clients_.pop_back();
     }
     return true;
@@ -207,7 +207,7 @@ class Loop {
     try {
       serve_(client.connection);
     } catch (const std::exception& error) {
-      cli::report(fmt::format("dropped a connection: {}", error.what()));
+      console::report(fmt::format("dropped a connection: {}", error.what()));
     }
     client.ended = true;
     client_ended_.raise();
@@ -237,7 +237,7 @@ void Listener::run(const Serve& serve) && {
   const std::string where = join_address(host_, endpoint_of(socket_).port);
   Loop loop(std::move(socket_), capacity_, serve);
   // Only now, since whoever reads this line may send a signal.
-  cli::report("listening on http://" + where);
+  console::report("listening on http://" + where);
   loop.run(drain_time_);
 }
 

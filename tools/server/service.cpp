@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <span>
 
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 #include "tools/server/caller.h"
 #include "tools/server/generation.h"
 #include "tools/server/ollama.h"
@@ -256,7 +256,7 @@ void Service::check_engine() {
     model_.engine.submit({.prompt = std::vector<Token>{0}, .max_tokens = 0}).cancel();
   } catch (const Error& error) {
     if (translate(error).status != 500 || engine_failed_.exchange(true)) return;
-    cli::report(fmt::format("the engine has failed: {}", error.what()));
+    console::report(fmt::format("the engine has failed: {}", error.what()));
   }
 }
 

@@ -7,7 +7,7 @@
 
 #include "cria/options.h"
 
-namespace cria::cli {
+namespace cria::console {
 
 /// CLI11 alone reads 010 as octal, and an empty value, such as an unset shell variable, as none.
 inline void check_numbers(CLI::App& command) {
@@ -77,4 +77,4 @@ inline void add_engine_flags(CLI::App& command, EngineOptions& options) {
   add("--draft-tokens", options.draft_tokens, "Tokens to draft a step; 0 adapts");
 }
 
-}  // namespace cria::cli
+}  // namespace cria::console

@@ -1,4 +1,4 @@
-#include "tools/cli/console.h"
+#include "tools/console/console.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -10,7 +10,7 @@
 
 #include "cria/hub.h"
 
-namespace cria::cli {
+namespace cria::console {
 namespace {
 
 /// Redraws one line on a terminal. In a log it writes a line every quarter of the way.
@@ -69,4 +69,4 @@ void fetch_draft(EngineOptions& options) {
     options.draft = fetch_model(options.draft);
 }
 
-}  // namespace cria::cli
+}  // namespace cria::console

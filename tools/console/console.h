@@ -7,7 +7,7 @@
 
 #include "cria/options.h"
 
-namespace cria::cli {
+namespace cria::console {
 
 /// Writes to standard output at once, and throws if that fails.
 void print(std::string_view text);
@@ -39,4 +39,4 @@ class Notices {
   std::vector<std::string> lines_;
 };
 
-}  // namespace cria::cli
+}  // namespace cria::console
