@@ -2,15 +2,26 @@ add_library(cria_console STATIC console/console.cpp)
 target_link_libraries(cria_console PUBLIC cria::hub fmt::fmt CLI11::CLI11)
 
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
-add_library(cria_server STATIC
-  server/caller.cpp server/connection.cpp server/defaults.cpp server/generation.cpp server/http.cpp
-  server/json_text.cpp server/listener.cpp server/metrics.cpp server/ollama.cpp
-  server/ollama_context.cpp server/openai_replies.cpp server/openai_requests.cpp server/origins.cpp
-  server/service.cpp server/task.cpp)
-target_link_libraries(cria_server PUBLIC cria::cria fmt::fmt
-  PRIVATE cria_console nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::Httplib
-  Threads::Threads)
-target_compile_definitions(cria_server PRIVATE CRIA_VERSION="${PROJECT_VERSION}")
+find_package(ZLIB REQUIRED)
+# Not an archive, from which the linker could drop a route that nothing names.
+add_library(cria_server OBJECT)
+cria_add_folder(cria_server server
+  caller.cpp decompress.cpp defaults.cpp dialect.cpp fields.cpp generation.cpp json_text.cpp
+  metrics.cpp origins.cpp route.cpp task.cpp
+  routes/ollama.cpp
+  routes/ollama_chat.cpp
+  routes/ollama_context.cpp
+  routes/ollama_generate.cpp
+  routes/ollama_models.cpp
+  routes/openai.cpp
+  routes/openai_chat.cpp
+  routes/openai_completions.cpp
+  routes/openai_models.cpp
+  routes/probes.cpp)
+# The one unit that includes Boost.Beast and Asio, which are slow to compile.
+cria_add_folder(cria_server server/http connection.cpp listener.cpp serve.cpp service.cpp)
+target_link_libraries(cria_server PUBLIC cria::cria
+  PRIVATE cria_base cria_console OpenSSL::Crypto Threads::Threads ZLIB::ZLIB)
 # Its time goes to system calls, so more would only slow the build.
 target_compile_options(cria_server PRIVATE -O1)
 
@@ -18,9 +29,7 @@ add_executable(cria-cli cli/arguments.cpp cli/batch.cpp cli/batch_monitor.cpp
   cli/chat.cpp cli/check.cpp cli/explain.cpp cli/generate.cpp cli/line_reader.cpp cli/main.cpp
   cli/prompt_file.cpp cli/serve.cpp)
 target_link_libraries(cria-cli PRIVATE
-  cria::cria cria_base cria_check cria_console cria_server nlohmann_json::nlohmann_json
-  PkgConfig::Editline)
-target_compile_definitions(cria-cli PRIVATE CRIA_VERSION="${PROJECT_VERSION}")
+  cria::cria cria_base cria_check cria_console cria_server PkgConfig::Editline)
 set_target_properties(cria-cli PROPERTIES OUTPUT_NAME cria)
 
 foreach(example hello text_completion chat_completion streaming)
@@ -76,7 +85,7 @@ foreach(target IN LISTS shared_tools)
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
 endforeach()
 
-cria_compile_together(cria_server cria-cli cria_rigs cria_check cria-bench)
+cria_compile_together(cria-cli cria_rigs cria_check cria-bench)
 # Highway includes this file again for each instruction set.
 set_source_files_properties(bench/cpu_ceilings.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Parsing flags is never slow, but optimising CLI11 is.

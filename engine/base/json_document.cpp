@@ -185,7 +185,15 @@ std::string describe_failure(std::string_view text, size_t offset, const error_c
     return "invalid JSON: it holds a NUL byte (is it UTF-16 rather than UTF-8?)";
   }
   if (error == boost::json::error::incomplete) return "invalid JSON: it ends early";
-  return fmt::format("invalid JSON at byte {}", offset);
+  // A JavaScript client sends half a pair when it cuts a string inside an emoji. For a first half
+  // with no escape after it, Boost reports only a syntax error.
+  const std::string_view before = text.substr(offset - std::min<size_t>(offset, 6), 4);
+  const bool has_half_pair = error == boost::json::error::illegal_leading_surrogate ||
+                             error == boost::json::error::illegal_trailing_surrogate ||
+                             ((before.starts_with("\\ud") || before.starts_with("\\uD")) &&
+                              before.find_first_of("89abAB", 3) == 3);
+  return fmt::format("invalid JSON at byte {}{}", offset,
+                     has_half_pair ? ": a UTF-16 surrogate lacks its other half" : "");
 }
 
 /// Python writes `Infinity` for a setting such as `model_max_length`. The number that replaces it

@@ -1,13 +1,13 @@
 #include "tools/cli/arguments.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
 
 #include "cria/json.h"
+#include "engine/base/json.h"
+#include "engine/base/json_writer.h"
 #include "tools/cli/prompt_file.h"
 #include "tools/console/engine_flags.h"
 #include "tools/server/origins.h"
@@ -17,11 +17,10 @@ namespace {
 
 /// The same JSON as in a request, through the same parser.
 std::map<Token, double> parse_logit_bias(const std::string& text) {
-  // One whole value, so it cannot add keys of its own.
-  if (!nlohmann::json::accept(text)) {
-    throw CLI::ValidationError("--logit-bias", R"(expected a JSON object, such as {"42": -5})");
-  }
-  return json::parse_request(R"({"prompt": "", "logit_bias": )" + text + "}").sampling.logit_bias;
+  // Parsed alone first, so that the text cannot add keys of its own.
+  const JsonDocument biases(text, ErrorCode::invalid_request, "--logit-bias");
+  const std::string request = R"({"prompt": "", "logit_bias": )" + biases.root().text() + "}";
+  return json::parse_request(request).sampling.logit_bias;
 }
 
 /// CLI11 would wrap a negative or oversized seed around.
@@ -152,7 +151,7 @@ void add_output_flags(CLI::App& command, Arguments& arguments) {
                      "Report each token's logprob and this many alternatives; implies --json");
   command.add_flag("--echo", request.echo, "Report the prompt's logprobs; implies --json");
   command.add_option_function<std::string>(
-      "--id", [&](const std::string& text) { arguments.id = nlohmann::json(text).dump(); },
+      "--id", [&](const std::string& text) { arguments.id = write_json_string(text); },
       "Copied to the result; implies --json");
 }
 
@@ -162,7 +161,7 @@ void add_check_flags(CLI::App& command, Arguments& arguments) {
   command.get_option("--model")->description(
       "Also check this model, and time it, not random weights");
   console::add_device_flags(command, arguments.engine);
-  // Or a slip would show only at the end, as a failed check.
+  // Otherwise a mistyped value would show only at the end, as a failed check.
   command.get_option("--dtype")->check(CLI::IsMember({"auto", "bf16", "f16"}).description(""));
   command.add_option("--seconds", options.seconds, "The time for measuring speed; 0 is none")
       ->capture_default_str()
@@ -177,9 +176,8 @@ std::string parse_api_key(const std::string& source, const std::string& text) {
   // A secret made from a file often ends in a newline.
   const std::string key = CLI::detail::trim_copy(text);
   if (key.empty()) throw CLI::ValidationError(source, "the key is empty");
-  // cpp-httplib takes a percent sign in a header for an escape.
-  if (!std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~' && c != '%'; })) {
-    throw CLI::ValidationError(source, "the key must be ASCII, with no spaces or percent signs");
+  if (!std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~'; })) {
+    throw CLI::ValidationError(source, "the key must be ASCII, with no spaces");
   }
   return key;
 }
@@ -277,7 +275,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
 
   CLI::App& serve = add_command(Command::serve, "serve", "Answer OpenAI and Ollama clients");
   add_server_flags(serve, arguments.server);
-  // A server has the card to itself.
+  // A server has the GPU to itself, so its cache takes most of the free memory.
   constexpr double kServersShare = 0.85;
   serve.get_option("--cache-share")->default_str(CLI::detail::to_string(kServersShare));
   serve.preparse_callback([&](size_t) { arguments.engine.cache_share = kServersShare; });

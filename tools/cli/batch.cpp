@@ -20,7 +20,7 @@ namespace {
 // Enough to keep a batch full behind one slow line, and never more than the engine's queue holds.
 constexpr int kLinesAhead = 4096;
 
-/// Closes the lines when one side is done, however that came about.
+/// Closes the lines when the reader or the writer ends, even by an exception.
 struct Closer {
   BatchLines& lines;
   ~Closer() { lines.close(); }

@@ -45,7 +45,7 @@ void BatchMonitor::watch(const std::stop_token& stop) {
   while (sleep(kInterval)) {
     if (received_signal != 0) {
       lines_.cancel();
-      // Not at once: timeout(1) sends its one signal twice.
+      // A further signal may end the program, but only later: timeout(1) sends its one twice.
       sleep(std::chrono::seconds(1));
       return handle_interrupts(SIG_DFL);
     }
@@ -75,7 +75,7 @@ void BatchMonitor::finish() {
   handle_interrupts(SIG_DFL);
   draw_progress();
   if (progress_shown_) std::fputc('\n', stderr);
-  // Not by returning: the reader may be waiting for input that never comes.
+  // Returning would not end the program: the reader may be waiting for input that never comes.
   if (received_signal != 0) std::raise(received_signal);
 }
 

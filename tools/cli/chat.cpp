@@ -16,7 +16,7 @@
 namespace cria::cli {
 namespace {
 
-/// Every reply is asked for with the whole conversation; the engine's cache spares the old part.
+/// Each request holds the whole conversation. The engine's prefix cache has all but the new part.
 class Conversation {
  public:
   Conversation(Engine& engine, const Arguments& arguments)
@@ -67,7 +67,7 @@ class Conversation {
  private:
   [[nodiscard]] int context() const { return engine_.info().max_context; }
 
-  /// Why the conversation cannot be rendered, or nothing.
+  /// Why the template refuses the conversation; empty if it does not.
   [[nodiscard]] std::string refusal() const {
     try {
       std::ignore = engine_.render_chat(request_.messages, request_.chat_template_kwargs);
@@ -84,7 +84,8 @@ class Conversation {
     return why_not.empty();
   }
 
-  /// A reply that spells a marker of the template would get every later message refused.
+  /// Adds the reply to the conversation, unless it spells one of the template's markers, such as
+  /// `[INST]`. Every later request would then be refused, so the exchange is dropped.
   void keep_reply(const std::string& text) {
     std::vector<Message>& messages = request_.messages;
     messages.insert(messages.end(), {{"assistant", text}, {"user", "Hi"}});
@@ -106,6 +107,7 @@ class Conversation {
         engine_.render_chat(without(exchanges), request_.chat_template_kwargs).tokens);
   }
 
+  /// Drops old exchanges if the reply would lack room. Returns false if the message cannot fit.
   bool make_room() {
     const int for_reply = std::clamp(request_.max_tokens.value_or(context()), 1, context() / 4 + 1);
     if (tokens_without(0) + for_reply <= context()) return true;
@@ -117,7 +119,8 @@ class Conversation {
       return false;
     }
     if (exchanges == 0) return true;
-    // What is kept has to be computed again, so go down to half, which lasts for some turns.
+    // What is kept has to be computed again, so drop enough for several turns: search for the
+    // fewest exchanges that leave half the context free.
     ptrdiff_t dropped = 1;
     for (ptrdiff_t enough = exchanges; dropped < enough;) {
       const ptrdiff_t middle = std::midpoint(dropped, enough);

@@ -1,16 +1,17 @@
 #include "tools/check/check.h"
 
+#include <boost/json/value.hpp>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <nlohmann/json.hpp>
 
+#include "engine/base/json_writer.h"
 #include "tools/cli/commands.h"
 #include "tools/console/console.h"
 
 namespace cria::cli {
 namespace {
 
-/// Later lines of the text start under its first.
+/// Indents the text's later lines to the column of its first.
 void print_entry(std::string_view mark, const std::string& name, std::string_view text) {
   std::string lines = fmt::format("{:<5}{:<20} ", mark, name);
   const std::string indent(lines.size(), ' ');
@@ -28,27 +29,27 @@ int run_check(const Arguments& arguments) {
   options.engine = arguments.engine;
   if (!options.model_name.empty()) options.model = console::fetch_model(options.model_name);
 
-  nlohmann::ordered_json summary = {{"ok", true}, {"facts", {}}, {"checks", {}}};
+  boost::json::object facts;
+  boost::json::array checks;
   std::vector<std::string> failed;
   const auto on_fact = [&](const std::string& name, const std::string& value) {
-    auto& entry = summary["facts"][name];
-    entry = entry.is_null() ? value : entry.get<std::string>() + "; " + value;
+    const auto [fact, is_new] = facts.emplace(name, value);
+    if (!is_new) fact->value().as_string().append("; " + value);
     if (!arguments.json) print_entry("", name, value);
   };
   const auto on_check = [&](const std::string& name, bool ok, const check::Finding& finding) {
     if (!ok) failed.push_back(name);
-    nlohmann::ordered_json entry = {{"name", name}, {"ok", ok}, {"detail", finding.detail}};
+    boost::json::object entry = {{"name", name}, {"ok", ok}, {"detail", finding.detail}};
     for (const auto& [figure, value] : finding.figures) entry[figure] = value;
-    summary["checks"].push_back(entry);
+    checks.emplace_back(std::move(entry));
     if (!arguments.json) print_entry(ok ? "ok" : "FAIL", name, finding.detail);
   };
   check::run(options, {on_fact, on_check});
 
-  const size_t count = summary["checks"].size();
-  summary["ok"] = failed.empty();
+  const size_t count = checks.size();
   if (arguments.json) {
-    // A path or an environment variable need not be UTF-8.
-    console::print(summary.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+    const boost::json::object summary{{"ok", failed.empty()}, {"facts", facts}, {"checks", checks}};
+    console::print(write_json(summary) + "\n");
   } else if (failed.empty()) {
     console::print(fmt::format("\nPassed {0} of {0} checks.\n", count));
   }

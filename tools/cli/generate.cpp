@@ -21,7 +21,7 @@ Result print_text(Stream& stream) {
   return result;
 }
 
-/// Why the choice's text is not a whole answer, or nothing.
+/// Why the choice's text is not a whole answer; empty if it is one.
 std::string shortfall_of(const Choice& choice, const Request& request, int prompt_tokens,
                          int context) {
   if (choice.finish_reason == FinishReason::invalid) {

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int kHistoryLines = 1000;
 
-/// Redirected output holds the replies alone.
+/// Where the editor draws. Redirected output must hold the replies alone.
 std::FILE* terminal() { return isatty(STDOUT_FILENO) != 0 ? stdout : stderr; }
 
 char* prompt_of(EditLine* editor) {

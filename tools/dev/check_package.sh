@@ -46,7 +46,7 @@ linked=$(ldd "$scratch"/installed/bin/*)
 expect "the commands link no CUDA" "$(grep -E 'libcud|libcublas' <<<"$linked" || true)" ""
 depends=$(dpkg-deb --field "$scratch"/packages/cria_*.deb Depends)
 needs=$(grep -oE 'libcpp-httplib|libedit|libsentencepiece|cuda|cublas' <<<"$depends" | xargs)
-expect "the .deb's needs" "$needs" "libcpp-httplib libedit libsentencepiece"
+expect "the .deb's needs" "$needs" "libedit libsentencepiece"
 
 readonly public='^(cria_|CRIA_|cria::(Engine|Stream|Tokenizer|to_string|json|hub|check::run)\b|.* for cria::Error@)'
 exported=$(find "$scratch/installed" -type f -name 'libcria*.so*' -exec nm -DCj --defined-only {} \;)

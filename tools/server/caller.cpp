@@ -9,15 +9,16 @@
 namespace cria::server {
 namespace {
 
-/// After its length, so that no two lists of parts join up to the same text.
+/// Puts the length first, so that no two lists of parts join up to the same text.
 std::string delimited(std::string_view part) { return fmt::format("{}:{}", part.size(), part); }
 
 }  // namespace
 
-Caller::Caller(const Call& call, Fields& body)
-    : identity_(delimited(call.authorization) + delimited(call.origin)) {
+Caller::Caller(const RequestHead& head, Fields& body)
+    : identity_(delimited(head.authorization) + delimited(head.origin)) {
   for (const char* key : {"user", "safety_identifier", "prompt_cache_key"}) {
-    identity_ += delimited(body.take(key).text());
+    const std::optional<JsonView> name = body.take(key);
+    identity_ += delimited(name ? name->text() : "");
   }
 }
 

@@ -3,16 +3,17 @@
 #include <string>
 #include <string_view>
 
-#include "tools/server/http.h"
-#include "tools/server/json_text.h"
+#include "tools/server/fields.h"
+#include "tools/server/message.h"
 
 namespace cria::server {
 
-/// All that tells one caller from another. Only callers who agree in all of it share a cache.
+/// A request's Authorization, Origin and user names. Only requests that agree in all of them share
+/// cached prefixes, so that no caller can learn what another has sent.
 class Caller {
  public:
   /// Takes the keys that name a user out of the body.
-  Caller(const Call& call, Fields& body);
+  Caller(const RequestHead& head, Fields& body);
 
   /// The engine's salt for a request whose own `cache_salt` is `given`.
   [[nodiscard]] std::string salt(std::string_view given) const;

@@ -31,7 +31,7 @@ void apply_openai_defaults(Request& request, const ModelInfo& model) {
 
 void apply_completion_length(Request& request, const ModelInfo& model) {
   constexpr int kCompletionTokens = 16;
-  // OpenAI's completions have none of these, and the limit would defeat them.
+  // These options are cria's own, and a limit of 16 tokens would defeat them.
   const bool has_own_ending = request.ignore_eos || request.min_tokens > 0 || request.json_schema ||
                               request.regex || request.grammar;
   if (request.max_tokens || model.states_length || has_own_ending) return;

@@ -6,7 +6,7 @@
 /// What each API takes for an option that neither the request nor the checkpoint sets.
 namespace cria::server {
 
-/// Of `repeat_last_n`.
+/// The default of Ollama's `repeat_last_n`.
 inline constexpr int kOllamaPenaltyWindow = 64;
 
 void apply_ollama_defaults(Request& request, const ModelInfo& model);

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "cria/engine.h"
-#include "tools/server/connection.h"
+#include "tools/server/message.h"
 
 namespace cria::server {
 
@@ -20,6 +20,7 @@ class Metrics {
       : engine_(engine), max_batch_(options.max_batch), max_queue_(options.max_queue) {}
 
   void count_response(int status);
+  // A request counts as active once for each of its prompts.
   void count_start(int prompts);
   void count_first_token(Clock::duration wait);
   void count_end(int prompts, Ending ending, Clock::duration time);
@@ -31,7 +32,7 @@ class Metrics {
   struct Histogram {
     static constexpr std::array kSeconds{0.005, 0.01, 0.025, 0.05, 0.1,  0.25,  0.5,  1.0,
                                          2.5,   5.0,  10.0,  25.0, 60.0, 150.0, 600.0};
-    std::array<int64_t, kSeconds.size() + 1> counts{};  // the last is of longer times
+    std::array<int64_t, kSeconds.size() + 1> counts{};  // the last counts all longer times
     double sum = 0;
 
     void add(Clock::duration time);

@@ -12,7 +12,7 @@ struct Options {
   std::string api_key;                       ///< Empty lets everyone in.
   std::vector<std::string> allowed_origins;  ///< Besides local ones.
   std::string model_name;
-  int max_queue = 512;                ///< Each request that waits has a thread and a socket.
+  int max_queue = 512;                ///< The most unfinished requests. Each holds a socket.
   size_t max_body = size_t{8} << 20;  ///< In bytes, after decompression.
   /// How long requests may go on after a signal. Kubernetes waits for 30 by default.
   int drain_seconds = 25;

@@ -35,7 +35,7 @@ std::string host_name_of(std::string_view host) {
 
 enum class Reach { loopback, private_network, other };
 
-/// A name is `other`. The unspecified address counts as private.
+/// A host name is `other`. 0.0.0.0 and :: count as private.
 Reach reach_of(const std::string& address) {
   if (in_addr v4{}; inet_pton(AF_INET, address.c_str(), &v4) == 1) {
     const uint32_t bits = ntohl(v4.s_addr);
@@ -106,7 +106,7 @@ OriginPolicy::OriginPolicy(std::vector<std::string> patterns, const std::string&
       patterns_.push_back(fmt::format("{}://{}:*", scheme, host));
     }
   }
-  // Those of installed programs, which no web site can have.
+  // The schemes of installed programs, which no web site can have.
   for (const char* scheme : {"app", "file", "tauri", "vscode-file", "vscode-webview"}) {
     patterns_.push_back(fmt::format("{}://*", scheme));
   }
@@ -118,8 +118,8 @@ bool OriginPolicy::admits_origin(std::string_view origin) const {
       patterns_, [&](const std::string& pattern) { return matches_pattern(lower, pattern); });
 }
 
-/// A web site that points its own name at this machine is same-origin to the browser, which then
-/// sends no Origin with a GET. Only the Host gives it away.
+/// Against DNS rebinding: a web site that points its own name at this machine is same-origin to the
+/// browser, which then sends no Origin with a GET. Only the Host shows it.
 bool OriginPolicy::admits_host(std::string_view host) const {
   const std::string name = host_name_of(host);
   const auto ends_name = [&](const char* domain) { return name.ends_with(domain); };
@@ -131,34 +131,36 @@ bool OriginPolicy::admits_host(std::string_view host) const {
          ends_name(".local") || ends_name(".internal") || is_origin("http") || is_origin("https");
 }
 
-void OriginPolicy::check(const Call& call) const {
-  if (!call.origin.empty() && !admits_origin(call.origin)) {
+void OriginPolicy::check(const RequestHead& head) const {
+  if (!head.origin.empty() && !admits_origin(head.origin)) {
     throw HttpError(403, "origin_not_allowed",
                     fmt::format("the Origin {} is not allowed; --allow-origin admits one",
-                                call.origin.substr(0, 80)));
+                                head.origin.substr(0, 80)));
   }
-  if (checks_host_ && !admits_host(call.host)) {
+  if (checks_host_ && !admits_host(head.host)) {
     throw HttpError(403, "host_not_allowed",
                     fmt::format("the Host {0} is not this machine; --allow-origin https://{0} "
                                 "admits it",
-                                call.host.substr(0, 80)));
+                                head.host.substr(0, 80)));
   }
 }
 
-void OriginPolicy::add_cors_headers(const Call& call, Reply& reply) const {
+void OriginPolicy::add_cors_headers(const RequestHead& head, Reply& reply) const {
   reply.headers["Vary"] = "Origin";
-  if (call.origin.empty() || !admits_origin(call.origin)) return;
-  reply.headers["Access-Control-Allow-Origin"] = call.origin;
+  if (head.origin.empty() || !admits_origin(head.origin)) return;
+  reply.headers["Access-Control-Allow-Origin"] = head.origin;
   reply.headers["Access-Control-Expose-Headers"] = "Retry-After";
-  if (!is_preflight(call)) return;
+  if (!is_preflight(head)) return;
   reply.headers["Access-Control-Allow-Methods"] = "GET, HEAD, POST";
   // Clients add headers of their own, and a `*` would not cover Authorization.
-  if (!call.requested_headers.empty()) {
-    reply.headers["Access-Control-Allow-Headers"] = call.requested_headers;
+  if (!head.requested_headers.empty()) {
+    reply.headers["Access-Control-Allow-Headers"] = head.requested_headers;
   }
   reply.headers["Access-Control-Max-Age"] = "7200";
 }
 
-bool is_preflight(const Call& call) { return call.method == "OPTIONS" && !call.origin.empty(); }
+bool is_preflight(const RequestHead& head) {
+  return head.method == "OPTIONS" && !head.origin.empty();
+}
 
 }  // namespace cria::server

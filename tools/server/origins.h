@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tools/server/http.h"
+#include "tools/server/message.h"
 
 namespace cria::server {
 
@@ -17,10 +17,10 @@ class OriginPolicy {
   /// `patterns` are from `parse_origin_pattern`. `address` is the numeric one that is listened on.
   OriginPolicy(std::vector<std::string> patterns, const std::string& address);
 
-  /// Throws a 403 if the call has a foreign Origin or Host.
-  void check(const Call& call) const;
+  /// Throws a 403 if the request has a foreign Origin or Host.
+  void check(const RequestHead& head) const;
   /// Lets an admitted page read the reply, whatever its status.
-  void add_cors_headers(const Call& call, Reply& reply) const;
+  void add_cors_headers(const RequestHead& head, Reply& reply) const;
 
  private:
   [[nodiscard]] bool admits_origin(std::string_view origin) const;
@@ -31,7 +31,7 @@ class OriginPolicy {
   std::vector<std::string> own_names_;
 };
 
-/// Whether a browser is asking leave to send a request. It sends no key with the question.
-bool is_preflight(const Call& call);
+/// Whether this is a CORS preflight, which a browser sends with no key.
+bool is_preflight(const RequestHead& head);
 
 }  // namespace cria::server

@@ -19,6 +19,10 @@ bool is_whole_characters(std::string_view bytes) {
   return missing == 0;
 }
 
+bool is_negative(const std::optional<JsonView>& value) {
+  return value && value->is_number() && value->as<double>() < 0;
+}
+
 Json describe(const Tokenizer& tokenizer, Token token, float logprob) {
   Json bytes = Json::array();
   for (const char byte : tokenizer.token_bytes(token)) bytes.push(byte & 0xFF);
@@ -28,21 +32,19 @@ Json describe(const Tokenizer& tokenizer, Token token, float logprob) {
 
 }  // namespace
 
-Request parse_rest(Fields& fields, Json& id) {
-  id = fields.take("id");
+Request parse_rest(Fields& fields) {
   // Some clients write a null for every key that they know.
   fields.drop_nulls();
-  if (fields.peek("logprobs") == Json(false)) fields.take("logprobs");
-  if (const Json& stop = fields.peek("stop"); stop == Json("") || stop == Json::array({""}))
-    fields.take("stop");
-  if (fields.peek("top_k").text().starts_with('-')) fields.set("top_k", 0);
+  if (fields.holds("logprobs", false)) fields.take("logprobs");
+  if (fields.holds("stop", "") || fields.holds("stop", boost::json::array{""})) fields.take("stop");
+  if (is_negative(fields.peek("top_k"))) fields.set("top_k", 0);
   // -1 asks for a fresh seed. Other negative ones, as hashes give, are as repeatable as any.
-  if (fields.peek("seed").text().starts_with('-')) {
-    const int64_t seed = *fields.take_integer("seed");
+  if (is_negative(fields.peek("seed"))) {
+    const int64_t seed = *fields.take<int64_t>("seed");
     if (seed != -1) fields.set("seed", static_cast<uint64_t>(seed));
   }
   Request request = json::parse_request(fields.json().text());
-  // In both APIs, the smallest nucleus is the likeliest token alone.
+  // In both APIs, top_p 0 keeps the likeliest token alone.
   if (request.sampling.top_p == 0.0) {
     request.sampling.top_p = 1;
     request.sampling.top_k = 1;
@@ -62,7 +64,7 @@ void refuse_huge_reply(const Task& task, const Model& model) {
         request.echo ? std::visit([](const auto& given) { return std::ssize(given); }, prompt) : 0;
     tokens += std::min(context, echoed + request.max_tokens.value_or(context));
   }
-  // In floating point, since the engine has yet to check these.
+  // In floating point, since n and logprobs are still unchecked and could overflow.
   const double logprobs = static_cast<double>(tokens) * request.n * (*request.logprobs + 1.0);
   if (logprobs <= kMostLogprobs) return;
   throw Error(ErrorCode::invalid_request,
@@ -73,11 +75,11 @@ void refuse_huge_reply(const Task& task, const Model& model) {
 
 void translate_logprobs(Fields& fields) {
   constexpr int kMostAlternatives = 20;
-  const int64_t alternatives = fields.take_integer("top_logprobs").value_or(0);
+  const int64_t alternatives = fields.take<int64_t>("top_logprobs").value_or(0);
   if (alternatives < 0 || alternatives > kMostAlternatives) {
     fields.fail("top_logprobs", fmt::format("must be from 0 to {}", kMostAlternatives));
   }
-  if (fields.peek("logprobs") == Json(true)) return fields.set("logprobs", alternatives);
+  if (fields.holds("logprobs", true)) return fields.set("logprobs", alternatives);
   if (alternatives > 0) fields.fail("top_logprobs", "needs logprobs to be true");
 }
 
@@ -87,7 +89,7 @@ void ask_for_json(Fields& fields, std::string_view source) {
 
 void disable_thinking(Fields& fields, std::string_view source) {
   Fields variables = fields.take_object("chat_template_kwargs");
-  if (variables.peek("enable_thinking") == Json(true)) {
+  if (variables.holds("enable_thinking", true)) {
     fields.fail(source, "contradicts chat_template_kwargs.enable_thinking");
   }
   variables.set("enable_thinking", false);
@@ -96,11 +98,10 @@ void disable_thinking(Fields& fields, std::string_view source) {
 
 void edit_messages(Fields& fields, const std::function<void(Fields& message)>& edit) {
   if (!fields.has("messages")) fields.fail("messages", "is missing");
-  if (!fields.peek("messages").is_array()) fields.fail("messages", "must be an array");
   Json edited = Json::array();
   int index = 0;
-  for (const Json& item : fields.take("messages").items()) {
-    Fields message(item.text(), fmt::format("messages[{}]", index++));
+  for (const JsonView& item : items_of(*fields.take("messages"))) {
+    Fields message(item, fmt::format("messages[{}]", index++));
     edit(message);
     edited.push(message.json());
   }

@@ -8,13 +8,16 @@
 #include <vector>
 
 #include "cria/engine.h"
-#include "tools/server/json_text.h"
+#include "tools/server/fields.h"
+#include "tools/server/metrics.h"
 
-/// What the two APIs have in common.
+/// What the routes of OpenAI's API and of Ollama's have in common.
 namespace cria::server {
 
+/// What is being served.
 struct Model {
   Engine& engine;
+  Metrics& metrics;
   std::string name;
   std::chrono::system_clock::time_point loaded_at;
   int max_queue;
@@ -35,7 +38,7 @@ class Writer {
   virtual ~Writer() = default;
   /// The body of a reply that is not streamed.
   virtual Json whole(const Outcome& outcome) = 0;
-  // The events of one that is.
+  // The events of a streamed reply: for each part of a prompt's output, and then to end it.
   virtual std::vector<Json> part(size_t prompt, const Delta& delta) = 0;
   virtual std::vector<Json> end(const Outcome& outcome) = 0;
 };
@@ -49,15 +52,16 @@ struct Task {
   std::unique_ptr<Writer> writer;
 };
 
-/// Gives the fields that are left to cria's own parser. `id` gets the request's, if it has one.
-Request parse_rest(Fields& fields, Json& id);
+/// Reads the fields that are left as cria's own keys. The public API takes them only as text, so
+/// these are written out and parsed again.
+Request parse_rest(Fields& fields);
 
-/// A reply that is written whole takes hundreds of bytes for each logprob.
+/// Throws if the reply could hold too many logprobs at once, since each takes hundreds of bytes.
 void refuse_huge_reply(const Task& task, const Model& model);
 
 /// Turns `logprobs: true` and `top_logprobs: N` into cria's `logprobs: N`.
 void translate_logprobs(Fields& fields);
-/// Constrains the output to any JSON object, as `source` asked.
+/// Constrains the output to any JSON object, as the client's key `source` asked.
 void ask_for_json(Fields& fields, std::string_view source);
 /// Sets the variable by which reasoning models' templates turn their reasoning off.
 void disable_thinking(Fields& fields, std::string_view source);
@@ -65,7 +69,7 @@ void disable_thinking(Fields& fields, std::string_view source);
 /// Replaces each of `messages` with what `edit` makes of it.
 void edit_messages(Fields& fields, const std::function<void(Fields& message)>& edit);
 
-/// A whole choice as its only part.
+/// A whole choice as one delta.
 Delta as_delta(const Choice& choice, int index);
 
 /// A token's text. One that is not whole characters is spelt as OpenAI does: bytes:\xe2\x80.

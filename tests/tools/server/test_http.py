@@ -2,7 +2,10 @@
 
 import gzip
 import json
+import socket
+import time
 import unittest
+import zlib
 from pathlib import Path
 
 from commands import MODEL, failure_line, run
@@ -82,9 +85,11 @@ class Framing(WithServer):
             (b'{"prompt": "a"} x', "invalid JSON"),
             (BODY + b"\0", "NUL"),
             (b'{"prompt": "\\ud800"}', "surrogate"),
+            (b'{"prompt": "\\uD83E and then some more text"}', "surrogate"),
+            (b'{"prompt": "\\udc00 and then some more text"}', "surrogate"),
             (b'["prompt"]', "object"),
             (b'{"user": ' + b"[" * 500000, "deeper than 64"),
-            (b'{"stream": true, "stream": false}', "stream is given twice"),
+            (b'{"stream": true, "stream": false}', '"stream" is given twice'),
             (b'{"prompt": "a", "logit_bias": {"1": 1, "1": 2}}', "twice"),
             (b'{"prompt": "a", "stream": "yes"}', "stream must be true or false"),
             (b'{"prompt": "a", "stream_options": []}', "stream_options must be an object"),
@@ -111,6 +116,11 @@ class Framing(WithServer):
             (start + b"Transfer-Encoding: chunked\r\n\r\nzz\r\n", 400, "chunks"),
             (chunked(b" " * (LIMIT // 2), size=1), 413, "larger"),
             (encode(PATH, BODY, "Content-Encoding: gzip\r\n"), 400, "compression"),
+            (encode(PATH, gzip.compress(BODY)[:-9], "Content-Encoding: gzip\r\n"), 400, "compress"),
+            (encode(PATH, BODY, "Content-Encoding: br\r\n"), 415, "gzip or deflate"),
+            (encode(PATH, BODY, f"Content-Length: {len(BODY)}\r\n"), 400, "more than once"),
+            (start + b"Transfer-Encoding: chunked\r\nContent-Length: 1\r\n\r\n", 400, "than once"),
+            (chunked(BODY)[:-2] + b"A: " + b"b" * 70000 + b"\r\n\r\n", 413, "larger"),
             (start + b"A: %b\r\n" % (b"b" * 4000) * 20, 431, "64 KiB"),
             (b"GET /" + b"a" * 9000 + b" HTTP/1.1\r\n\r\n", 414, "head"),
             (b"GET /v1/%ff HTTP/1.1\r\n\r\n", 404, "no endpoint"),
@@ -118,6 +128,42 @@ class Framing(WithServer):
         ):
             with self.subTest(data[:80]):
                 self.assert_refused(data, status, word)
+
+    def test_the_limit_on_a_head_is_exact(self):
+        def head(size):
+            return b"GET /health?a=b HTTP/1.1\r\nA: ".ljust(size - 4, b"b") + b"\r\n\r\n"
+
+        self.assertEqual(self.server.ask(head(65536))[0], 200)
+        self.assert_refused(head(65537), 431, "64 KiB")
+
+    def test_a_request_may_come_a_byte_at_a_time(self):
+        with self.server.send(b"") as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            for byte in chunked(BODY, size=20):
+                connection.sendall(bytes([byte]))
+                time.sleep(0.001)
+            with receive(connection) as response:
+                self.assertEqual(json.load(response)["choices"][0]["text"], TEXT)
+
+    def test_other_content_encodings(self):
+        self.assert_answered(encode(PATH, zlib.compress(BODY), "Content-Encoding: deflate\r\n"))
+        self.assert_answered(encode(PATH, BODY, "Content-Encoding: identity\r\n"))
+
+    def test_a_reply_is_ascii(self):
+        text = "\x7f\u2028\U0001f999"
+        _, answer = self.server.ask(encode(PATH, {"prompt": text, "echo": True, "max_tokens": 0}))
+        self.assertEqual(json.loads(answer.decode("ascii"))["choices"][0]["text"], text)
+
+    def test_a_refusal_names_its_key_whoever_finds_the_fault(self):
+        for fields, key in (
+            ({"stream": 1}, "stream"),
+            ({"prompt": ["a", 1.5]}, "prompt[1]"),
+            ({"stream_options": {"often": 1}}, "stream_options.often"),
+            ({"top_p": 7}, "top_p"),
+            ({"prompt": "a" * 513}, "prompt"),
+        ):
+            status, reply = post(self.server, PATH, REQUEST | fields)
+            self.assertEqual((status, reply["error"]["param"]), (400, key))
 
     def test_a_connection_serves_many_requests_even_sent_at_once(self):
         requests = encode(PATH, REQUEST | {"stream": True}) + chunked(BODY) + HEALTH
@@ -157,6 +203,13 @@ class Starting(unittest.TestCase):
             paths = "/health", "/metrics", "/v1/models", "/api/tags"
             self.assertEqual([server.get(path)[0] for path in paths], [200, 401, 401, 401])
             self.assertEqual(server.metrics("Authorization: Bearer sesame\r\n")["max_queue"], 512)
+
+    def test_a_key_is_taken_literally(self):
+        with serve("--api-key", "a%41") as server:
+            for key, status in ("a%41", 200), ("aA", 401):
+                self.assertEqual(
+                    server.get("/api/ps", f"Authorization: Bearer {key}\r\n")[0], status
+                )
 
     def test_other_users_cannot_read_the_key_from_the_command_line(self):
         for flags in ["--api-key", "sesame"], ["--api-key=sesame"]:

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import time
 import unittest
 from pathlib import Path
 
@@ -39,6 +40,27 @@ class Load(unittest.TestCase):
                 running.close()
                 metrics = server.await_idle()
             self.assertEqual(metrics['requests_total{outcome="cancelled"}'], 4)
+
+    def test_a_hang_up_is_seen_behind_a_pipelined_request(self):
+        with serve_endless() as server:
+            connection = self.start(server, ENDLESS)
+            server.await_metrics(running_sequences=1)
+            connection.sendall(encode(PATH, SHORT))
+            server.await_metrics(running_sequences=1)  # by now the server has seen those bytes
+            connection.close()
+            server.await_idle()
+
+    def test_the_threads_do_not_grow_with_the_connections(self):
+        with serve_endless("--max-batch", 4) as server:
+            post(server, PATH, SHORT)
+            threads = server.status("Threads")
+            for stream in [False, True] * 100:
+                self.start(server, ENDLESS | {"stream": stream})
+            for data in [b"", b"GET /hea", encode(PATH, SHORT)[:-1]] * 50:
+                self.enterContext(server.send(data))
+            server.await_metrics(active_requests=200)
+            self.assertGreater(server.sockets(), 350)
+            self.assertEqual(server.status("Threads"), threads)
 
     def test_a_full_queue_refuses_more_and_then_serves_everyone(self):
         with serve_endless("--max-batch", 1, "--max-queue", 101) as server:
@@ -149,6 +171,16 @@ class Load(unittest.TestCase):
             self.assertEqual(last["error"]["code"], "cancelled")
             self.assertEqual(self.response(whole).status, 503)
             self.assertEqual(server.process.wait(), 0)
+
+    def test_a_later_signal_ends_the_drain(self):
+        with serve_endless("--drain-seconds", 500) as server:
+            whole = self.start(server, ENDLESS)
+            server.await_metrics(running_sequences=1)
+            server.process.send_signal(signal.SIGTERM)
+            self.assertIn("stopping", server.process.stdout.readline())
+            time.sleep(1.1)  # a signal within a second counts as the same one
+            server.process.send_signal(signal.SIGTERM)
+            self.assertEqual((self.response(whole).status, server.process.wait()), (503, 0))
 
     def test_a_soak_leaves_nothing_behind(self):
         # malloc's arenas take a while to level off, and their number depends on the machine.

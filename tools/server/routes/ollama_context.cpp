@@ -1,8 +1,10 @@
-#include "tools/server/ollama_context.h"
+#include "tools/server/routes/ollama_context.h"
 
 #include <algorithm>
 #include <iterator>
 #include <span>
+
+#include "engine/base/utf8.h"
 
 namespace cria::server::ollama {
 namespace {
@@ -13,7 +15,8 @@ struct Surroundings {
   std::vector<Token> next_turn;
 };
 
-/// Puts two different exchanges before the request's message at `index`, and sees what stays.
+/// Renders the chat twice, with a different exchange before the message at `index` each time. The
+/// common start and the common end of the two are the template's own.
 Surroundings surround_exchange(const Request& request, ptrdiff_t index,
                                const Tokenizer& tokenizer) {
   const auto render = [&](const char* text) {
@@ -76,8 +79,8 @@ std::vector<Token> tokens_of_text(const Choice& choice, const Engine& engine) {
     rest.remove_prefix(bytes.size());
     tokens.push_back(token);
   }
-  // The token may also have held the end of a character.
-  while (!tokens.empty() && !rest.empty() && (rest.front() & 0xC0) == 0x80) {
+  // `rest` must start at a character's first byte, which an earlier token may hold.
+  while (!tokens.empty() && !rest.empty() && is_continuation(rest.front())) {
     const size_t size = rest.size() + tokenizer.token_bytes(tokens.back()).size();
     rest = std::string_view(choice.text).substr(choice.text.size() - size);
     tokens.pop_back();

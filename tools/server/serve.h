@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+
+#include "cria/engine.h"
+#include "tools/server/options.h"
+
+namespace cria::server {
+
+/// Answers clients until SIGTERM or SIGINT. It calls `load` with `engine_options` once it has the
+/// port, so that a port in use is found before a long load.
+void serve(const Options& options, EngineOptions engine_options,
+           const std::function<Engine(const EngineOptions&)>& load);
+
+}  // namespace cria::server
