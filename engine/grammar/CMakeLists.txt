@@ -21,7 +21,7 @@ add_library(cria_grammar STATIC
   validator.cpp
   validator_input.cpp)
 target_link_libraries(cria_grammar
-  PUBLIC cria_common cria_tokenizer
+  PUBLIC cria_base cria_tokenizer
   PRIVATE cria_xgrammar PkgConfig::Pcre2 PkgConfig::Utf8proc)
 target_include_directories(cria_grammar SYSTEM PRIVATE ${CRIA_VALIJSON_INCLUDE})
 # Otherwise it aborts on a schema that it cannot read.

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "engine/base/json_object.h"
+#include "engine/base/quote.h"
 #include "engine/grammar/scanner.h"
+#include "tokenizer/unicode.h"
 
 namespace cria::grammar {
 namespace {

@@ -9,6 +9,11 @@ namespace cria::grammar {
 
 class Validator;
 
+/// `key` is the request's: `json_schema`, `regex` or `grammar`.
+[[noreturn]] inline void refuse_key(const char* key, std::string_view problem) {
+  throw Error(ErrorCode::invalid_request, fmt::format("{}: {}", key, problem), key);
+}
+
 class Grammar {
  public:
   const char* key;     ///< The request's, for messages.

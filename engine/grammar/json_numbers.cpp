@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "engine/grammar/regex.h"
-#include "tokenizer/chat/jinja/printing.h"
 
 namespace cria::grammar {
 namespace {
@@ -19,16 +18,12 @@ struct Decimal {
   std::string digits;  // with no trailing zero, unless the number is zero
   int exponent = 0;
 
-  explicit Decimal(const Value& number) {
-    // An integer keeps all of its digits, however it is stored.
-    chat::Budget budget;
-    digits = chat::to_json(number, {}, budget).view();
-    if (digits.starts_with('-')) digits.erase(0, 1);
+  explicit Decimal(const Number& number) : digits(number.digits) {
     exponent = static_cast<int>(digits.size()) - 1;
-    if (digits.find_first_of(".eE") != std::string::npos) {
+    if (digits.empty()) {
       std::array<char, 32> buffer{};
       const std::to_chars_result written =
-          std::to_chars(buffer.data(), buffer.data() + buffer.size(), std::fabs(number.real()),
+          std::to_chars(buffer.data(), buffer.data() + buffer.size(), std::fabs(number.nearest),
                         std::chars_format::scientific);
       digits.assign(buffer.data(), written.ptr);
       exponent = std::stoi(digits.substr(digits.find('e') + 1));
@@ -90,20 +85,33 @@ std::string pattern_of_exponents_above(int exponent) {
 
 }  // namespace
 
+Number::Number(JsonView value) : nearest(value.as<double>()) {
+  if (is_int64(value)) exact = value.as<int64_t>();
+  digits = value.is(JsonView::Kind::integer) ? value.text() : value.long_number();
+  if (digits.find_first_of(".eE") != std::string::npos) digits.clear();
+  std::erase(digits, '-');
+}
+
+Number::Number(int64_t value)
+    : nearest(static_cast<double>(value)), exact(value), digits(std::to_string(value)) {
+  std::erase(digits, '-');
+}
+
 std::vector<Bound> bounds_of(const Schema& schema) {
   std::vector<Bound> bounds;
   for (const std::string_view keyword :
        {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}) {
-    if (const Value* value = schema.find(keyword)) {
-      bounds.push_back({*value, keyword.ends_with("inimum"), keyword.starts_with("exclusive")});
+    if (const auto value = schema.find(keyword)) {
+      bounds.push_back(
+          {Number(*value), keyword.ends_with("inimum"), keyword.starts_with("exclusive")});
     }
   }
-  const Value* format = schema.find("format");
-  const std::string_view name = format != nullptr ? format->text().view() : "";
+  const auto format = schema.find("format");
+  const std::string_view name = format ? format->as<std::string_view>() : "";
   if (name == "int32" || name == "int64") {
     const int64_t most = name == "int32" ? INT32_MAX : INT64_MAX;
-    bounds.push_back({-most - 1, true, false});
-    bounds.push_back({most, false, false});
+    bounds.push_back({Number(-most - 1), true, false});
+    bounds.push_back({Number(most), false, false});
   }
   return bounds;
 }
@@ -115,7 +123,7 @@ Expression JsonNumbers::allowed_by(const Conjunction& all, bool whole) {
     for (const Bound& bound : bounds_of(*schema)) {
       const Decimal decimal(bound.value);
       constraints += fmt::format(" {} {} {} {}e{}", bound.is_lower, bound.is_exclusive,
-                                 bound.value.real() < 0, decimal.digits, decimal.exponent);
+                                 bound.value.nearest < 0, decimal.digits, decimal.exponent);
       bounds.push_back(bound);
       rules_.spend(100);
     }
@@ -132,7 +140,7 @@ Expression JsonNumbers::allowed_by(const Conjunction& all, bool whole) {
   return found->second;
 }
 
-Expression JsonNumbers::literal(const Value& number, bool whole) {
+Expression JsonNumbers::literal(const Number& number, bool whole) {
   const Decimal decimal(number);
   const auto padded = [&](int shift) {
     const std::string digits = decimal.plain(shift);
@@ -146,8 +154,8 @@ Expression JsonNumbers::literal(const Value& number, bool whole) {
     spellings.push_back(rules_.sequence({padded(0), regex(pattern_of_exponent(decimal.exponent))}));
   }
   const Expression magnitude = rules_.choice(std::move(spellings));
-  if (number.real() == 0 && !whole) return rules_.sequence({regex("-?"), magnitude});
-  return number.real() < 0 ? rules_.sequence({rules_.text("-"), magnitude}) : magnitude;
+  if (number.nearest == 0 && !whole) return rules_.sequence({regex("-?"), magnitude});
+  return number.nearest < 0 ? rules_.sequence({rules_.text("-"), magnitude}) : magnitude;
 }
 
 /// What may follow the sign. For one sign, each bound is a floor or a ceiling for the magnitude.
@@ -164,9 +172,9 @@ Expression JsonNumbers::magnitudes(const std::vector<Bound>& bounds, bool is_neg
   bool has_ceiling = false;
   for (const auto& [value, is_lower, is_exclusive] : bounds) {
     const bool is_floor = is_lower != is_negative;
-    const bool has_other_sign = is_negative ? value.real() > 0 : value.real() < 0;
+    const bool has_other_sign = is_negative ? value.nearest > 0 : value.nearest < 0;
     // Unsigned types read no "-0".
-    const bool leaves_minus_zero = whole && is_negative && value.real() == 0;
+    const bool leaves_minus_zero = whole && is_negative && value.nearest == 0;
     if (!is_floor && (has_other_sign || leaves_minus_zero)) return rules_.choice({});
     if (has_other_sign) continue;
     const bool or_equal = is_floor != is_exclusive;
@@ -199,20 +207,20 @@ Expression JsonNumbers::regex(const std::string& text) {
   return found->second;
 }
 
-Expression JsonNumbers::plain_above(const Value& bound, bool or_equal, bool is_floor) {
+Expression JsonNumbers::plain_above(const Number& bound, bool or_equal, bool is_floor) {
   const Decimal decimal(bound);
   if (decimal.exponent > kFarthestDigit) {
     return is_floor ? regex(fmt::format(R"(\d{{{},}}(\.\d+)?)", kFarthestDigit))
                     : rules_.choice({});
   }
   if (decimal.exponent < -kFarthestDigit) {
-    return regex(pattern_above(is_floor ? "0" : Decimal(1).plain(-kFarthestDigit), false));
+    return regex(pattern_above(is_floor ? "0" : Decimal(Number(1)).plain(-kFarthestDigit), false));
   }
   return regex(pattern_above(decimal.plain(decimal.exponent), or_equal));
 }
 
-Expression JsonNumbers::scientific_above(const Value& bound, bool or_equal) {
-  if (bound.real() == 0) return regex("[0-9.eE+-]+");
+Expression JsonNumbers::scientific_above(const Number& bound, bool or_equal) {
+  if (bound.nearest == 0) return regex("[0-9.eE+-]+");
   const Decimal decimal(bound);
   return regex(fmt::format(R"([\d.]+{}|({}){})", pattern_of_exponents_above(decimal.exponent),
                            pattern_above(decimal.plain(0), or_equal),

@@ -8,8 +8,18 @@
 
 namespace cria::grammar {
 
+/// A number from a schema, which outlasts its document.
+struct Number {
+  explicit Number(JsonView value);
+  explicit Number(int64_t value);
+
+  double nearest;
+  std::optional<int64_t> exact;  ///< If it was written as an integer that fits.
+  std::string digits;            ///< Without the sign, if it was written as an integer of any size.
+};
+
 struct Bound {
-  Value value;
+  Number value;
   bool is_lower;
   bool is_exclusive;
 };
@@ -28,13 +38,13 @@ class JsonNumbers {
   /// as in `25e3`, and the rounding of long fractions.
   Expression allowed_by(const Conjunction& all, bool whole);
   /// `number` in plain decimals and in scientific notation. With `whole`, it has no point.
-  Expression literal(const Value& number, bool whole);
+  Expression literal(const Number& number, bool whole);
 
  private:
   Expression magnitudes(const std::vector<Bound>& bounds, bool is_negative, bool whole);
   Expression regex(const std::string& text);
-  Expression plain_above(const Value& bound, bool or_equal, bool is_floor);
-  Expression scientific_above(const Value& bound, bool or_equal);
+  Expression plain_above(const Number& bound, bool or_equal, bool is_floor);
+  Expression scientific_above(const Number& bound, bool or_equal);
 
   Rules& rules_;
   bool integers_have_exponents_;

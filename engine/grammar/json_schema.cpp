@@ -12,20 +12,21 @@ namespace {
 constexpr int kMaxCountedItems = 10'000;
 
 /// Listed values are held to no other format: int64's range is that of any value that we read.
-bool breaks_int32(const Conjunction& all, const Value& value) {
-  if ((type_of(value) & kNumber) == 0 || (value.real() >= INT32_MIN && value.real() <= INT32_MAX))
+bool breaks_int32(const Conjunction& all, JsonView value) {
+  if ((type_of(value) & kNumber) == 0 ||
+      (value.as<double>() >= INT32_MIN && value.as<double>() <= INT32_MAX))
     return false;
   return std::ranges::any_of(all.schemas, [](const Schema* schema) {
-    const Value* format = schema->find("format");
-    return format != nullptr && format->text().view() == "int32";
+    const auto format = schema->find("format");
+    return format && format->as<std::string_view>() == "int32";
   });
 }
 
 bool is_before_draft_6(const Schema& root) {
-  const Value* uri = root.find("$schema");
-  if (uri == nullptr || !uri->is(Value::Kind::string)) return false;
-  return uri->text().view().find("/draft-03/") != std::string_view::npos ||
-         uri->text().view().find("/draft-04/") != std::string_view::npos;
+  const auto uri = root.find("$schema");
+  if (!uri || !uri->is(JsonView::Kind::string)) return false;
+  return uri->as<std::string_view>().find("/draft-03/") != std::string_view::npos ||
+         uri->as<std::string_view>().find("/draft-04/") != std::string_view::npos;
 }
 
 /// Each conjunction of schemas becomes a rule. Within an object or array, an optional space follows
@@ -72,11 +73,8 @@ class SchemaReader {
   }
 
   static bool only_refers(const Schema& schema) {
-    if (schema.find("$ref") == nullptr) return false;
-    return std::ranges::all_of(schema.value->dict().entries(), [](const auto& entry) {
-      const std::string_view keyword = entry.first.text().view();
-      return keyword == "$ref" || keyword == "description" || keyword == "default";
-    });
+    if (!schema.has("$ref")) return false;
+    return schema.value.size() == size_t{1} + schema.has("description") + schema.has("default");
   }
 
   /// The values other than null.
@@ -116,45 +114,45 @@ class SchemaReader {
     return rules_.choice(std::move(alternatives));
   }
 
-  Expression write_values(const Conjunction& all, const std::vector<const Value*>& values) {
+  Expression write_values(const Conjunction& all, const std::vector<JsonView>& values) {
     const char* keyword = all.with("enum") != nullptr ? "enum" : "const";
     Types types = 0;
-    for (const Value* value : values) types |= type_of(*value);
+    for (const JsonView value : values) types |= type_of(value);
     std::vector<Expression> literals;
-    for (const Value* value : values) {
-      if (breaks_int32(all, *value)) continue;
+    for (const JsonView value : values) {
+      if (breaks_int32(all, value)) continue;
       // Beside 1.5, a model that writes "1." may mean 1.0.
       literals.push_back(
-          write_literal(*value, *all.with(keyword), keyword, (types & kFraction) != 0));
+          write_literal(value, *all.with(keyword), keyword, (types & kFraction) != 0));
     }
     for (const Schema* schema : all.schemas) refuse_keywords_about(*schema, types, keyword);
     return rules_.choice(std::move(literals));
   }
 
-  Expression write_literal(const Value& value, const Schema& schema, std::string_view keyword,
+  Expression write_literal(JsonView value, const Schema& schema, std::string_view keyword,
                            bool is_beside_fractions = false) {
     std::vector<Expression> parts;
-    if (value.has_items()) {
-      for (const Value& item : value.items()) {
+    if (value.is(JsonView::Kind::array)) {
+      for (JsonView item : value.items()) {
         parts.push_back(spaced(write_literal(item, schema, keyword)));
       }
-    } else if (value.is(Value::Kind::dict)) {
-      for (const auto& [key, item] : value.dict().entries()) {
-        parts.push_back(
-            member(strings_.literal(key.text().view()), write_literal(item, schema, keyword)));
+    } else if (value.is(JsonView::Kind::object)) {
+      for (const auto& [key, item] : value.members()) {
+        parts.push_back(member(strings_.literal(key), write_literal(item, schema, keyword)));
       }
-    } else if (value.is(Value::Kind::real) && std::fabs(value.real()) >= 0x1p63) {
+    } else if (value.is_number() && !is_int64(value) && std::fabs(value.as<double>()) >= 0x1p63) {
       schema.fail(keyword, "holds a number too large to be read exactly");
-    } else if (value.is(Value::Kind::string)) {
-      return strings_.literal(value.text().view());
+    } else if (value.is(JsonView::Kind::string)) {
+      return strings_.literal(value.as<std::string_view>());
     } else if ((type_of(value) & kNumber) != 0) {
-      return numbers_.literal(value, value.is_whole() && !is_beside_fractions);
+      return numbers_.literal(Number(value), is_int64(value) && !is_beside_fractions);
     } else {
-      return rules_.text(value.is(Value::Kind::none) ? "null" : value.is_true() ? "true" : "false");
+      return rules_.text(value.text());
     }
     std::vector<bool> is_optional(parts.size());
     const Expression contents = rules_.members(std::move(parts), std::move(is_optional), comma_);
-    return value.has_items() ? enclose("[", contents, "]") : enclose("{", contents, "}");
+    return value.is(JsonView::Kind::array) ? enclose("[", contents, "]")
+                                           : enclose("{", contents, "}");
   }
 
   Expression write_items(const Conjunction& all) {
@@ -167,9 +165,9 @@ class SchemaReader {
     }
     int listed = 0;
     for (const Schema* schema : all.schemas) {
-      for (const Value* tuple : {schema->find("prefixItems"), schema->find("items")}) {
-        if (tuple == nullptr || !tuple->has_items()) continue;
-        listed = std::clamp(static_cast<int>(tuple->items().size()), listed, most);
+      for (const auto& tuple : {schema->find("prefixItems"), schema->find("items")}) {
+        if (!tuple || !tuple->is(JsonView::Kind::array)) continue;
+        listed = std::clamp(static_cast<int>(tuple->size()), listed, most);
       }
     }
     const auto item = [&](int index) { return spaced(refer_to(document_.item(all, index))); };

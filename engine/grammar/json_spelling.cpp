@@ -4,7 +4,7 @@
 #include <array>
 #include <map>
 
-#include "tokenizer/unicode.h"
+#include "engine/base/utf8.h"
 
 namespace cria::grammar {
 namespace {

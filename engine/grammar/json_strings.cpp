@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "engine/base/json_object.h"
+#include "engine/base/quote.h"
+#include "engine/base/utf8.h"
 #include "engine/grammar/json_formats.h"
 #include "engine/grammar/json_spelling.h"
 #include "engine/grammar/regex.h"
-#include "tokenizer/unicode.h"
 
 namespace cria::grammar {
 namespace {
@@ -32,10 +32,10 @@ Regex read_pattern(Rules& rules, const Schema& schema, std::string_view pattern)
 }
 
 Format format_of(const Schema& schema) {
-  const Value* name = schema.find("format");
-  if (name == nullptr) return {};
-  std::optional<Format> format = find_format(name->text().view());
-  if (!format) schema.fail("format", "is not supported: " + quote(name->text().view()));
+  const auto name = schema.find("format");
+  if (!name) return {};
+  std::optional<Format> format = find_format(name->as<std::string_view>());
+  if (!format) schema.fail("format", "is not supported: " + quote(name->as<std::string_view>()));
   return *std::move(format);
 }
 
@@ -60,12 +60,13 @@ Expression JsonStrings::allowed_by(const Conjunction& all) {
     if (!format.pattern.empty()) {
       if (format.has_words || shortest > kLongestCountedFormat) shortest = 0;
       if (format.has_words || longest > kLongestCountedFormat) longest = kUnbounded;
-      constraints += fmt::format("format {} ", schema->find("format")->text().view());
+      constraints += fmt::format("format {} ", schema->find("format")->as<std::string_view>());
       rules_.spend(format.pattern.size());
       patterned = schema;
     }
-    if (const Value* pattern = schema->find("pattern")) {
-      constraints += fmt::format("pattern {} {} ", pattern->text().size(), pattern->text().view());
+    if (const auto pattern = schema->find("pattern")) {
+      const auto text = pattern->as<std::string_view>();
+      constraints += fmt::format("pattern {} {} ", text.size(), text);
       patterned = schema;
     }
   }
@@ -95,8 +96,8 @@ Expression JsonStrings::matching(const Conjunction& all, int shortest, int longe
                            std::min(every->longest, regex.longest)};
   };
   for (const Schema* schema : all.schemas) {
-    if (const Value* pattern = schema->find("pattern")) {
-      require(read_pattern(rules_, *schema, pattern->text().view()));
+    if (const auto pattern = schema->find("pattern")) {
+      require(read_pattern(rules_, *schema, pattern->as<std::string_view>()));
     }
     if (const std::string pattern = format_of(*schema).pattern; !pattern.empty()) {
       require(read_pattern(rules_, *schema, "^(" + pattern + ")$"));

@@ -147,8 +147,11 @@ Compiled compile_masks(const Grammar& grammar, const xgrammar::TokenizerInfo& vo
                                                        vocabulary, no_cache);
       bytes += MemorySize(masks[state] = finder.GetAdaptiveTokenMask(/*is_root_rule=*/rule == 0));
       if (bytes > kCacheBytes || thread_time() > deadline) {
-        refuse("{}: it is too large for this vocabulary: its masks take over {} MiB or {} seconds",
-               grammar.key, kCacheBytes >> 20, kLongestCompilation.count());
+        refuse_key(
+            grammar.key,
+            fmt::format(
+                "it is too large for this vocabulary: its masks take over {} MiB or {} seconds",
+                kCacheBytes >> 20, kLongestCompilation.count()));
       }
     }
   }
@@ -177,8 +180,8 @@ struct Matcher::State {
     const auto start = thread_time();
     const auto check = [&] {
       if (overtime + (thread_time() - start) <= kTimePerMask + kMaxOvertime) return;
-      refuse("{}: it is too ambiguous: matching takes over {} ms a token", key,
-             kTimePerMask.count());
+      refuse_key(key, fmt::format("it is too ambiguous: matching takes over {} ms a token",
+                                  kTimePerMask.count()));
     };
     matcher.ImplPtr()->watch = check;  // only `work` can call it
     work();

@@ -1,11 +1,9 @@
-#include <stdexcept>
-
+#include "engine/base/utf8.h"
 #include "engine/grammar/gbnf.h"
 #include "engine/grammar/grammar_contents.h"
 #include "engine/grammar/json_schema.h"
 #include "engine/grammar/regex.h"
 #include "engine/grammar/validator.h"
-#include "tokenizer/unicode.h"
 
 namespace cria::grammar {
 namespace {
@@ -14,7 +12,6 @@ constexpr size_t kMaxTextBytes = size_t{1} << 20;
 
 void read(Syntax syntax, std::string_view text, Grammar& grammar) {
   if (text.size() > kMaxTextBytes) refuse("it is larger than {} MiB", kMaxTextBytes >> 20);
-  require_utf8(text);
   if (const size_t nul = text.find('\0'); nul != std::string_view::npos) {
     refuse("byte {} is NUL (is it UTF-16 rather than UTF-8?)", nul);
   }
@@ -38,15 +35,14 @@ std::shared_ptr<const Grammar> parse(Syntax syntax, std::string_view text) {
   const char* key = syntax == Syntax::json_schema ? "json_schema"
                     : syntax == Syntax::regex     ? "regex"
                                                   : "grammar";
+  require_utf8(text, key, key);
   try {
     auto grammar = std::make_shared<Grammar>(Grammar{.key = key});
     read(syntax, text, *grammar);
     grammar->source = fmt::format("{}:{}", key, text);
     return grammar;
-  } catch (const std::runtime_error& error) {  // ours, or the JSON reader's
-    refuse("{}: {}", key, error.what());
-  } catch (const std::invalid_argument& error) {
-    refuse("{}: {}", key, error.what());
+  } catch (const Error& error) {
+    refuse_key(key, error.what());
   }
 }
 

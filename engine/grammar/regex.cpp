@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/base/json_object.h"
+#include "engine/base/quote.h"
 #include "engine/grammar/character_class.h"
 #include "engine/grammar/json_spelling.h"
 #include "engine/grammar/scanner.h"
@@ -217,7 +217,7 @@ class RegexReader final : Scanner {
     if (name == 'b' || name == 'B') fail_unsupported("a word boundary");
     if (name == 'p' || name == 'P') fail_unsupported("a Unicode property");
     if (name == 'k' || (name >= '1' && name <= '9')) fail_unsupported("a backreference");
-    if (name != '_' && tokenizer::is_word_character(name)) {
+    if (name == '0' || (name >= 'a' && name <= 'z') || (name >= 'A' && name <= 'Z')) {
       fail_unsupported(fmt::format("the escape \\{}", name));
     }
     return only(escaped);

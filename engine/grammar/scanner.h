@@ -4,8 +4,8 @@
 #include <optional>
 #include <string_view>
 
+#include "engine/base/utf8.h"
 #include "engine/grammar/rules.h"
-#include "tokenizer/unicode.h"
 
 namespace cria::grammar {
 

@@ -1,16 +1,17 @@
 #include "engine/grammar/schema.h"
 
+#include <boost/json/value.hpp>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 
-#include "engine/base/json_object.h"
-#include "tokenizer/chat/jinja/read_json.h"
+#include "engine/base/quote.h"
 
 namespace cria::grammar {
 namespace {
 
-using Kind = Value::Kind;
+using Kind = JsonView::Kind;
 
 /// A pointer in a URI's fragment has two layers of escapes.
 std::string unescape_step(std::string_view escaped) {
@@ -33,23 +34,33 @@ std::string unescape_step(std::string_view escaped) {
 
 }  // namespace
 
-Types type_of(const Value& value) {
-  if (value.is(Kind::real)) return value.real() == std::trunc(value.real()) ? kInteger : kFraction;
-  return value.is(Kind::none)      ? kNull
+Types type_of(JsonView value) {
+  if (value.is(Kind::real)) {
+    const auto number = value.as<double>();
+    return number == std::trunc(number) ? kInteger : kFraction;
+  }
+  return value.is(Kind::null)      ? kNull
          : value.is(Kind::boolean) ? kBoolean
          : value.is(Kind::integer) ? kInteger
          : value.is(Kind::string)  ? kString
-         : value.is(Kind::dict)    ? kObject
+         : value.is(Kind::object)  ? kObject
                                    : kArray;
 }
 
-const Value* Schema::find(std::string_view keyword) const {
-  return value->is(Kind::dict) ? value->dict().find(keyword) : nullptr;
+bool is_int64(JsonView value) { return value.raw().is_int64(); }
+
+std::optional<JsonView> Schema::find(std::string_view keyword) const {
+  return value.is(Kind::object) ? value.find_including_null(keyword) : std::nullopt;
+}
+
+std::vector<JsonView> Schema::listed_values(std::string_view keyword) const {
+  const JsonView given = find(keyword).value();
+  return keyword == "enum" ? given.items() : std::vector{given};
 }
 
 bool Schema::is_nullable() const {
-  const Value* nullable = find("nullable");
-  return nullable != nullptr && nullable->is(Kind::boolean) && nullable->is_true();
+  const auto nullable = find("nullable");
+  return nullable && nullable->is(Kind::boolean) && nullable->as<bool>();
 }
 
 std::string Schema::pointer() const {
@@ -70,8 +81,8 @@ void Schema::fail(std::string_view keyword, std::string_view problem) const {
 }
 
 const Schema* Conjunction::with(std::string_view keyword) const {
-  const auto found = std::ranges::find_if(
-      schemas, [&](const Schema* schema) { return schema->find(keyword) != nullptr; });
+  const auto found =
+      std::ranges::find_if(schemas, [&](const Schema* schema) { return schema->has(keyword); });
   return found == schemas.end() ? nullptr : *found;
 }
 
@@ -79,12 +90,12 @@ int Conjunction::count(std::string_view keyword) const {
   const bool is_lower = keyword.starts_with("min");
   double bound = is_lower ? 0 : kUnbounded;
   for (const Schema* schema : schemas) {
-    const Value* given = schema->find(keyword);
-    if (given == nullptr) continue;
-    if (is_lower && given->real() > kMaxCount) {
+    const auto given = schema->find(keyword);
+    if (!given) continue;
+    if (is_lower && given->as<double>() > kMaxCount) {
       schema->fail(keyword, fmt::format("is above {}", kMaxCount));
     }
-    bound = is_lower ? std::max(bound, given->real()) : std::min(bound, given->real());
+    bound = is_lower ? std::max(bound, given->as<double>()) : std::min(bound, given->as<double>());
   }
   return static_cast<int>(bound);
 }
@@ -101,53 +112,54 @@ Types Conjunction::free_types() const {
 
 Properties Conjunction::properties(Rules& rules) const {
   Properties found;
-  const auto add = [&](const Value& name) {
+  const auto add = [&](std::string_view name) {
     rules.spend(20);
-    if (found.named.insert(name.text().view()).second) found.names.push_back(name.text().view());
-    return name.text().view();
+    if (found.named.insert(name).second) found.names.push_back(name);
+    return name;
   };
   for (const Schema* schema : schemas) {
-    if (const Value* declared = schema->find("properties")) {
-      for (const auto& entry : declared->dict().entries()) add(entry.first);
+    if (const auto declared = schema->find("properties")) {
+      for (const auto& entry : declared->members()) add(entry.first);
     }
   }
   for (const Schema* schema : schemas) {
-    if (const Value* listed = schema->find("required")) {
-      for (const Value& name : listed->items()) found.required.insert(add(name));
+    if (const auto listed = schema->find("required")) {
+      for (JsonView name : listed->items()) found.required.insert(add(name.as<std::string_view>()));
     }
-    const Value* hint = schema->find("discriminator");
-    if (hint != nullptr && hint->is(Kind::dict)) hint = hint->dict().find("propertyName");
-    if (hint != nullptr && hint->is(Kind::string)) found.discriminators.insert(hint->text().view());
+    auto hint = schema->find("discriminator");
+    if (hint && hint->is(Kind::object)) hint = hint->find("propertyName");
+    if (hint && hint->is(Kind::string)) found.discriminators.insert(hint->as<std::string_view>());
   }
   return found;
 }
 
-SchemaDocument::SchemaDocument(Rules& rules, std::string_view text) : rules_(rules) {
-  chat::Budget budget;
-  document_ = chat::read_json(text, budget);
-  schemas_.push_back({&document_, nullptr, ""});
+SchemaDocument::SchemaDocument(Rules& rules, std::string_view text)
+    : rules_(rules),
+      document_(text, ErrorCode::invalid_request, {}, JsonDocument::RepeatedKeys::keep_last,
+                kMaxSchemaDepth) {
+  schemas_.push_back({document_.root(), nullptr, ""});
 }
 
 const Schema* SchemaDocument::child(const Schema& parent, std::string_view step) {
   rules_.spend(20 + step.size());
-  const Value* value = parent.find(step);
+  std::optional<JsonView> value = parent.find(step);
   size_t index = 0;
-  if (parent.value->has_items() && !step.empty()) {
+  if (parent.value.is(JsonView::Kind::array) && !step.empty()) {
     const auto [end, error] = std::from_chars(step.begin(), step.end(), index);
-    if (error == std::errc() && end == step.end() && index < parent.value->items().size()) {
-      value = &parent.value->items()[index];
+    if (error == std::errc() && end == step.end() && index < parent.value.size()) {
+      value = parent.value.item(index);
     }
   }
-  if (value == nullptr) return nullptr;
-  const Schema*& known = by_value_[value];
+  if (!value) return nullptr;
+  const Schema*& known = by_value_[&value->raw()];
   if (known == nullptr) {
-    known = &schemas_.emplace_back(Schema{value, &parent, std::string(step)});
+    known = &schemas_.emplace_back(Schema{*value, &parent, std::string(step)});
   }
   return known;
 }
 
 const Schema& SchemaDocument::resolve(const Schema& referrer) {
-  const std::string_view reference = referrer.find("$ref")->text().view();
+  const std::string_view reference = referrer.find("$ref")->as<std::string_view>();
   if (reference != "#" && !reference.starts_with("#/")) {
     referrer.fail("$ref", "must point into this schema, as \"#/$defs/Name\" does");
   }
@@ -167,7 +179,7 @@ int SchemaDocument::check(const Schema& schema, int depth) {
   if (is_new && depth <= kMaxGroupDepth) {
     summary.types = check_keywords(schema);
     int height = 0;
-    if (schema.find("$ref") != nullptr) height = 1 + check(resolve(schema), depth + 1);
+    if (schema.has("$ref")) height = 1 + check(resolve(schema), depth + 1);
     for (const char* keyword : {"allOf", "anyOf", "oneOf"}) {
       for (const Schema* part : parts(schema, keyword)) {
         height = std::max(height, 1 + check(*part, depth + 1));
@@ -187,9 +199,9 @@ int SchemaDocument::check(const Schema& schema, int depth) {
 
 bool SchemaDocument::takes_null(const Schema& schema) {
   if (schema.is_nullable()) return true;
-  const auto is_null = [](const Value& value) { return value.is(Kind::none); };
+  const auto is_null = [](JsonView value) { return value.is(Kind::null); };
   const auto takes = [&](const Schema* part) { return summaries_.at(part).takes_null; };
-  const auto lacks = [&](const char* keyword) { return schema.find(keyword) == nullptr; };
+  const auto lacks = [&](const char* keyword) { return !schema.has(keyword); };
   return (passing_types(schema) & kNull) != 0 &&
          (lacks("const") || is_null(*schema.find("const"))) &&
          (lacks("enum") || std::ranges::any_of(schema.find("enum")->items(), is_null)) &&
@@ -214,7 +226,7 @@ Types SchemaDocument::passing_types(const Schema& checked_schema) const {
 std::vector<const Schema*> SchemaDocument::parts(const Schema& schema, std::string_view keyword) {
   std::vector<const Schema*> found;
   const Schema* list = child(schema, keyword);
-  while (list != nullptr && found.size() < list->value->items().size()) {
+  while (list != nullptr && found.size() < list->value.size()) {
     found.push_back(child(*list, std::to_string(found.size())));
   }
   return found;
@@ -233,9 +245,9 @@ void SchemaDocument::include(Conjunction& all, const Schema* schema) {
   all.types &= summaries_[schema].types.passing;
   all.constrained |= summaries_[schema].types.constrained;
   for (const char* keyword : {"anyOf", "oneOf"}) {
-    if (schema->find(keyword) != nullptr) all.choices.emplace_back(schema, keyword);
+    if (schema->has(keyword)) all.choices.emplace_back(schema, keyword);
   }
-  if (schema->find("$ref") != nullptr) include(all, &resolve(*schema));
+  if (schema->has("$ref")) include(all, &resolve(*schema));
   for (const Schema* part : parts(*schema, "allOf")) include(all, part);
 }
 
@@ -269,7 +281,7 @@ Conjunction SchemaDocument::item(const Conjunction& all, size_t index) {
   for (const Schema* schema : all.schemas) {
     // Before 2020, a tuple was an array in `items`.
     const Schema* items = child(*schema, "items");
-    const bool is_old = items != nullptr && items->value->has_items();
+    const bool is_old = items != nullptr && items->value.is(JsonView::Kind::array);
     const Schema* tuple = is_old ? items : child(*schema, "prefixItems");
     const Schema* own = tuple != nullptr ? child(*tuple, std::to_string(index)) : nullptr;
     add(found, own != nullptr ? own : is_old ? child(*schema, "additionalItems") : items);

@@ -10,12 +10,12 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/base/json.h"
 #include "engine/grammar/rules.h"
-#include "tokenizer/chat/jinja/value.h"
 
 namespace cria::grammar {
 
-using chat::Value;
+constexpr size_t kMaxSchemaDepth = 80;
 
 /// A set of JSON's types. A "number" is an integer or a fraction.
 using Types = unsigned;
@@ -23,15 +23,21 @@ constexpr Types kNull = 1, kBoolean = 2, kInteger = 4, kFraction = 8, kString = 
                 kObject = 64, kAnyType = 127;
 constexpr Types kNumber = kInteger | kFraction;
 
-Types type_of(const Value& value);
+/// As in JSON Schema, 1.0 is an integer.
+Types type_of(JsonView value);
+/// Whether it was written as an integer, and fits int64. Other numbers are compared as doubles.
+bool is_int64(JsonView value);
 
 /// A place in the document, which is usually a schema.
 struct Schema {
-  const Value* value;
+  JsonView value;
   const Schema* parent;
   std::string step;
 
-  [[nodiscard]] const Value* find(std::string_view keyword) const;
+  [[nodiscard]] std::optional<JsonView> find(std::string_view keyword) const;
+  [[nodiscard]] bool has(std::string_view keyword) const { return find(keyword).has_value(); }
+  /// The values under `keyword`, which is `enum` or `const` and is present.
+  [[nodiscard]] std::vector<JsonView> listed_values(std::string_view keyword) const;
   [[nodiscard]] bool is_nullable() const;
   /// Its JSON pointer, in quotes.
   [[nodiscard]] std::string pointer() const;
@@ -98,7 +104,7 @@ class SchemaDocument {
   /// For a keyword whose value is one schema.
   Conjunction under(const Conjunction& all, std::string_view keyword);
   /// The values that `enum`, `const` and `type` leave, unless there is no such list.
-  std::optional<std::vector<const Value*>> values(const Conjunction& all);
+  std::optional<std::vector<JsonView>> values(const Conjunction& all);
 
   /// True only if no value of `written` can pass `other`, among those that have an intended type
   /// and no keys but the named ones. The validator catches the others.
@@ -126,12 +132,12 @@ class SchemaDocument {
   bool takes_null(const Schema& schema);
   /// Returns its height.
   int check(const Schema& schema, int depth);
-  bool is_among(const std::optional<std::vector<const Value*>>& values, const Value& value);
+  bool is_among(const std::optional<std::vector<JsonView>>& values, JsonView value);
 
   Rules& rules_;
-  Value document_;
+  JsonDocument document_;
   std::deque<Schema> schemas_;
-  std::map<const Value*, const Schema*> by_value_;
+  std::map<const boost::json::value*, const Schema*> by_value_;
   std::map<const Schema*, Summary> summaries_;
 };
 

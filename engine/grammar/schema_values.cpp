@@ -1,7 +1,6 @@
 // The values that schemas list, and whether two schemas share any.
 
 #include <algorithm>
-#include <span>
 
 #include "engine/grammar/schema.h"
 
@@ -9,39 +8,41 @@ namespace cria::grammar {
 namespace {
 
 /// As JSON Schema compares: 1 equals 1.0, but not true.
-bool are_equal(const Value& a, const Value& b, Rules& rules) {
+bool are_equal(JsonView a, JsonView b, Rules& rules) {
   const Types type = type_of(a);
-  rules.spend(2 + (type == kString ? a.text().size() / 32 : 0));
+  rules.spend(2 + (type == kString ? a.as<std::string_view>().size() / 32 : 0));
   if (type != type_of(b)) return false;
-  if (type == kString) return a.text().view() == b.text().view();
+  if (type == kString) return a.as<std::string_view>() == b.as<std::string_view>();
   if (type == kArray) {
-    return std::ranges::equal(a.items(), b.items(), [&](const Value& one, const Value& other) {
-      return are_equal(one, other, rules);
-    });
+    if (a.size() != b.size()) return false;
+    for (size_t i = 0; i < a.size(); ++i) {
+      if (!are_equal(a.item(i), b.item(i), rules)) return false;
+    }
+    return true;
   }
   if (type == kObject) {
-    return a.dict().entries().size() == b.dict().entries().size() &&
-           std::ranges::all_of(a.dict().entries(), [&](const auto& entry) {
-             const Value* other = b.dict().find(entry.first);
-             return other != nullptr && are_equal(entry.second, *other, rules);
-           });
+    if (a.size() != b.size()) return false;
+    rules.spend(a.size() / 4);  // for listing the members
+    return std::ranges::all_of(a.members(), [&](const auto& entry) {
+      const auto other = b.find_including_null(entry.first);
+      return other && are_equal(entry.second, *other, rules);
+    });
   }
-  return type == kNull ||
-         (a.is_whole() && b.is_whole() ? a.integer() == b.integer() : a.real() == b.real());
+  if (type == kBoolean) return a.as<bool>() == b.as<bool>();
+  return type == kNull || (is_int64(a) && is_int64(b) ? a.as<int64_t>() == b.as<int64_t>()
+                                                      : a.as<double>() == b.as<double>());
 }
 
 }  // namespace
 
-std::optional<std::vector<const Value*>> SchemaDocument::values(const Conjunction& all) {
-  std::optional<std::vector<const Value*>> left;
+std::optional<std::vector<JsonView>> SchemaDocument::values(const Conjunction& all) {
+  std::optional<std::vector<JsonView>> left;
   for (const Schema* schema : all.schemas) {
     for (const std::string_view keyword : {"const", "enum"}) {
-      const Value* given = schema->find(keyword);
-      if (given == nullptr) continue;
-      std::vector<const Value*> kept;
-      for (const Value& value :
-           keyword == "enum" ? std::span(given->items()) : std::span(given, 1)) {
-        if ((type_of(value) & all.types) != 0 && is_among(left, value)) kept.push_back(&value);
+      if (!schema->has(keyword)) continue;
+      std::vector<JsonView> kept;
+      for (JsonView value : schema->listed_values(keyword)) {
+        if ((type_of(value) & all.types) != 0 && is_among(left, value)) kept.push_back(value);
       }
       left = std::move(kept);
     }
@@ -49,12 +50,10 @@ std::optional<std::vector<const Value*>> SchemaDocument::values(const Conjunctio
   return left;
 }
 
-bool SchemaDocument::is_among(const std::optional<std::vector<const Value*>>& values,
-                              const Value& value) {
+bool SchemaDocument::is_among(const std::optional<std::vector<JsonView>>& values, JsonView value) {
   rules_.spend(4);
-  return !values || std::ranges::any_of(*values, [&](const Value* other) {
-    return are_equal(*other, value, rules_);
-  });
+  return !values || std::ranges::any_of(
+                        *values, [&](JsonView other) { return are_equal(other, value, rules_); });
 }
 
 bool SchemaDocument::excludes(const Conjunction& written, const Conjunction& other, int depth) {
@@ -75,12 +74,12 @@ bool SchemaDocument::excludes(const Conjunction& written, const Conjunction& oth
   }
   const auto passing = values(other);
   if (const auto listed = values(written)) {
-    return std::ranges::none_of(*listed, [&](const Value* value) {
-      return (type_of(*value) & other.types) != 0 && is_among(passing, *value);
+    return std::ranges::none_of(*listed, [&](JsonView value) {
+      return (type_of(value) & other.types) != 0 && is_among(passing, value);
     });
   }
   Types common = passing ? 0 : other.types;
-  for (size_t i = 0; passing && i < passing->size(); ++i) common |= type_of(*(*passing)[i]);
+  for (size_t i = 0; passing && i < passing->size(); ++i) common |= type_of((*passing)[i]);
   common &= written.intended_types();
   if (common != kObject) return common == 0;
 

@@ -5,7 +5,7 @@
 
 #include "engine/grammar/validator.h"
 
-#include <valijson/adapters/nlohmann_json_adapter.hpp>
+#include <valijson/adapters/boost_json_adapter.hpp>
 #include <valijson/validator.hpp>
 
 #include <algorithm>
@@ -13,18 +13,18 @@
 #include <functional>
 #include <mutex>
 
+#include "engine/base/utf8.h"
 #include "engine/grammar/json_formats.h"
 #include "engine/grammar/json_numbers.h"
 #include "engine/grammar/pattern_search.h"
 #include "engine/grammar/validator_input.h"
-#include "tokenizer/unicode.h"
 
 namespace cria::grammar {
 namespace {
 
 namespace vj = valijson::constraints;
-using Json = nlohmann::json;
-using Adapter = valijson::adapters::NlohmannJsonAdapter;
+using Json = boost::json::value;
+using Adapter = valijson::adapters::BoostJsonAdapter;
 using Target = valijson::adapters::Adapter;
 using Subschema = const valijson::Subschema*;
 using Path = std::vector<std::string>;  // "<root>", then keys and indices
@@ -55,7 +55,7 @@ bool is_within(const Target& number, const Bound& bound) {
   // These hold every int64 and every double exactly.
   using Exact = long double;
   const Exact value = number.isInteger() ? Exact(number.getInteger()) : number.getDouble();
-  const Exact limit = bound.value.is_whole() ? Exact(bound.value.integer()) : bound.value.real();
+  const Exact limit = bound.value.exact ? Exact(*bound.value.exact) : bound.value.nearest;
   return value == limit ? !bound.is_exclusive : (value > limit) == bound.is_lower;
 }
 
@@ -68,18 +68,22 @@ struct Run {
   int64_t pattern_steps_left = kMaxPatternSteps;
   /// Numbers the parts of the value, by their parent and key or index. The whole is 0.
   std::map<std::pair<int, std::string>, int> places;
-  int place = 0;  ///< Where valijson's present path starts.
+  int place = 0;     ///< Where valijson's present path starts.
+  size_t depth = 0;  ///< Of that place.
   std::map<std::pair<int, Subschema>, bool> verdicts;
 
-  bool spend(int64_t steps) {
-    steps_left = stack_start - stack_position() > kMaxStackBytes ? -1 : steps_left - steps;
+  bool spend(int64_t steps, const Path& path) {
+    // A listed value is compared to its full depth, all of which must have been kept.
+    const bool is_too_deep = depth + path.size() + kMaxSchemaDepth > kKeptDepth ||
+                             stack_start - stack_position() > kMaxStackBytes;
+    steps_left = is_too_deep ? -1 : steps_left - steps;
     return steps_left >= 0;
   }
 
   /// Checks a part of the value against a schema once, however many references lead there.
   bool passes(Subschema schema, const Adapter& target, const Path& path) {
     constexpr int kStepsPerLookup = 4;
-    if (!spend(kStepsPerLookup * std::ssize(path))) return false;
+    if (!spend(kStepsPerLookup * std::ssize(path), path)) return false;
     int here = place;
     for (size_t i = 1; i < path.size(); ++i) {
       here = places.try_emplace({here, path[i]}, places.size() + 1).first->second;
@@ -87,7 +91,9 @@ struct Run {
     const auto [verdict, is_new] = verdicts.try_emplace({here, schema});
     if (is_new) {
       const int outer = std::exchange(place, here);
+      depth += path.size() - 1;
       verdict->second = valijson::Validator().validate(*schema, target, nullptr);
+      depth -= path.size() - 1;
       place = outer;
     }
     return verdict->second;
@@ -118,11 +124,11 @@ class Validator::Checker {
   }
 
   bool passes(std::string_view json) {
-    const std::optional<Json> value = read_document(json);
+    const std::optional<Json> value = read_for_valijson(json);
     if (!value) return false;
     const std::scoped_lock lock(mutex_);
     run_ = {.stack_start = stack_position()};
-    const bool is_valid = run_.passes(root_, Adapter(*value), {}) && run_.steps_left >= 0;
+    const bool is_valid = run_.passes(root_, Adapter(*value), {"<root>"}) && run_.steps_left >= 0;
     run_ = {};
     return is_valid;
   }
@@ -141,10 +147,10 @@ class Validator::Checker {
 
   void add_meter(const Schema& schema) {
     int64_t steps = 1;
-    if (const Value* names = schema.find("properties")) steps += names->dict().entries().size() / 2;
-    if (const Value* names = schema.find("required")) steps += names->items().size() / 2;
-    if (const Value* values = schema.find("enum")) steps += values->items().size() / 8;
-    add_test([this, steps](const Target&, const Path&) { return run_.spend(steps); });
+    if (const auto names = schema.find("properties")) steps += names->size() / 2;
+    if (const auto names = schema.find("required")) steps += names->size() / 2;
+    if (const auto values = schema.find("enum")) steps += values->size() / 8;
+    add_test([this, steps](const Target&, const Path& path) { return run_.spend(steps, path); });
   }
 
   /// Lets null pass, and holds other values to the keywords that are added after this.
@@ -181,11 +187,10 @@ class Validator::Checker {
 
   void add_listed_values(const Schema& schema) {
     for (const std::string_view keyword : {"const", "enum"}) {
-      const Value* given = schema.find(keyword);
-      if (given == nullptr) continue;
+      if (!schema.has(keyword)) continue;
       vj::EnumConstraint listed;
-      for (const Value& value : keyword == "enum" ? given->items() : chat::Items{*given}) {
-        listed.addValue(Adapter(to_document(value)));
+      for (JsonView value : schema.listed_values(keyword)) {
+        listed.addValue(Adapter(to_valijson(value)));
       }
       add(listed);
     }
@@ -200,10 +205,10 @@ class Validator::Checker {
   }
 
   void add_string_test(std::function<bool(const std::string&)> test) {
-    add_test([this, test = std::move(test)](const Target& value, const Path&) {
+    add_test([this, test = std::move(test)](const Target& value, const Path& path) {
       if (!value.isString()) return true;
-      const std::string text = value.getString();
-      return run_.spend(std::ssize(text) / 64) && test(text);
+      const std::string text = swap_nul(value.getString());
+      return run_.spend(std::ssize(text) / 64, path) && test(text);
     });
   }
 
@@ -219,42 +224,43 @@ class Validator::Checker {
 
   void add_string_keywords(const Schema& schema, Rules& rules) {
     for (const std::string_view keyword : {"minLength", "maxLength"}) {
-      const Value* limit = schema.find(keyword);
-      if (limit == nullptr) continue;
-      add_string_test([is_lower = keyword == "minLength", limit = limit->real()](const auto& text) {
-        const auto length = std::ssize(text) - std::ranges::count_if(text, is_continuation);
-        return is_lower ? static_cast<double>(length) >= limit
-                        : static_cast<double>(length) <= limit;
-      });
+      const auto limit = schema.find(keyword);
+      if (!limit) continue;
+      add_string_test(
+          [is_lower = keyword == "minLength", limit = limit->as<double>()](const auto& text) {
+            const auto length = std::ssize(text) - std::ranges::count_if(text, is_continuation);
+            return is_lower ? static_cast<double>(length) >= limit
+                            : static_cast<double>(length) <= limit;
+          });
     }
-    if (const Value* pattern = schema.find("pattern")) {
-      add_pattern(std::string(pattern->text().view()), rules);
+    if (const auto pattern = schema.find("pattern")) {
+      add_pattern(std::string(pattern->as<std::string_view>()), rules);
     }
-    const Value* name = schema.find("format");
-    const auto format = name != nullptr ? find_format(name->text().view()) : std::nullopt;
+    const auto name = schema.find("format");
+    const auto format = name ? find_format(name->as<std::string_view>()) : std::nullopt;
     if (!format || format->pattern.empty()) return;
     add_string_test(format->fits);
     add_pattern("^(" + format->pattern + ")\\z", rules);
   }
 
   void add_array_keywords(const Schema& schema, SchemaDocument& document) {
-    const auto count = [](const Value* limit) {
-      return static_cast<uint64_t>(std::min<double>(limit->real(), kUnbounded));
+    const auto count = [](JsonView limit) {
+      return static_cast<uint64_t>(std::min<double>(limit.as<double>(), kUnbounded));
     };
-    if (const Value* limit = schema.find("minItems")) {
+    if (const auto limit = schema.find("minItems")) {
       vj::MinItemsConstraint fewest;
-      fewest.setMinItems(count(limit));
+      fewest.setMinItems(count(*limit));
       add(fewest);
     }
-    if (const Value* limit = schema.find("maxItems")) {
+    if (const auto limit = schema.find("maxItems")) {
       vj::MaxItemsConstraint most;
-      most.setMaxItems(count(limit));
+      most.setMaxItems(count(*limit));
       add(most);
     }
-    const Value* items = schema.find("items");
-    if (items == nullptr && schema.find("prefixItems") == nullptr) return;
+    const auto items = schema.find("items");
+    if (!items && !schema.has("prefixItems")) return;
     // Before 2020, a tuple was an array in `items`.
-    const bool is_old = items != nullptr && items->has_items();
+    const bool is_old = items && items->is(JsonView::Kind::array);
     vj::LinearItemsConstraint tuple;
     for (const Schema* item : document.parts(schema, is_old ? "items" : "prefixItems")) {
       tuple.addItemSubschema(link(item));
@@ -265,10 +271,10 @@ class Validator::Checker {
   }
 
   void add_object_keywords(const Schema& schema, SchemaDocument& document) {
-    if (const Value* names = schema.find("required")) {
+    if (const auto names = schema.find("required")) {
       vj::RequiredConstraint required;
-      for (const Value& name : names->items()) {
-        required.addRequiredProperty(swap_nul(name.text().view()));
+      for (JsonView name : names->items()) {
+        required.addRequiredProperty(swap_nul(name.as<std::string_view>()));
       }
       add(required);
     }
@@ -276,9 +282,10 @@ class Validator::Checker {
     const Schema* others = document.child(schema, "additionalProperties");
     if (named != nullptr || others != nullptr) {
       vj::PropertiesConstraint properties;
-      for (size_t i = 0; named != nullptr && i < named->value->dict().entries().size(); ++i) {
-        const std::string_view name = named->value->dict().entries()[i].first.text().view();
-        properties.addPropertySubschema(swap_nul(name), link(document.child(*named, name)));
+      if (named != nullptr) {
+        for (const auto& [name, value] : named->value.members()) {
+          properties.addPropertySubschema(swap_nul(name), link(document.child(*named, name)));
+        }
       }
       properties.setAdditionalPropertiesSubschema(link(others));
       add(properties);
@@ -288,7 +295,7 @@ class Validator::Checker {
         return !value.isObject() || value.applyToObject([&](const std::string& key, const Target&) {
           Path to_key = path;
           to_key.push_back("key " + key);
-          return run_.passes(names, Adapter(Json(swap_nul(key))), to_key);
+          return run_.passes(names, Adapter(Json(key)), to_key);
         });
       });
     }
@@ -305,7 +312,7 @@ class Validator::Checker {
     add_combination<vj::AllOfConstraint>(document.parts(schema, "allOf"));
     add_combination<vj::AnyOfConstraint>(document.parts(schema, "anyOf"));
     add_combination<vj::OneOfConstraint>(document.parts(schema, "oneOf"));
-    if (schema.find("$ref") == nullptr) return;
+    if (!schema.has("$ref")) return;
     add_test(
         [this, other = link(&document.resolve(schema))](const Target& value, const Path& path) {
           return run_.passes(other, static_cast<const Adapter&>(value), path);

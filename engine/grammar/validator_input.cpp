@@ -1,95 +1,76 @@
 #include "engine/grammar/validator_input.h"
 
-#include <utility>
 #include <vector>
 
 namespace cria::grammar {
 namespace {
 
-using chat::Value;
-using Json = nlohmann::json;
+JsonDocument read_part(std::string_view text) {
+  return {text, ErrorCode::invalid_request, {}, JsonDocument::RepeatedKeys::refuse, kKeptDepth};
+}
 
-/// Stops at a repeated key, of which readers keep just one.
-class Reader final : public nlohmann::json_sax<Json> {
- public:
-  explicit Reader(Json& root) : next_(&root) {}
-
-  bool null() override { return add(nullptr); }
-  bool boolean(bool value) override { return add(value); }
-  bool number_integer(int64_t value) override { return add(value); }
-  bool number_float(double value, const std::string&) override { return add(value); }
-  bool string(std::string& text) override { return add(std::move(text)); }
-  bool binary(Json::binary_t&) override { return false; }
-  bool start_array(size_t) override { return open(Json::array()); }
-  bool start_object(size_t) override { return open(Json::object()); }
-  bool end_array() override { return close(); }
-  bool end_object() override { return close(); }
-  bool parse_error(size_t, const std::string&, const Json::exception&) override { return false; }
-
-  bool number_unsigned(uint64_t value) override {
-    // valijson would read a larger one as negative.
-    return std::in_range<int64_t>(value) ? add(value) : add(static_cast<double>(value));
+/// Cuts the text at every multiple of `kKeptDepth` levels, reads each part, and returns the top
+/// one.
+JsonDocument read_top_levels(std::string_view text) {
+  std::vector<std::string> parts(1);  // those that have not ended, the outermost first
+  size_t depth = 0;
+  const auto is_at_cut = [&] { return depth > 0 && depth % kKeptDepth == 0; };
+  bool is_in_string = false;
+  bool is_escaped = false;
+  for (const char byte : text) {
+    if (!is_in_string && (byte == '[' || byte == '{')) {
+      if (is_at_cut()) parts.emplace_back();
+      ++depth;
+    }
+    parts.back() += byte;
+    if (!is_in_string && (byte == ']' || byte == '}') && depth > 0) {
+      --depth;
+      if (is_at_cut()) {
+        read_part(parts.back());
+        parts.pop_back();
+        parts.back() += " 0 ";
+      }
+    }
+    if (byte == '"' && !is_escaped) is_in_string = !is_in_string;
+    is_escaped = byte == '\\' && !is_escaped;
   }
-
-  bool key(std::string& name) override {
-    const auto [member, is_new] = open_.back()->emplace(swap_nul(name), nullptr);
-    next_ = &*member;
-    return is_new;
-  }
-
- private:
-  bool add(Json value) {
-    if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
-    *next_ = std::move(value);
-    return true;
-  }
-
-  bool open(Json empty) {
-    add(std::move(empty));
-    open_.push_back(next_);
-    return true;
-  }
-
-  bool close() {
-    open_.pop_back();
-    return true;
-  }
-
-  Json* next_;
-  std::vector<Json*> open_;
-};
+  return read_part(parts.front());  // which is unfinished if other parts are left
+}
 
 }  // namespace
 
-std::string swap_nul(std::string_view key) {
-  std::string swapped(key);
+std::string swap_nul(std::string_view text) {
+  std::string swapped(text);
   for (char& byte : swapped) byte = byte == '\0' ? '\xFF' : byte == '\xFF' ? '\0' : byte;
   return swapped;
 }
 
-Json to_document(const Value& value) {
-  if (value.is(Value::Kind::dict)) {
-    Json object = Json::object();
-    for (const auto& [key, item] : value.dict().entries()) {
-      object[swap_nul(key.text().view())] = to_document(item);
-    }
-    return object;
+boost::json::value to_valijson(JsonView value) {
+  using Kind = JsonView::Kind;
+  boost::json::value copy;
+  if (value.is(Kind::object)) {
+    boost::json::object& members = copy.emplace_object();
+    for (const auto& [key, member] : value.members()) members[swap_nul(key)] = to_valijson(member);
+  } else if (value.is(Kind::array)) {
+    boost::json::array& items = copy.emplace_array();
+    for (const JsonView item : value.items()) items.push_back(to_valijson(item));
+  } else if (value.is(Kind::string)) {
+    copy.emplace_string() = swap_nul(value.as<std::string_view>());
+  } else if (value.raw().is_uint64()) {
+    copy = value.as<double>();
+  } else {
+    copy = value.raw();
   }
-  if (value.has_items()) {
-    Json array = Json::array();
-    for (const Value& item : value.items()) array.push_back(to_document(item));
-    return array;
-  }
-  if (value.is(Value::Kind::string)) return value.text().view();
-  if (value.is(Value::Kind::boolean)) return value.is_true();
-  return value.is_number() ? Json(value.real()) : Json();
+  return copy;
 }
 
-std::optional<Json> read_document(std::string_view text) {
-  Json document;
-  Reader reader(document);
-  if (!Json::sax_parse(text, &reader)) return std::nullopt;
-  return std::optional<Json>(std::in_place, std::move(document));
+std::optional<boost::json::value> read_for_valijson(std::string_view text) {
+  try {
+    const JsonDocument document = read_top_levels(text);
+    return to_valijson(document.root());
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 }  // namespace cria::grammar

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include <array>
 #include <random>
 
 #include "cria/error.h"
@@ -15,13 +16,20 @@ namespace cria::grammar {
 namespace {
 
 using testing::HasSubstr;
-using testing::ThrowsMessage;
 using Texts = std::vector<std::string>;
 
 std::string repeated(std::string_view text, int times) {
   std::string all;
   while (times-- > 0) all += text;
   return all;
+}
+
+auto blames(Syntax syntax, const std::string& cause) {
+  const char* key = std::array{"json_schema", "regex", "grammar"}[static_cast<int>(syntax)];
+  return testing::Throws<Error>(
+      testing::AllOf(testing::Property(&Error::what, HasSubstr(cause)),
+                     testing::Property(&Error::code, ErrorCode::invalid_request),
+                     testing::Property(&Error::parameter, key)));
 }
 
 class Grammars : public testing::Test {
@@ -81,7 +89,7 @@ class Grammars : public testing::Test {
                               const std::vector<std::pair<std::string, std::string>>& cases) {
     for (const auto& [text, cause] : cases) {
       const auto read = [syntax, source = text] { parse(syntax, source); };
-      EXPECT_THAT(read, ThrowsMessage<Error>(HasSubstr(cause))) << text.substr(0, 80);
+      EXPECT_THAT(read, blames(syntax, cause)) << text.substr(0, 80);
     }
   }
 
@@ -225,8 +233,9 @@ TEST_F(Grammars, WhatASchemaWouldNotEnforceIsRefusedWithItsPlace) {
        {R"({"required": "a"})", "cannot be a string"},
        {R"({"items": [1]})", R"("#/items/0" must be an object)"},
        {"false", "no text"},
-       {"{", "not valid JSON"},
-       {repeated("[", 1000), "nests deeper"}});
+       {"{", "invalid JSON"},
+       {R"({"const": 18446744073709551615})", "too large to be read exactly"},
+       {repeated("[", 1000), "nests deeper than 80"}});
 }
 
 TEST_F(Grammars, ARegexIsRefusedByTheFeatureOrLimit) {
@@ -285,7 +294,7 @@ TEST_F(Grammars, OneSlowMaskIsCutShort) {
   Compiler larger(vocabulary, vocabulary.size());
   Matcher matcher = larger.compile(*parse(Syntax::gbnf, root + ")*\n" + rules));
   std::vector<uint32_t> mask((vocabulary.size() + 31) / 32);
-  EXPECT_THAT([&] { matcher.fill_mask(mask); }, ThrowsMessage<Error>(HasSubstr("too ambiguous")));
+  EXPECT_THAT([&] { matcher.fill_mask(mask); }, blames(Syntax::gbnf, "too ambiguous"));
   // The tokens are tried in order, and the mask is written only after the last.
   EXPECT_THAT(mask, testing::Each(0));
 }
@@ -295,7 +304,7 @@ TEST_F(Grammars, RunawayAmbiguityEndsInAnError) {
   const auto follow = [&] {
     for (int i = 0; i < 1000 && matcher.accept('a'); ++i) allowed(matcher);
   };
-  EXPECT_THAT(follow, ThrowsMessage<Error>(HasSubstr("grammar: it is too ambiguous")));
+  EXPECT_THAT(follow, blames(Syntax::gbnf, "grammar: it is too ambiguous"));
 }
 
 }  // namespace

@@ -3,11 +3,12 @@
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
-#include <nlohmann/json.hpp>
 
 #include <cstdlib>
 #include <fstream>
 
+#include "engine/base/json.h"
+#include "engine/base/json_writer.h"
 #include "engine/grammar/grammar.h"
 #include "tests/engine/grammar/vocabulary.h"
 
@@ -46,7 +47,7 @@ class SchemaValues : public testing::Test {
   /// For strings, which are given without their JSON.
   void expect_format(std::string_view format, Expected expected) {
     for (Values* texts : {&expected.valid, &expected.masked, &expected.caught}) {
-      for (std::string& text : *texts) text = nlohmann::json(text).dump();
+      for (std::string& text : *texts) text = write_json_string(text);
     }
     expect(fmt::format(R"({{"type": "string", "format": "{}"}})", format), expected);
   }
@@ -64,11 +65,13 @@ TEST_F(SchemaValues, DrawnByHypothesisAndJudgedByJsonschema) {
   std::ifstream file(other != nullptr ? other : CRIA_TEST_DATA "/grammar/values.jsonl");
   size_t count = 0;
   for (std::string line; std::getline(file, line);) {
-    const auto entry = nlohmann::json::parse(line);
-    SCOPED_TRACE(entry["name"].get<std::string>());
-    EXPECT_NO_THROW(expect(entry["schema"].get<std::string>(),
-                           {.valid = entry["valid"], .invalid = entry["invalid"]}));
-    count += entry["valid"].size();
+    const JsonDocument document(line, ErrorCode::internal);
+    const JsonView entry = document.root();
+    SCOPED_TRACE(entry.require<std::string>("name"));
+    EXPECT_NO_THROW(expect(
+        entry.require<std::string>("schema"),
+        {.valid = entry.require<Values>("valid"), .invalid = entry.require<Values>("invalid")}));
+    count += entry.at("valid").size();
   }
   EXPECT_GT(count, 500U);
 }
@@ -198,6 +201,28 @@ TEST_F(SchemaValues, TheValidatorsTimeAndStackAreBounded) {
   EXPECT_TRUE(passes(nested, arrays(40)));
   EXPECT_FALSE(passes(nested, arrays(100'000)));
   EXPECT_TRUE(passes("true", arrays(100'000)));
+}
+
+TEST_F(SchemaValues, FaultsAreFoundAtAnyDepth) {
+  for (const size_t depth : {1023, 1024, 1025, 2048, 5000}) {
+    const auto inside = [&](const char* json) {
+      return std::string(depth, '[') + json + std::string(depth, ']');
+    };
+    EXPECT_TRUE(passes("true", inside(R"({"]\"[\\":1,"b":{}},[])"))) << depth;
+    for (const char* fault : {R"({"a":1,"a":2})", "[1e999]", "[", "]", "-[]", "[][]", "[}"}) {
+      EXPECT_FALSE(passes("true", inside(fault))) << fault << " at " << depth;
+    }
+  }
+}
+
+TEST_F(SchemaValues, NulAndIntegersAboveInt64AreValuesLikeAnyOther) {
+  expect(R"({"enum": ["a\u0000b", null]})",
+         {.valid = {R"("a\u0000b")", "null"}, .masked = {R"("a")", R"("a\u0000c")"}});
+  expect(R"({"propertyNames": {"pattern": "^a\\x00$"}})",
+         {.valid = {R"({"a\u0000":1})"}, .masked = {R"({"a":1})"}});
+  expect(R"({"type": "integer", "minimum": 1, "maximum": 1e19})",
+         {.valid = {"9223372036854775808"}, .masked = {"18446744073709551615"}});
+  expect(R"({"const": null})", {.valid = {"null"}, .masked = {"0"}});
 }
 
 }  // namespace
