@@ -1,5 +1,13 @@
 #pragma once
 
+// Turns a JSON Schema, a regex or GBNF into masks of the tokens that may come next. This header is
+// all that other folders see. A constraint passes through these subfolders:
+//
+//   schema/, syntax/  read its text into rules
+//   automata/         turns the rules into automata over bytes, and enforces the limits on size
+//   masks/            fits the automata to a vocabulary and follows an output, with XGrammar
+//   validation/       checks a finished JSON value for what masks cannot enforce
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -13,7 +21,7 @@ namespace cria::grammar {
 
 enum class Syntax { json_schema, regex, gbnf };
 
-/// A constraint that has been read and found sound, whatever the vocabulary.
+/// A constraint that has been read and checked. It does not depend on a vocabulary.
 class Grammar;
 
 /// Quick, for any thread. Throws `Error` (invalid_request), naming the request's key and the cause.
@@ -21,13 +29,13 @@ std::shared_ptr<const Grammar> parse(Syntax syntax, std::string_view text);
 
 [[nodiscard]] bool is_schema(const Grammar& grammar);
 
-/// Whether `json` is valid under the schema that `grammar` came from, whose masks let through what
-/// they cannot hold exactly. Its time and stack are bounded; for any thread.
+/// Whether `json` is valid under the schema that `grammar` came from. Masks alone let some invalid
+/// values through, such as a repeated key. Takes bounded time and stack; for any thread.
 [[nodiscard]] bool passes_schema(const Grammar& grammar, std::string_view json);
 
-/// Where one output stands in its grammar. It knows only tokens that have text: the caller decides
-/// how an output ends. A copy goes its own way. Matching throws `Error` (invalid_request) if the
-/// grammar proves too ambiguous to follow further.
+/// Follows one output through its grammar. It never allows a token that has no text, such as EOS:
+/// the caller decides how an output ends. Copies are independent. If the grammar is so ambiguous
+/// that matching takes too long, it throws `Error` (invalid_request) and cannot be used again.
 class Matcher {
  public:
   Matcher(const Matcher& other);
@@ -55,14 +63,15 @@ class Matcher {
   std::unique_ptr<State> state_;
 };
 
-/// Fits grammars to one vocabulary, and keeps the recent ones. It costs nothing until first used.
+/// Precomputes the masks of grammars for one vocabulary, and caches the recent results. It costs
+/// nothing until first used.
 class Compiler {
  public:
   /// `tokenizer` must outlive the compiler; matchers need neither.
   Compiler(const tokenizer::Tokenizer& tokenizer, int vocab_size);
   ~Compiler();
 
-  /// A matcher at the start, if the grammar is cached under this salt. Quick, for any thread.
+  /// A matcher for a new output, if the grammar is cached under this salt. Quick, for any thread.
   [[nodiscard]] std::optional<Matcher> find(const Grammar& grammar, std::string_view salt = {});
   /// The same, compiling if need be. Slow; one thread at a time. Throws `Error`.
   [[nodiscard]] Matcher compile(const Grammar& grammar, std::string_view salt = {});

@@ -1,9 +1,9 @@
 #include "engine/base/utf8.h"
-#include "engine/grammar/gbnf.h"
-#include "engine/grammar/grammar_contents.h"
-#include "engine/grammar/json_schema.h"
-#include "engine/grammar/regex.h"
-#include "engine/grammar/validator.h"
+#include "engine/grammar/parsed_grammar.h"
+#include "engine/grammar/schema/reader.h"
+#include "engine/grammar/syntax/gbnf.h"
+#include "engine/grammar/syntax/regex.h"
+#include "engine/grammar/validation/validator.h"
 
 namespace cria::grammar {
 namespace {
