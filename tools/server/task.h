@@ -43,7 +43,8 @@ class Writer {
   virtual std::vector<Json> end(const Outcome& outcome) = 0;
 };
 
-/// A client's request, in the engine's terms.
+/// A client's request, in the engine's terms. Set its members by assignment: if a designated
+/// initialiser throws, GCC 12 destroys `request.prompt` without having constructed it.
 struct Task {
   Request request;
   /// The request runs once with each. A chat has one, which is empty.

@@ -224,6 +224,12 @@ class Ollama(WithServer):
             self.assertEqual(caught.exception.status_code, 400)
             self.assertIn(word, caught.exception.error)
 
+    def test_values_of_the_wrong_type(self):
+        for key, value in ("stream", "yes"), ("context", 1), ("format", 1), ("options", []):
+            status, refusal = post(self.server, "/api/generate", {"prompt": "Hi", key: value})
+            self.assertEqual(status, 400)
+            self.assertIn(f"{key} must be", refusal["error"])
+
     def test_a_failure_in_a_stream_is_raised(self):
         doomed = {"no_repeat_ngram_size": 1, "ignore_eos": True, "num_predict": -1}
         stream = self.generate(options=doomed, stream=True)

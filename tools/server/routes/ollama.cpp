@@ -52,7 +52,8 @@ void translate_format(Fields& fields) {
 }  // namespace
 
 Task read_shared(Fields& fields, const Model& model, std::optional<Json>& id) {
-  Task task{.stream = fields.take<bool>("stream").value_or(true)};
+  Task task;
+  task.stream = fields.take<bool>("stream").value_or(true);
   fields.ignore({"model", "keep_alive", "truncate", "shift"});
   // True would ask for the reasoning in a field of its own.
   if (fields.holds("think", false) && fields.has("messages")) {

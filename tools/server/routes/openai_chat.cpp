@@ -75,7 +75,8 @@ TaskOrReply read_chat(Fields fields, const Model& model) {
   translate_logprobs(fields);
   edit_messages(fields, [](Fields& message) { message.refuse("audio"); });
 
-  Task task{.prompts = {Prompt()}};
+  Task task;
+  task.prompts = {Prompt()};
   Envelope envelope = read_shared(fields, model, "chatcmpl", task);
   task.writer = std::make_unique<ChatWriter>(std::move(envelope), model, task.request);
   return task;

@@ -174,7 +174,8 @@ std::vector<Prompt> take_prompts(Fields& fields) {
 
 TaskOrReply read_completion(Fields fields, const Model& model) {
   if (fields.has("messages")) fields.fail("messages", "belongs to /v1/chat/completions");
-  Task task{.prompts = take_prompts(fields)};
+  Task task;
+  task.prompts = take_prompts(fields);
   fields.set("prompt", "");  // cria's parser asks for one
   fields.refuse("suffix");
   const std::optional<JsonView> n = fields.peek("n");
