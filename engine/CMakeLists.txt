@@ -27,10 +27,12 @@ cria_add_folder(cria_core api
   c_api.cpp engine.cpp json_read.cpp json_write.cpp names.cpp request_id.cpp stream.cpp
   tokenizer.cpp)
 
-cria_add_folder(cria_core runtime device_setup.cpp grammar_thread.cpp runtime.cpp)
-cria_add_folder(cria_core scheduler batch.cpp outcomes.cpp scheduler.cpp speculation.cpp)
+cria_add_folder(cria_core runtime device_setup.cpp grammar_thread.cpp request_queue.cpp runtime.cpp)
+cria_add_folder(cria_core scheduler
+  beam_sequence.cpp sampled_sequence.cpp scheduler.cpp sequence.cpp)
 cria_add_folder(cria_core decoding
-  beam_search.cpp constraint.cpp draft_lengths.cpp lookup_drafter.cpp model_drafter.cpp)
+  beam_search.cpp constraint.cpp draft_lengths.cpp lookup_drafter.cpp model_drafter.cpp
+  speculation.cpp)
 cria_add_folder(cria_core output channel.cpp choice_writer.cpp explain.cpp stop_filter.cpp)
 cria_add_folder(cria_core cache page_pool.cpp page_table.cpp)
 

@@ -21,7 +21,7 @@ int32_t PagePool::take() {
   } else {
     page = oldest_idle_;
     leave_idle_list(pages_[page]);
-    unlist(page);
+    remove_from_prefix_cache(page);
   }
   pages_[page].holders = 1;
   return page;
@@ -37,7 +37,7 @@ void PagePool::release(int32_t page) {
   Page& entry = pages_[page];
   if (--entry.holders > 0) return;
   --used_;
-  if (!entry.listed()) return blank_.push_back(page);
+  if (!entry.prefix_cached()) return blank_.push_back(page);
   entry.older = newest_idle_;
   entry.newer = kNone;
   (newest_idle_ == kNone ? oldest_idle_ : pages_[newest_idle_].newer) = page;
@@ -62,18 +62,18 @@ int32_t PagePool::find(const PageKey& key) const {
   return page;
 }
 
-uint64_t PagePool::list(int32_t page, const PageKey& key) {
+uint64_t PagePool::add_to_prefix_cache(int32_t page, const PageKey& key) {
   if (const int32_t equal = find(key); equal != kNone) return prefix_through(equal);
   Page& entry = pages_[page];
-  if (entry.listed()) return entry.prefix_through;
+  if (entry.prefix_cached()) return entry.prefix_through;
   entry.key = key;
   entry.next_in_bucket = std::exchange(buckets_[bucket_of(key)], page);
   return entry.prefix_through = ++last_prefix_;
 }
 
-void PagePool::unlist(int32_t page) {
+void PagePool::remove_from_prefix_cache(int32_t page) {
   Page& entry = pages_[page];
-  if (!entry.listed()) return;
+  if (!entry.prefix_cached()) return;
   int32_t* link = &buckets_[bucket_of(entry.key)];
   while (*link != page) link = &pages_[*link].next_in_bucket;
   *link = entry.next_in_bucket;

@@ -1,29 +1,23 @@
 #include "engine/cache/page_table.h"
 
-#include <algorithm>
 #include <ranges>
 #include <utility>
 
 namespace cria {
 
 PageTable::PageTable(const PageTable& other)
-    : pool_(other.pool_), pages_(other.pages_), listed_(other.listed_), prefix_(other.prefix_) {
+    : pool_(other.pool_),
+      pages_(other.pages_),
+      prefix_pages_(other.prefix_pages_),
+      prefix_(other.prefix_) {
   for (const int32_t page : pages_) pool_->share(page);
 }
 
 void PageTable::swap(PageTable& other) noexcept {
   std::swap(pool_, other.pool_);
   pages_.swap(other.pages_);
-  std::swap(listed_, other.listed_);
+  std::swap(prefix_pages_, other.prefix_pages_);
   std::swap(prefix_, other.prefix_);
-}
-
-int PageTable::shortfall(int tokens) const {
-  return std::max(0, ceil_div(tokens, kPageTokens) - static_cast<int>(pages_.size()));
-}
-
-void PageTable::grow(int tokens) {
-  for (int missing = shortfall(tokens); missing > 0; --missing) pages_.push_back(pool_->take());
 }
 
 std::optional<PageCopy> PageTable::fork(const PageTable& parent, int tokens) {
@@ -43,15 +37,15 @@ std::optional<PageCopy> PageTable::unshare_last() {
   return PageCopy{shared, pages_.back()};
 }
 
-void PageTable::unlist() {
-  for (const int32_t page : pages_) pool_->unlist(page);
+void PageTable::remove_from_prefix_cache() {
+  for (const int32_t page : pages_) pool_->remove_from_prefix_cache(page);
 }
 
 void PageTable::clear() {
   // Last first, so that a prefix is evicted from its end.
   for (const int32_t page : std::views::reverse(pages_)) pool_->release(page);
   pages_.clear();
-  listed_ = 0;
+  prefix_pages_ = 0;
   prefix_ = PageKey::kEmptyPrefix;
 }
 

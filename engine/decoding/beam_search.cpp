@@ -32,7 +32,8 @@ std::span<const int> BeamSearch::advance(std::span<const BeamCandidate> candidat
     writer.push({candidate.token, candidate.logprob},
                 top.subspan(candidate.beam * kMaxTopLogprobs, kMaxTopLogprobs), delta);
     const std::optional<FinishReason> reason = delta.finish_reason;
-    // A grammar may leave few ways to end, and the model may rank them all low.
+    // One that completes a grammar finishes at any rank: there may be few ways to end, all
+    // unlikely.
     const bool completes = job_.grammar && reason != FinishReason::length;
     if (!reason && std::ssize(next) < options_.width) {
       next.push_back({link(parent.tip, std::move(delta)), candidate.sum, std::move(writer)});
@@ -73,8 +74,8 @@ int BeamSearch::link(int previous, Delta delta) {
   return static_cast<int>(links_.size()) - 1;
 }
 
-/// A copy of a matcher costs as much as its whole output. So the first child takes its parent's,
-/// and the others take over those of beams that have no child.
+/// Copying a constraint takes time in proportion to its output. So a beam's first child takes its
+/// parent's, and the others reuse those of beams that have no child.
 void BeamSearch::hand_down_constraints(std::vector<Beam>& children) {
   std::vector<int> heirs(beams_.size(), kNone);
   for (int child = static_cast<int>(children.size()); child-- > 0;) heirs[parents_[child]] = child;
@@ -98,7 +99,7 @@ void BeamSearch::hand_down_constraints(std::vector<Beam>& children) {
   }
 }
 
-/// Moves a constraint between two sequences of one length, by way of what they have in common.
+/// Moves a constraint between two tips of equal depth, by way of their common ancestor.
 void BeamSearch::retrace(Constraint& constraint, int from, int to) const {
   std::vector<Token> tokens;
   for (; from != to; from = links_[from].previous, to = links_[to].previous) {

@@ -15,8 +15,8 @@ namespace cria {
 class BeamSearch {
  public:
   struct Beam {
-    int tip;  ///< Its last link.
-    float sum;
+    int tip;    ///< The link of its last token.
+    float sum;  ///< Of its tokens' adjusted logprobs.
     ChoiceWriter writer;
     std::optional<Constraint> constraint;
   };
@@ -27,7 +27,7 @@ class BeamSearch {
   /// Best first; empty once the search is over.
   [[nodiscard]] std::span<Beam> beams() { return beams_; }
   [[nodiscard]] int beam_count() const { return static_cast<int>(beams_.size()); }
-  /// The tokens in each beam.
+  /// How many tokens each beam has generated.
   [[nodiscard]] int length() const { return length_; }
 
   /// Copies the beam's tokens from index `first` on, until `out` is full.
@@ -38,13 +38,14 @@ class BeamSearch {
   std::span<const int> advance(std::span<const BeamCandidate> candidates,
                                std::span<const Sampled> top);
 
-  /// The parts of the job's best sequences, in order. There may be fewer than it asked for.
+  /// The deltas of each finished beam, best first. There may be fewer than the job's choices.
   [[nodiscard]] std::vector<std::vector<Delta>> choices() const;
 
  private:
-  static constexpr int kPrompt = -1;
+  static constexpr int kPrompt = -1;  // in place of a link
 
-  /// Sequences share their beginnings, so a step costs the same however long they are.
+  /// One token, in a tree whose root is the prompt. Beams share their beginnings, so a step costs
+  /// the same however long they are.
   struct Link {
     int previous;
     Delta delta;

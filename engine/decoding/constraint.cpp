@@ -35,7 +35,7 @@ void Constraint::write_masks(std::span<const Token> draft, std::span<uint32_t> m
 
 void Constraint::write_mask(int generated, std::span<uint32_t> mask) {
   matcher_.fill_mask(mask);
-  // One that also has text would cut the output short.
+  // The grammar may allow an end token for its text, but choosing it would end the output.
   for (const Token token : job_->end_tokens) mask[token / 32] &= ~(1U << token % 32);
   if (!matcher_.is_complete()) return;
   const bool put_off = job_->ignore_eos || generated < job_->min_tokens;

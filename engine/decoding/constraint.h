@@ -15,7 +15,7 @@ class Constraint {
   /// The job's grammar must be compiled; throws if that failed.
   explicit Constraint(const Job& job) : job_(&job), matcher_(job.matcher.get()) {}
 
-  /// Only notes the token, so that the matching is done while a forward pass runs.
+  /// Only notes the token. `write_masks` matches it, while the device runs a forward pass.
   void push(Token token) { unmatched_.push_back(token); }
 
   /// Takes back the last tokens pushed.

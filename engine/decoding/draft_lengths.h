@@ -6,13 +6,13 @@
 
 namespace cria {
 
-/// The share of drafted tokens that stand, with recent ones counting most.
+/// The share of drafted tokens that are accepted, with recent ones counting most.
 class AcceptanceRate {
  public:
   /// Each token's weight falls by `memory` with every later one.
   explicit AcceptanceRate(double memory) : memory_(memory) {}
 
-  /// Tokens after the first wrong one say nothing.
+  /// Guesses after the first wrong one were never checked, so they do not count.
   void record(int drafted, int accepted) {
     for (int i = 0; i < drafted && i <= accepted; ++i) {
       fade(memory_);
@@ -21,7 +21,7 @@ class AcceptanceRate {
     }
   }
 
-  /// Without this, a run of misses would end drafting for good.
+  /// Moves the estimate towards the prior. Otherwise a run of misses would end drafting for good.
   void fade(double kept) {
     hits_ *= kept;
     trials_ *= kept;
@@ -41,14 +41,15 @@ class AcceptanceRate {
 /// In units of the time that the model takes to read its weights.
 struct DraftCosts {
   double token = 0;  ///< One more token in the model's step.
-  double pass = 0;   ///< One pass of the drafter, whose own tokens cost in proportion.
+  double pass = 0;   ///< One step of the drafter. Each token in it costs `token` times this.
   double wait = 0;   ///< A device's idle time in a step that cannot overlap.
 };
 
+/// One sequence's part in `choose_draft_lengths`.
 struct DraftWish {
-  double acceptance = 0;
+  double acceptance = 0;  ///< The chance for each guess, given that those before it were right.
   int most = 0;
-  int length = 0;  ///< The answer.
+  int length = 0;  ///< Set by `choose_draft_lengths`.
 };
 
 /// Lengthens the drafts, by `spare` tokens in all at most, while that raises the expected tokens a

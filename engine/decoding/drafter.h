@@ -11,7 +11,7 @@ namespace cria {
 struct DraftRequest {
   const Job* job = nullptr;
   int choice = 0;
-  int slot = 0;  ///< Names the sequence until it is forgotten.
+  int slot = 0;  ///< Identifies the sequence until `Drafter::forget`.
   std::span<const Token> output;
 
   int length = 0;                       ///< The tokens wanted.
@@ -27,8 +27,8 @@ struct DraftRequest {
   }
 };
 
-/// Guesses how sequences go on. A guess can only change the speed: the model draws every token
-/// itself, with the noise of its position, and a draft stands for as long as the two agree.
+/// Guesses how sequences go on, for speculative decoding. A guess can only change the speed: the
+/// model still chooses every token itself, and a draft is accepted for as long as the two agree.
 class Drafter {
  public:
   virtual ~Drafter() = default;
@@ -36,15 +36,16 @@ class Drafter {
   /// The time to guess one more token for all sequences, as a share of the model's own step.
   [[nodiscard]] virtual double pass_cost() const = 0;
 
-  /// How likely each token of a draft would be to stand; 0 if there can be none. Cheap.
+  /// The chance that each token of a draft would be accepted; 0 if there can be none. Cheap.
   virtual double confidence(const DraftRequest& request) = 0;
 
-  /// Follows a call of `confidence` for each of these requests.
+  /// Fills in the drafts. `confidence` has just been called for each of these requests.
   virtual void propose(std::span<const DraftRequest> requests) = 0;
 
   /// Reports on the last draft for this slot.
   virtual void verified(int /*slot*/, int /*drafted*/, int /*accepted*/) {}
 
+  /// The sequence has left the slot.
   virtual void forget(int slot) = 0;
 };
 

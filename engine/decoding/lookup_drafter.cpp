@@ -11,8 +11,8 @@ namespace {
 constexpr int kMostOccurrences = 32;
 constexpr int kLongestMatch = 32;
 
-/// Where each pair of neighbouring tokens occurs in one sequence. A pair's place is that of the
-/// token after it, so 0 is no place.
+/// Where each pair of neighbouring tokens occurs in one sequence. A pair's place is the position of
+/// the token after it, so 0 can mean none.
 class PairIndex {
  public:
   struct Match {
@@ -52,7 +52,7 @@ class LookupDrafter final : public Drafter {
 
   [[nodiscard]] double pass_cost() const override { return 0; }
 
-  /// Each token by which a match has grown was a right guess, so this is the rule of succession.
+  /// Laplace's rule of succession: each token of a match after its first two was a right guess.
   double confidence(const DraftRequest& request) override {
     const int length = indices_[request.slot].find(request).length;
     return length == 0 ? 0 : (length - 1.0) / (length + 1.0);
@@ -61,7 +61,7 @@ class LookupDrafter final : public Drafter {
   void propose(std::span<const DraftRequest> requests) override {
     for (const DraftRequest& request : requests) {
       const int next = indices_[request.slot].find(request).next;
-      // Past the known tokens it copies itself, which continues a cycle.
+      // Past the known tokens, `at` reads the draft itself, which continues a cycle.
       for (int i = 0; i < request.length; ++i) request.draft->push_back(request.at(next + i));
     }
   }

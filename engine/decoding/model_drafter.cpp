@@ -9,16 +9,17 @@
 namespace cria {
 namespace {
 
-// High, so that a draft model is tried before it is judged.
+// The acceptance rate assumed at first. High, so that a draft model is tried before it is judged.
 constexpr double kFirstAcceptance = 0.9;
-// What is learnt of the two models outlasts requests.
+// The weight that the record of accepted tokens keeps with each token checked, and with each
+// sequence considered. Near 1, since how well two models agree outlasts requests.
 constexpr double kMemory = 0.99;
-constexpr double kKeptEachStep = 0.998;
-// The steps over which catching up with a sequence has to pay.
+constexpr double kRecordKept = 0.998;
+// The steps within which computing a sequence's earlier tokens has to pay for itself.
 constexpr int kHorizon = 128;
 
-/// It has a cache of its own, and fills it only when asked for a draft: a sequence that is not
-/// worth drafting for costs nothing.
+/// The draft model has a key-value cache of its own, which catches up with a sequence only when
+/// asked for a draft. A sequence that is not worth drafting for therefore costs nothing.
 class ModelDrafter final : public Drafter {
  public:
   ModelDrafter(std::unique_ptr<Backend> backend, int vocab_size, double pass_cost,
@@ -29,14 +30,14 @@ class ModelDrafter final : public Drafter {
         pass_cost_(pass_cost),
         prefix_cache_(prefix_cache),
         pool_(capacity_.pages, capacity_.spare_pages),
-        lanes_(capacity_.sequences, Lane{PageTable(pool_)}) {}
+        caches_(capacity_.sequences, SequenceCache{PageTable(pool_)}) {}
 
   [[nodiscard]] double pass_cost() const override { return pass_cost_; }
 
   double confidence(const DraftRequest& request) override {
     if (!has_room(request, kMaxDraftTokens)) return 0;
-    acceptance_.fade(kKeptEachStep);
-    const int behind = request.known() - lanes_[request.slot].cached;
+    acceptance_.fade(kRecordKept);
+    const int behind = request.known() - caches_[request.slot].tokens;
     const double catching_up = behind * pass_cost_ * backend_->info().token_cost;
     const double horizon =
         std::min(kHorizon, request.job->max_tokens - static_cast<int>(request.output.size()));
@@ -45,13 +46,13 @@ class ModelDrafter final : public Drafter {
 
   void propose(std::span<const DraftRequest> requests) override {
     std::vector<const DraftRequest*> active;
-    // Like a prompt, catching up is spread over steps, so that it stalls no other stream.
+    // Like a prompt, catching up is spread over steps, so that it stalls no other sequence.
     int allowance = capacity_.step_tokens;
     for (const DraftRequest& request : requests) {
       if (!has_room(request, request.length) || !catch_up(request, allowance)) continue;
-      Lane& lane = lanes_[request.slot];
-      lane.known = request.known();
-      lane.pages.grow(end_of(request, request.length));
+      SequenceCache& cache = caches_[request.slot];
+      cache.known = request.known();
+      cache.pages.grow(end_of(request, request.length));
       active.push_back(&request);
     }
     if (!step_.tokens.empty()) run_step();
@@ -67,17 +68,18 @@ class ModelDrafter final : public Drafter {
   }
 
   void verified(int slot, int drafted, int accepted) override {
-    Lane& lane = lanes_[slot];
-    lane.cached = std::min(lane.cached, lane.known + accepted);
+    SequenceCache& cache = caches_[slot];
+    cache.tokens = std::min(cache.tokens, cache.known + accepted);
     acceptance_.record(drafted, accepted);
   }
 
-  void forget(int slot) override { lanes_[slot] = {PageTable(pool_)}; }
+  void forget(int slot) override { caches_[slot] = {PageTable(pool_)}; }
 
  private:
-  struct Lane {
+  /// What the draft model has computed of the sequence in one slot.
+  struct SequenceCache {
     PageTable pages;
-    int cached = 0;
+    int tokens = 0;
     int known = 0;  ///< The sequence's length when it was last drafted for.
   };
 
@@ -89,49 +91,50 @@ class ModelDrafter final : public Drafter {
   [[nodiscard]] bool has_room(const DraftRequest& request, int length) const {
     const int most = request.job->max_tokens - static_cast<int>(request.output.size());
     return request.known() <= capacity_.context &&
-           lanes_[request.slot].pages.shortfall(end_of(request, std::min(length, most))) <=
+           caches_[request.slot].pages.missing(end_of(request, std::min(length, most))) <=
                pool_.free_pages();
   }
 
-  /// Spends `allowance` on tokens that the cache lacks. True once the first pass can take the rest.
+  /// Spends `allowance` on tokens that the cache lacks. True once it lacks two at most, which go
+  /// into the step that makes the first guess.
   bool catch_up(const DraftRequest& request, int& allowance) {
-    Lane& lane = lanes_[request.slot];
+    SequenceCache& cache = caches_[request.slot];
     const int end = request.known() - 1;
     const auto token_at = [&](int position) { return request.at(position); };
     const CacheSalt& salt = request.job->cache_salt;
-    if (prefix_cache_ && lane.pages.pages().empty() && allowance > 0) {
-      lane.cached = lane.pages.adopt_listed(end, salt, token_at);
+    if (prefix_cache_ && cache.pages.pages().empty() && allowance > 0) {
+      cache.tokens = cache.pages.reuse_prefix(end, salt, token_at);
     }
-    // It is one behind after a draft that stood whole.
-    const int behind = end - lane.cached;
+    // After a draft that was accepted whole, it lacks that draft's last token.
+    const int behind = end - cache.tokens;
     const int count = behind > 1 ? std::min(behind, allowance) : 0;
     allowance -= count;
-    lane.pages.grow(lane.cached + count);
-    feed(request, lane.cached + count);
-    if (prefix_cache_) lane.pages.list(std::min(lane.cached, end), salt, token_at);
-    return end - lane.cached <= 1;
+    cache.pages.grow(cache.tokens + count);
+    feed(request, cache.tokens + count);
+    if (prefix_cache_) cache.pages.add_to_prefix_cache(std::min(cache.tokens, end), salt, token_at);
+    return end - cache.tokens <= 1;
   }
 
   /// Adds the tokens before `end` that the cache lacks to the step, running it whenever it is full.
   void feed(const DraftRequest& request, int end) {
-    Lane& lane = lanes_[request.slot];
-    while (lane.cached < end) {
+    SequenceCache& cache = caches_[request.slot];
+    while (cache.tokens < end) {
       if (std::ssize(step_.tokens) == capacity_.step_tokens) run_step();
-      const int count = std::min(end - lane.cached,
+      const int count = std::min(end - cache.tokens,
                                  capacity_.step_tokens - static_cast<int>(step_.tokens.size()));
-      step_.add_sequence(lane.cached, count, lane.pages.pages());
+      step_.add_sequence(cache.tokens, count, cache.pages.pages());
       for (int i = 0; i < count; ++i) {
         // Two models may pad the same vocabulary differently.
-        step_.tokens.push_back(std::min(request.at(lane.cached++), vocab_size_ - 1));
+        step_.tokens.push_back(std::min(request.at(cache.tokens++), vocab_size_ - 1));
       }
     }
   }
 
   void ask_for_token(const DraftRequest& request) {
-    Lane& lane = lanes_[request.slot];
+    SequenceCache& cache = caches_[request.slot];
     const int end = request.known() + static_cast<int>(request.draft->size());
-    // A draft that came to nothing leaves every token cached, and logits need the last again.
-    lane.cached = std::min(lane.cached, end - 1);
+    // After a draft that got no token, all are cached, but the last must run again for its logits.
+    cache.tokens = std::min(cache.tokens, end - 1);
     feed(request, end);
     const int first_page = step_.sequences.back().first_page;
 
@@ -144,17 +147,17 @@ class ModelDrafter final : public Drafter {
       if (bias.token < vocab_size_) step_.biases.push_back(bias);
     }
     row.bias_count = static_cast<int32_t>(step_.biases.size()) - row.first_bias;
-    askers_.push_back(request.draft);
+    row_drafts_.push_back(request.draft);
   }
 
   void run_step() {
     backend_->launch(step_);
     backend_->collect(result_);
-    for (size_t row = 0; row < askers_.size(); ++row) {
-      if (result_.sampled[row].token >= 0) askers_[row]->push_back(result_.sampled[row].token);
+    for (size_t row = 0; row < row_drafts_.size(); ++row) {
+      if (result_.sampled[row].token >= 0) row_drafts_[row]->push_back(result_.sampled[row].token);
     }
     step_.clear();
-    askers_.clear();
+    row_drafts_.clear();
   }
 
   std::unique_ptr<Backend> backend_;
@@ -164,11 +167,11 @@ class ModelDrafter final : public Drafter {
   bool prefix_cache_;
 
   PagePool pool_;
-  std::vector<Lane> lanes_;
+  std::vector<SequenceCache> caches_;
   AcceptanceRate acceptance_{kMemory};
 
   Step step_;
-  std::vector<std::vector<Token>*> askers_;  // the draft of each of its rows
+  std::vector<std::vector<Token>*> row_drafts_;  // where the token of each row of `step_` goes
   StepResult result_;
 };
 

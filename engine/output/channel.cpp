@@ -20,8 +20,8 @@ std::vector<T> slice(const std::vector<T>& whole, size_t first, size_t count) {
 
 }  // namespace
 
-Channel::Channel(Job job, std::shared_ptr<Mailbox> mailbox)
-    : job_(std::move(job)), mailbox_(std::move(mailbox)), open_choices_(job_.choices) {
+Channel::Channel(Job job, std::shared_ptr<ChannelListener> listener)
+    : job_(std::move(job)), listener_(std::move(listener)), open_choices_(job_.choices) {
   result_.choices.resize(job_.choices, {.finish_reason = FinishReason::cancelled});
   result_.seed = job_.row.seed;
   result_.prompt_tokens = static_cast<int>(job_.prompt.size());
@@ -35,14 +35,11 @@ void Channel::wake_reader() {
   if (on_ready_ && !readable()) on_ready_();
 }
 
-/// Gives up the place in the queue before the reader can see the end and submit again.
 void Channel::end() {
   wake_reader();
   open_choices_ = 0;
   has_ended_.notify_all();
-  const std::scoped_lock lock(mailbox_->mutex);
-  --mailbox_->unfinished;
-  mailbox_->has_room.notify_one();
+  if (listener_) listener_->on_end();
 }
 
 void Channel::push(const Delta& delta) {
@@ -132,9 +129,7 @@ void Channel::cancel() {
   const std::scoped_lock lock(mutex_);
   if (open_choices_ == 0) return;
   abandoned_ = true;
-  const std::scoped_lock mailbox_lock(mailbox_->mutex);
-  mailbox_->has_cancellation = true;
-  mailbox_->has_work.notify_one();
+  if (listener_) listener_->on_cancel();
 }
 
 }  // namespace cria

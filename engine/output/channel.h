@@ -17,27 +17,23 @@
 
 namespace cria {
 
-class Channel;
+/// Is told what becomes of requests, on the thread that causes it and under the channel's lock.
+class ChannelListener {
+ public:
+  virtual ~ChannelListener() = default;
 
-/// What the engine's thread shares with all of its requests, which may outlive it.
-struct Mailbox {
-  std::mutex mutex;
-  std::condition_variable has_work;
-  std::condition_variable has_room;
-  std::vector<std::shared_ptr<Channel>> arrivals;
-  int unfinished = 0;
-  bool has_cancellation = false;
-  bool has_grammar = false;  ///< One has been compiled.
-  bool stopping = false;
-  std::optional<Error> failure;  ///< Once the device has failed, every request gets this.
+  /// The reader has cancelled a request that has not ended.
+  virtual void on_cancel() = 0;
+  /// Called once for each request, before its reader can see the end.
+  virtual void on_end() = 0;
 };
 
 /// Carries one request's output from the engine's thread to its reader. The output is held once, as
-/// the growing result, and the reader cuts its own parts from that.
+/// the growing result, and the reader cuts its deltas from that.
 class Channel {
  public:
-  /// When the request ends, it takes itself out of `mailbox->unfinished`.
-  Channel(Job job, std::shared_ptr<Mailbox> mailbox);
+  /// `listener` may be null.
+  explicit Channel(Job job, std::shared_ptr<ChannelListener> listener = nullptr);
 
   [[nodiscard]] const Job& job() const { return job_; }
 
@@ -45,9 +41,10 @@ class Channel {
   void push(const Delta& delta);
   void add_prompt_logprob(float logprob, std::span<const Sampled> top);
   void set_cached_tokens(int tokens);
-  /// Before any is pushed, when beam search has found fewer than were asked for.
+  /// For a beam search that found fewer choices than were asked for. Call it before any `push`.
   void keep_choices(int count);
   void fail(const Error& error);
+  /// Whether the request was cancelled or has failed.
   [[nodiscard]] bool abandoned() const { return abandoned_; }
 
   // For the reader.
@@ -58,7 +55,7 @@ class Channel {
   Result outcome();
   void cancel();
 
-  /// Written before the first token is pushed, if the job asks.
+  /// Written before the first token is pushed, if `Job::inspect` is set.
   RowInspection inspection;
 
  private:
@@ -75,10 +72,10 @@ class Channel {
   [[nodiscard]] bool readable() const { return parts_read_ < parts_.size() || open_choices_ == 0; }
 
   const Job job_;
-  const std::shared_ptr<Mailbox> mailbox_;
+  const std::shared_ptr<ChannelListener> listener_;
   std::atomic<bool> abandoned_ = false;
 
-  std::mutex mutex_;  // taken before the mailbox's
+  std::mutex mutex_;
   std::condition_variable has_part_;
   std::condition_variable has_ended_;
   std::function<void()> on_ready_;  // called with the mutex held, so replacing it waits for a call

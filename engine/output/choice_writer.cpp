@@ -23,12 +23,12 @@ ChoiceWriter::ChoiceWriter(const Job& job, int index, const JobContext& context)
       eos_tokens_(context.generation.eos_tokens),
       decoder_(context.tokenizer, job.prompt),
       stop_filter_(stops_of(job)) {
-  // The grammar has seen that space.
+  // Some tokenizers drop the space that starts a text, but the grammar has matched it.
   if (job.grammar) decoder_.keep_leading_space();
 }
 
 bool ChoiceWriter::is_end(Token token) const {
-  // A grammar's mask has already withheld these for as long as it could.
+  // Under a grammar the masks apply `min_tokens` and `ignore_eos`, so any end token ends it.
   if (job_.grammar) return std::ranges::count(job_.end_tokens, token) > 0;
   return (!job_.ignore_eos && std::ranges::binary_search(eos_tokens_, token)) ||
          (may_stop() && std::ranges::count(job_.stop_tokens, token) > 0);

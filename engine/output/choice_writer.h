@@ -10,13 +10,13 @@
 
 namespace cria {
 
-/// Turns one choice's tokens into the parts that its caller reads, and decides when it ends.
+/// Turns one choice's tokens into the deltas that its caller reads, and decides when it ends.
 class ChoiceWriter {
  public:
   /// `job` and what `context` refers to must outlive the writer.
   ChoiceWriter(const Job& job, int index, const JobContext& context);
 
-  /// Overwrites `delta`. `top` is the row's share of `StepResult::top_logprobs`.
+  /// Overwrites `delta`. `top` starts with the likeliest tokens of the row that chose this one.
   void push(const Sampled& sampled, std::span<const Sampled> top, Delta& delta);
 
   /// Ends the choice without a further token.

@@ -41,8 +41,8 @@ std::optional<Filter> first_to_cut(const SampleRow& row, const Cuts& cuts, RankK
   return std::nullopt;
 }
 
-/// Likely before the options or after, so that a leader which was banned or penalised still shows.
-/// They stay in order of rank.
+/// Keeps the `count` that are likeliest either before the options or after, so that a likely token
+/// which was banned or penalised still shows. They stay in order of rank.
 void keep_likeliest(std::vector<Explanation::Candidate>& candidates, size_t count) {
   if (candidates.size() <= count) return;
   const auto interest = [](const Explanation::Candidate& candidate) {

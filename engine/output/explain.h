@@ -6,7 +6,7 @@
 
 namespace cria {
 
-/// Describes the cuts that the sampler made in a row, listing its `count` likeliest tokens.
+/// Describes what each filter cut from a row of logits, and the row's `count` likeliest tokens.
 Explanation explain_row(const Job& job, const RowInspection& inspection, Token chosen, int count);
 
 }  // namespace cria

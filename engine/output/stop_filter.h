@@ -28,8 +28,8 @@ class StopFilter {
 
  private:
   std::span<const StopString> stops_;
-  std::vector<int> matched_;
-  std::bitset<256> first_bytes_;
+  std::vector<int> matched_;      // for each stop, how much of it the text ends with
+  std::bitset<256> first_bytes_;  // of the stops
   std::string held_;
 };
 

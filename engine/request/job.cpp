@@ -110,7 +110,7 @@ std::vector<Token> end_tokens_of(const Job& job, const JobContext& context) {
   return tokens;
 }
 
-/// The checkpoint's defaults. A search draws nothing, so it takes only the penalties.
+/// The checkpoint's defaults. A beam search does not sample, so only the penalties apply to it.
 SamplingOptions stated_sampling(const GenerationConfig& generation, bool searches) {
   SamplingOptions stated = generation.sampling;
   if (!searches) return stated;

@@ -20,7 +20,7 @@ namespace cria {
 
 struct BeamOptions {
   int width = 0;
-  int candidates = 0;  ///< For each step; enough that `width` of them go on.
+  int candidates = 0;  ///< Taken in each step; enough that `width` remain after those that end.
   double length_penalty = 1;
   EarlyStopping early_stopping = EarlyStopping::when_behind;
 };
@@ -37,14 +37,14 @@ struct Job {
   /// Stop strings that spell a special token, which has no text.
   std::vector<Token> stop_tokens;
 
-  SamplingOptions options;  ///< Every field is set; the biases have moved out.
+  SamplingOptions options;  ///< Every field is set, except that `logit_bias` is in `biases`.
   SampleRow row;            ///< What all of its sampled rows have in common.
   std::vector<TokenBias> biases;
 
   std::optional<BeamOptions> beams;
 
   std::shared_ptr<const grammar::Grammar> grammar;  ///< Null if the output is free.
-  /// At the grammar's start, once that has been compiled. Set when the job is submitted.
+  /// Set when the job is submitted. Once the grammar has compiled, it holds a matcher at the start.
   std::shared_future<grammar::Matcher> matcher;
   /// The model's end-of-sequence tokens and `stop_tokens`.
   std::vector<Token> end_tokens;
@@ -54,13 +54,13 @@ struct Job {
 
   CacheSalt cache_salt;
 
-  /// Its share of the batch.
+  /// The slots that each of its sequences takes.
   [[nodiscard]] int width() const { return beams ? beams->width : 1; }
 
   /// As many of a row's likeliest tokens as were asked for.
   [[nodiscard]] std::vector<TokenLogprob> likeliest(std::span<const Sampled> top) const;
 
-  /// The row that chooses the token at `position`. It has no slot, mask or place for its biases.
+  /// The row that chooses the token at `position`. The caller sets `slot`, `mask` and `first_bias`.
   [[nodiscard]] SampleRow row_at(int position, int choice, int first_page) const {
     SampleRow placed = row;
     placed.slot = kNone;
@@ -72,6 +72,7 @@ struct Job {
   }
 };
 
+/// What the engine contributes to a job: its model's text and defaults, and its limits.
 struct JobContext {
   const tokenizer::Tokenizer& tokenizer;
   const GenerationConfig& generation;

@@ -18,7 +18,7 @@ void check_sampling(const SamplingOptions& options);
 /// Throws `Error` if the checkpoint's own defaults are out of range.
 void check_defaults(const SamplingOptions& stated);
 
-/// Picks the branch for filled-in options with a seed: greedy if the temperature is 0 or less.
+/// The sampler's form of filled-in options with a seed: greedy if the temperature is 0 or less.
 SampleRow make_row(const SamplingOptions& options, int vocab_size);
 
 /// Throws `Error` if an id or a bias is out of range.

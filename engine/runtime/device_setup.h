@@ -7,7 +7,7 @@
 #include "cria/info.h"
 #include "cria/options.h"
 #include "engine/backend/backend.h"
-#include "engine/scheduler/speculation.h"
+#include "engine/decoding/speculation.h"
 #include "tokenizer/tokenizer.h"
 
 namespace cria {

@@ -5,14 +5,14 @@
 namespace cria {
 
 GrammarThread::GrammarThread(const tokenizer::Tokenizer& tokenizer, int vocab_size,
-                             std::shared_ptr<Mailbox> mailbox)
-    : compiler_(tokenizer, vocab_size), mailbox_(std::move(mailbox)) {}
+                             std::shared_ptr<RequestQueue> queue)
+    : compiler_(tokenizer, vocab_size), queue_(std::move(queue)) {}
 
 std::shared_ptr<Channel> GrammarThread::open_channel(Job job) {
   std::promise<grammar::Matcher> matcher;
   job.matcher = matcher.get_future();
   std::optional<grammar::Matcher> cached = compiler_.find(*job.grammar, job.cache_salt.text());
-  auto channel = std::make_shared<Channel>(std::move(job), mailbox_);
+  auto channel = std::make_shared<Channel>(std::move(job), queue_);
   if (cached) {
     matcher.set_value(*std::move(cached));
     return channel;
@@ -41,9 +41,7 @@ void GrammarThread::work(const std::stop_token& stop) {
     } catch (const std::exception&) {
       task.matcher.set_exception(std::current_exception());
     }
-    const std::scoped_lock mailbox_lock(mailbox_->mutex);
-    mailbox_->has_grammar = true;
-    mailbox_->has_work.notify_one();
+    queue_->wake();
   }
 }
 

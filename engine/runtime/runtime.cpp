@@ -1,7 +1,5 @@
 #include "engine/runtime/runtime.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -26,11 +24,12 @@ void count_step(const Step& step, double seconds, Statistics& statistics) {
   statistics.decode_seconds += seconds;
 }
 
+/// Copies to the host the logits that `Engine::explain` has asked for.
 void keep_inspections(Backend& backend, const Batch& batch) {
-  for (size_t row = 0; row < batch.owners.size(); ++row) {
-    const Sequence& owner = *batch.owners[row];
-    if (owner.job.inspect && !owner.finished && batch.step.rows[row].chooses()) {
-      owner.channel->inspection = backend.inspect(static_cast<int>(row));
+  for (const Batch::Owner& owner : batch.owners) {
+    const int row = owner.end_row - 1;
+    if (owner.sequence->job().inspect && owner.still_counts() && batch.step.rows[row].chooses()) {
+      owner.sequence->channel().inspection = backend.inspect(row);
     }
   }
 }
@@ -44,11 +43,11 @@ Runtime::Runtime(const Checkpoint& checkpoint,
     : tokenizer_(std::move(tokenizer), std::move(chat_template)),
       generation_(checkpoint.generation),
       max_batch_(options.max_batch),
-      max_queue_(options.max_queue) {
+      queue_(std::make_shared<RequestQueue>(options.max_queue)) {
   std::vector<std::string> notices;
   std::promise<void> promise;
   std::future<void> loaded = promise.get_future();
-  // The constructor's locals are the thread's to use only until it keeps the promise.
+  // The thread may use the constructor's arguments and locals only until it sets `ready`.
   thread_ = std::thread([&, ready = std::move(promise)]() mutable {
     std::unique_ptr<Backend> backend;
     std::unique_ptr<Scheduler> scheduler;
@@ -57,7 +56,7 @@ Runtime::Runtime(const Checkpoint& checkpoint,
       backend = std::move(setup.backend);
       info_ = std::move(setup.info);
       notices = std::move(setup.notices);
-      grammars_.emplace(*tokenizer_.implementation_, info_.vocab_size, mailbox_);
+      grammars_.emplace(*tokenizer_.implementation_, info_.vocab_size, queue_);
       scheduler = std::make_unique<Scheduler>(backend->info().capacity, context(),
                                               options.prefix_cache, std::move(setup.speculation));
       record_statistics(*backend, *scheduler);
@@ -100,7 +99,7 @@ void Runtime::serve(Backend& backend, Scheduler& scheduler) {
     record_statistics(backend, scheduler);
   };
 
-  while (read_mail(scheduler, idle)) {
+  while (take_requests(scheduler, idle)) {
     Batch& next = batches[launched % batches.size()];
     const bool previous_is_running = launched > collected;
     if (!previous_is_running) step_start = Clock::now();
@@ -127,67 +126,35 @@ void Runtime::serve(Backend& backend, Scheduler& scheduler) {
 }
 
 /// Takes in new requests and cancellations. Returns false when the engine is being destroyed.
-bool Runtime::read_mail(Scheduler& scheduler, bool wait) {
-  Mailbox& mailbox = *mailbox_;
-  std::unique_lock lock(mailbox.mutex);
-  mailbox.has_work.wait(lock, [&] {
-    return !wait || !mailbox.arrivals.empty() || mailbox.has_cancellation || mailbox.has_grammar ||
-           mailbox.stopping;
-  });
-  arrivals_.swap(mailbox.arrivals);
-  mailbox.has_grammar = false;
-  const bool has_cancellation = std::exchange(mailbox.has_cancellation, false);
-  const bool stopping = mailbox.stopping;
-  lock.unlock();
-
+bool Runtime::take_requests(Scheduler& scheduler, bool wait) {
+  const RequestQueue::Events events = queue_->take(arrivals_, wait);
   for (const std::shared_ptr<Channel>& channel : arrivals_) scheduler.add(channel);
   arrivals_.clear();
-  if (has_cancellation) {
-    const std::scoped_lock statistics_lock(statistics_mutex_);
+  if (events.cancellation) {
+    const std::scoped_lock lock(statistics_mutex_);
     scheduler.drop_abandoned();
     scheduler.report(statistics_);
   }
-  return !stopping;
+  return !events.stop;
 }
 
 void Runtime::fail_everything(Scheduler& scheduler, const Error& error) {
-  std::vector<std::shared_ptr<Channel>> unread;
-  {
-    const std::scoped_lock lock(mailbox_->mutex);
-    mailbox_->failure = error;
-    mailbox_->has_room.notify_all();
-    unread.swap(mailbox_->arrivals);
-  }
+  queue_->fail(error);
   scheduler.fail_all(error);
   for (const std::shared_ptr<Channel>& channel : arrivals_) channel->fail(error);
-  for (const std::shared_ptr<Channel>& channel : unread) channel->fail(error);
 }
 
 std::shared_ptr<Channel> Runtime::submit(Job job, WhenFull when_full) {
-  Mailbox& mailbox = *mailbox_;
-  std::unique_lock lock(mailbox.mutex);
-  const auto can_answer = [&] { return mailbox.failure || mailbox.unfinished < max_queue_; };
-  if (when_full == WhenFull::refuse && !can_answer()) {
-    throw Error(ErrorCode::queue_full,
-                fmt::format("the queue is full: {} requests are unfinished", max_queue_));
-  }
-  mailbox.has_room.wait(lock, can_answer);
-  if (mailbox.failure) throw Error(*mailbox.failure);
-  // Under the lock, so that grammars are compiled in the order in which their requests arrive.
-  auto channel = job.grammar ? grammars_->open_channel(std::move(job))
-                             : std::make_shared<Channel>(std::move(job), mailbox_);
-  mailbox.arrivals.push_back(channel);
-  ++mailbox.unfinished;
-  mailbox.has_work.notify_one();
-  return channel;
+  // The scheduler expects grammars to compile in the order in which their requests are queued.
+  const auto open = [&] {
+    return job.grammar ? grammars_->open_channel(std::move(job))
+                       : std::make_shared<Channel>(std::move(job), queue_);
+  };
+  return queue_->push(open, when_full);
 }
 
 void Runtime::stop() {
-  {
-    const std::scoped_lock lock(mailbox_->mutex);
-    mailbox_->stopping = true;
-    mailbox_->has_work.notify_one();
-  }
+  queue_->stop();
   thread_.join();
 }
 
@@ -212,11 +179,6 @@ void Runtime::record_statistics(const Backend& backend, const Scheduler& schedul
 Statistics Runtime::statistics() const {
   const std::scoped_lock lock(statistics_mutex_);
   return statistics_;
-}
-
-Status Runtime::status() const {
-  const std::scoped_lock lock(mailbox_->mutex);
-  return {.failure = mailbox_->failure, .unfinished_requests = mailbox_->unfinished};
 }
 
 }  // namespace cria

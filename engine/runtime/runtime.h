@@ -10,9 +10,9 @@
 #include "cria/options.h"
 #include "cria/tokenizer.h"
 #include "engine/backend/backend.h"
-#include "engine/output/channel.h"
 #include "engine/request/job.h"
 #include "engine/runtime/grammar_thread.h"
+#include "engine/runtime/request_queue.h"
 
 namespace cria {
 
@@ -22,7 +22,7 @@ class Scheduler;
 /// All device calls happen on it, so the caller's own CUDA state is never touched.
 class Runtime {
  public:
-  enum class WhenFull { wait, refuse };
+  using WhenFull = RequestQueue::WhenFull;
 
   /// Without `chat_template`, it takes only prompts.
   Runtime(const Checkpoint& checkpoint, std::shared_ptr<const tokenizer::Tokenizer> tokenizer,
@@ -38,12 +38,12 @@ class Runtime {
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] const ModelInfo& info() const { return info_; }
   [[nodiscard]] Statistics statistics() const;
-  [[nodiscard]] Status status() const;
+  [[nodiscard]] Status status() const { return queue_->status(); }
 
  private:
   [[nodiscard]] JobContext context() const;
   void serve(Backend& backend, Scheduler& scheduler);
-  bool read_mail(Scheduler& scheduler, bool wait);
+  bool take_requests(Scheduler& scheduler, bool wait);
   void record_statistics(const Backend& backend, const Scheduler& scheduler);
   void fail_everything(Scheduler& scheduler, const Error& error);
   void stop();
@@ -51,10 +51,9 @@ class Runtime {
   Tokenizer tokenizer_;
   GenerationConfig generation_;
   int max_batch_;
-  int max_queue_;
   ModelInfo info_;
-  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
-  std::vector<std::shared_ptr<Channel>> arrivals_;  // the engine's thread's own
+  std::shared_ptr<RequestQueue> queue_;
+  RequestQueue::Channels arrivals_;  // taken from the queue, and not yet all in the scheduler
   std::optional<GrammarThread> grammars_;
 
   mutable std::mutex statistics_mutex_;

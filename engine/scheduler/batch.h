@@ -7,24 +7,32 @@
 
 namespace cria {
 
-/// A step, and whose each of its rows is.
+/// A step, and the sequences that its rows belong to.
 struct Batch {
+  /// One sequence's rows, which are consecutive, as are their masks.
+  struct Owner {
+    SequencePtr sequence;
+    int epoch;  ///< The sequence's when the rows were planned.
+    int first_row;
+    int end_row;
+    int first_mask;  ///< `kNone` if they have none.
+
+    [[nodiscard]] bool still_counts() const { return epoch == sequence->epoch(); }
+  };
+
   Step step;
-  std::vector<SequencePtr> owners;
+  std::vector<Owner> owners;
 
-  /// Adds the sequence's next positions, with a row for each whose logits it needs. Their pages
-  /// must be free.
-  void append(const SequencePtr& owner, int positions, bool list_pages);
-
-  /// Fills in the step's masks. They depend on the previous step's tokens, so this follows the
-  /// update for that one. A request whose grammar throws is failed; returns whether any was.
-  bool write_masks(int vocab_size);
-
- private:
-  void append_beams(const SequencePtr& owner, int end);
-  int add_biases(const Job& job);
-  SampleRow& add_choice(const SequencePtr& owner, int position, int first_page, int first_bias);
-  void add_beam_row(const SequencePtr& owner, int beam, int first_page, int first_bias);
+  /// Adds the sequence's tokens up to position `end`. The pages that it lacks must be free.
+  void add(const SequencePtr& sequence, int end) {
+    const auto first_row = static_cast<int>(step.rows.size());
+    const int first_mask = step.mask_count;
+    sequence->append(end, step);
+    const auto end_row = static_cast<int>(step.rows.size());
+    if (end_row == first_row) return;
+    owners.push_back({sequence, sequence->epoch(), first_row, end_row,
+                      step.mask_count > first_mask ? first_mask : kNone});
+  }
 };
 
 }  // namespace cria

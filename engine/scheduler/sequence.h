@@ -1,113 +1,152 @@
 #pragma once
 
-#include <algorithm>
 #include <memory>
-#include <utility>
+#include <optional>
+#include <span>
 #include <vector>
 
+#include "cria/info.h"
+#include "engine/backend/step.h"
 #include "engine/cache/page_table.h"
-#include "engine/decoding/beam_search.h"
-#include "engine/decoding/constraint.h"
-#include "engine/decoding/draft_lengths.h"
+#include "engine/decoding/speculation.h"
 #include "engine/output/channel.h"
-#include "engine/output/choice_writer.h"
-#include "engine/request/job.h"
-#include "engine/scheduler/beam_pages.h"
+#include "engine/scheduler/sequence_state.h"
+#include "engine/scheduler/slots.h"
 
 namespace cria {
 
-/// One choice of one request, or one whole beam search, as the scheduler sees it. A search runs
-/// its prompt like any other sequence, and from there on all of its beams in step.
-struct Sequence {
-  struct Beams {
-    BeamSearch search;
-    BeamPages pages;
-  };
+/// What all the sequences of one scheduler share.
+struct SequenceResources {
+  JobContext context;
+  bool prefix_cache;
+  PagePool pool;
+  Slots slots;
+  std::unique_ptr<Speculation> speculation;  ///< Null if the engine makes no drafts.
+  Statistics totals;
+  Delta delta;  ///< Reused, so that a token allocates nothing.
+};
 
-  Sequence(std::shared_ptr<Channel> owner, int index, const JobContext& context, PagePool& pool)
-      : channel(std::move(owner)),
-        job(channel->job()),
-        choice(index),
-        writer(job, index, context),
-        pages(pool),
-        next_scored(job.echo && index == 0 ? 0 : prompt_length() - 1) {
-    if (job.beams) beams = std::make_unique<Beams>(Beams{{job, context}});
-  }
+/// What a sequence asks of the step being planned.
+struct Demand {
+  int end;                  ///< The position up to which the step could take it.
+  int tokens_per_position;  ///< More than 1 for beams.
+  int reserve;              ///< The tokens, and the rows, that older sequences must leave it.
+};
 
-  [[nodiscard]] int prompt_length() const { return static_cast<int>(job.prompt.size()); }
-  [[nodiscard]] int generated() const {
-    return (beams ? beams->search.length() : static_cast<int>(output.size())) + unread;
-  }
+/// What the scheduler has to do after a sequence has read a row.
+enum class Outcome {
+  nothing,
+  requeue,  ///< The sequence has preempted itself.
+  failed,   ///< The request has failed, so its other sequences have to end.
+};
 
-  /// How many tokens can go through the model by now. The very last never has to.
-  [[nodiscard]] int inputs() const {
-    return prompt_length() + generated() - (generated() == job.max_tokens ? 1 : 0) +
-           static_cast<int>(draft.size());
-  }
+/// The unit that the scheduler admits, runs and preempts. This class holds what every decoding
+/// strategy has: a phase, a slot, pages and a prompt. A subclass adds how tokens are chosen.
+class Sequence {
+ public:
+  Sequence(const Sequence&) = delete;
+  Sequence& operator=(const Sequence&) = delete;
+  virtual ~Sequence() = default;
 
-  [[nodiscard]] int32_t input_at(int position) const {
-    if (position < prompt_length()) return job.prompt[position];
-    const size_t index = position - prompt_length();
-    if (index < output.size()) return output[index];
-    return draft.empty() ? token_in_slot(slot) : draft[index - output.size()];
-  }
+  [[nodiscard]] const Job& job() const { return job_; }
+  [[nodiscard]] Channel& channel() const { return *channel_; }
+  [[nodiscard]] Phase phase() const { return phase_; }
+  [[nodiscard]] bool finished() const { return phase_ == Phase::finished; }
+  [[nodiscard]] int prompt_length() const { return static_cast<int>(job_.prompt.size()); }
+  [[nodiscard]] const CachedTokens& cached() const { return cached_; }
+  [[nodiscard]] const UnscoredPositions& unscored() const { return unscored_; }
 
-  [[nodiscard]] bool has_branched() const { return beams && !beams->pages.empty(); }
+  /// Changes whenever its rows in flight stop counting. A row belongs to the epoch of its planning.
+  [[nodiscard]] int epoch() const { return epoch_; }
 
-  /// How many of a step's tokens each of its positions takes.
-  [[nodiscard]] int lanes() const { return has_branched() ? beams->search.beam_count() : 1; }
+  /// Starts following the job's grammar. Throws if that failed to compile.
+  virtual void constrain() = 0;
 
-  /// The tokens, and the rows, that a step has to keep for it.
-  [[nodiscard]] int claim() const { return job.width() + static_cast<int>(draft.size()); }
+  // Changes of phase.
 
+  /// Takes a slot, and what `sibling` or else the prefix cache has computed already. False if the
+  /// rest would not leave `reserved_pages` free, since the sequence would then soon be preempted.
+  bool start(const Sequence* sibling, int reserved_pages, Step& step);
+  void preempt();
+  /// Ends its choices without a further token.
+  void finish(FinishReason reason);
+  void fail(const Error& error);
+
+  // Planning a step.
+
+  void begin_step() { cached_.before_step = cached_.after_step; }
+  /// How many of its tokens can go through the model by now.
+  [[nodiscard]] virtual int inputs() const = 0;
+  [[nodiscard]] virtual Demand demand() const = 0;
   /// The free pages that it takes to cache this many tokens.
-  [[nodiscard]] int shortfall(int tokens) const {
-    if (has_branched()) return beams->pages.shortfall(cached, tokens);
-    if (!beams || tokens <= prompt_length()) return pages.shortfall(tokens);
-    const int own_pages = ceil_div(tokens, kPageTokens) - prompt_length() / kPageTokens;
-    return pages.shortfall(tokens) + (beams->search.beam_count() - 1) * own_pages;
+  [[nodiscard]] virtual int missing_pages(int tokens) const = 0;
+  [[nodiscard]] virtual int longest_draft() const { return 0; }
+  /// Empty if it cannot have a draft in this step.
+  virtual std::optional<DraftCandidate> draft_candidate() { return std::nullopt; }
+  /// Adds its tokens up to position `end`, and their rows. The missing pages must be free.
+  virtual void append(int end, Step& step) = 0;
+  /// `masks` starts with those of its own rows, of `words` each. Throws if the grammar does.
+  virtual void write_masks(std::span<uint32_t> masks, size_t words) = 0;
+
+  /// Takes the result of row `index`, which it planned as `row` in the present epoch.
+  Outcome read(const SampleRow& row, const StepResult& result, int index) {
+    return row.mode == SampleMode::score ? read_score(row, result, index)
+                                         : read_choice(row, result, index);
   }
 
-  [[nodiscard]] auto token_reader() const {
-    return [this](int position) { return input_at(position); };
+  /// Asks the processor for what planning and reading will touch outside this object.
+  void prefetch_members() const;
+
+ protected:
+  /// `choice` is its index among the request's. The first scores the prompt for all.
+  Sequence(std::shared_ptr<Channel> channel, int choice, SequenceResources& resources);
+
+  virtual Outcome read_choice(const SampleRow& row, const StepResult& result, int index) = 0;
+  virtual void write_end(FinishReason reason) = 0;
+  /// Gives up what it holds only while running. An override calls this one.
+  virtual void release();
+  virtual void remove_from_prefix_cache() { pages_.remove_from_prefix_cache(); }
+
+  static std::span<const Sampled> top_logprobs_from(const StepResult& result, int row) {
+    return std::span(result.top_logprobs).subspan(row * kMaxTopLogprobs);
   }
 
-  /// Offers the pages whose tokens the host knows. They may not be computed yet, but will be before
-  /// any sequence that is scheduled later reads them, even in the same step.
-  void list_pages() {
-    pages.list(std::min(cached, prompt_length() + static_cast<int>(output.size())), job.cache_salt,
-               token_reader());
+  /// The prompt's and the output's tokens, as one.
+  [[nodiscard]] int known() const { return prompt_length() + static_cast<int>(output_.size()); }
+  [[nodiscard]] Token known_at(int position) const {
+    return position < prompt_length() ? job_.prompt[position] : output_[position - prompt_length()];
   }
 
-  [[nodiscard]] bool is_scoring() const { return scores(next_scored); }
+  /// Opens a span of `pages_` that runs up to position `end`, and returns where its page table
+  /// starts. Adds only the span's tokens before the prompt's last, which are followed by no choice.
+  int open_span(int end, Step& step);
+  /// Adds the job's biases, and returns where they start.
+  int add_biases(Step& step) const;
+  /// Adds the row that chooses the token at `position`.
+  SampleRow& add_choice(int position, int first_page, int first_bias, Step& step) const;
 
-  /// Whether the logits after this position are still owed to `echo`.
-  [[nodiscard]] bool scores(int position) const {
-    return position >= next_scored && position < prompt_length() - 1;
-  }
+  /// For a row that gave `code` in place of a token. `drafted` is whether its step had a draft.
+  Outcome recover(const SampleRow& row, Token code, bool drafted = false);
+  Outcome fail_at(int position, Token code);
+  void drop_rows_in_flight() { ++epoch_; }
+  void retire();
 
-  std::shared_ptr<Channel> channel;
-  const Job& job;
-  int choice;
-  ChoiceWriter writer;
-  std::vector<Token> output;
-  std::unique_ptr<Beams> beams;
-  std::unique_ptr<Constraint> constraint;  ///< Beams have their own.
+  SequenceResources& resources_;
+  const std::shared_ptr<Channel> channel_;
+  const Job& job_;
+  const int choice_;
+  int slot_ = kNone;
+  PageTable pages_;
+  std::vector<Token> output_;  // the tokens after the prompt in `pages_`, as far as they are read
+  CachedTokens cached_;
+  PageSource page_source_ = PageSource::own;
 
-  std::vector<Token> draft;  ///< From when a step is planned until its result is read.
-  AcceptanceRate acceptance{/*memory=*/0.85};
+ private:
+  Outcome read_score(const SampleRow& row, const StepResult& result, int index);
 
-  PageTable pages;
-  int slot = kNone;
-  int cached = 0;              ///< Tokens in the cache, counting those of steps in flight.
-  int cached_before_step = 0;  ///< Not counting the step being planned.
-  int unread = 0;              ///< Tokens chosen by steps in flight.
-  int next_scored;             ///< Survives preemption, so that no position is scored twice.
-  int stale = 0;  ///< Rows in flight to be dropped: they follow a spoilt cache or a wrong guess.
-  bool started = false;
-  bool borrows = false;   ///< Whether it holds pages that another sequence computed.
-  bool isolated = false;  ///< After a NaN that may not be its own: no borrowing and no drafts.
-  bool finished = false;
+  Phase phase_ = Phase::waiting;
+  UnscoredPositions unscored_;
+  int epoch_ = 0;
 };
 
 using SequencePtr = std::shared_ptr<Sequence>;

@@ -1,8 +1,9 @@
+#include <boost/json/value.hpp>
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <random>
 
+#include "engine/base/json_writer.h"
 #include "engine/scheduler/scheduler.h"
 #include "tools/bench/clock.h"
 #include "tools/bench/cuda_rigs.h"
@@ -13,8 +14,6 @@
 
 namespace cria::bench {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 /// Seconds in each part of the host's work, over the steps that decode the whole batch.
 struct HostTimes {
@@ -44,12 +43,11 @@ HostTimes run_once(const Settings& settings, int sequences) {
   const auto random_token = [&] {
     return static_cast<Token>(1 + random() % (config.vocab_size - 1));
   };
-  const auto mailbox = std::make_shared<Mailbox>();
   for (int index = 0; index < sequences; ++index) {
     std::vector<Token> prompt(settings.prompt_tokens);
     std::ranges::generate(prompt, random_token);
-    scheduler.add(std::make_shared<Channel>(make_job({.prompt = prompt, .stop = {"\n\n"}}, context),
-                                            mailbox));
+    scheduler.add(
+        std::make_shared<Channel>(make_job({.prompt = prompt, .stop = {"\n\n"}}, context)));
   }
 
   HostTimes times;
@@ -80,7 +78,7 @@ void measure_scheduler(const Settings& settings) {
     throw std::invalid_argument(
         fmt::format("the sequences may hold {} tokens in all", kMostTokens));
   }
-  Json report = {{"prompt_tokens", settings.prompt_tokens}, {"tokens", settings.tokens}};
+  boost::json::array results;
   std::string table = fmt::format(
       "host microseconds for a decode step: {} + {} tokens, median of {}\n"
       "sequences  schedule      pack    update     total  a sequence\n",
@@ -98,14 +96,16 @@ void measure_scheduler(const Settings& settings) {
     const double pack = microseconds(&HostTimes::pack);
     const double update = microseconds(&HostTimes::update);
     const double total = schedule + pack + update;
-    report["results"].push_back(
+    results.push_back(
         {{"batch", sequences},
          {"microseconds",
           {{"schedule", schedule}, {"pack", pack}, {"update", update}, {"total", total}}}});
     table += fmt::format("{:>9} {:>9.1f} {:>9.1f} {:>9.1f} {:>9.1f} {:>11.3f}\n", sequences,
                          schedule, pack, update, total, total / sequences);
   }
-  console::print(settings.json ? report.dump() + "\n" : table);
+  const boost::json::value report = {
+      {"prompt_tokens", settings.prompt_tokens}, {"tokens", settings.tokens}, {"results", results}};
+  console::print(settings.json ? write_json(report) + "\n" : table);
 }
 
 }  // namespace cria::bench

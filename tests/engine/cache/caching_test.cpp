@@ -93,7 +93,7 @@ TEST_P(Caching, OnlyRequestsWithEqualSaltsSharePages) {
     for (const std::string& salt : {std::string("ann"), std::string("ann\0", 4), std::string("bob"),
                                     std::string(1024, 's'), std::string()}) {
       request.cache_salt = salt;
-      // Neither a second choice nor a beam may offer its pages under another salt.
+      // Neither a second choice nor a beam may add pages to the prefix cache under another salt.
       request.n = salt == "ann" ? 2 : 1;
       request.num_beams = salt == "bob" ? 2 : 1;
       EXPECT_EQ(engine.generate(request).cached_tokens, expected) << salt;

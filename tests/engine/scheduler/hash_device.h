@@ -38,6 +38,18 @@ inline void offer_candidates(std::span<const Token> tokens, int beam, float sum,
   best.resize(std::min(best.size(), count));
 }
 
+/// What a draft model that errs guesses. No right token is this one.
+inline constexpr Token kWrongGuess = '?';
+
+struct Faults {
+  /// Overflows. As on a real device, the NaN reaches all of its sequence's tokens in that step,
+  /// the earlier ones too, and every token that attends to those later.
+  Token poison = kNone;
+  /// Some rows after a guessed token allow nothing, as when a grammar is too slow to follow a
+  /// draft.
+  bool cuts_drafts = false;
+};
+
 class HashDevice final : public Backend {
  public:
   /// One that `errs` is a draft model: it gets a token wrong now and then.
@@ -56,6 +68,8 @@ class HashDevice final : public Backend {
   [[nodiscard]] RowInspection inspect(int) override { return {}; }
   void set_trial(const Trial&) override {}
 
+  void set_faults(const Faults& faults) { faults_ = faults; }
+
   StepResult run(const Step& step) {
     EXPECT_LE(std::ssize(step.tokens), capacity_.step_tokens);
     EXPECT_LE(std::ssize(step.rows), capacity_.logit_rows);
@@ -65,21 +79,39 @@ class HashDevice final : public Backend {
       std::copy_n(&cache_.at(copy.from * kPageTokens), kPageTokens,
                   &cache_.at(copy.to * kPageTokens));
     }
+    return sample(step, forward(step));
+  }
+
+ private:
+  /// What the cache holds for a token whose keys and values are NaN.
+  static constexpr Token kSpoilt = -1;
+
+  /// Writes the step's tokens to the cache. Returns, for each, the tokens that it attends to.
+  std::vector<std::vector<Token>> forward(const Step& step) {
     std::vector<std::vector<Token>> seen;
     std::set<int> written;
     for (const SequenceSpan& sequence : step.sequences) {
+      const auto index_of = [&](int position) {
+        return cache_index(&step.pages.at(sequence.first_page), position);
+      };
       std::vector<Token> tokens;
-      for (int i = -sequence.position; i < sequence.token_count; ++i) {
-        const int index = cache_index(&step.pages.at(sequence.first_page), sequence.position + i);
-        if (i >= 0)
-          cache_.at(index) = resolve_token(step.tokens[sequence.first_token + i], slots_.data());
-        tokens.push_back(cache_.at(index));
-        if (i < 0) continue;
-        EXPECT_TRUE(written.insert(index).second);
-        seen.push_back(tokens);
+      for (int i = 0; i < sequence.position; ++i) tokens.push_back(cache_.at(index_of(i)));
+      for (int i = 0; i < sequence.token_count; ++i) {
+        tokens.push_back(resolve_token(step.tokens[sequence.first_token + i], slots_.data()));
+      }
+      if (std::ranges::count(tokens, faults_.poison) + std::ranges::count(tokens, kSpoilt) > 0) {
+        std::fill(tokens.begin() + sequence.position, tokens.end(), kSpoilt);
+      }
+      for (int i = sequence.position; i < std::ssize(tokens); ++i) {
+        cache_.at(index_of(i)) = tokens[i];
+        EXPECT_TRUE(written.insert(index_of(i)).second);
+        seen.emplace_back(tokens.begin(), tokens.begin() + i + 1);
       }
     }
+    return seen;
+  }
 
+  StepResult sample(const Step& step, const std::vector<std::vector<Token>>& seen) {
     StepResult result{.top_logprobs = std::vector<Sampled>(step.rows.size() * kMaxTopLogprobs)};
     std::vector<BeamCandidate> best;
     size_t first_beam = 0;
@@ -87,7 +119,9 @@ class HashDevice final : public Backend {
       const SampleRow& row = step.rows[index];
       const std::vector<Token>& tokens = seen.at(step.logit_tokens[index]);
       EXPECT_EQ(row.length, std::ssize(tokens));
-      if (row.mode == SampleMode::beam) {
+      if (tokens.back() == kSpoilt) {
+        result.sampled.push_back({kNotANumber});
+      } else if (row.mode == SampleMode::beam) {
         if (row.beam_rows > 0) first_beam = index;
         if (row.beam_rows > 0) best.clear();
         const SampleRow& group = step.rows[first_beam];
@@ -97,20 +131,29 @@ class HashDevice final : public Backend {
         std::ranges::copy(best, result.candidates.begin() + group.first_candidate);
         result.sampled.emplace_back();
       } else if (row.chooses()) {
-        const bool wrong = errs_ && hash_of(tokens, -1) % 6 == 0;
-        result.sampled.push_back({wrong ? '?' : next_token(tokens, row.choice)});
-        if (row.slot != kNone) slots_.at(row.slot) = result.sampled.back().token;
+        const bool follows_guess = index > 0 && step.rows[index - 1].chooses() &&
+                                   step.rows[index - 1].first_page == row.first_page;
+        result.sampled.push_back({choose(tokens, row.choice, follows_guess)});
       } else {
         result.sampled.push_back({row.target, static_cast<float>(hash_of(tokens, row.target))});
+      }
+      if (row.chooses() && row.slot != kNone) {
+        slots_.at(row.slot) = std::max(0, result.sampled.back().token);
       }
     }
     return result;
   }
 
- private:
+  [[nodiscard]] Token choose(std::span<const Token> tokens, int choice, bool follows_guess) const {
+    const bool unlucky = hash_of(tokens, -1) % 6 == 0;
+    if (unlucky && follows_guess && faults_.cuts_drafts) return kNothingAllowed;
+    return unlucky && errs_ ? kWrongGuess : next_token(tokens, choice);
+  }
+
   Capacity capacity_;
   BackendInfo info_;
   bool errs_;
+  Faults faults_;
   StepResult result_;
   std::vector<Token> cache_;
   std::vector<Token> slots_;

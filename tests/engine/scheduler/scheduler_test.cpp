@@ -5,8 +5,11 @@
 #include <gmock/gmock.h>
 
 #include <array>
+#include <deque>
+#include <future>
 #include <optional>
 
+#include "engine/decoding/beam_search.h"
 #include "engine/decoding/lookup_drafter.h"
 #include "engine/decoding/model_drafter.h"
 #include "tests/engine/scheduler/hash_device.h"
@@ -19,9 +22,13 @@ namespace {
 
 using ::testing::ElementsAre;
 
+/// Where a prompt parts from an earlier one. Random prompts hold only lower ids.
+constexpr Token kRareToken = 201;
+
 /// Runs the search with no scheduler, pages or device.
 void expect_right_beams(const Job& job, const JobContext& context, const Result& result) {
   BeamSearch search(job, context);
+  if (job.grammar) search.beams().front().constraint.emplace(job);
   const std::vector<Sampled> top(kMaxBeams * kMaxTopLogprobs);
   while (search.beam_count() > 0) {
     std::vector<BeamCandidate> candidates;
@@ -41,10 +48,18 @@ void expect_right_beams(const Job& job, const JobContext& context, const Result&
   }
 }
 
-void expect_right_result(Channel& channel, const JobContext& context) {
+void expect_right_result(Channel& channel, const JobContext& context, Token poison) {
   const Job& job = channel.job();
   const Result result = channel.outcome();
-  ASSERT_FALSE(result.error);
+  const bool poisoned = std::ranges::count(job.prompt, poison) > 0;
+  if (result.error) {
+    ASSERT_TRUE(poisoned) << result.error->what();
+    ASSERT_EQ(result.error->code(), ErrorCode::numerical);
+    return;
+  }
+  if (poisoned) {
+    ASSERT_TRUE(channel.abandoned() || job.max_tokens == 0);
+  }
   if (job.beams && job.max_tokens > 0 && !channel.abandoned())
     expect_right_beams(job, context, result);
   for (int index = 0; !job.beams && index < job.choices; ++index) {
@@ -81,7 +96,8 @@ std::vector<Token> random_prompt(Random& random, int context,
     known.push_back(next_token(known, 0));
   }
   std::copy_n(known.begin(), std::min(known.size(), prompt.size()), prompt.begin());
-  if (random.chance(0.3)) prompt[random.between(0, static_cast<int>(prompt.size()) - 1)] = 201;
+  if (random.chance(0.3))
+    prompt[random.between(0, static_cast<int>(prompt.size()) - 1)] = kRareToken;
   return prompt;
 }
 
@@ -124,7 +140,40 @@ bool schedule_and_check_preemption(Scheduler& scheduler, Batch& batch) {
   return runs;
 }
 
-Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer) {
+/// Stands in for the thread that compiles grammars: they become ready in order, when told to.
+class LateGrammars {
+ public:
+  explicit LateGrammars(grammar::Compiler& compiler) : compiler_(compiler) {}
+
+  void start(Job& job) {
+    job.matcher =
+        pending_.emplace_back(job.grammar, std::promise<grammar::Matcher>()).second.get_future();
+  }
+
+  /// False if none was pending.
+  bool finish_one() {
+    if (pending_.empty()) return false;
+    pending_.front().second.set_value(compiler_.compile(*pending_.front().first));
+    pending_.pop_front();
+    return true;
+  }
+
+ private:
+  grammar::Compiler& compiler_;
+  std::deque<std::pair<std::shared_ptr<const grammar::Grammar>, std::promise<grammar::Matcher>>>
+      pending_;
+};
+
+struct EndCounter final : ChannelListener {
+  void on_cancel() override {}
+  void on_end() override { ++ended; }
+
+  size_t ended = 0;
+};
+
+/// With `faulty`, the device has `Faults` and some requests wait for a grammar.
+Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer, bool faulty,
+                           grammar::Compiler& compiler) {
   Random random(seed);
   Capacity capacity{.sequences = random.between(1, 6), .pages = random.between(1, 10)};
   capacity.step_tokens = capacity.sequences + random.between(0, 40);
@@ -137,20 +186,26 @@ Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer)
   const bool prefix_cache = random.chance(0.8);
   Scheduler scheduler(capacity, context, prefix_cache, random_speculation(random, capacity));
   HashDevice device(capacity);
-  const auto mailbox = std::make_shared<Mailbox>();
+  const Faults faults =
+      faulty ? Faults{random.chance(0.5) ? kWrongGuess : kRareToken, random.chance(0.5)} : Faults{};
+  device.set_faults(faults);
+  LateGrammars grammars(compiler);
+  const auto counter = std::make_shared<EndCounter>();
   std::vector<std::shared_ptr<Channel>> channels;
 
   Batch batches[2];
   std::optional<StepResult> unread;
   constexpr size_t kRequests = 12;
-  for (int turn = 0; channels.size() < kRequests || mailbox->unfinished > 0; ++turn) {
+  for (int turn = 0; counter->ended < kRequests; ++turn) {
     if (channels.size() < kRequests && random.chance(0.3)) {
-      const Request request = random_request(
-          random, random_prompt(random, capacity.context, channels), capacity.sequences);
-      ++mailbox->unfinished;
-      scheduler.add(
-          channels.emplace_back(std::make_shared<Channel>(make_job(request, context), mailbox)));
+      Request request = random_request(random, random_prompt(random, capacity.context, channels),
+                                       capacity.sequences);
+      if (faulty && random.chance(0.1)) request.regex = "[a-z]*";
+      Job job = make_job(request, context);
+      if (job.grammar) grammars.start(job);
+      scheduler.add(channels.emplace_back(std::make_shared<Channel>(std::move(job), counter)));
     }
+    if (faulty && random.chance(0.2)) grammars.finish_one();
     if (!channels.empty() && random.chance(0.02)) {
       channels[random.between(0, static_cast<int>(channels.size()) - 1)]->cancel();
       scheduler.drop_abandoned();
@@ -160,34 +215,40 @@ Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer)
     std::optional<StepResult> result;
     if (schedule_and_check_preemption(scheduler, batch)) result = device.run(batch.step);
     // The engine would go to sleep here.
-    if (!result && !unread && mailbox->unfinished > 0) {
+    if (!result && !unread && counter->ended < channels.size() && !grammars.finish_one()) {
       ADD_FAILURE() << "requests are waiting and nothing runs";
       return {};
     }
     if (unread) scheduler.update(batches[1 - turn % 2], *unread);
+    if (batch.step.mask_count > 0) scheduler.write_masks(batch);
     unread = result;
     if (unread && (!batch.step.overlaps || random.chance(0.2))) {
       scheduler.update(batch, *std::exchange(unread, std::nullopt));
     }
   }
-  EXPECT_EQ(mailbox->unfinished, 0);
+  EXPECT_EQ(counter->ended, kRequests);
   Statistics statistics;
   scheduler.report(statistics);
   EXPECT_EQ(statistics.kv_tokens_in_use, 0);
-  for (const std::shared_ptr<Channel>& channel : channels) expect_right_result(*channel, context);
+  while (grammars.finish_one()) {
+  }
+  for (const std::shared_ptr<Channel>& channel : channels) {
+    expect_right_result(*channel, context, faults.poison);
+  }
   return statistics;
 }
 
 TEST(Scheduler, EveryRequestEndsOnceWithTheRightTokensAndNoPageLeaks) {
   TinyModel model;
   const auto tokenizer = read_text_model(model.save()).tokenizer;
+  grammar::Compiler compiler(*tokenizer, 300);
   int64_t preemptions = 0;
   int64_t cached_tokens = 0;
   int64_t accepted = 0;
   int64_t drafted = 0;
   for (uint32_t seed = 0; seed < 3000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    const Statistics statistics = run_random_load(seed, *tokenizer);
+    const Statistics statistics = run_random_load(seed, *tokenizer, /*faulty=*/false, compiler);
     preemptions += statistics.preemptions;
     cached_tokens += statistics.cached_tokens;
     accepted += statistics.accepted_tokens;
@@ -200,14 +261,23 @@ TEST(Scheduler, EveryRequestEndsOnceWithTheRightTokensAndNoPageLeaks) {
   EXPECT_LT(accepted, drafted);
 }
 
+TEST(Scheduler, NanFailsOnlyTheRequestsWhoseOwnPromptsCauseIt) {
+  TinyModel model;
+  const auto tokenizer = read_text_model(model.save()).tokenizer;
+  grammar::Compiler compiler(*tokenizer, 300);
+  for (uint32_t seed = 0; seed < 1000 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    run_random_load(seed, *tokenizer, /*faulty=*/true, compiler);
+  }
+}
+
 /// Plans steps for requests that all arrive before the first.
 class Planning : public ::testing::Test {
  protected:
   void add(int prompt_tokens, Request request) {
     request.prompt = random_.tokens(prompt_tokens, 200);
     request.ignore_eos = true;
-    scheduler_->add(
-        std::make_shared<Channel>(make_job(request, context_), std::make_shared<Mailbox>()));
+    scheduler_->add(std::make_shared<Channel>(make_job(request, context_)));
   }
 
   /// The number of tokens of each sequence in the next step.
@@ -311,7 +381,7 @@ TEST(PagePool, EvictsTheLeastRecentlyUsedAndTouchesFewPages) {
   const auto key = [](int token) { return PageKey{.tokens = {token}}; };
   const auto compute = [&](int token) {
     const int32_t page = pool.take();
-    pool.list(page, key(token));
+    pool.add_to_prefix_cache(page, key(token));
     pool.release(page);
     return page;
   };

@@ -8,11 +8,11 @@
 
 namespace cria {
 
-/// The page tables of a search's beams, all of one length. A beam shares its parent's pages, and
-/// copies the last only when it writes there and a sibling needs it too.
+/// The page tables of a beam search's beams, all of one length. A beam shares its parent's pages,
+/// and copies the last only when it writes there and a sibling needs it too.
 class BeamPages {
  public:
-  /// True until the prompt is in the cache.
+  /// True before `start` and after `clear`.
   [[nodiscard]] bool empty() const { return tables_.empty(); }
 
   /// Gives `count` beams the pages of their prompt.
@@ -36,9 +36,9 @@ class BeamPages {
   }
 
   /// The free pages that it takes to go from `cached` tokens to `end`.
-  [[nodiscard]] int shortfall(int cached, int end) const {
+  [[nodiscard]] int missing(int cached, int end) const {
     const int copies = cached % kPageTokens != 0 && end > cached ? younger_siblings_ : 0;
-    return copies + static_cast<int>(tables_.size()) * tables_.front().shortfall(end);
+    return copies + static_cast<int>(tables_.size()) * tables_.front().missing(end);
   }
 
   /// Takes those pages, and adds the copies that have to come before the writing.
@@ -53,9 +53,9 @@ class BeamPages {
 
   [[nodiscard]] std::span<const int32_t> of(int beam) const { return tables_[beam].pages(); }
 
-  /// Withdraws the prompt's pages from the prefix cache.
-  void unlist() {
-    if (!empty()) tables_.front().unlist();
+  /// Only the prompt's pages can be there, and every beam has those.
+  void remove_from_prefix_cache() {
+    if (!empty()) tables_.front().remove_from_prefix_cache();
   }
 
   void clear() { tables_.clear(); }

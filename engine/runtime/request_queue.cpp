@@ -1,0 +1,78 @@
+#include "engine/runtime/request_queue.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+namespace cria {
+
+std::shared_ptr<Channel> RequestQueue::push(const std::function<std::shared_ptr<Channel>()>& open,
+                                            WhenFull when_full) {
+  std::unique_lock lock(mutex_);
+  const auto can_answer = [&] {
+    return status_.failure || status_.unfinished_requests < capacity_;
+  };
+  if (when_full == WhenFull::refuse && !can_answer()) {
+    throw Error(ErrorCode::queue_full,
+                fmt::format("the queue is full: {} requests are unfinished", capacity_));
+  }
+  has_room_.wait(lock, can_answer);
+  if (status_.failure) throw Error(*status_.failure);
+  arrivals_.push_back(open());
+  ++status_.unfinished_requests;
+  notify_engine();
+  return arrivals_.back();
+}
+
+void RequestQueue::wake() {
+  const std::scoped_lock lock(mutex_);
+  notify_engine();
+}
+
+void RequestQueue::stop() {
+  const std::scoped_lock lock(mutex_);
+  events_.stop = true;
+  notify_engine();
+}
+
+Status RequestQueue::status() const {
+  const std::scoped_lock lock(mutex_);
+  return status_;
+}
+
+RequestQueue::Events RequestQueue::take(Channels& arrivals, bool wait) {
+  std::unique_lock lock(mutex_);
+  has_news_.wait(lock, [&] { return news_ || !wait; });
+  news_ = false;
+  arrivals.swap(arrivals_);
+  return std::exchange(events_, {});
+}
+
+void RequestQueue::fail(const Error& error) {
+  std::unique_lock lock(mutex_);
+  status_.failure = error;
+  has_room_.notify_all();
+  const Channels untaken = std::exchange(arrivals_, {});
+  lock.unlock();
+  for (const std::shared_ptr<Channel>& channel : untaken) channel->fail(error);
+}
+
+void RequestQueue::on_cancel() {
+  const std::scoped_lock lock(mutex_);
+  events_.cancellation = true;
+  notify_engine();
+}
+
+void RequestQueue::on_end() {
+  const std::scoped_lock lock(mutex_);
+  --status_.unfinished_requests;
+  has_room_.notify_one();
+}
+
+/// The lock must be held.
+void RequestQueue::notify_engine() {
+  news_ = true;
+  has_news_.notify_one();
+}
+
+}  // namespace cria

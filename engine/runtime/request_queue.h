@@ -1,0 +1,62 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "cria/info.h"
+#include "engine/output/channel.h"
+
+namespace cria {
+
+/// The bounded queue from callers' threads to the engine's. A request keeps its place until it
+/// ends. Channels share the queue, since they may outlive the engine.
+class RequestQueue final : public ChannelListener {
+ public:
+  enum class WhenFull { wait, refuse };
+  using Channels = std::vector<std::shared_ptr<Channel>>;
+
+  /// What has happened, besides arrivals, since the engine's thread last looked.
+  struct Events {
+    bool cancellation = false;
+    bool stop = false;
+  };
+
+  explicit RequestQueue(int capacity) : capacity_(capacity) {}
+
+  /// Once there is room, queues the channel that `open` makes. That runs under the queue's lock, so
+  /// in the order of arrival. Throws `Error` if it refuses, or if the engine has failed.
+  std::shared_ptr<Channel> push(const std::function<std::shared_ptr<Channel>()>& open,
+                                WhenFull when_full);
+  /// Ends the wait of `take`.
+  void wake();
+  void stop();
+  [[nodiscard]] Status status() const;
+
+  // For the engine's thread.
+
+  /// Moves new requests to the empty `arrivals`. With `wait`, it first sleeps until anything
+  /// happens.
+  Events take(Channels& arrivals, bool wait);
+  /// Fails the requests not yet taken, and every later `push`.
+  void fail(const Error& error);
+
+ private:
+  void on_cancel() override;
+  void on_end() override;
+  void notify_engine();
+
+  const int capacity_;
+  mutable std::mutex mutex_;  // taken after a channel's
+  std::condition_variable has_news_;
+  std::condition_variable has_room_;
+  Channels arrivals_;
+  Events events_;
+  bool news_ = false;
+  Status status_;
+};
+
+}  // namespace cria

@@ -1,0 +1,150 @@
+#include "engine/scheduler/sequence.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/scheduler/prefetch.h"
+
+namespace cria {
+
+Sequence::Sequence(std::shared_ptr<Channel> channel, int choice, SequenceResources& resources)
+    : resources_(resources),
+      channel_(std::move(channel)),
+      job_(channel_->job()),
+      choice_(choice),
+      pages_(resources.pool),
+      unscored_{.end = job_.echo && choice == 0 ? prompt_length() - 1 : 0} {}
+
+bool Sequence::start(const Sequence* sibling, int reserved_pages, Step& step) {
+  // It needs logits after its last token and after each unscored one, so it runs those itself.
+  const int reusable = unscored_.empty() ? demand().end - 1 : unscored_.first;
+  const bool isolated = page_source_ == PageSource::isolated;
+  int reused = 0;
+  if (sibling == nullptr && resources_.prefix_cache && !isolated) {
+    reused = pages_.reuse_prefix(reusable, job_.cache_salt, [&](int at) { return known_at(at); });
+  }
+  const int forked_pages = sibling != nullptr ? reusable / kPageTokens : 0;
+  if (missing_pages(inputs()) - forked_pages + reserved_pages > resources_.pool.free_pages()) {
+    pages_.clear();
+    return false;
+  }
+  if (sibling != nullptr) {
+    // Pages are copied before a step runs, so a part-filled one must come from an earlier step.
+    reused = sibling->cached_.before_step >= reusable ? reusable : forked_pages * kPageTokens;
+    if (const auto copy = pages_.fork(sibling->pages_, reused)) step.copies.push_back(*copy);
+  }
+
+  cached_.after_step = reused;
+  if (!isolated) page_source_ = reused > 0 ? PageSource::borrowed : PageSource::own;
+  slot_ = resources_.slots.take(job_.width());
+  if (std::exchange(phase_, Phase::running) == Phase::waiting && choice_ == 0) {
+    channel_->set_cached_tokens(reused);
+    resources_.totals.prompt_tokens += prompt_length();
+    resources_.totals.cached_tokens += reused;
+  }
+  return true;
+}
+
+void Sequence::preempt() {
+  if (phase_ == Phase::running) release();
+  phase_ = Phase::preempted;
+}
+
+void Sequence::retire() {
+  if (phase_ == Phase::running) release();
+  phase_ = Phase::finished;
+  drop_rows_in_flight();
+}
+
+void Sequence::release() {
+  resources_.slots.release(std::exchange(slot_, kNone), job_.width());
+  pages_.clear();
+  cached_ = {};
+}
+
+void Sequence::finish(FinishReason reason) {
+  retire();
+  write_end(reason);
+}
+
+void Sequence::fail(const Error& error) {
+  retire();
+  channel_->fail(error);
+}
+
+int Sequence::open_span(int end, Step& step) {
+  const int start = std::exchange(cached_.after_step, end);
+  pages_.grow(end);
+  const int first_page = step.add_sequence(start, end - start, pages_.pages());
+  for (int position = start; position < std::min(end, prompt_length() - 1); ++position) {
+    step.tokens.push_back(job_.prompt[position]);
+    if (unscored_.empty() || position < unscored_.first) continue;
+    unscored_.first = position + 1;
+    step.add_row({.mode = SampleMode::score,
+                  .target = job_.prompt[position + 1],
+                  .logprobs = std::max(job_.row.logprobs, 0),
+                  .length = position + 1});
+  }
+  // The pages need not be computed yet: each layer writes all of a step's keys before it reads any,
+  // so even a sequence later in this step can use them.
+  if (resources_.prefix_cache) {
+    pages_.add_to_prefix_cache(std::min(end, known()), job_.cache_salt,
+                               [&](int at) { return known_at(at); });
+  }
+  return first_page;
+}
+
+int Sequence::add_biases(Step& step) const {
+  const auto first = static_cast<int>(step.biases.size());
+  if (!job_.biases.empty()) {
+    step.biases.insert(step.biases.end(), job_.biases.begin(), job_.biases.end());
+  }
+  return first;
+}
+
+SampleRow& Sequence::add_choice(int position, int first_page, int first_bias, Step& step) const {
+  SampleRow& row = step.add_row(job_.row_at(position, choice_, first_page));
+  row.first_bias = first_bias;
+  if (job_.grammar) row.mask = step.mask_count++;
+  if (job_.inspect) step.overlaps = false;
+  return row;
+}
+
+Outcome Sequence::read_score(const SampleRow& row, const StepResult& result, int index) {
+  const Sampled& sampled = result.sampled[index];
+  if (sampled.token < 0) return recover(row, sampled.token);
+  channel_->add_prompt_logprob(sampled.logprob, top_logprobs_from(result, index));
+  if (job_.max_tokens == 0 && row.length + 1 == prompt_length()) finish(FinishReason::length);
+  return Outcome::nothing;
+}
+
+Outcome Sequence::recover(const SampleRow& row, Token code, bool drafted) {
+  if (code != kNotANumber) return fail_at(row.length, code);
+  remove_from_prefix_cache();
+  const bool may_not_be_its_own = page_source_ == PageSource::borrowed || drafted;
+  // No position is scored twice, so a score cannot be retried.
+  if (!may_not_be_its_own || row.mode == SampleMode::score) return fail_at(row.length, code);
+  page_source_ = PageSource::isolated;
+  drop_rows_in_flight();
+  preempt();
+  return Outcome::requeue;
+}
+
+Outcome Sequence::fail_at(int position, Token code) {
+  const char* cause =
+      code == kNothingAllowed
+          ? "the request's options allow no token"
+          : "the model's logits are NaN or infinite (an f16 activation or key may have overflowed)";
+  fail({ErrorCode::numerical, fmt::format("at position {}, {}", position, cause)});
+  return Outcome::failed;
+}
+
+void Sequence::prefetch_members() const {
+  prefetch(channel_.get(), sizeof(Channel));
+  __builtin_prefetch(output_.data() + output_.size());
+  __builtin_prefetch(pages_.pages().data());
+}
+
+}  // namespace cria
