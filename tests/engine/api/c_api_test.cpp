@@ -10,7 +10,7 @@
 namespace cria::testing {
 namespace {
 
-using Json = boost::json::value;
+using Value = boost::json::value;
 using ::testing::HasSubstr;
 
 constexpr const char* kRequest =
@@ -18,9 +18,9 @@ constexpr const char* kRequest =
 constexpr const char* kEndless = R"({"prompt": "Hi", "ignore_eos": true, "n": 1000})";
 
 /// Null stays null.
-Json take(char* text) {
+Value take(char* text) {
   const std::unique_ptr<char, decltype(&cria_free)> owned(text, cria_free);
-  return text != nullptr ? boost::json::parse(text) : Json();
+  return text != nullptr ? boost::json::parse(text) : Value();
 }
 
 class CApi : public ::testing::Test {
@@ -43,7 +43,7 @@ TEST_F(CApi, GivesWhatTheCppApiGives) {
     *static_cast<std::string*>(to) += boost::json::parse(delta).at("text").as_string();
     return 0;
   };
-  const Json result = take(cria_generate(engine.get(), kRequest, append, &text, &error));
+  const Value result = take(cria_generate(engine.get(), kRequest, append, &text, &error));
   EXPECT_EQ(error, nullptr);
   EXPECT_EQ(result.at("id"), "a");
   EXPECT_EQ(result.at("choices").at(0).at("tokens"), boost::json::value_from(expected.tokens));
@@ -57,22 +57,22 @@ TEST_F(CApi, GivesWhatTheCppApiGives) {
 }
 
 TEST_F(CApi, TakesACacheSalt) {
-  const auto cached = [&](const char* salt) -> Json {
-    const Json request{{"prompt", std::string(20, 'a')}, {"max_tokens", 1}, {"cache_salt", salt}};
+  const auto cached = [&](const char* salt) -> Value {
+    const Value request{{"prompt", std::string(20, 'a')}, {"max_tokens", 1}, {"cache_salt", salt}};
     return take(cria_generate(engine.get(), boost::json::serialize(request).c_str(), nullptr,
                               nullptr, nullptr))
         .at("cached_tokens");
   };
-  EXPECT_EQ(Json({cached("ann"), cached("bob"), cached("ann")}), Json({0, 0, 16}));
+  EXPECT_EQ(Value({cached("ann"), cached("bob"), cached("ann")}), Value({0, 0, 16}));
 }
 
 TEST_F(CApi, AStreamIsReadToItsEnd) {
   cria_stream* stream = cria_submit(engine.get(), kRequest, nullptr);
   EXPECT_EQ(cria_stream_wait(stream, INT32_MAX), 1);
-  std::vector<Json> deltas;
+  std::vector<Value> deltas;
   while (char* delta = cria_stream_next(stream, &error)) deltas.push_back(take(delta));
   EXPECT_EQ(error, nullptr);
-  const Json choice = take(cria_stream_result(stream, nullptr)).at("choices").at(0);
+  const Value choice = take(cria_stream_result(stream, nullptr)).at("choices").at(0);
   cria_stream_close(stream);
 
   ASSERT_EQ(deltas.size(), 9U);
@@ -82,7 +82,7 @@ TEST_F(CApi, AStreamIsReadToItsEnd) {
 }
 
 TEST_F(CApi, CancelsByCallbackByCallAndByClosing) {
-  const auto last_reason = [](char* result) -> Json {
+  const auto last_reason = [](char* result) -> Value {
     return take(result).at("choices").as_array().back().at("finish_reason");
   };
   const auto refuse = [](const char*, void*) { return 1; };
@@ -114,16 +114,16 @@ TEST_F(CApi, AnErrorNamesTheKeyAtFault) {
 }
 
 TEST_F(CApi, AnErrorGivesTheSizesOfAPromptThatIsTooLong) {
-  const Json max_context = take(cria_engine_info(engine.get(), nullptr)).at("max_context");
+  const Value max_context = take(cria_engine_info(engine.get(), nullptr)).at("max_context");
   const std::string request = R"({"prompt": ")" + std::string(9000, 'a') + R"("})";
   EXPECT_EQ(cria_submit(engine.get(), request.c_str(), &error), nullptr);
   EXPECT_EQ(take(error).at("error").at("context_overflow"),
-            Json({{"prompt_tokens", 9000}, {"max_context", max_context}}));
+            Value({{"prompt_tokens", 9000}, {"max_context", max_context}}));
 }
 
 TEST_F(CApi, GivesTheEnginesStatus) {
   EXPECT_EQ(take(cria_engine_status(engine.get(), nullptr)),
-            Json({{"ok", true}, {"unfinished_requests", 0}}));
+            Value({{"ok", true}, {"unfinished_requests", 0}}));
   EXPECT_EQ(json::format(Status{.failure = Error(ErrorCode::device, "lost")}),
             R"({"ok":false,"unfinished_requests":0,"error":{"code":"device","message":"lost"}})");
 }
