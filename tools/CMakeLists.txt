@@ -24,6 +24,8 @@ target_link_libraries(cria_server PUBLIC cria::cria
   PRIVATE cria_base cria_console OpenSSL::Crypto Threads::Threads ZLIB::ZLIB)
 # Its time goes to system calls, so more would only slow the build.
 target_compile_options(cria_server PRIVATE -O1)
+# Under ThreadSanitizer, GCC warns of the fences in Asio. Mutexes order the same accesses.
+target_compile_options(cria_server PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 
 add_executable(cria-cli cli/arguments.cpp cli/batch.cpp cli/batch_monitor.cpp
   cli/chat.cpp cli/check.cpp cli/explain.cpp cli/generate.cpp cli/line_reader.cpp cli/main.cpp
