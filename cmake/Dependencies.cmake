@@ -10,6 +10,7 @@ find_path(CRIA_VALIJSON_INCLUDE valijson/validator.hpp REQUIRED)
 find_package(CURL REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
 pkg_check_modules(SentencePiece REQUIRED IMPORTED_TARGET sentencepiece)
+pkg_check_modules(Oniguruma REQUIRED IMPORTED_TARGET oniguruma>=6.9.8)
 pkg_check_modules(Pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 

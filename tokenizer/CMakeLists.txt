@@ -13,4 +13,4 @@ cria_add_folder(cria_tokenizer algorithms
   added_tokens.cpp bpe.cpp byte_level.cpp marked_text.cpp nfc.cpp normalizers.cpp oniguruma.cpp
   pipeline.cpp pre_tokenizers.cpp regex.cpp sentencepiece_model.cpp)
 target_link_libraries(cria_tokenizer PUBLIC cria_base PRIVATE
-  PkgConfig::Pcre2 PkgConfig::SentencePiece PkgConfig::Utf8proc)
+  PkgConfig::Oniguruma PkgConfig::SentencePiece PkgConfig::Utf8proc ${CMAKE_DL_LIBS})

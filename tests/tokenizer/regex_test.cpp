@@ -2,17 +2,17 @@
 
 #include <gmock/gmock.h>
 
+#include "tests/support/errors.h"
 #include "tests/tokenizer/fixtures.h"
+
+// oniguruma.h clashes with the C library's regex.h, which GoogleTest includes.
+extern "C" unsigned long onig_get_retry_limit_in_match();
+extern "C" int onig_set_retry_limit_in_match(unsigned long limit);
 
 namespace cria::tokenizer {
 namespace {
 
-using ::testing::HasSubstr;
-using ::testing::Property;
-using ::testing::Throws;
-using ::testing::ThrowsMessage;
-
-TEST(SplitPattern, MatchesWhatOnigurumaDoes) {
+TEST(SplitPattern, MatchesWhatHuggingFaceDoes) {
   const auto cases = pattern_cases();
   ASSERT_FALSE(cases.empty());
   for (const PatternCase& expected : cases) {
@@ -24,21 +24,16 @@ TEST(SplitPattern, MatchesWhatOnigurumaDoes) {
   }
 }
 
-TEST(SplitPattern, RefusesWhatPcre2WouldReadDifferentlyOrNotAtAll) {
-  for (const char* pattern :
-       {R"(\w+)",    R"(\h)",  R"(\b)",        R"(\xe9)",     R"(\C)",
-        R"(a\K)",    "[a[b]]", "[a-z&&b]",     "[[:alpha:]]", "a{1,3}+",
-        "a{2}?",     "(?m:.)", "a(?i)b|c",     "(*ACCEPT)",   R"((?i:[\p{Lu}]))",
-        "(?i:(Ss))", "(?i)ß",  R"(\p{Alnum})", "(a",          "a)",
-        "[a",        "\\",     R"(\p)",        R"(\p{L)",     R"(\u12)",
-        R"(\x)"}) {
+TEST(SplitPattern, RefusesWhatDoesNotCompileAndCallouts) {
+  for (const char* pattern : {"(a", "a)", "[a", "\\", R"(\xe9)", R"(\p{L)", "\\p{a\nb}",
+                              "(?{hook})", "(*COUNT)"}) {
     EXPECT_THAT([&] { return Regex(pattern); },
-                Throws<Error>(Property(&Error::code, ErrorCode::unsupported)))
+                testing::fails_with(ErrorCode::unsupported, "the pattern"))
         << pattern;
   }
 }
 
-TEST(SplitPattern, RepeatsAGroupBeyondTheDefaultJitStack) {
+TEST(SplitPattern, RepeatsAGroupOverALongText) {
   const std::string text(1 << 18, 'a');
   const auto matches = Regex("(?:a|bc)+").find_all(text);
   ASSERT_EQ(matches.size(), 1);
@@ -46,8 +41,21 @@ TEST(SplitPattern, RepeatsAGroupBeyondTheDefaultJitStack) {
 }
 
 TEST(SplitPattern, GivesUpOnExponentialBacktracking) {
-  EXPECT_THAT([] { return Regex(R"((?:a|aa)+\d)").find_all(std::string(80, 'a')); },
-              ThrowsMessage<Error>(HasSubstr("match limit")));
+  EXPECT_THAT([] { return Regex(R"((?:a|aa)+\d)").find_all(std::string(80, 'a') + "!1"); },
+              testing::fails_with(ErrorCode::internal, "retry-limit"));
+}
+
+TEST(SplitPattern, RefusesAMatchThatWouldMakeNoProgress) {
+  EXPECT_THAT([] { return Regex(R"((?<=\Ka))").find_all("aaa"); },
+              testing::fails_with(ErrorCode::internal, "starts before the search"));
+}
+
+TEST(SplitPattern, NeitherUsesNorChangesTheHostsLimits) {
+  const auto before = onig_get_retry_limit_in_match();
+  onig_set_retry_limit_in_match(1);
+  EXPECT_EQ(Regex("x|y|z|a+b").find_all("aaacab").size(), 1);
+  EXPECT_EQ(onig_get_retry_limit_in_match(), 1);
+  onig_set_retry_limit_in_match(before);
 }
 
 }  // namespace

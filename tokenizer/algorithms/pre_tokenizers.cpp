@@ -37,7 +37,7 @@ PreTokenizer split_on(Regex pattern, SplitBehavior behavior, bool invert) {
       done = end;
       after_delimiter = is_delimiter;
     };
-    for (const Regex::Match& match : pattern.find_all(word)) {
+    for (const Range& match : pattern.find_all(word)) {
       if (match.begin > done) take_until(match.begin, invert);
       take_until(match.end, !invert);
     }

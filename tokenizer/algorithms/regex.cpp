@@ -1,96 +1,98 @@
 #include "tokenizer/algorithms/regex.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
 #include <fmt/format.h>
-#include <pcre2.h>
 
-#include <algorithm>
 #include <array>
+#include <climits>
 #include <new>
+#include <string>
 
 #include "engine/base/quote.h"
+#include "engine/base/utf8.h"
 #include "tokenizer/algorithms/oniguruma.h"
 #include "tokenizer/errors.h"
-#include "tokenizer/unicode.h"
 
 namespace cria::tokenizer {
 namespace {
 
-template <typename T>
-using Owned = std::unique_ptr<T, void (*)(T*)>;
-
-template <typename T>
-Owned<T> own(T* object, void (*release)(T*)) {
-  if (object == nullptr) throw std::bad_alloc();
-  return {object, release};
+const OnigUChar* bytes_of(std::string_view text) {
+  return reinterpret_cast<const OnigUChar*>(text.data());
 }
 
-std::string describe(int error) {
-  std::array<PCRE2_UCHAR, 256> message{};
-  pcre2_get_error_message(error, message.data(), message.size());
+std::string describe(int status, OnigErrorInfo* info) {
+  std::array<OnigUChar, ONIG_MAX_ERROR_MESSAGE_LEN> message{};
+  Oniguruma::get().onig_error_code_to_str(message.data(), status, info);
   return reinterpret_cast<const char*>(message.data());
 }
 
-/// The mutable state of searches in one text.
+/// The mutable state of searches in one text. It has limits of its own, whatever the global ones
+/// are.
 class Search {
  public:
-  Search(const pcre2_code* code, std::string_view text) : code_(code), text_(text) {
+  Search(OnigRegex compiled, std::string_view text) : compiled_(compiled), text_(text) {
+    if (!limits_ || !region_) throw std::bad_alloc();
+    if (text.size() > INT_MAX / kWorkPerByte) fail("the text is too long");
     // Real patterns backtrack over a run of spaces once or twice, however long it is.
-    const uint64_t steps = 10'000'000 + (16 * uint64_t{text.size()});
-    pcre2_set_match_limit(context_.get(), std::min<uint64_t>(steps, UINT32_MAX));
+    const auto work = static_cast<unsigned>(10'000'000 + (kWorkPerByte * text.size()));
+    library_.onig_set_retry_limit_in_match_of_match_param(limits_.get(), work);
+    library_.onig_set_retry_limit_in_search_of_match_param(limits_.get(), work);
+    library_.onig_set_match_stack_limit_size_of_match_param(limits_.get(), work / 4);
   }
 
-  bool find(size_t from, Regex::Match& match) {
-    int result = run(from);
-    if (result == PCRE2_ERROR_JIT_STACKLIMIT && !stack_) {
-      // A repeated group takes stack for every turn. Pages are only reserved until they are used.
-      const size_t bytes = (1 << 20) + (256 * text_.size());
-      stack_ = own(pcre2_jit_stack_create(1 << 16, bytes, nullptr), pcre2_jit_stack_free);
-      pcre2_jit_stack_assign(context_.get(), nullptr, stack_.get());
-      result = run(from);
+  bool find(size_t from, Range& match) {
+    const OnigUChar* begin = bytes_of(text_);
+    const OnigUChar* end = begin + text_.size();
+    const int status = library_.onig_search_with_param(
+        compiled_, begin, end, begin + from, end, region_.get(), ONIG_OPTION_NONE, limits_.get());
+    if (status == ONIG_MISMATCH) return false;
+    if (status == ONIGERR_MEMORY) throw std::bad_alloc();
+    if (OnigErrorInfo none{}; status < 0) fail(describe(status, &none));
+    match = {static_cast<size_t>(region_->beg[0]), static_cast<size_t>(region_->end[0])};
+    // \K in a look-behind can do the first, and an escaped byte such as \x80 the second.
+    if (match.begin < from) fail("a match starts before the search");
+    if (splits_character(match.begin) || splits_character(match.end)) {
+      fail("a match splits a character");
     }
-    if (result == PCRE2_ERROR_NOMATCH) return false;
-    if (result < 0)
-      throw Error(ErrorCode::internal, "the tokenizer's pattern failed: " + describe(result));
-    const PCRE2_SIZE* offsets = pcre2_get_ovector_pointer(data_.get());
-    match = {offsets[0], offsets[1]};
     return true;
   }
 
  private:
-  int run(size_t from) {
-    // Checking the text again on every call would take quadratic time.
-    return pcre2_match(code_, reinterpret_cast<PCRE2_SPTR>(text_.data()), text_.size(), from,
-                       PCRE2_NO_UTF_CHECK, data_.get(), context_.get());
+  static constexpr size_t kWorkPerByte = 16;
+
+  [[noreturn]] static void fail(const std::string& cause) {
+    throw Error(ErrorCode::internal, "the tokenizer's pattern failed: " + cause);
   }
 
-  const pcre2_code* code_;
+  [[nodiscard]] bool splits_character(size_t offset) const {
+    return offset < text_.size() && is_continuation(text_[offset]);
+  }
+
+  const Oniguruma& library_ = Oniguruma::get();
+  OnigRegex compiled_;
   std::string_view text_;
-  Owned<pcre2_match_data> data_ = own(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  Owned<pcre2_match_context> context_ =
-      own(pcre2_match_context_create(nullptr), pcre2_match_context_free);
-  Owned<pcre2_jit_stack> stack_{nullptr, pcre2_jit_stack_free};
+  std::unique_ptr<OnigMatchParam, void (*)(OnigMatchParam*)> limits_{
+      library_.onig_new_match_param(), library_.onig_free_match_param};
+  std::unique_ptr<OnigRegion, void (*)(OnigRegion*)> region_{
+      library_.onig_region_new(),
+      [](OnigRegion* region) { Oniguruma::get().onig_region_free(region, /*free_self=*/1); }};
 };
 
 }  // namespace
 
-struct Regex::Code {
-  Owned<pcre2_code> pcre2;
-};
-
 Regex::Regex(std::string_view pattern) {
-  const std::string translated = oniguruma_to_pcre2(pattern);
-  int error = 0;
-  PCRE2_SIZE offset = 0;
-  pcre2_code* code =
-      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated.data()), translated.size(),
-                    PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &offset, nullptr);
-  if (code == nullptr) {
-    throw_unsupported(fmt::format("the pattern {} ({})", quote(pattern), describe(error)));
+  const Oniguruma& library = Oniguruma::get();
+  OnigRegex compiled = nullptr;
+  OnigErrorInfo info{};
+  // The syntax is only read, though the parameter is not const.
+  const int status = library.onig_new(
+      &compiled, bytes_of(pattern), bytes_of(pattern) + pattern.size(), ONIG_OPTION_NONE,
+      library.utf8, const_cast<OnigSyntaxType*>(&library.syntax), &info);
+  if (status == ONIGERR_MEMORY) throw std::bad_alloc();
+  if (status != ONIG_NORMAL) {
+    throw_unsupported(
+        fmt::format("the pattern {} ({})", quote(pattern), quote(describe(status, &info))));
   }
-  code_ = std::make_shared<const Code>(Code{own(code, pcre2_code_free)});
-  // Where executable memory is forbidden this fails, and pcre2_match interprets the pattern.
-  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
+  compiled_ = std::shared_ptr<OnigRegexType>(compiled, library.onig_free);
 }
 
 Regex Regex::literal(std::string_view text) {
@@ -101,10 +103,10 @@ Regex Regex::literal(std::string_view text) {
   return Regex(pattern);
 }
 
-std::vector<Regex::Match> Regex::find_all(std::string_view text) const {
-  Search search(code_->pcre2.get(), text);
-  std::vector<Match> matches;
-  Match match{};
+std::vector<Range> Regex::find_all(std::string_view text) const {
+  Search search(static_cast<OnigRegex>(compiled_.get()), text);
+  std::vector<Range> matches;
+  Range match{};
   for (size_t from = 0; search.find(from, match);) {
     const bool empty = match.begin == match.end;
     if (!empty || matches.empty() || matches.back().end != match.end) matches.push_back(match);

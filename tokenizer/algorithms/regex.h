@@ -1,21 +1,18 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
 #include <string_view>
 #include <vector>
 
+#include "tokenizer/tokenizer.h"
+
 namespace cria::tokenizer {
 
-/// A pattern from tokenizer.json, compiled by PCRE2. Any thread may use it.
+/// A pattern from tokenizer.json, run by Oniguruma, as Hugging Face's `tokenizers` runs it. Any
+/// thread may use it.
 class Regex {
  public:
-  struct Match {
-    size_t begin;
-    size_t end;
-  };
-
-  /// `pattern` is in Oniguruma's syntax. Throws `Error`.
+  /// Throws `Error` (unsupported) if it does not compile.
   explicit Regex(std::string_view pattern);
 
   /// Matches `text` itself.
@@ -23,11 +20,10 @@ class Regex {
 
   /// The successive matches in valid UTF-8. An empty match right after another match is left out.
   /// Throws `Error` if the pattern backtracks out of all proportion to the text.
-  [[nodiscard]] std::vector<Match> find_all(std::string_view text) const;
+  [[nodiscard]] std::vector<Range> find_all(std::string_view text) const;
 
  private:
-  struct Code;
-  std::shared_ptr<const Code> code_;
+  std::shared_ptr<void> compiled_;  // an OnigRegex
 };
 
 }  // namespace cria::tokenizer

@@ -52,12 +52,14 @@ LLAMA3_PATTERN = (
 )
 QWEN_PATTERN = LLAMA3_PATTERN.replace("{1,3}", "")
 
-# Mostly syntax that PCRE2 would read differently if it were passed on as it is.
+# Mostly syntax on which regex libraries, or their options, disagree.
 PATTERN_TEXT = "aaab] It'S it'\u017f\u180e\x85\x0b\n漢字。é 12345٣²{,}\nend\n"
 PATTERNS = [
     *(LLAMA3_PATTERN, r"\s", r"\S+", r"[^\s\p{L}]+", r"[\S\n]+", r"\p{Han}+", r"\p{^L}+", r"\d+"),
     *(r"[\u4e00-\u9fa5]", r"\x{e9}|\x61", r"\v", r"a{,2}", r"{,}", r"[]b]", r"^.", r".$", r"a*"),
     *(r"(?i)IT|B", r"(?i:it)'\p{Lu}", r"(?<=a)a(?!a)", r"\A.|.\Z", r"\p{N}{2,3}?"),
+    *(r"\w+", r"\h+", r"\b.", r"[a[b]]+", r"[a-z&&[^a]]", r"[[:alpha:]]+", r"\d{1,2}+", r"(?m:.)"),
+    *(r"(a)\1", r"i(?i)T|b", r"(?i:[\p{Lu}])", r"\p{Alnum}+", r"a\Kb"),
 ]
 
 
