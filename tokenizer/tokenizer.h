@@ -14,7 +14,7 @@ struct Range {
   size_t end;
 };
 
-/// Immutable once loaded, so any thread may use it.
+/// Turns text into token ids, and ids into bytes. Immutable, so any thread may use it.
 class Tokenizer {
  public:
   virtual ~Tokenizer() = default;
@@ -24,15 +24,17 @@ class Tokenizer {
   [[nodiscard]] virtual std::vector<int32_t> encode(std::string_view text,
                                                     bool add_special_tokens) const = 0;
 
-  /// Encodes a rendered chat as `encode(text, false)` does, except for what its messages wrote.
-  /// An added token that overlaps a range in `plain` is ordinary text. In `trusted`, only special
-  /// tokens and the markers of turns are. The default suits a tokenizer with no added tokens.
+  /// Encodes a rendered chat as `encode(text, false)` does, but keeps its messages from forging
+  /// added tokens (those that are found whole in the text, such as `<|im_start|>`). The ranges in
+  /// `plain` give none. Those in `trusted` may give one such as `<think>`, but no special token and
+  /// none that marks a turn. The default suits a tokenizer with no added tokens.
   [[nodiscard]] virtual std::vector<int32_t> encode_rendered(
       std::string_view text, [[maybe_unused]] std::span<const Range> plain,
       [[maybe_unused]] std::span<const Range> trusted) const {
     return encode(text, false);
   }
 
+  /// No added token comes from `text`, and none is put around it.
   [[nodiscard]] std::vector<int32_t> encode_plain(std::string_view text) const {
     const Range whole{0, text.size()};
     return encode_rendered(text, {&whole, 1}, {});

@@ -25,8 +25,8 @@ TEST(SplitPattern, MatchesWhatHuggingFaceDoes) {
 }
 
 TEST(SplitPattern, RefusesWhatDoesNotCompileAndCallouts) {
-  for (const char* pattern : {"(a", "a)", "[a", "\\", R"(\xe9)", R"(\p{L)", "\\p{a\nb}",
-                              "(?{hook})", "(*COUNT)"}) {
+  for (const char* pattern :
+       {"(a", "a)", "[a", "\\", R"(\xe9)", R"(\p{L)", "\\p{a\nb}", "(?{hook})", "(*COUNT)"}) {
     EXPECT_THAT([&] { return Regex(pattern); },
                 testing::fails_with(ErrorCode::unsupported, "the pattern"))
         << pattern;

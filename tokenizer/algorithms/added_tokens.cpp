@@ -32,9 +32,9 @@ size_t skip_space(std::string_view text, size_t offset) {
   return offset;
 }
 
-/// Some vocabularies add characters, which they may have no other way to spell, or runs of white
-/// space, which indent all the code that the model has seen. Neither marks anything.
-bool is_lettering(std::string_view content) {
+/// Some added tokens are no markers: a single character, which the vocabulary may have no other way
+/// to spell, or a run of white space, which indents all the code that the model was trained on.
+bool is_ordinary_vocabulary(std::string_view content) {
   constexpr char32_t kMetaspace = U'\u2581';
   size_t characters = 0;
   bool is_blank = true;
@@ -47,9 +47,10 @@ bool is_lettering(std::string_view content) {
 
 }  // namespace
 
-bool AddedToken::is_banned_in(Mark mark) const {
-  if (special || guarded) return mark != Mark::none;
-  return mark == Mark::plain && !is_lettering(std::string_view(content).substr(prefix_bytes));
+bool AddedToken::is_banned_in(Origin origin) const {
+  if (special || marks_turn) return origin != Origin::prompt;
+  return origin == Origin::plain &&
+         !is_ordinary_vocabulary(std::string_view(content).substr(prefix_bytes));
 }
 
 AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(std::move(tokens)) {
@@ -64,7 +65,7 @@ AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens) : tokens_(s
   }
 }
 
-const AddedToken* AddedTokenMatcher::longest_at(MarkedView input, size_t begin) const {
+const AddedToken* AddedTokenMatcher::longest_at(TracedView input, size_t begin) const {
   if (!first_bytes_[byte_at(input.text, begin)]) return nullptr;
   const std::string_view text = input.text.substr(begin);
   const auto may_match = [&](const AddedToken& token) {
@@ -87,10 +88,10 @@ const AddedToken* AddedTokenMatcher::longest_at(MarkedView input, size_t begin) 
   return longest;
 }
 
-std::vector<AddedTokenMatcher::Segment> AddedTokenMatcher::split(MarkedView input) const {
+std::vector<AddedTokenMatcher::Segment> AddedTokenMatcher::split(TracedView input) const {
   const std::string_view text = input.text;
   std::vector<Segment> segments;
-  size_t done = 0;
+  size_t done = 0;       // the end of the last segment
   size_t space_end = 0;  // of the last run that rstrip took, so that no run is scanned twice
   for (size_t cursor = 0; cursor < text.size();) {
     const AddedToken* token = longest_at(input, cursor);
@@ -99,8 +100,8 @@ std::vector<AddedTokenMatcher::Segment> AddedTokenMatcher::split(MarkedView inpu
       continue;
     }
 
-    // As in Hugging Face, the search resumes right after the content, even if the match is refused
-    // or takes more space. So a token made of spaces can start before `done`.
+    // As in Hugging Face, the search resumes right after the token's own text, even if the match is
+    // dropped or rstrip extends it. So a token made of spaces can start before `done`.
     size_t begin = cursor;
     cursor += token->content.size();
     size_t end = cursor;

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tokenizer/algorithms/marked_text.h"
+#include "tokenizer/algorithms/traced_text.h"
 
 namespace cria::tokenizer {
 
@@ -21,17 +21,18 @@ struct AddedToken {
   bool lstrip = false;       // takes the white space before it
   bool rstrip = false;       // takes the white space after it
   size_t prefix_bytes = 0;   // of `content`, that a normalizer put before the token's own text
-  bool guarded = false;      // kept out of messages like a special token, but decoded as text
+  bool marks_turn = false;   // no message may spell it, yet it decodes as text
 
-  /// Whether text with this mark must not give the token.
-  [[nodiscard]] bool is_banned_in(Mark mark) const;
+  /// Whether text with this origin must not give the token.
+  [[nodiscard]] bool is_banned_in(Origin origin) const;
 };
 
+/// Finds added tokens in a text.
 class AddedTokenMatcher {
  public:
   /// Ordinary text, which may be empty, then the token that ends it unless the input does.
   struct Segment {
-    MarkedView gap;
+    TracedView gap;
     std::optional<int32_t> token;
   };
 
@@ -40,10 +41,10 @@ class AddedTokenMatcher {
   explicit AddedTokenMatcher(std::vector<AddedToken> tokens);
 
   /// Matches leftmost first, then longest. No token matches text in which it is banned.
-  [[nodiscard]] std::vector<Segment> split(MarkedView input) const;
+  [[nodiscard]] std::vector<Segment> split(TracedView input) const;
 
  private:
-  [[nodiscard]] const AddedToken* longest_at(MarkedView input, size_t begin) const;
+  [[nodiscard]] const AddedToken* longest_at(TracedView input, size_t begin) const;
 
   std::vector<AddedToken> tokens_;  // sorted by content, so those with one prefix are a range
   std::bitset<256> first_bytes_;

@@ -13,7 +13,7 @@
 namespace cria::tokenizer {
 namespace {
 
-constexpr size_t kSeamBits = 1 << 20;
+constexpr size_t kBoundaryBits = 1 << 20;
 
 size_t hash_pair(uint32_t left, uint32_t right) {
   constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;  // Fibonacci hashing
@@ -37,8 +37,8 @@ std::string from_byte_token(std::string_view token) {
   return std::string(token);
 }
 
-/// Holds as much of a word as merges can join, as a linked list of symbols. Reused from word to
-/// word, for its buffers.
+/// Encodes a word: gives each character a symbol, in a linked list, then merges neighbours by rank.
+/// One object serves many words, to reuse its buffers.
 class Bpe::WordMerger {
  public:
   WordMerger(const Bpe& bpe, const std::vector<bool>* banned, std::vector<int32_t>& ids)
@@ -52,8 +52,8 @@ class Bpe::WordMerger {
     if (whole != bpe_.whole_words_.end() && usable(whole->second)) {
       return ids_.push_back(whole->second);
     }
-    spell(word);
-    flush();
+    add_characters(word);
+    merge_and_emit();
   }
 
  private:
@@ -61,56 +61,57 @@ class Bpe::WordMerger {
     int32_t id;
     int32_t previous;
     int32_t next;
-    int32_t merge = kNone;  // with the next symbol
+    int32_t merge = kNone;  // the index of the merge that would join it to the next symbol
   };
 
   [[nodiscard]] bool usable(int32_t id) const {
     return id != kNone && (banned_ == nullptr || !(*banned_)[id]);
   }
 
-  void spell(std::string_view word) {
+  void add_characters(std::string_view word) {
     const Options& options = bpe_.options_;
     const auto byte_id = [&](unsigned char byte) { return bpe_.byte_ids_[byte]; };
-    // As in Hugging Face, an unknown token waits for the next known character, even past bytes.
-    bool unknown_waits = false;
+    // Hugging Face emits an unknown token only at the next known character, after any byte tokens.
+    bool unknown_is_pending = false;
     for (size_t offset = 0; offset < word.size();) {
       const size_t begin = offset;
       const int32_t id = bpe_.id_of(next_character(word, offset));
       const std::string_view bytes = word.substr(begin, offset - begin);
       if (usable(id)) {
-        if (std::exchange(unknown_waits, false)) add(*options.unknown);
+        if (std::exchange(unknown_is_pending, false)) add(*options.unknown);
         add(id);
       } else if (std::ranges::all_of(bytes, [&](char byte) { return usable(byte_id(byte)); })) {
         for (const char byte : bytes) add(byte_id(byte));
       } else if (options.unknown) {
-        if (std::exchange(unknown_waits, true) && !options.fuse_unknown) add(*options.unknown);
+        if (std::exchange(unknown_is_pending, true) && !options.fuse_unknown) add(*options.unknown);
       }
     }
-    if (unknown_waits) add(*options.unknown);
+    if (unknown_is_pending) add(*options.unknown);
   }
 
   void add(int32_t id) {
-    if (!symbols_.empty() && !bpe_.seams_[bpe_.seam_of(symbols_.back().id, id)]) flush();
+    if (!symbols_.empty() && !bpe_.mergeable_[bpe_.boundary_of(symbols_.back().id, id)])
+      merge_and_emit();
     const auto at = static_cast<int32_t>(symbols_.size());
     symbols_.push_back({id, at - 1, at + 1});
   }
 
-  void flush() {
+  void merge_and_emit() {
     if (symbols_.empty()) return;
     symbols_.back().next = kNone;
     queue_.start_word(symbols_.size());
-    for (int32_t at = 0; at < std::ssize(symbols_); ++at) offer(at);
+    for (int32_t at = 0; at < std::ssize(symbols_); ++at) queue_merge(at);
     for (MergeQueue::Entry entry{}; queue_.pop(entry);) apply(entry.rank, entry.at);
     for (int32_t at = 0; at != kNone; at = symbols_[at].next) ids_.push_back(symbols_[at].id);
     symbols_.clear();
   }
 
   /// Queues the merge, if any, of the symbol `at` with the next.
-  void offer(int32_t at) {
+  void queue_merge(int32_t at) {
     Symbol& left = symbols_[at];
     left.merge = kNone;
     if (left.next == kNone) return;
-    const int32_t merge = bpe_.slots_[bpe_.slot_of(left.id, symbols_[left.next].id)];
+    const int32_t merge = bpe_.merge_table_[bpe_.bucket_of(left.id, symbols_[left.next].id)];
     if (merge == kNone || !usable(bpe_.merges_[merge].result)) return;
     left.merge = merge;
     queue_.push({bpe_.merges_[merge].rank, at});
@@ -125,8 +126,8 @@ class Bpe::WordMerger {
     left.next = right.next;
     right.merge = kNone;
     if (left.next != kNone) symbols_[left.next].previous = at;
-    if (left.previous != kNone) offer(left.previous);
-    offer(at);
+    if (left.previous != kNone) queue_merge(left.previous);
+    queue_merge(at);
   }
 
   const Bpe& bpe_;
@@ -139,9 +140,9 @@ class Bpe::WordMerger {
 Bpe::Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, Options options)
     : options_(options),
       merges_(std::move(merges)),
-      slots_(std::bit_ceil(4 * merges_.size()), kNone),
-      // An empty token has no ends to go by.
-      seams_(kSeamBits, vocabulary.contains("")) {
+      merge_table_(std::bit_ceil(4 * merges_.size()), kNone),
+      // An empty token has no first or last character, so with one a word is never cut.
+      mergeable_(kBoundaryBits, vocabulary.contains("")) {
   ends_.resize(options.unknown.value_or(0) + 1);
   for (const auto& [token, id] : vocabulary) {
     if (id >= std::ssize(ends_)) ends_.resize(id + 1);
@@ -157,8 +158,8 @@ Bpe::Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, Options option
   // A pair listed twice keeps its later rank, as in Hugging Face.
   for (int32_t index = 0; index < std::ssize(merges_); ++index) {
     const Merge& merge = merges_[index];
-    slots_[slot_of(merge.left, merge.right)] = index;
-    seams_[seam_of(merge.left, merge.right)] = true;
+    merge_table_[bucket_of(merge.left, merge.right)] = index;
+    mergeable_[boundary_of(merge.left, merge.right)] = true;
   }
   for (int byte = 0; byte < 256; ++byte) {
     const auto token = vocabulary.find(byte_token(byte));
@@ -171,18 +172,18 @@ int32_t Bpe::id_of(char32_t character) const {
   return character < character_ids_.size() ? character_ids_[character] : kNone;
 }
 
-size_t Bpe::slot_of(int32_t left, int32_t right) const {
-  const size_t mask = slots_.size() - 1;
-  for (size_t slot = hash_pair(left, right) & mask;; slot = (slot + 1) & mask) {
-    const int32_t index = slots_[slot];
+size_t Bpe::bucket_of(int32_t left, int32_t right) const {
+  const size_t mask = merge_table_.size() - 1;
+  for (size_t bucket = hash_pair(left, right) & mask;; bucket = (bucket + 1) & mask) {
+    const int32_t index = merge_table_[bucket];
     if (index == kNone || (merges_[index].left == left && merges_[index].right == right)) {
-      return slot;
+      return bucket;
     }
   }
 }
 
-size_t Bpe::seam_of(int32_t left, int32_t right) const {
-  return hash_pair(ends_[left].last, ends_[right].first) % kSeamBits;
+size_t Bpe::boundary_of(int32_t left, int32_t right) const {
+  return hash_pair(ends_[left].last, ends_[right].first) % kBoundaryBits;
 }
 
 void Bpe::encode(const Words& words, const std::vector<bool>* banned,

@@ -20,7 +20,8 @@ struct TokenHash {
 
 using Vocabulary = std::unordered_map<std::string, int32_t, TokenHash, std::equal_to<>>;
 
-/// The name of the token that byte fallback gives a byte, such as <0x0A>.
+/// The name of the token that stands for one byte, such as <0x0A>. With `byte_fallback`, these
+/// spell the characters that the vocabulary lacks.
 std::string byte_token(unsigned char byte);
 
 /// The byte that such a token names. Any other token stands for itself.
@@ -61,19 +62,21 @@ class Bpe {
   };
 
   [[nodiscard]] int32_t id_of(char32_t character) const;
-  /// The slot of `slots_` that holds this pair's merge, or else the free one where it would go.
-  [[nodiscard]] size_t slot_of(int32_t left, int32_t right) const;
-  /// The bit of `seams_` for the two characters that meet between these tokens.
-  [[nodiscard]] size_t seam_of(int32_t left, int32_t right) const;
+  /// The bucket of `merge_table_` that holds this pair's merge, or else the free one where it would
+  /// go.
+  [[nodiscard]] size_t bucket_of(int32_t left, int32_t right) const;
+  /// The bit of `mergeable_` for the two characters that meet between these tokens.
+  [[nodiscard]] size_t boundary_of(int32_t left, int32_t right) const;
 
   Options options_;
   std::vector<Merge> merges_;
-  std::vector<int32_t> slots_;          // open addressing; a power of two, at most a quarter full
+  std::vector<int32_t> merge_table_;    // a hash table of indices into `merges_`, probed linearly
   std::vector<int32_t> character_ids_;  // by code point
   std::array<int32_t, 256> byte_ids_{};
   std::vector<Ends> ends_;  // by id
-  // Hashed. Where a bit is clear no merge joins the two characters, so a word can be cut there.
-  std::vector<bool> seams_;
+  // A bit for each hash of two adjacent characters. Where it is clear, no merge joins them, so a
+  // long word can be cut there and its parts merged apart.
+  std::vector<bool> mergeable_;
   Vocabulary whole_words_;  // empty without ignore_merges
 };
 

@@ -12,7 +12,7 @@
 
 namespace cria::tokenizer {
 
-/// The merges that a word offers: lowest rank first, then leftmost.
+/// The merges that are possible in a word: lowest rank first, then leftmost.
 ///
 /// One heap for a long word would grow with it, and so would the cost of each merge. So the word is
 /// swept once for each rank that occurs, and merges of later ranks wait in plain lists. Only those
@@ -21,10 +21,10 @@ class MergeQueue {
  public:
   struct Entry {
     int32_t rank;
-    int32_t at;
+    int32_t at;  // the position of the left symbol
   };
 
-  /// The queue must be empty.
+  /// The queue must be empty. A short word uses only the heap.
   void start_word(size_t symbols) {
     constexpr size_t kFewestToSweep = 2048;
     sweep_rank_ = symbols < kFewestToSweep ? std::numeric_limits<int32_t>::max() : -1;

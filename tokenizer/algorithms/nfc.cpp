@@ -19,8 +19,8 @@ constexpr auto kNfc = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_
 // Characters below the first combining mark are in NFC already and join nothing before them.
 constexpr char32_t kFirstMark = 0x300;
 
-// A vowel that composes with nothing, but that utf8proc takes for "no final consonant" and deletes
-// after a Hangul syllable.
+// This vowel composes with nothing, but after a Hangul syllable utf8proc takes it for "no final
+// consonant" and deletes it. So it always starts a new run.
 constexpr char32_t kHangulOYae = 0x11A7;
 
 int combining_class(utf8proc_int32_t character) {
@@ -71,7 +71,7 @@ size_t end_of_run(std::string_view text, size_t offset) {
 
 }  // namespace
 
-MarkedText to_nfc(MarkedView input) {
+TracedText to_nfc(TracedView input) {
   const std::string_view text = input.text;
   Rewriter rewriter(input);
   std::string normalized;

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "tokenizer/algorithms/marked_text.h"
+#include "tokenizer/algorithms/traced_text.h"
 
 namespace cria::tokenizer {
 
 /// Unicode Normalization Form C of valid UTF-8.
-MarkedText to_nfc(MarkedView input);
+TracedText to_nfc(TracedView input);
 
 }  // namespace cria::tokenizer

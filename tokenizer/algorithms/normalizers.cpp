@@ -5,7 +5,7 @@
 namespace cria::tokenizer {
 
 Normalizer prepend(std::string prefix) {
-  return [prefix = std::move(prefix)](MarkedView input) {
+  return [prefix = std::move(prefix)](TracedView input) {
     Rewriter rewriter(input);
     if (!input.text.empty()) rewriter.replace({0, 0}, prefix);
     return rewriter.finish();
@@ -13,8 +13,8 @@ Normalizer prepend(std::string prefix) {
 }
 
 Normalizer replace_all(Regex pattern, std::string replacement) {
-  return [pattern = std::move(pattern), replacement = std::move(replacement)](MarkedView input) {
-    if (input.text.empty()) return MarkedText{};
+  return [pattern = std::move(pattern), replacement = std::move(replacement)](TracedView input) {
+    if (input.text.empty()) return TracedText{};
     Rewriter rewriter(input);
     for (const auto [begin, end] : pattern.find_all(input.text)) {
       rewriter.replace({begin, end}, replacement);
@@ -23,9 +23,9 @@ Normalizer replace_all(Regex pattern, std::string replacement) {
   };
 }
 
-MarkedText normalize(const std::vector<Normalizer>& steps, MarkedView input) {
-  MarkedText normalized{std::string(input.text), std::string(input.marks)};
-  for (const Normalizer& step : steps) normalized = step(normalized.view());
+TracedText normalize(const std::vector<Normalizer>& normalizers, TracedView input) {
+  TracedText normalized{std::string(input.text), std::string(input.origins)};
+  for (const Normalizer& normalizer : normalizers) normalized = normalizer(normalized.view());
   return normalized;
 }
 

@@ -4,18 +4,18 @@
 #include <string>
 #include <vector>
 
-#include "tokenizer/algorithms/marked_text.h"
 #include "tokenizer/algorithms/regex.h"
+#include "tokenizer/algorithms/traced_text.h"
 
 namespace cria::tokenizer {
 
-using Normalizer = std::function<MarkedText(MarkedView)>;
+using Normalizer = std::function<TracedText(TracedView)>;
 
 /// Leaves empty text empty.
 Normalizer prepend(std::string prefix);
 
 Normalizer replace_all(Regex pattern, std::string replacement);
 
-MarkedText normalize(const std::vector<Normalizer>& steps, MarkedView input);
+TracedText normalize(const std::vector<Normalizer>& normalizers, TracedView input);
 
 }  // namespace cria::tokenizer

@@ -9,20 +9,20 @@ void TokenTable::assign(int32_t id, Entry entry) {
   entries[id] = std::move(entry);
 }
 
-std::vector<bool> Pipeline::banned_ids(Mark mark) const {
+std::vector<bool> Pipeline::banned_ids(Origin origin) const {
   std::vector<bool> banned;
   banned.reserve(tokens.entries.size());
   for (const auto& entry : tokens.entries) banned.push_back(entry && entry->special);
-  for (const AddedToken& token : matched_tokens) {
-    if (token.is_banned_in(mark)) banned.at(token.id) = true;
+  for (const AddedToken& token : added_tokens) {
+    if (token.is_banned_in(origin)) banned.at(token.id) = true;
   }
   return banned;
 }
 
-void Pipeline::match(std::vector<AddedToken>& added_tokens) {
+void Pipeline::set_added_tokens(std::vector<AddedToken>& added) {
   std::vector<AddedToken> raw;
   std::vector<AddedToken> normalized;
-  for (AddedToken& token : added_tokens) {
+  for (AddedToken& token : added) {
     if (token.normalized) {
       const std::string own =
           std::exchange(token.content, normalize(normalizers, {token.content}).text);
@@ -30,7 +30,7 @@ void Pipeline::match(std::vector<AddedToken>& added_tokens) {
     }
     if (token.content.empty()) continue;
     (token.normalized ? normalized : raw).push_back(token);
-    matched_tokens.push_back(token);
+    added_tokens.push_back(token);
   }
   raw_tokens = AddedTokenMatcher(std::move(raw));
   normalized_tokens = AddedTokenMatcher(std::move(normalized));
@@ -40,8 +40,8 @@ std::vector<int32_t> PipelineTokenizer::encode(std::string_view text,
                                                bool add_special_tokens) const {
   std::vector<int32_t> ids = encode_rendered(text, {}, {});
   if (add_special_tokens) {
-    ids.insert(ids.begin(), pipeline_.frame.before.begin(), pipeline_.frame.before.end());
-    ids.insert(ids.end(), pipeline_.frame.after.begin(), pipeline_.frame.after.end());
+    ids.insert(ids.begin(), pipeline_.affixes.before.begin(), pipeline_.affixes.before.end());
+    ids.insert(ids.end(), pipeline_.affixes.after.begin(), pipeline_.affixes.after.end());
   }
   return ids;
 }
@@ -50,11 +50,11 @@ std::vector<int32_t> PipelineTokenizer::encode_rendered(std::string_view text,
                                                         std::span<const Range> plain,
                                                         std::span<const Range> trusted) const {
   require_utf8(text);
-  const std::string marks = marks_of(plain, trusted, text.size());
+  const std::string origins = origins_of(plain, trusted, text.size());
   std::vector<int32_t> ids;
   bool opens_text = true;
-  for (const auto& raw : pipeline_.raw_tokens.split({text, marks})) {
-    const MarkedText normalized = normalize(pipeline_.normalizers, raw.gap);
+  for (const auto& raw : pipeline_.raw_tokens.split({text, origins})) {
+    const TracedText normalized = normalize(pipeline_.normalizers, raw.gap);
     for (const auto& [gap, token] : pipeline_.normalized_tokens.split(normalized.view())) {
       if (!gap.text.empty()) {
         pipeline_.model(pre_tokenize(pipeline_.pre_tokenizers, gap.text, opens_text),
@@ -68,9 +68,9 @@ std::vector<int32_t> PipelineTokenizer::encode_rendered(std::string_view text,
   return ids;
 }
 
-const std::vector<bool>* PipelineTokenizer::banned_in(Mark mark) const {
-  if (mark == Mark::none) return nullptr;
-  return mark == Mark::plain ? &banned_in_plain_ : &banned_in_trusted_;
+const std::vector<bool>* PipelineTokenizer::banned_in(Origin origin) const {
+  if (origin == Origin::prompt) return nullptr;
+  return origin == Origin::plain ? &banned_in_plain_ : &banned_in_trusted_;
 }
 
 int32_t PipelineTokenizer::size() const { return static_cast<int32_t>(banned_in_plain_.size()); }

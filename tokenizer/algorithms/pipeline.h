@@ -16,7 +16,7 @@
 namespace cria::tokenizer {
 
 /// The special tokens around a prompt.
-struct PromptFrame {
+struct PromptAffixes {
   std::vector<int32_t> before;
   std::vector<int32_t> after;
 };
@@ -40,30 +40,30 @@ struct TokenTable {
 using WordModel = std::function<void(const Words& words, const std::vector<bool>* banned,
                                      std::vector<int32_t>& ids)>;
 
-/// The stages of a tokenizer, in the order that they run. None assumes a byte-level alphabet: that
-/// is one pre-tokenizer, and the way that `tokens` is filled.
+/// The stages of a tokenizer, in the order that they run. They are those of Hugging Face's
+/// tokenizer.json, and a sentencepiece model is fitted into the same shape.
 struct Pipeline {
-  AddedTokenMatcher raw_tokens;
+  AddedTokenMatcher raw_tokens;  // added tokens that are found before normalizing
   std::vector<Normalizer> normalizers;
-  AddedTokenMatcher normalized_tokens;
+  AddedTokenMatcher normalized_tokens;  // and those found after it
   std::vector<PreTokenizer> pre_tokenizers;
   WordModel model;
-  PromptFrame frame;
+  PromptAffixes affixes;
   TokenTable tokens;
-  std::vector<AddedToken> matched_tokens;  // of both matchers
+  std::vector<AddedToken> added_tokens;  // of both matchers
 
   /// Fills both matchers, and normalizes in place the tokens that are looked for in that form.
-  void match(std::vector<AddedToken>& added_tokens);
-  /// By id, whether a message's text with this mark must not give the token.
-  [[nodiscard]] std::vector<bool> banned_ids(Mark mark) const;
+  void set_added_tokens(std::vector<AddedToken>& added);
+  /// By id, whether a message's text with this origin must not give the token.
+  [[nodiscard]] std::vector<bool> banned_ids(Origin origin) const;
 };
 
 class PipelineTokenizer final : public Tokenizer {
  public:
   explicit PipelineTokenizer(Pipeline pipeline)
       : pipeline_(std::move(pipeline)),
-        banned_in_trusted_(pipeline_.banned_ids(Mark::trusted)),
-        banned_in_plain_(pipeline_.banned_ids(Mark::plain)) {}
+        banned_in_trusted_(pipeline_.banned_ids(Origin::trusted)),
+        banned_in_plain_(pipeline_.banned_ids(Origin::plain)) {}
 
   [[nodiscard]] std::vector<int32_t> encode(std::string_view text,
                                             bool add_special_tokens) const override;
@@ -83,7 +83,7 @@ class PipelineTokenizer final : public Tokenizer {
   }
 
  private:
-  [[nodiscard]] const std::vector<bool>* banned_in(Mark mark) const;
+  [[nodiscard]] const std::vector<bool>* banned_in(Origin origin) const;
 
   Pipeline pipeline_;
   std::vector<bool> banned_in_trusted_;

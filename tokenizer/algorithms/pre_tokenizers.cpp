@@ -7,7 +7,7 @@
 namespace cria::tokenizer {
 namespace {
 
-/// Whether two neighbouring stretches, each a delimiter or not, belong to one word.
+/// Whether two neighbouring parts, each a delimiter or not, belong to one word.
 bool joins(SplitBehavior behavior, bool left_is_delimiter, bool right_is_delimiter) {
   switch (behavior) {
     case SplitBehavior::merged_with_previous:
@@ -82,13 +82,14 @@ void append_marking_spaces(std::string_view text, std::string_view mark, std::st
   }
 }
 
-Words pre_tokenize(const std::vector<PreTokenizer>& steps, std::string_view text, bool opens_text) {
+Words pre_tokenize(const std::vector<PreTokenizer>& pre_tokenizers, std::string_view text,
+                   bool opens_text) {
   Words words(opens_text);
   words.buffer() = text;
   words.end_word();
-  for (const PreTokenizer& step : steps) {
+  for (const PreTokenizer& pre_tokenizer : pre_tokenizers) {
     Words next(words.opens_text());
-    for (size_t i = 0; i < words.size(); ++i) step(words[i], next);
+    for (size_t i = 0; i < words.size(); ++i) pre_tokenizer(words[i], next);
     words = std::move(next);
   }
   return words;

@@ -10,7 +10,8 @@
 
 namespace cria::tokenizer {
 
-/// The stretches of text that merges never cross, in one buffer. None is empty.
+/// A text cut into words, which are encoded apart: no merge crosses from one to the next. They
+/// share one buffer, and none is empty.
 class Words {
  public:
   explicit Words(bool opens_text) : opens_text_(opens_text) {}
@@ -39,7 +40,7 @@ class Words {
   std::vector<size_t> bounds_{0};
 };
 
-/// One step of pre-tokenization: adds to `out` the words that `word` becomes.
+/// Cuts or respells one word: adds to `out` the words that `word` becomes.
 using PreTokenizer = std::function<void(std::string_view word, Words& out)>;
 
 /// What becomes of a delimiter.
@@ -53,10 +54,10 @@ void prefix_space(std::string_view word, Words& out);
 
 void spell_as_bytes(std::string_view word, Words& out);
 
-/// Which words get a mark in front: all, the one that opens the text, or none.
+/// Which words get a space mark in front: all, the one that opens the text, or none.
 enum class PrependScheme { always, first, never };
 
-/// The step that spells spaces as a mark, as sentencepiece does.
+/// The pre-tokenizer that spells each space as a mark such as ▁, as sentencepiece does.
 struct Metaspace {
   std::string replacement;
   PrependScheme prepend_scheme;  // passes over a word that starts with a space or a mark
@@ -67,7 +68,8 @@ struct Metaspace {
 
 void append_marking_spaces(std::string_view text, std::string_view mark, std::string& marked);
 
-/// Runs each step on the words of the one before.
-Words pre_tokenize(const std::vector<PreTokenizer>& steps, std::string_view text, bool opens_text);
+/// Runs each one on the words of the one before.
+Words pre_tokenize(const std::vector<PreTokenizer>& pre_tokenizers, std::string_view text,
+                   bool opens_text);
 
 }  // namespace cria::tokenizer

@@ -58,7 +58,7 @@ struct LibraryModel {
     }
   }
 
-  // The library cannot be told to avoid a piece for one call.
+  /// Encodes a banned piece character by character, since the library cannot be told to avoid one.
   void spell_out(std::string_view piece, const std::vector<bool>& banned,
                  std::vector<int32_t>& ids) const {
     const Processor& processor = *with_prefix;
@@ -79,8 +79,8 @@ struct LibraryModel {
   }
 };
 
-/// Runs a model of Llama's kind as plain merges. The library queues all of a text's merges in one
-/// heap, which is several times slower, and more so the longer the text.
+/// Runs a BPE model, such as Llama 2's, on cria's own `Bpe`. The library queues all of a text's
+/// merges in one heap, which is several times slower, and more so the longer the text.
 struct MergingModel {
   AddedTokenMatcher user_defined;
   Bpe bpe;
@@ -105,7 +105,8 @@ Vocabulary pieces_of_kind(const SentencePieceSpec& spec, PieceKind kind) {
   return vocabulary;
 }
 
-/// The library joins strings, not ids, so it can build a piece from characters that are not pieces.
+/// Whether `MergingModel` gives the library's ids. The library joins strings, not ids, so unlike
+/// `Bpe` it can build a piece from characters that are not pieces themselves.
 bool is_plain_merging(const SentencePieceSpec& spec, const Vocabulary& normal) {
   constexpr size_t kLongestPiece = 512;  // finding a piece's merges is quadratic in its length
   if (!spec.is_bpe || !spec.only_marks_spaces) return false;
@@ -120,7 +121,7 @@ bool is_plain_merging(const SentencePieceSpec& spec, const Vocabulary& normal) {
   });
 }
 
-/// Any two pieces that spell a third merge, the highest score first.
+/// Any two pieces that together spell a third one make a merge. The highest score goes first.
 std::vector<Bpe::Merge> merges_of(const SentencePieceSpec& spec, const Vocabulary& normal) {
   std::vector<float> scores;
   scores.reserve(normal.size());
@@ -156,7 +157,7 @@ SentencePieceModel open_sentencepiece(const SentencePieceSpec& spec,
 
   std::vector<AddedToken> user_defined;
   for (const auto& [text, id] : pieces_of_kind(spec, PieceKind::user_defined)) {
-    // An added one has been taken out of the text already, wherever it is allowed.
+    // The caller has already taken added tokens out of the text, wherever they are allowed.
     if (!added[id]) user_defined.push_back({text, id});
   }
   std::vector<Bpe::Merge> merges = merges_of(spec, vocabulary);

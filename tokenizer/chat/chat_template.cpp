@@ -46,7 +46,7 @@ ChatTemplate::ChatTemplate(const tokenizer::TemplateSources& sources) : failure_
       templates_.emplace(name, Entry{source.origin, error});
     }
   }
-  study_samples();
+  learn_markers();
 }
 
 const ChatTemplate::Entry& ChatTemplate::choose(const Dict& arguments) const {
@@ -92,7 +92,7 @@ Prompt ChatTemplate::render(const Items& messages, const Dict& arguments,
       throw with_place(entry.origin, error);
     }
   }();
-  markers_.refuse_imitations(text, chat, tokenizer);
+  markers_.refuse_forgeries(text, chat, tokenizer);
 
   std::vector<Range> plain;
   std::vector<Range> trusted;
@@ -104,7 +104,7 @@ Prompt ChatTemplate::render(const Items& messages, const Dict& arguments,
 }
 
 Text ChatTemplate::render_sample(const Items& messages, const Value& tools) const {
-  // Both are small, since every load pays for this and searches it for each added token.
+  // Both are small, since every load renders samples and searches one for each added token.
   constexpr size_t kWork = size_t{4} << 20;
   constexpr size_t kLongest = 4096;
   Dict arguments;
@@ -124,7 +124,7 @@ Text ChatTemplate::render_sample(const Items& messages, const Value& tools) cons
   }
 }
 
-void ChatTemplate::study_samples() {
+void ChatTemplate::learn_markers() {
   Budget budget;
   const Dict tool_use = read_json(kToolSample, budget).dict();
   const Items instructed = sample_messages({"system", "user", "assistant", "user"});
@@ -133,11 +133,11 @@ void ChatTemplate::study_samples() {
   if (turns.size() == 0) turns = render_sample(sample_messages({"user", "assistant", "user"}));
   sample_ = turns.view();
   if (turns.size() == 0) turns = render_sample(instructed, member(tool_use, "tools"));
-  markers_.learn(turns, Markers::Of::turns);
+  markers_.learn(turns, Markers::Kind::turns);
 
   Text results = render_sample(member(tool_use, "messages").items(), member(tool_use, "tools"));
   if (results.size() == 0) results = render_sample(sample_messages({"user", "assistant", "tool"}));
-  markers_.learn(results, Markers::Of::results);
+  markers_.learn(results, Markers::Kind::results);
 }
 
 std::string_view ChatTemplate::eos_token() const {

@@ -27,10 +27,11 @@ class ChatTemplate {
   explicit ChatTemplate(const tokenizer::TemplateSources& sources);
 
   /// `messages` are dicts, and `arguments` are further variables, such as `tools`. Throws Error,
-  /// also if the template would leave a message out, or if one imitates the template's markers.
+  /// also if the template would leave a message out, or if one forges the template's markers.
   [[nodiscard]] Prompt render(const Items& messages, const Dict& arguments,
                               const tokenizer::Tokenizer& tokenizer, Budget budget) const;
 
+  /// Whether the checkpoint has a template, sound or not.
   [[nodiscard]] bool exists() const { return failure_ || templates_.contains("default"); }
 
   /// The end of a short chat with no tools, reasoning or prompt for a reply. Empty if the template
@@ -48,9 +49,10 @@ class ChatTemplate {
 
   [[nodiscard]] const Entry& choose(const Dict& arguments) const;
   [[nodiscard]] Dict variables_with(const Dict& arguments) const;
-  /// The end of the rendering, or nothing if the template fails.
+  /// The last few kilobytes of the rendering, or nothing if the template fails.
   [[nodiscard]] Text render_sample(const Items& messages, const Value& tools = Value::none()) const;
-  void study_samples();
+  /// Renders short chats to see what the template writes around messages.
+  void learn_markers();
 
   std::map<std::string, Entry> templates_;
   Dict special_tokens_;

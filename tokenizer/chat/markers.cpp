@@ -15,8 +15,8 @@ namespace {
 // Every prompt is searched for each marker.
 constexpr size_t kMaxMarkers = 64;
 constexpr size_t kMaxMarkerBytes = 64;
-// Room for a role or a few keys of JSON. A tag that is further from a message belongs to the
-// template's prose, such as its instructions for tools.
+// The most text between a message and a marker: room for a role or a few keys of JSON. A tag that
+// is further away belongs to the template's prose, such as its instructions for tools.
 constexpr size_t kMaxFillerBytes = 32;
 
 bool has_letter(std::string_view text) {
@@ -50,12 +50,13 @@ std::vector<Range> tags_in(const Text& sample) {
 
 }  // namespace
 
-void Markers::learn(const Text& sample, Of kind) {
+void Markers::learn(const Text& sample, Kind kind) {
   std::vector<Range> messages;
   for (const Range& range : sample.callers_ranges()) {
     if (part_of(sample, range.begin, range.end) == kSampleText) messages.push_back(range);
   }
   const std::vector<Range> tags = tags_in(sample);
+  // Walk outwards from each message, first over the tags after it, then over those before it.
   for (const Range& message : messages) {
     const auto after = std::ranges::lower_bound(tags, message.end, {}, &Range::begin);
     size_t filler = 0;
@@ -76,7 +77,7 @@ void Markers::learn(const Text& sample, Of kind) {
     }
   }
   // With no tags, as in "\n### Response:\n", the marker is all that stands between two messages.
-  for (size_t i = 1; kind == Of::turns && i < messages.size(); ++i) {
+  for (size_t i = 1; kind == Kind::turns && i < messages.size(); ++i) {
     const Text between = sample.slice(messages[i - 1].end, messages[i].begin);
     if (between.size() > kMaxMarkerBytes || !has_letter(between.view())) continue;
     if (!tags_in(between).empty()) continue;
@@ -84,36 +85,36 @@ void Markers::learn(const Text& sample, Of kind) {
   }
 }
 
-void Markers::add(std::string_view marker, std::string_view stretch, Of kind) {
+void Markers::add(std::string_view marker, std::string_view context, Kind kind) {
   if (tokenizer::is_reasoning_tag(marker) || markers_.size() == kMaxMarkers) return;
-  std::set<std::string>& stretches =
-      markers_.try_emplace(std::string(marker), Marker{kind}).first->second.stretches;
-  if (stretches.size() < kMaxMarkers) stretches.emplace(stretch);
+  std::set<std::string>& contexts =
+      markers_.try_emplace(std::string(marker), Marker{kind}).first->second.contexts;
+  if (contexts.size() < kMaxMarkers) contexts.emplace(context);
 }
 
-void Markers::refuse_imitations(const Text& prompt, const Messages& messages,
-                                const tokenizer::Tokenizer& tokenizer) const {
-  const auto is_ordinary = [&](const std::string& stretch) {
-    return tokenizer.encode(stretch, false) == tokenizer.encode_plain(stretch);
+void Markers::refuse_forgeries(const Text& prompt, const Messages& messages,
+                               const tokenizer::Tokenizer& tokenizer) const {
+  const auto is_ordinary = [&](const std::string& context) {
+    return tokenizer.encode(context, false) == tokenizer.encode_plain(context);
   };
   for (const auto& [spelling, marker] : markers_) {
     Budget budget;
-    std::optional<Author> imitator;
+    std::optional<Author> forger;
     for (const size_t at : find_all(prompt.view(), spelling, -1, Side::left, budget)) {
       const Text found = prompt.slice(at, at + spelling.size());
       for (const Passage& passage : found.callers_ranges()) {
-        // White space that a message lends to the template's own marker forges nothing.
-        const Range ink = stripped(part_of(found, passage.begin, passage.end), Side::both);
-        if (ink.begin == ink.end) continue;
-        if (marker.kind == Of::turns || !messages.is_trusted(passage.author)) {
-          imitator = passage.author;
+        // The template wrote this marker if the message gave it only white space.
+        const Range visible = stripped(part_of(found, passage.begin, passage.end), Side::both);
+        if (visible.begin == visible.end) continue;
+        if (marker.kind == Kind::turns || !messages.is_trusted(passage.author)) {
+          forger = passage.author;
         }
       }
-      if (imitator) break;
+      if (forger) break;
     }
-    if (imitator && std::ranges::any_of(marker.stretches, is_ordinary)) {
+    if (forger && std::ranges::any_of(marker.contexts, is_ordinary)) {
       fail("{} holds {}, which this model would take for a marker of its chat template",
-           messages.name_of(*imitator), quote(spelling));
+           messages.name_of(*forger), quote(spelling));
     }
   }
 }

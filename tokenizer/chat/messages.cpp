@@ -96,7 +96,7 @@ Messages::Turn Messages::make_turn(const Dict& message, Budget& budget) {
   const bool instructs = role.view() == "system" || role.view() == "developer";
   const bool answers = role.view() == "assistant";
   const bool has_content = message.find("content") != nullptr;
-  // Other turns may have calls of tools, or their results, instead.
+  // Turns of other roles may hold tool calls or their results in place of content.
   const bool needs_content = instructs || role.view() == "user" || message.entries().size() == 1;
   if (!has_content && needs_content && !answers) fail("content is missing");
 
@@ -109,7 +109,8 @@ Messages::Turn Messages::make_turn(const Dict& message, Budget& budget) {
     const std::string_view name = key.text().view();
     // As in transformers, since templates test for keys such as tool_calls with `in`.
     if (value.is(none) || name == "role") continue;
-    // Clients replay a turn with no calls so, and templates take the key to mean that it has one.
+    // Clients send an empty list for no calls, but templates take the key to mean that there is
+    // one.
     if (name == "tool_calls" && value.is(list) && value.items().empty()) continue;
     if ((name == "tool_calls" && value.is(list)) || name == "function_call") {
       add_calls(key, value, turn, budget);
@@ -122,7 +123,7 @@ Messages::Turn Messages::make_turn(const Dict& message, Budget& budget) {
     turn.members.set(key, written_by(author, value, budget));
   }
   alias_reasoning(turn.members);
-  // Many templates write a turn's calls in place of all else.
+  // Many templates write only a turn's calls, so its other text need not reach the prompt.
   if (!turn.calls_as_text.entries().empty() || parts_[index_of(reasoning)].has_text) {
     parts_[index_of(other_keys)].is_needed = false;
   }
@@ -261,8 +262,8 @@ std::optional<Author> Messages::first_lost(const Text& text, Form form, const Di
                                            Budget& budget) const {
   const std::vector<Author> missing = missing_from(text);
   if (missing.empty()) return std::nullopt;
-  // A template may have read the text and cut all of it on purpose: old reasoning, or a switch such
-  // as "/no_think". Then it would write other text in that place.
+  // A template may cut all of a text on purpose: old reasoning, or a switch such as "/no_think".
+  // So render again with an ordinary word in its place. Only if that vanishes too is it lost.
   for (const Author author : missing_from(render(form, missing, variables, budget))) {
     if (std::ranges::binary_search(missing, author)) return author;
   }
@@ -281,9 +282,9 @@ Text Messages::render_whole(const Dict& variables, Budget& budget) const {
       Text text = render(form, {}, variables, budget);
       const std::optional<Author> lost_here = first_lost(text, form, variables, budget);
       if (!lost_here) return text;
-      lost = std::max(lost, lost_here);  // the form that got furthest tells most
+      lost = std::max(lost, lost_here);  // report the form that kept the most messages
     } catch (const Error& error) {
-      // Later forms of a blank suit more templates, so their errors are nearer the real cause.
+      // Later forms of empty content suit more templates, so their errors are nearer the cause.
       if (!form.arguments_as_text) failure = error;
     }
   }

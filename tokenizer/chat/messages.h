@@ -15,8 +15,10 @@ class Messages {
   /// `messages` are dicts with a role. `chat_template` must outlive this. Throws Error.
   Messages(const Items& messages, const Template& chat_template, Budget& budget);
 
-  /// Throws Error, naming the message, rather than leave out a message or a call of a tool.
+  /// Tries each `Form`. Throws Error, naming the message, rather than leave out a message or a call
+  /// of a tool.
   [[nodiscard]] Text render_whole(const Dict& variables, Budget& budget) const;
+  /// Renders the first form, and checks nothing.
   [[nodiscard]] Text render_as_sent(const Dict& variables, Budget& budget) const;
 
   /// Whether this is the text of the assistant or the system, and not of a user or a tool.
@@ -25,12 +27,14 @@ class Messages {
   [[nodiscard]] std::string name_of(Author author) const;
 
  private:
-  /// Templates disagree about a turn with no text, and about a call's arguments.
+  /// One way to give the messages to a template. Templates expect different things for the content
+  /// of a turn that has no text, and for the arguments of a tool call.
   struct Form {
     enum class Blank { as_sent, none, absent, empty } blank = Blank::as_sent;
     bool arguments_as_text = false;
   };
 
+  /// Text of a message that is traced apart: its content, its reasoning, one call, and so on.
   struct Part {
     size_t message = 0;
     std::string call;  ///< Its place in the message, if it is a call of a tool.
@@ -50,13 +54,17 @@ class Messages {
   /// The call with its arguments as a value, and with them as JSON text.
   std::pair<Value, Value> make_call(const Value& call, const std::string& place, Budget& budget);
   Author add_part(Part part);
+  /// A copy of `value` in which every string has this author.
   Value written_by(Author author, const Value& value, Budget& budget);
 
+  /// Those that differ for this chat, in the order in which they are tried.
   [[nodiscard]] std::vector<Form> forms() const;
   /// A message whose content is among the sorted `replaced` gets an ordinary word instead.
   [[nodiscard]] Text render(Form form, const std::vector<Author>& replaced, Dict variables,
                             Budget& budget) const;
+  /// The parts that must reach the prompt and are not in `text`, sorted.
   [[nodiscard]] std::vector<Author> missing_from(const Text& text) const;
+  /// The first of those that the template has no place for.
   [[nodiscard]] std::optional<Author> first_lost(const Text& text, Form form, const Dict& variables,
                                                  Budget& budget) const;
 

@@ -32,7 +32,7 @@ std::vector<JsonView> components_of(JsonView root, Stage stage) {
   std::vector<JsonView> components;
   if (const auto top = root.find(stage.key)) flatten(*top, stage, components);
   if (components.size() > kMaxComponents) {
-    root.at(stage.key).reject("has over " + std::to_string(kMaxComponents) + " steps");
+    root.at(stage.key).reject("has over " + std::to_string(kMaxComponents) + " components");
   }
   return components;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// What the readers of the stages of tokenizer.json share.
+// tokenizer.json has stages, such as "normalizer". Each holds one component, such as NFC, or a
+// Sequence of them. This is what the stages' readers share.
 
 #include <string>
 #include <string_view>
@@ -23,7 +24,7 @@ inline constexpr Stage kPreTokenizer{"pre_tokenizer", "pretokenizers"};
 inline constexpr Stage kPostProcessor{"post_processor", "processors"};
 inline constexpr Stage kDecoder{"decoder", "decoders"};
 
-/// In order, with every Sequence opened.
+/// In order, with every Sequence replaced by its components.
 std::vector<JsonView> components_of(JsonView root, Stage stage);
 
 size_t count_components(JsonView root, Stage stage, std::string_view type);
@@ -33,7 +34,7 @@ std::string_view type_of(JsonView component);
 /// `circumstance` follows the component's name in the message.
 [[noreturn]] void refuse(Stage stage, JsonView component, const std::string& circumstance = "");
 
-/// Refuses a stage whose steps could together multiply the length of a text beyond all reason.
+/// Refuses a stage whose components could together make a text so long that memory runs out.
 class GrowthLimit {
  public:
   explicit GrowthLimit(Stage stage) : stage_(stage) {}

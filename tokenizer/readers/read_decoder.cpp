@@ -10,9 +10,10 @@ namespace cria::tokenizer {
 namespace {
 
 using Entry = TokenTable::Entry;
-using Step = std::function<void(Entry&)>;
+/// What one component of the decoder does to a token.
+using Transform = std::function<void(Entry&)>;
 
-Step everywhere(std::function<std::string(const std::string&)> change) {
+Transform on_both_spellings(std::function<std::string(const std::string&)> change) {
   return [change = std::move(change)](Entry& entry) {
     const bool alike = entry.opening_bytes == entry.bytes;
     entry.bytes = change(entry.bytes);
@@ -20,7 +21,7 @@ Step everywhere(std::function<std::string(const std::string&)> change) {
   };
 }
 
-Step undo_metaspace(const Metaspace& metaspace) {
+Transform undo_metaspace(const Metaspace& metaspace) {
   const Regex mark = Regex::literal(metaspace.replacement);
   // Hugging Face drops every mark in the first token, not only the one that it put there.
   const char* at_opening = metaspace.prepend_scheme == PrependScheme::never ? " " : "";
@@ -51,14 +52,14 @@ Strip read_strip(JsonView component) {
           read_id(component.at("stop"))};
 }
 
-/// Also sets the flags of `table`.
-std::vector<Step> read_steps(JsonView root, TokenTable& table) {
+/// In the order in which they apply. Also sets the flags of `table`.
+std::vector<Transform> read_transforms(JsonView root, TokenTable& table) {
   // Without one, Hugging Face prints the tokens' names with spaces between them.
   if (components_of(root, kDecoder).empty()) throw_unsupported("a tokenizer without a decoder");
-  std::vector<Step> steps;
+  std::vector<Transform> transforms;
   GrowthLimit limit(kDecoder);
-  std::string joiner;  // the last step that put tokens together
-  bool is_one_text = false;
+  std::string joiner;        // the last component that joined tokens; few may follow it
+  bool is_one_text = false;  // whether a Strip now sees the whole text, and not each token
   for (const JsonView& component : components_of(root, kDecoder)) {
     const std::string_view type = type_of(component);
     if (type == "Fuse") {
@@ -70,29 +71,31 @@ std::vector<Step> read_steps(JsonView root, TokenTable& table) {
         refuse(kDecoder, component, "of more than one leading space");
       }
       table.strips_leading_space = table.strips_leading_space || strip.start == 1;
-      steps.emplace_back(
+      transforms.emplace_back(
           [strip](Entry& entry) { entry.opening_bytes = strip(entry.opening_bytes); });
     } else if (!joiner.empty()) {
       refuse(kDecoder, component, "after " + joiner);
     } else if (type == "ByteLevel") {
-      steps.push_back(everywhere(from_byte_level));
+      transforms.push_back(on_both_spellings(from_byte_level));
       is_one_text = true;
     } else if (type == "ByteFallback") {
-      steps.push_back(everywhere(from_byte_token));
+      transforms.push_back(on_both_spellings(from_byte_token));
       table.replaces_each_byte = true;
     } else if (type == "Replace") {
-      steps.push_back(everywhere([replace = read_replace(component, limit)](
-                                     const std::string& token) { return replace({token}).text; }));
+      transforms.push_back(
+          on_both_spellings([replace = read_replace(component, limit)](const std::string& token) {
+            return replace({token}).text;
+          }));
     } else if (type == "Strip") {
-      steps.push_back(everywhere(read_strip(component)));
+      transforms.push_back(on_both_spellings(read_strip(component)));
     } else if (type == "Metaspace") {
-      steps.push_back(undo_metaspace(read_metaspace(component)));
+      transforms.push_back(undo_metaspace(read_metaspace(component)));
     } else {
       refuse(kDecoder, component);
     }
     if (type == "Fuse" || type == "ByteLevel" || type == "ByteFallback") joiner = type;
   }
-  return steps;
+  return transforms;
 }
 
 }  // namespace
@@ -100,11 +103,11 @@ std::vector<Step> read_steps(JsonView root, TokenTable& table) {
 TokenTable read_token_table(JsonView root, const Vocabulary& vocabulary,
                             const std::vector<AddedToken>& added_tokens) {
   TokenTable table;
-  const std::vector<Step> steps = read_steps(root, table);
+  const std::vector<Transform> transforms = read_transforms(root, table);
   table.entries.reserve(vocabulary.size() + added_tokens.size());
   const auto decoded = [&](const std::string& token) {
     Entry entry{token, token};
-    for (const Step& step : steps) step(entry);
+    for (const Transform& transform : transforms) transform(entry);
     return entry;
   };
   for (const auto& [token, id] : vocabulary) table.assign(id, decoded(token));

@@ -15,24 +15,24 @@ constexpr std::string_view kGpt2Pattern =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 std::vector<Normalizer> read_normalizers(JsonView root) {
-  std::vector<Normalizer> steps;
+  std::vector<Normalizer> normalizers;
   GrowthLimit limit(kNormalizer);
   for (const JsonView& component : components_of(root, kNormalizer)) {
     const std::string_view type = type_of(component);
     if (type == "NFC") {
       limit.multiply(3);
-      steps.emplace_back(to_nfc);
+      normalizers.emplace_back(to_nfc);
     } else if (type == "Prepend") {
       const std::string_view prefix = component.require<std::string_view>("prepend");
       limit.multiply(static_cast<double>(1 + prefix.size()));
-      steps.push_back(prepend(std::string(prefix)));
+      normalizers.push_back(prepend(std::string(prefix)));
     } else if (type == "Replace") {
-      steps.push_back(read_replace(component, limit));
+      normalizers.push_back(read_replace(component, limit));
     } else {
       refuse(kNormalizer, component);
     }
   }
-  return steps;
+  return normalizers;
 }
 
 SplitBehavior read_behavior(JsonView value) {
@@ -46,32 +46,33 @@ SplitBehavior read_behavior(JsonView value) {
 }
 
 std::vector<PreTokenizer> read_pre_tokenizers(JsonView root) {
-  std::vector<PreTokenizer> steps;
+  std::vector<PreTokenizer> pre_tokenizers;
   for (const JsonView& component : components_of(root, kPreTokenizer)) {
     const std::string_view type = type_of(component);
     if (type == "Split") {
-      steps.push_back(split_on(read_pattern(component.at("pattern")),
-                               read_behavior(component.at("behavior")),
-                               read_flag(component, "invert", false)));
+      pre_tokenizers.push_back(split_on(read_pattern(component.at("pattern")),
+                                        read_behavior(component.at("behavior")),
+                                        read_flag(component, "invert", false)));
     } else if (type == "Digits") {
       const bool singly = component.require<bool>("individual_digits");
-      steps.push_back(split_on(Regex(singly ? R"(\p{N})" : R"(\p{N}+)"), SplitBehavior::isolated));
+      pre_tokenizers.push_back(
+          split_on(Regex(singly ? R"(\p{N})" : R"(\p{N}+)"), SplitBehavior::isolated));
     } else if (type == "ByteLevel") {
-      if (component.require<bool>("add_prefix_space")) steps.emplace_back(prefix_space);
+      if (component.require<bool>("add_prefix_space")) pre_tokenizers.emplace_back(prefix_space);
       if (read_flag(component, "use_regex", true)) {
-        steps.push_back(split_on(Regex(kGpt2Pattern), SplitBehavior::isolated));
+        pre_tokenizers.push_back(split_on(Regex(kGpt2Pattern), SplitBehavior::isolated));
       }
-      steps.emplace_back(spell_as_bytes);
+      pre_tokenizers.emplace_back(spell_as_bytes);
     } else if (type == "Metaspace") {
-      steps.emplace_back(read_metaspace(component));
+      pre_tokenizers.emplace_back(read_metaspace(component));
     } else {
       refuse(kPreTokenizer, component);
     }
   }
-  return steps;
+  return pre_tokenizers;
 }
 
-/// Each of these steps respells the text, and a decoder undoes that only once.
+/// Each of these pre-tokenizers respells the text, and a decoder undoes that only once.
 void require_one_spelling(JsonView root) {
   for (const std::string type : {"ByteLevel", "Metaspace"}) {
     if (count_components(root, kPreTokenizer, type) > 1) {
@@ -84,10 +85,10 @@ void require_one_spelling(JsonView root) {
                                  : "a ByteLevel decoder with a pre_tokenizer without ByteLevel");
 }
 
-PromptFrame read_template(JsonView processor, const TokenTable& tokens) {
+PromptAffixes read_template(JsonView processor, const TokenTable& tokens) {
   // A template can multiply a long list of ids by naming it many times.
   constexpr size_t kMaxIdsASide = 1024;
-  PromptFrame frame;
+  PromptAffixes affixes;
   int sequences = 0;
   for (const JsonView& piece : processor.at("single").items()) {
     if (const auto sequence = piece.find("Sequence")) {
@@ -97,7 +98,7 @@ PromptFrame read_template(JsonView processor, const TokenTable& tokens) {
       continue;
     }
     const std::string_view name = piece.at("SpecialToken").require<std::string_view>("id");
-    std::vector<int32_t>& side = sequences == 0 ? frame.before : frame.after;
+    std::vector<int32_t>& side = sequences == 0 ? affixes.before : affixes.after;
     for (const JsonView& value : processor.at("special_tokens").at(name).at("ids").items()) {
       side.push_back(read_id(value, static_cast<int32_t>(tokens.entries.size())));
       if (!tokens.entries[side.back()]) value.reject("is not the id of a token");
@@ -105,18 +106,18 @@ PromptFrame read_template(JsonView processor, const TokenTable& tokens) {
     }
   }
   if (sequences != 1) throw_unsupported("a template that does not hold the text exactly once");
-  return frame;
+  return affixes;
 }
 
-PromptFrame read_frame(JsonView root, const TokenTable& tokens) {
-  std::optional<PromptFrame> frame;
+PromptAffixes read_affixes(JsonView root, const TokenTable& tokens) {
+  std::optional<PromptAffixes> affixes;
   for (const JsonView& component : components_of(root, kPostProcessor)) {
     if (type_of(component) == "ByteLevel") continue;  // only adjusts offsets
     if (type_of(component) != "TemplateProcessing") refuse(kPostProcessor, component);
-    if (frame) throw_unsupported("a second TemplateProcessing");
-    frame = read_template(component, tokens);
+    if (affixes) throw_unsupported("a second TemplateProcessing");
+    affixes = read_template(component, tokens);
   }
-  return frame.value_or(PromptFrame{});
+  return affixes.value_or(PromptAffixes{});
 }
 
 }  // namespace
@@ -132,10 +133,10 @@ Pipeline read_pipeline(JsonView root, const TokenizerConfig& config) {
                     .pre_tokenizers = read_pre_tokenizers(root)};
   std::vector<AddedToken> added_tokens = read_added_tokens(root, vocabulary);
   add_configured_tokens(config, vocabulary, added_tokens);
-  pipeline.match(added_tokens);
+  pipeline.set_added_tokens(added_tokens);
   pipeline.tokens = read_token_table(root, vocabulary, added_tokens);
   require_one_spelling(root);
-  pipeline.frame = read_frame(root, pipeline.tokens);
+  pipeline.affixes = read_affixes(root, pipeline.tokens);
   pipeline.model = std::bind_front(&Bpe::encode, read_bpe(root.at("model"), vocabulary));
   return pipeline;
 }

@@ -17,8 +17,8 @@ std::vector<AddedToken> added_tokens_of(const SentencePieceSpec& spec, Tokenizer
     vocabulary.emplace(piece.text, names.size());
     names.push_back(piece.text);
   }
-  // A checkpoint may give a spare piece a name of its own.
-  for (const AddedToken& token : config.listed) {
+  // A checkpoint may rename a piece that the model reserved, to use it as an added token.
+  for (const AddedToken& token : config.numbered) {
     const bool is_new_name = !token.content.empty() && !vocabulary.contains(token.content);
     if (token.id >= std::ssize(names) || !is_new_name) continue;
     vocabulary.erase(std::string(names[token.id]));
@@ -77,28 +77,30 @@ std::vector<int32_t> ids_of(const std::string& name, const std::vector<AddedToke
 Pipeline read_sentencepiece(std::string_view contents, TokenizerConfig config) {
   const SentencePieceSpec spec = parse_sentencepiece_file(contents);
   std::vector<AddedToken> added_tokens = added_tokens_of(spec, config);
-  // transformers has two ways to run such a file, which differ over the space before a text.
+  // transformers runs such a file in one of two classes, which put a space before different texts.
   const bool is_llama = config.is_llama_class;
   const bool prefix = config.add_prefix_space || !is_llama;
   const bool prefix_after_tokens = config.legacy.value_or(!is_llama);
 
   Pipeline pipeline;
-  pipeline.match(added_tokens);
+  pipeline.set_added_tokens(added_tokens);
   pipeline.tokens = table_of(spec, added_tokens, prefix && spec.add_dummy_prefix);
   if (config.add_bos_token) {
-    pipeline.frame.before =
+    pipeline.affixes.before =
         ids_of(config.bos_token.empty() ? spec.bos_piece : config.bos_token, added_tokens);
   }
   if (config.add_eos_token) {
-    pipeline.frame.after =
+    pipeline.affixes.after =
         ids_of(config.eos_token.empty() ? spec.eos_piece : config.eos_token, added_tokens);
   }
-  pipeline.model = [=, model = open_sentencepiece(spec, pipeline.banned_ids(Mark::plain))](
+  pipeline.model = [=, model = open_sentencepiece(spec, pipeline.banned_ids(Origin::plain))](
                        const Words& words, const std::vector<bool>* banned,
                        std::vector<int32_t>& ids) {
     const std::string_view text = words[0];  // the only one, since nothing splits it
-    const bool has_own = is_llama && (text.starts_with(' ') || text.starts_with(kSpaceMark));
-    model(text, prefix && (words.opens_text() || (prefix_after_tokens && !has_own)), banned, ids);
+    const bool starts_with_space =
+        is_llama && (text.starts_with(' ') || text.starts_with(kSpaceMark));
+    model(text, prefix && (words.opens_text() || (prefix_after_tokens && !starts_with_space)),
+          banned, ids);
   };
   return pipeline;
 }

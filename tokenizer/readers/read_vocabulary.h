@@ -15,7 +15,7 @@ Vocabulary read_vocabulary(JsonView model);
 
 Bpe read_bpe(JsonView model, const Vocabulary& vocabulary);
 
-/// Once special, a token stays so.
+/// Reads `special`, `lstrip` and the like. A token that is special already stays so.
 void read_token_flags(JsonView entry, AddedToken& token);
 
 std::vector<AddedToken> read_added_tokens(JsonView root, const Vocabulary& vocabulary);

@@ -13,7 +13,7 @@
 namespace cria::tokenizer {
 namespace {
 
-// In the order in which transformers numbers those that are new.
+// transformers gives ids in this order to special tokens that the vocabulary lacks.
 constexpr auto kRoles = std::to_array<std::string_view>(
     {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"});
 
@@ -59,13 +59,14 @@ struct SpecialTokens {
     config.bos_token = by_role["bos_token"].content;
     config.eos_token = by_role["eos_token"].content;
     for (const std::string_view role : kRoles) {
-      if (auto node = by_role.extract(std::string(role))) config.named.push_back(node.mapped());
+      if (auto node = by_role.extract(std::string(role))) config.with_role.push_back(node.mapped());
     }
-    for (const auto& other : by_role) config.named.push_back(other.second);
+    for (const auto& other : by_role) config.with_role.push_back(other.second);
     config.extra = std::move(extra);
   }
 };
 
+/// Reads added_tokens_decoder, which maps ids to tokens.
 void read_decoder_list(JsonView list, std::map<int32_t, AddedToken>& tokens) {
   for (const auto& [key, value] : list.members()) {
     AddedToken token{value.require<std::string>("content")};
@@ -79,6 +80,7 @@ void read_decoder_list(JsonView list, std::map<int32_t, AddedToken>& tokens) {
   }
 }
 
+/// Reads added_tokens.json, which maps spellings to ids.
 void read_older_list(JsonView list, const SpecialTokens& specials,
                      std::map<int32_t, AddedToken>& tokens) {
   std::set<std::string_view> special_names;
@@ -100,7 +102,7 @@ bool value_starts_with(JsonView file, std::string_view key, std::string_view sta
 TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder) {
   TokenizerConfig config;
   SpecialTokens specials;
-  std::map<int32_t, AddedToken> listed;
+  std::map<int32_t, AddedToken> numbered;
   read_if_present(folder / "tokenizer_config.json", [&](const JsonDocument& document) {
     const JsonView file = document.root();
     config.document = document;
@@ -111,15 +113,15 @@ TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder) {
     config.is_llama_class = value_starts_with(file, "tokenizer_class", "LlamaTokenizer");
     specials.read(file);
     if (const auto list = file.find("added_tokens_decoder")) {
-      read_decoder_list(*list, listed);
-      config.listed_overrides = true;
+      read_decoder_list(*list, numbered);
+      config.numbered_override_flags = true;
     }
   });
-  if (!config.listed_overrides) {
+  if (!config.numbered_override_flags) {
     read_if_present(folder / "special_tokens_map.json",
                     [&](const JsonDocument& file) { specials.read(file.root()); });
     read_if_present(folder / "added_tokens.json", [&](const JsonDocument& file) {
-      read_older_list(file.root(), specials, listed);
+      read_older_list(file.root(), specials, numbered);
     });
   }
   if (config.is_llama_class) {
@@ -129,7 +131,7 @@ TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder) {
     });
   }
   specials.move_to(config);
-  for (auto& entry : listed) config.listed.push_back(std::move(entry.second));
+  for (auto& entry : numbered) config.numbered.push_back(std::move(entry.second));
   return config;
 }
 
@@ -155,26 +157,26 @@ void add_configured_tokens(const TokenizerConfig& config, const Vocabulary& voca
     return tokens[position->second];
   };
 
-  for (const AddedToken& listed : config.listed) {
-    if (listed.content.empty()) continue;
-    AddedToken& token = find_or_add(listed);
-    if (!config.listed_overrides) continue;
-    const AddedToken before = std::exchange(token, listed);
+  for (const AddedToken& numbered : config.numbered) {
+    if (numbered.content.empty()) continue;
+    AddedToken& token = find_or_add(numbered);
+    if (!config.numbered_override_flags) continue;
+    const AddedToken before = std::exchange(token, numbered);
     token.id = before.id;
     token.special = token.special || before.special;
   }
-  for (const AddedToken& token : config.named) {
+  for (const AddedToken& token : config.with_role) {
     if (!token.content.empty()) find_or_add(token).special = true;
   }
   for (const AddedToken& token : config.extra) {
-    if (!token.content.empty()) find_or_add(token).guarded = true;
+    if (!token.content.empty()) find_or_add(token).marks_turn = true;
   }
-  // Some checkpoints do not call the markers of their turns special. Without a bracket, a token of
-  // the sample is only a word or white space.
+  // Some checkpoints do not call the markers of their turns special, so look for them in the sample
+  // chat. An added token there that starts with no bracket is only a word or white space.
   for (AddedToken& token : tokens) {
     if (!token.content.starts_with('<') && !token.content.starts_with('[')) continue;
     if (is_reasoning_tag(token.content)) continue;
-    if (config.sample_chat.find(token.content) != std::string::npos) token.guarded = true;
+    if (config.sample_chat.find(token.content) != std::string::npos) token.marks_turn = true;
   }
 }
 

@@ -19,12 +19,14 @@ namespace cria::tokenizer {
 struct TokenizerConfig {
   std::optional<JsonDocument> document;  // tokenizer_config.json, if there is one
 
-  std::vector<AddedToken> listed;  // in the order of the ids that the file states
-  bool listed_overrides = false;   // whether their flags replace those in tokenizer.json
-  std::vector<AddedToken> named;   // bos_token and the like; no ids
-  std::vector<AddedToken> extra;   // the special tokens without a role; no ids
-  std::map<std::string, std::string> spellings;  // of `named`, by role, for chat templates
-  std::string sample_chat;  // a short one through the model's template, to show how it marks turns
+  /// Added tokens for which the files state ids, in the order of those ids.
+  std::vector<AddedToken> numbered;
+  bool numbered_override_flags = false;  // whether their flags replace those in tokenizer.json
+  std::vector<AddedToken> with_role;     // bos_token and the like; no ids
+  std::vector<AddedToken> extra;         // the special tokens without a role; no ids
+  std::map<std::string, std::string> spellings;  // of `with_role`, by role, for chat templates
+  /// A short chat as the model's template renders it, which shows the tokens that mark turns.
+  std::string sample_chat;
 
   // These concern only tokenizer.model.
   std::string bos_token;  // empty if not named
@@ -44,7 +46,7 @@ TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder);
 bool is_reasoning_tag(std::string_view tag);
 
 /// Adds to `tokens` those of `config` that it lacks, numbering the new ones as transformers does,
-/// and guards those that mark turns.
+/// and notes which of them mark turns.
 void add_configured_tokens(const TokenizerConfig& config, const Vocabulary& vocabulary,
                            std::vector<AddedToken>& tokens);
 

@@ -12,7 +12,7 @@ struct Named {
   Builtin builtin;
 };
 
-/// Null if the table lacks it, as from the three functions below.
+/// This and the three functions below return null for a name that they lack.
 inline const Named* find_in(std::span<const Named> table, std::string_view name) {
   for (const Named& entry : table) {
     if (entry.name == name) return &entry;

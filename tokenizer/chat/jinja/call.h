@@ -23,7 +23,7 @@ struct Call {
   Items positional;
   std::vector<Dict::Entry> keywords;  ///< The names are strings, which `dict` makes its keys.
 
-  /// Pays for one pass over the strings among the arguments, and calls it.
+  /// Calls the builtin, and charges the budget for one pass over the strings among its arguments.
   [[nodiscard]] Value run(Builtin builtin) const;
 
   /// For each name, its argument or null. Throws if an argument is left over.

@@ -1,4 +1,4 @@
-// The renderer's expressions.
+// The half of `Renderer` that evaluates expressions.
 
 #include <span>
 
@@ -12,7 +12,7 @@ namespace {
 
 using Kind = Expression::Kind;
 
-/// So that an error further on can say what was missing.
+/// Gives an undefined value its name, so that a later error can say what was missing.
 Value named_if_undefined(Value value, const std::string& name) {
   if (!value.is(Value::Kind::undefined) || name.empty()) return value;
   return Value::undefined(name);
@@ -91,7 +91,7 @@ Value Renderer::look_up(const std::string& name, const Scope& scope) {
   return Value::undefined(name);
 }
 
-/// The kinds that need the values of all their operands.
+/// Evaluates the kinds of expression that need the values of all their operands.
 Value Renderer::evaluate_strict(const Expression& expression, const Scope& scope) {
   Items values;
   values.reserve(expression.operands.size());

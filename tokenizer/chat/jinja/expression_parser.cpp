@@ -9,7 +9,7 @@ namespace {
 
 using Kind = Expression::Kind;
 
-// From the loosest. Jinja groups all of them from the left, even **.
+// Operators by precedence, lowest first. Jinja groups all of them from the left, even **.
 constexpr std::array<std::array<std::string_view, 4>, 4> kArithmetic = {
     {{"+", "-"}, {"~"}, {"*", "/", "//", "%"}, {"**"}}};
 

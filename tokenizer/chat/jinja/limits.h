@@ -22,7 +22,7 @@ inline constexpr int kMaxDepth = 400;
 /// value dies, so this one figure bounds both time and memory, and does so repeatably.
 class Budget {
  public:
-  /// The prices of work that takes longer than copying its bytes would.
+  /// The costs of one operation, and of decoding one character, which take longer than a copy.
   static constexpr size_t kOperation = 64;
   static constexpr size_t kCharacter = 8;
 

@@ -159,7 +159,7 @@ Value calculate(std::string_view symbol, const Value& left, const Value& right, 
     return Value::markup(std::move(text));
   }
   if (symbol == "~" || (joins && left.is(string))) {
-    Text text = left.is(string) ? left.text() : to_text(left, budget);  // paid for as the result
+    Text text = left.is(string) ? left.text() : to_text(left, budget);  // the result is charged
     print(right, text, budget);
     return text;
   }

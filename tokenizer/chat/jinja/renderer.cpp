@@ -93,7 +93,7 @@ Renderer::Flow Renderer::run_loop(const Statement& statement, Scope& scope, Text
   };
   for (size_t index = 0; loop.has(index); ++index) {
     loop.index = index;
-    // What one round sets, the next does not see.
+    // Each iteration has its own scope: the next does not see what it sets.
     const std::shared_ptr<Scope> round = open_scope(&scope);
     assign(target, loop.items[index], *round);
     round->variables["loop"] = Value(&loop);

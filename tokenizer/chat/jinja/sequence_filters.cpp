@@ -15,7 +15,7 @@ using enum Value::Kind;
 
 Items items_of(const Call& call) { return iterate(call.self, call.budget).items(); }
 
-/// Follows an `attribute` argument, such as "function.name" or 0. None leads nowhere.
+/// Follows an `attribute` argument, such as "function.name" or 0. None gives the item itself.
 Value follow(Value item, const Value& path, Budget& budget, const Value& fallback = Value::none()) {
   if (path.is(none)) return item;
   if (path.is(string)) budget.spend(path.text().size());
@@ -31,7 +31,7 @@ Value follow(Value item, const Value& path, Budget& budget, const Value& fallbac
   return item;
 }
 
-/// Each item after the key by which it is sorted or compared.
+/// Pairs of a key, by which to sort or compare, and its item.
 std::vector<Dict::Entry> keyed(const Items& items, const Value& path, const Value& case_sensitive,
                                Budget& budget) {
   std::vector<Dict::Entry> entries;
@@ -60,7 +60,7 @@ Value sort(const Call& call) {
     throw unsupported("sorting by several attributes");
   }
   auto entries = keyed(items_of(call), path, case_sensitive, call.budget);
-  // As lists, keys that are equal need not have an order.
+  // Keys are wrapped in lists, as in Jinja, so that equal ones, such as two nones, need no order.
   for (Dict::Entry& entry : entries) entry.first = Items(1, entry.first);
   return sorted_by_key(std::move(entries), reverse, call.budget);
 }

@@ -32,7 +32,7 @@ Items split_at_spaces(const Text& text, int64_t most, Side from, Budget& budget)
     words.back().end = offset;
     require_room(words.size());
   }
-  // What is not split keeps the spaces at its far end.
+  // As in Python, the rest after the last split keeps the spaces at its far end.
   if (most >= 0 && most < std::ssize(words)) {
     if (from == Side::left) {
       words.resize(most + 1);

@@ -13,7 +13,8 @@ namespace cria::chat {
 
 using tokenizer::Range;
 
-/// Higher values are the caller's too: each stands for one part of one message.
+/// Who wrote some text: the checkpoint, through its template, or whoever sent the request. Values
+/// from `first_part` up are the caller's too, and each stands for one part of one message.
 enum class Author : uint32_t { checkpoint, caller, first_part };
 
 struct Passage : Range {
@@ -21,7 +22,7 @@ struct Passage : Range {
 };
 
 /// Valid UTF-8 that remembers which of its bytes the caller wrote, however a template cuts and
-/// joins it. Only the other bytes may become any token.
+/// joins it. The tokenizer then keeps those bytes from becoming special tokens.
 class Text {
  public:
   Text() = default;
@@ -31,7 +32,7 @@ class Text {
 
   [[nodiscard]] std::string_view view() const { return bytes_; }
   [[nodiscard]] size_t size() const { return bytes_.size(); }
-  /// Sorted and never empty. Two touch only if their authors differ.
+  /// Sorted, and none is empty. Two touch only if their authors differ.
   [[nodiscard]] const std::vector<Passage>& callers_ranges() const { return ranges_; }
   [[nodiscard]] size_t footprint() const { return size() + ranges_.size() * sizeof(Passage); }
 

@@ -14,7 +14,8 @@ std::shared_ptr<const void> borrowed(const void* object) {
   return {std::shared_ptr<const void>(), object};
 }
 
-/// No string has the byte that starts the other keys. 1, 1.0 and true are one key, as in Python.
+/// A dict's key as a string. Other kinds start with a byte that UTF-8 lacks, so they equal no
+/// string. 1, 1.0 and true are one key, as in Python.
 std::string spelling_of(const Value& key) {
   if (key.is(string)) return std::string(key.text().view());
   if (key.is_whole()) return "\xFF" + std::to_string(key.integer());
@@ -77,7 +78,7 @@ Value Value::undefined(const std::string& name) {
   return value;
 }
 
-// Printing, comparing and destroying a value all recurse.
+// Bounds a value's nesting, since printing, comparing and destroying it all recurse.
 void Value::enclose(const Value& inner) {
   nesting_ = std::max(nesting_, inner.nesting_ + 1);
   if (nesting_ > kMaxNesting) fail("a value nests deeper than {} levels", kMaxNesting);
@@ -171,16 +172,17 @@ std::string Value::describe() const {
 }
 
 size_t Value::own_bytes() const {
-  constexpr size_t kBlockBytes = 128;  // a shared object or a map's node, with the heap's overhead
+  constexpr size_t kAllocationBytes =
+      128;  // a shared object or a map's node, with the heap's overhead
   if (contents_.use_count() != 1) return 0;
-  size_t bytes = kBlockBytes;
+  size_t bytes = kAllocationBytes;
   if (is(string)) {
     bytes += text().footprint();
   } else if (has_items()) {
     for (const Value& item : items()) bytes += sizeof(Value) + item.own_bytes();
   } else if (is(Kind::dict)) {
     for (const auto& [key, value] : dict().entries()) {
-      bytes += 2 * kBlockBytes + (key.is(string) ? key.text().size() : 0) + value.own_bytes();
+      bytes += 2 * kAllocationBytes + (key.is(string) ? key.text().size() : 0) + value.own_bytes();
     }
   }
   return bytes;
