@@ -38,7 +38,8 @@ T* required(T* pointer, const char* name) {
   throw cria::Error(cria::ErrorCode::invalid_request, fmt::format("{} is NULL", name));
 }
 
-/// `id` is read only after a failure, so `call` may fill it in.
+/// Lets no exception reach C: a failure becomes null, and JSON in `*error`. The request's `id` is
+/// read only then, so `call` may fill it in.
 template <class Call>
 auto guarded(char** error, const std::string& id, const Call& call) noexcept -> decltype(call()) {
   if (error != nullptr) *error = nullptr;

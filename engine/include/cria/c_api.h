@@ -2,9 +2,10 @@
  * objects of docs/api.md, in UTF-8.
  *
  * A function that fails returns NULL and, unless `error` is NULL, sets `*error` to an object like
- * {"error": {"code": "...", "message": "..."}}; otherwise it sets `*error` to NULL. Every `char*`
- * that cria returns is the caller's, to be released with cria_free. Any thread may call any
- * function, but one thread reads a stream at a time, and nothing may use a handle being closed. */
+ * {"error": {"code": "...", "message": "..."}}, with "parameter" and "context_overflow" where they
+ * apply; otherwise it sets `*error` to NULL. Every `char*` that cria returns is the caller's, to be
+ * released with cria_free. Any thread may call any function, but one thread reads a stream at a
+ * time, and nothing may use a handle being closed. */
 #ifndef CRIA_C_API_H
 #define CRIA_C_API_H
 
@@ -35,6 +36,7 @@ CRIA_API void cria_engine_close(cria_engine* engine);
 
 CRIA_API char* cria_engine_info(const cria_engine* engine, char** error);
 CRIA_API char* cria_engine_statistics(const cria_engine* engine, char** error);
+/* {"ok": ..., "unfinished_requests": ...}, with the "error" that stopped it if it is not ok. */
 CRIA_API char* cria_engine_status(const cria_engine* engine, char** error);
 
 /* The ids of `text`, as a prompt would have them, as a JSON array. */

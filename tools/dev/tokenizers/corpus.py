@@ -35,7 +35,7 @@ def prose() -> str:
 
 
 def code() -> str:
-    return read_tree("tokenizer/*.cpp") + read_tree("tools/*/*.py")
+    return read_tree("tokenizer/**/*.cpp") + read_tree("tools/*/*.py")
 
 
 def is_settled(character: str) -> bool:
