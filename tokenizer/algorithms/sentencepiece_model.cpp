@@ -133,6 +133,7 @@ std::vector<Bpe::Merge> merges_of(const SentencePieceSpec& spec, const Vocabular
     const auto& [text, score, kind] = spec.pieces[entry.second];
     const auto rank = static_cast<int32_t>(scores.end() - std::ranges::upper_bound(scores, score));
     for (size_t cut = 1; cut < text.size(); ++cut) {
+      if (is_continuation(text[cut])) continue;
       const auto left = normal.find(text.substr(0, cut));
       if (left == normal.end()) continue;
       const auto right = normal.find(text.substr(cut));

@@ -24,7 +24,13 @@ ENGINE = [
     "engine/hub",
     "engine/model",
 ]
-TOKENIZER = ["tokenizer/chat", "tokenizer/readers", "tokenizer/algorithms", "tokenizer"]
+TOKENIZER = [
+    "tokenizer/folder.cpp",
+    "tokenizer/chat",
+    "tokenizer/readers",
+    "tokenizer/algorithms",
+    "tokenizer",
+]
 BELOW_ENGINE = ["kernels", *TOKENIZER, *FLOOR]
 
 # What each part may include besides itself. A file belongs to the longest name that holds it.
@@ -32,7 +38,7 @@ MAY_INCLUDE = {
     "tools/cli": ["tools/server", "tools/console", "tools/check/check.h", *FLOOR],
     "tools/server": ["tools/console", *FLOOR],
     "tools/console": FLOOR,
-    "tools/dev": FLOOR,
+    "tools/dev": ["tokenizer", *FLOOR],
     "tools/examples": [PUBLIC],
     "tools/check/check.h": [PUBLIC],
     "tools/check": ["tools/check/check.h", "tools/bench", *ENGINE, *BELOW_ENGINE],
