@@ -14,10 +14,17 @@ target_link_libraries(cria_base PUBLIC
 target_compile_definitions(cria_base PUBLIC CRIA_VERSION="${PROJECT_VERSION}")
 
 # What the library and the CUDA module both need.
-add_library(cria_common STATIC backend/capacity.cpp model/rope.cpp model/tensor.cpp
-  checkpoint/checkpoint.cpp checkpoint/generation_config.cpp checkpoint/model_config.cpp
-  checkpoint/rope_config.cpp checkpoint/safetensors.cpp)
+add_library(cria_common STATIC)
+cria_add_folder(cria_common model model.cpp rope.cpp tensor.cpp)
+cria_add_folder(cria_common backend attention_layout.cpp capacity.cpp)
 target_link_libraries(cria_common PUBLIC cria_base)
+
+add_library(cria_checkpoint STATIC)
+cria_add_folder(cria_checkpoint checkpoint
+  checkpoint.cpp config_values.cpp folder_source.cpp generation_config.cpp rope_config.cpp
+  safetensors.cpp tensor_finder.cpp)
+target_link_libraries(cria_checkpoint PUBLIC cria_common cria_tokenizer)
+add_subdirectory(checkpoint/families)
 
 add_subdirectory(grammar)
 
@@ -39,10 +46,12 @@ cria_add_folder(cria_core cache page_pool.cpp page_table.cpp)
 cria_add_folder(cria_core request
   beam_options.cpp chat.cpp job.cpp sampling_options.cpp stop_strings.cpp text.cpp)
 
-cria_add_folder(cria_core backend modules.cpp open_backend.cpp)
-cria_add_folder(cria_core backend/cpu cpu_backend.cpp host_memory.cpp operations.cpp weights.cpp)
+cria_add_folder(cria_core backend choose_dtype.cpp modules.cpp open_backend.cpp)
+cria_add_folder(cria_core backend/cpu
+  cpu_backend.cpp host_memory.cpp projection.cpp weights.cpp workspace.cpp
+  blocks/attention.cpp blocks/embedding.cpp blocks/head.cpp blocks/mlp.cpp)
 target_link_libraries(cria_core PUBLIC
-  cria_common cria_cpu_kernels cria_tokenizer cria_grammar ${CMAKE_DL_LIBS})
+  cria_checkpoint cria_cpu_kernels cria_grammar ${CMAKE_DL_LIBS})
 
 add_library(cria SHARED $<TARGET_OBJECTS:cria_core>)
 add_library(cria::cria ALIAS cria)
@@ -58,8 +67,9 @@ if(CRIA_HAS_CUDA)
 
   add_library(cria_cuda MODULE)
   cria_add_folder(cria_cuda backend/cuda
-    cuda_backend.cpp device_plan.cpp module.cpp operations.cpp step_graphs.cpp uploader.cpp
-    weights.cpp workspace.cpp)
+    cuda_backend.cpp device_plan.cpp module.cpp projection.cpp step_graphs.cpp uploader.cpp
+    weights.cpp workspace.cpp blocks/attention.cpp blocks/embedding.cpp blocks/head.cpp
+    blocks/mlp.cpp)
   target_link_libraries(cria_cuda PRIVATE
     cria_common cria_cpu_kernels cria_cuda_blas ${CMAKE_DL_LIBS})
   target_link_options(cria_cuda PRIVATE LINKER:--no-undefined)

@@ -43,6 +43,8 @@ struct HeadShape {
   int kv_heads = 0;
   int head_dim = 0;
 
+  bool operator==(const HeadShape&) const = default;
+
   /// Query heads that share one key-value head.
   [[nodiscard]] CRIA_HOST_DEVICE int group() const { return heads / kv_heads; }
   [[nodiscard]] CRIA_HOST_DEVICE int q_width() const { return heads * head_dim; }

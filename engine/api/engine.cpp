@@ -5,22 +5,23 @@
 #include <utility>
 
 #include "engine/base/errors.h"
+#include "engine/checkpoint/source.h"
 #include "engine/output/explain.h"
 #include "engine/request/text.h"
 #include "engine/runtime/runtime.h"
 #include "tokenizer/chat/chat_template.h"
-#include "tokenizer/folder.h"
 
 namespace cria {
 namespace {
 
 std::unique_ptr<Runtime> load(const std::filesystem::path& folder, const EngineOptions& options) {
-  Checkpoint checkpoint = open_checkpoint(folder);
-  const TextModel text = read_text_model(folder);
+  const std::unique_ptr<Source> source = open_source(folder);
+  Checkpoint checkpoint = read_checkpoint(*source);
+  const TextModel text = source->text_model();
   // A chat model's config often still has its base model's EOS, which ends no turn.
-  const std::optional<Token> eos =
-      special_token(*text.tokenizer, text.chat_template->eos_token(), "eos_token");
-  if (eos && *eos < checkpoint.config.vocab_size) checkpoint.generation.add_eos(*eos);
+  const std::optional<Token> eos = special_token(
+      *text.tokenizer, text.chat_template ? text.chat_template->eos_token() : "", "eos_token");
+  if (eos && *eos < checkpoint.model.vocab_size()) checkpoint.generation.add_eos(*eos);
   return std::make_unique<Runtime>(checkpoint, text.tokenizer, options, text.chat_template);
 }
 

@@ -5,16 +5,16 @@
 #include <utility>
 
 #include "engine/base/errors.h"
+#include "engine/checkpoint/source.h"
 #include "engine/request/chat.h"
 #include "engine/request/text.h"
 #include "tokenizer/chat/chat_template.h"
-#include "tokenizer/folder.h"
 #include "tokenizer/stream_decoder.h"
 
 namespace cria {
 
 Tokenizer::Tokenizer(const std::filesystem::path& folder) {
-  TextModel text = throwing_only_errors([&] { return read_text_model(folder); });
+  TextModel text = throwing_only_errors([&] { return open_source(folder)->text_model(); });
   implementation_ = std::move(text.tokenizer);
   chat_template_ = std::move(text.chat_template);
 }

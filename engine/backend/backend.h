@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -9,15 +11,16 @@
 
 #include "engine/backend/step.h"
 #include "engine/checkpoint/checkpoint.h"
-#include "engine/model/trial.h"
 
 namespace cria {
 
-/// The most entries in one request's logit_bias.
-inline constexpr int kMaxBiases = 16384;
+/// Called often during a load, with the number of weights on the device so far. It may throw.
+using LoadProgress = std::function<void(int64_t loaded)>;
 
 struct BackendOptions {
-  Dtype dtype = Dtype::bf16;
+  Dtype dtype = Dtype::bf16;  ///< Of the matrices.
+  /// Of a GPU's keys and values; unset is `dtype`. The CPU's are always f16.
+  std::optional<Dtype> cache_dtype;
   // As in EngineOptions.
   int max_batch = 1;
   int max_context = 0;
@@ -29,9 +32,9 @@ struct BackendOptions {
   double cache_share = 0;
   /// For a draft model: what the model that is loaded after it needs at least.
   size_t reserved_bytes = 0;
-  /// For the model after it: what the draft model has taken of `memory_budget`.
+  /// For a model that has a draft model: what that has taken of `memory_budget`.
   size_t draft_bytes = 0;
-  // As in Vocabulary.
+  // As in the sampler's Vocabulary.
   int token_limit = 0;
   std::vector<int32_t> missing_tokens;
 
@@ -40,12 +43,13 @@ struct BackendOptions {
 
 /// What a back end has room for. Every step must stay within it.
 struct Capacity {
-  int sequences = 0;  ///< Also the number of slots.
+  int sequences = 0;  ///< The slots of the batch.
   int step_tokens = 0;
   int logit_rows = 0;
   int pages = 0;
   int context = 0;
-  int spare_pages = 0;  ///< As in `PagePool`.
+  /// How many pages that no request needs may take memory, just to keep cached prefixes.
+  int spare_pages = 0;
 
   size_t weight_bytes = 0;
   size_t cache_bytes = 0;
@@ -75,6 +79,13 @@ struct RowInspection {
   std::vector<float> logits;
   std::vector<float> adjusted;  ///< After bias, penalties and bans; ends at the token limit.
   Cuts cuts;
+};
+
+/// Lets a benchmark time the shipped operations one at a time, and try other launch settings.
+struct Trial {
+  /// The name of the operations to run, after which nothing is sampled. Empty runs the whole step.
+  std::string only;
+  std::string tuning;  ///< For `cuda::Tuning::set`.
 };
 
 /// A model on a device. It is made, used and destroyed by one thread.

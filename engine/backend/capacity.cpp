@@ -15,9 +15,10 @@ constexpr int kLeastDefaultKvTokens = 256;
 // Scoring a prompt or verifying drafts gets this many rows of logits, however small the batch.
 constexpr int kLeastLogitRows = 64;
 
-// A default step is not cut below this, at which a prompt still costs far less than decoding it.
+// A default step is not cut below this many tokens, at which reading a prompt is still far faster
+// than decoding.
 constexpr int kLeastDefaultStepTokens = 128;
-// It gives way until a default cache holds this many steps' worth of tokens.
+// A default step shrinks until a default cache holds this many steps' worth of tokens.
 constexpr int kStepsInCache = 4;
 
 // Of the memory that both models leave, a draft model's default cache takes at most this.
@@ -47,7 +48,7 @@ double cache_room(const Capacity& capacity, const BackendOptions& options,
 }
 
 /// Halves a default step while its working space crowds out the cache.
-void fit_step(Capacity& capacity, const ModelConfig& config, const BackendOptions& options,
+void fit_step(Capacity& capacity, const Model& model, const BackendOptions& options,
               const MemoryBudget& budget) {
   const int least_tokens = std::max(kLeastDefaultStepTokens, options.max_batch);
   const auto pages_for = [&](int steps) {
@@ -56,18 +57,18 @@ void fit_step(Capacity& capacity, const ModelConfig& config, const BackendOption
   };
   while (options.max_step_tokens == 0 && capacity.step_tokens > least_tokens &&
          cache_room(capacity, options, budget) <
-             static_cast<double>(pages_for(kStepsInCache) * page_bytes_of(config))) {
-    // Working space grows with the cache too, so it is no longer sized for one that cannot be had.
-    resize_cache(capacity, config, pages_for(kStepsInCache));
+             static_cast<double>(pages_for(kStepsInCache) * page_bytes_of(model))) {
+    // Working space grows with the cache too, so measure it for a cache that can be had.
+    resize_cache(capacity, model, pages_for(kStepsInCache));
     capacity.step_tokens = std::max(capacity.step_tokens / 2, least_tokens);
     capacity.working_bytes = budget.working_bytes(capacity);
   }
 }
 
-void require_room(const Capacity& capacity, const ModelConfig& config, int pages,
+void require_room(const Capacity& capacity, const Model& model, int pages,
                   const BackendOptions& options, const MemoryBudget& budget) {
   const size_t weight_bytes = capacity.weight_bytes + options.reserved_bytes;
-  const size_t cache_bytes = pages * page_bytes_of(config);
+  const size_t cache_bytes = pages * page_bytes_of(model);
   const size_t needed = weight_bytes + capacity.working_bytes + cache_bytes;
   if (needed <= std::min(budget.free_bytes, allowed_bytes(options))) return;
   const bool over_budget = allowed_bytes(options) < budget.free_bytes;
@@ -89,14 +90,17 @@ void require_room(const Capacity& capacity, const ModelConfig& config, int pages
 
 }  // namespace
 
-size_t page_bytes_of(const ModelConfig& config) {
-  return 2 * sizeof(Bits16) * config.layers * config.attention.page_size() +
-         kPageTokens * sizeof(int32_t);
+size_t page_bytes_of(const Model& model) {
+  size_t bytes = kPageTokens * sizeof(int32_t);
+  for (const Attention* block : model.blocks_of<Attention>()) {
+    bytes += 2 * sizeof(Bits16) * block->heads.page_size();
+  }
+  return bytes;
 }
 
-Capacity wanted_capacity(const ModelConfig& config, const BackendOptions& options,
-                         int default_step_tokens, int default_kv_tokens) {
-  const int context = options.max_context > 0 ? options.max_context : config.max_context;
+Capacity wanted_capacity(const Model& model, const BackendOptions& options, int default_step_tokens,
+                         int default_kv_tokens) {
+  const int context = options.max_context > 0 ? options.max_context : model.max_context;
   Capacity capacity{.sequences = options.max_batch};
   if (options.kv_tokens > 0) {
     capacity.pages = ceil_div(options.kv_tokens, kPageTokens);
@@ -116,25 +120,25 @@ Capacity wanted_capacity(const ModelConfig& config, const BackendOptions& option
   return capacity;
 }
 
-void resize_cache(Capacity& capacity, const ModelConfig& config, int pages) {
+void resize_cache(Capacity& capacity, const Model& model, int pages) {
   capacity.pages = pages;
   capacity.context = std::min(capacity.context, pages * kPageTokens);
-  capacity.cache_bytes = pages * page_bytes_of(config);
+  capacity.cache_bytes = pages * page_bytes_of(model);
 }
 
-Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendOptions& options,
+Capacity fit_capacity(Capacity wanted, const Model& model, const BackendOptions& options,
                       const MemoryBudget& budget) {
   wanted.weight_bytes = budget.weight_bytes;
   wanted.working_bytes = budget.working_bytes(wanted);
-  fit_step(wanted, config, options, budget);
+  fit_step(wanted, model, options, budget);
 
-  const size_t page_bytes = page_bytes_of(config);
+  const size_t page_bytes = page_bytes_of(model);
   const bool fixed = options.kv_tokens > 0;
   const int least_pages =
       fixed ? wanted.pages : std::min(wanted.pages, kLeastDefaultKvTokens / kPageTokens);
-  require_room(wanted, config, least_pages, options, budget);
+  require_room(wanted, model, least_pages, options, budget);
   const double pages = cache_room(wanted, options, budget) / static_cast<double>(page_bytes);
-  resize_cache(wanted, config,
+  resize_cache(wanted, model,
                static_cast<int>(std::clamp<double>(pages, least_pages, wanted.pages)));
   wanted.spare_pages =
       budget.on_demand && !fixed ? static_cast<int>(kSpareBytes / page_bytes) : wanted.pages;

@@ -11,15 +11,15 @@ namespace cria {
 inline constexpr int kMaxKvTokens = 1 << 28;
 inline constexpr int kDefaultKvTokens = 65536;
 
-/// Keys and values of every layer, and the token ids that the penalties read.
-size_t page_bytes_of(const ModelConfig& config);
+/// A page's keys and values in every layer, and the token ids that the penalties read.
+size_t page_bytes_of(const Model& model);
 
 /// The capacity that the options ask for, before memory is considered.
-Capacity wanted_capacity(const ModelConfig& config, const BackendOptions& options,
-                         int default_step_tokens, int default_kv_tokens = kDefaultKvTokens);
+Capacity wanted_capacity(const Model& model, const BackendOptions& options, int default_step_tokens,
+                         int default_kv_tokens = kDefaultKvTokens);
 
 /// The context shrinks with the cache.
-void resize_cache(Capacity& capacity, const ModelConfig& config, int pages);
+void resize_cache(Capacity& capacity, const Model& model, int pages);
 
 struct MemoryBudget {
   std::string_view memory;  ///< What it is called in a message, such as "GPU memory on cuda:0".
@@ -32,7 +32,7 @@ struct MemoryBudget {
 
 /// Shrinks what was left to its default to fit the budget: the cache, the context with it, and then
 /// the step. Throws, with the figures, if the model and the smallest of those do not fit.
-Capacity fit_capacity(Capacity wanted, const ModelConfig& config, const BackendOptions& options,
+Capacity fit_capacity(Capacity wanted, const Model& model, const BackendOptions& options,
                       const MemoryBudget& budget);
 
 }  // namespace cria

@@ -7,7 +7,7 @@
 #include "engine/backend/backend.h"
 #include "engine/backend/cpu/cpu_backend.h"
 #include "engine/backend/cuda_module.h"
-#include "engine/base/json_object.h"
+#include "engine/base/quote.h"
 
 namespace cria {
 namespace {
@@ -56,7 +56,8 @@ int cuda_ordinal(std::string_view device) {
     if (error == std::errc() && end == last && ordinal >= 0) return ordinal;
   }
   throw Error(ErrorCode::invalid_option,
-              fmt::format("device must be auto, cpu, cuda or cuda:N, got {}", quote(device)));
+              fmt::format("device must be auto, cpu, cuda or cuda:N, got {}", quote(device)),
+              "device");
 }
 
 std::unique_ptr<Backend> open_backend(std::string_view device, const Checkpoint& checkpoint,

@@ -1,36 +1,63 @@
 #pragma once
 
-// What the readers of config.json share.
+// Checked readers for the keys of config.json. Each throws an `Error` that names the key. With no
+// `fallback`, the key is required.
 
-#include <fmt/format.h>
-
+#include <initializer_list>
 #include <optional>
-#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
-#include "engine/base/json_object.h"
+#include "engine/base/json.h"
+#include "engine/model/rope.h"
+#include "kernels/shapes.h"
 
 namespace cria {
 
+// Far above any real model, and low enough that products of two sizes cannot overflow.
 inline constexpr int kMaxContext = 1 << 24;
+inline constexpr int kMaxWidth = 1 << 18;
+inline constexpr int kMaxLayers = 1024;
+inline constexpr int kMaxHeads = 1024;
 
+// The values of layer_types.
 inline constexpr const char* kFullLayer = "full_attention";
 inline constexpr const char* kSlidingLayer = "sliding_attention";
 
-inline int read_size(const JsonObject& json, const std::string& key, int most,
-                     std::optional<int> fallback = std::nullopt) {
-  const int value = fallback ? json.find<int>(key).value_or(*fallback) : json.require<int>(key);
-  if (value < 1 || value > most) {
-    json.fail(fmt::format("{} must be from 1 to {}, got {}", key, most, value));
-  }
-  return value;
-}
+/// From 1 to `most`.
+int read_size(const JsonView& config, std::string_view key, int most,
+              std::optional<int> fallback = std::nullopt);
 
-inline double read_positive(const JsonObject& json, const std::string& key,
-                            std::optional<double> fallback = std::nullopt) {
-  const double value =
-      fallback ? json.find<double>(key).value_or(*fallback) : json.require<double>(key);
-  if (value <= 0) json.fail(fmt::format("{} must be above 0, got {}", key, value));
-  return value;
-}
+/// For the sizes whose null means something other than their absence.
+int read_nullable_size(const JsonView& config, std::string_view key, int most, int if_missing,
+                       int if_null);
+
+/// The width of a matrix, which the kernels need to be a multiple of 8.
+int read_width(const JsonView& config, std::string_view key,
+               std::optional<int> fallback = std::nullopt);
+
+int read_vocab_size(const JsonView& config);
+
+/// Above 0.
+double read_positive(const JsonView& config, std::string_view key,
+                     std::optional<double> fallback = std::nullopt);
+
+/// False if it is absent.
+bool read_switch(const JsonView& config, std::string_view key);
+
+/// Refuses each of these switches unless it is absent or has the value beside it.
+void require_switches(const JsonView& config,
+                      std::initializer_list<std::pair<const char*, bool>> switches);
+
+/// Refuses heads that the kernels cannot run.
+void check_heads(const JsonView& config, const HeadShape& shape);
+
+/// Each layer's `Attention::window`, from sliding_window and layer_types. Without layer_types, the
+/// layers from `first_sliding` on have the window, if it is `enabled`.
+std::vector<int> read_windows(const JsonView& config, int layers, bool enabled, int first_sliding);
+
+/// transformers 4 writes rope_theta beside rope_scaling; transformers 5 has rope_parameters.
+Rope read_rope(const JsonView& config, int max_context);
 
 }  // namespace cria

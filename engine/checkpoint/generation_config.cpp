@@ -1,19 +1,15 @@
 #include "engine/checkpoint/generation_config.h"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
-#include "engine/backend/backend.h"
-#include "engine/base/json_object.h"
+#include "engine/base/json.h"
 
 namespace cria {
 namespace {
-
-using Json = nlohmann::json;
 
 // What transformers does and cria does not, each with the number that turns it off.
 constexpr std::pair<const char*, double> kUnbuiltNumbers[] = {{"diversity_penalty", 0},
@@ -41,7 +37,7 @@ constexpr const char* kUnbuiltOthers[] = {"begin_suppress_tokens",
                                           "top_h",
                                           "watermarking_config"};
 
-void refuse_unbuilt(const JsonObject& json) {
+void refuse_unbuilt(const JsonView& json) {
   const auto refuse = [&](const char* key) {
     json.fail_unsupported(fmt::format("{} is not supported; remove it to run without it", key));
   };
@@ -49,12 +45,12 @@ void refuse_unbuilt(const JsonObject& json) {
     if (json.find<double>(key).value_or(off) != off) refuse(key);
   }
   for (const char* key : kUnbuiltOthers) {
-    const Json* value = json.find_raw(key);
-    if (value != nullptr && *value != false && *value != Json::array()) refuse(key);
+    const std::optional<JsonView> value = json.find(key);
+    if (value && value->text() != "false" && value->text() != "[]") refuse(key);
   }
 }
 
-void read_eos(const JsonObject& json, int vocab_size, GenerationConfig& config) {
+void read_eos(const JsonView& json, int vocab_size, GenerationConfig& config) {
   for (const Token token :
        json.find<std::vector<int>>("eos_token_id").value_or(std::vector<int>())) {
     if (token >= vocab_size) {
@@ -68,35 +64,29 @@ void read_eos(const JsonObject& json, int vocab_size, GenerationConfig& config) 
   config.eos_tokens.erase(repeats.begin(), repeats.end());
 }
 
-Json list_at(const JsonObject& json, const char* key) {
-  const Json* value = json.find_raw(key);
-  if (value != nullptr && !value->is_array()) json.fail(fmt::format("{} must be a list", key));
-  return value != nullptr ? *value : Json::array();
+std::vector<JsonView> list_at(const JsonView& json, const char* key) {
+  const std::optional<JsonView> list = json.find(key);
+  return list ? list->items() : std::vector<JsonView>();
 }
 
-/// The one token of a sequence in the list `key`.
-Token only_token(const JsonObject& json, const char* key, const Json& sequence, int vocab_size) {
-  if (!sequence.is_array() || sequence.empty() || !sequence[0].is_number_unsigned() ||
-      sequence[0].get<uint64_t>() >= static_cast<uint64_t>(vocab_size)) {
-    json.fail(fmt::format("each sequence in {} must be a list of token ids", key));
-  }
-  if (sequence.size() > 1) {
-    json.fail_unsupported(fmt::format("a sequence of several tokens in {} is not supported", key));
-  }
-  return sequence[0].get<Token>();
+Token only_token(const JsonView& sequence, int vocab_size) {
+  const std::vector<JsonView> ids = sequence.items();
+  const Token token = ids.empty() ? -1 : ids.front().as<int>();
+  if (token < 0 || token >= vocab_size) sequence.reject("must be a list of token ids");
+  if (ids.size() > 1) sequence.fail_unsupported("a sequence of several tokens is not supported");
+  return token;
 }
 
-void read_biases(const JsonObject& json, int vocab_size, GenerationConfig& config) {
+void read_biases(const JsonView& json, int vocab_size, GenerationConfig& config) {
   std::map<Token, double>& biases = config.sampling.logit_bias;
-  for (const Json& entry : list_at(json, "sequence_bias")) {
-    if (!entry.is_array() || entry.size() != 2 || !entry[1].is_number()) {
-      json.fail("each item of sequence_bias must be like [[42], -5.0]");
-    }
-    biases[only_token(json, "sequence_bias", entry[0], vocab_size)] = entry[1].get<double>();
+  for (const JsonView& entry : list_at(json, "sequence_bias")) {
+    const std::vector<JsonView> pair = entry.items();
+    if (pair.size() != 2) entry.reject("must be like [[42], -5.0]");
+    biases[only_token(pair[0], vocab_size)] = pair[1].as<double>();
   }
   // As in transformers, EOS is never a bad word, and an id that the model lacks needs no ban.
-  for (const Json& word : list_at(json, "bad_words_ids")) {
-    const Token token = only_token(json, "bad_words_ids", word, vocab_size);
+  for (const JsonView& word : list_at(json, "bad_words_ids")) {
+    const Token token = only_token(word, vocab_size);
     if (!std::ranges::binary_search(config.eos_tokens, token)) biases[token] = -HUGE_VAL;
   }
   for (const Token token :
@@ -109,7 +99,7 @@ void read_biases(const JsonObject& json, int vocab_size, GenerationConfig& confi
   }
 }
 
-void read_sampling(const JsonObject& json, SamplingOptions& sampling) {
+void read_sampling(const JsonView& json, SamplingOptions& sampling) {
   sampling.temperature = json.find<double>("temperature");
   if (!json.find<bool>("do_sample").value_or(true)) sampling.temperature = 0;
   sampling.top_k = json.find<int>("top_k");
@@ -121,7 +111,7 @@ void read_sampling(const JsonObject& json, SamplingOptions& sampling) {
   sampling.no_repeat_ngram_size = json.find<int>("no_repeat_ngram_size");
 }
 
-void read_ending(const JsonObject& json, GenerationConfig& config) {
+void read_ending(const JsonView& json, GenerationConfig& config) {
   const auto read_count = [&](const char* key) {
     const std::optional<int> count = json.find<int>(key);
     if (count && *count < 0) json.fail(fmt::format("{} must be 0 or more, got {}", key, *count));
@@ -156,15 +146,12 @@ std::optional<int> GenerationConfig::max_tokens_after(int prompt_tokens) const {
   return *max_length - prompt_tokens;
 }
 
-GenerationConfig read_generation_config(const std::filesystem::path& folder, int vocab_size) {
-  const JsonObject model = JsonObject::read(folder / "config.json");
-  const std::filesystem::path path = folder / "generation_config.json";
-  std::error_code ignored;
-  const JsonObject json = std::filesystem::exists(path, ignored) ? JsonObject::read(path) : model;
+GenerationConfig read_generation_config(const JsonView& json, const JsonView& model,
+                                        int vocab_size) {
   refuse_unbuilt(json);
 
   GenerationConfig config;
-  read_eos(json.find_raw("eos_token_id") != nullptr ? json : model, vocab_size, config);
+  read_eos(json.find("eos_token_id") ? json : model, vocab_size, config);
   read_sampling(json, config.sampling);
   read_biases(json, vocab_size, config);
   read_ending(json, config);

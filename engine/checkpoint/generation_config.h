@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +8,12 @@
 
 namespace cria {
 
+class JsonView;
+
+/// The most entries in one request's logit_bias.
+inline constexpr int kMaxBiases = 16384;
+
+/// The defaults that a checkpoint states for its requests.
 struct GenerationConfig {
   std::vector<Token> eos_tokens;  ///< Sorted and distinct.
   /// Only what the checkpoint states. Its suppressed tokens have a bias of minus infinity.
@@ -26,8 +31,9 @@ struct GenerationConfig {
   [[nodiscard]] std::optional<int> max_tokens_after(int prompt_tokens) const;
 };
 
-/// Reads generation_config.json, with config.json standing in for a missing file or EOS. Refuses
-/// whatever would change the output and is not built.
-GenerationConfig read_generation_config(const std::filesystem::path& folder, int vocab_size);
+/// `json` has the keys of generation_config.json, and `model` those of config.json, which gives the
+/// EOS if the other does not. Refuses whatever would change the output and is not built.
+GenerationConfig read_generation_config(const JsonView& json, const JsonView& model,
+                                        int vocab_size);
 
 }  // namespace cria

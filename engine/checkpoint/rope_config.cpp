@@ -1,4 +1,4 @@
-#include "engine/checkpoint/rope_config.h"
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,16 +8,17 @@
 namespace cria {
 namespace {
 
-void read_yarn(const JsonObject& json, int max_context, RopeConfig& rope) {
+void read_yarn(const JsonView& config, int max_context, Rope& rope) {
   // As in transformers, a 0 counts as absent.
   const auto read = [&](const char* key, double fallback) {
-    return json.find<double>(key).value_or(0) == 0 ? fallback : read_positive(json, key);
+    return config.find<double>(key).value_or(0) == 0 ? fallback : read_positive(config, key);
   };
-  if (rope.theta <= 1) json.fail(fmt::format("yarn needs rope_theta above 1, got {}", rope.theta));
-  rope.factor = read_positive(json, "factor", 1.0 * max_context / rope.original_context);
+  if (rope.theta <= 1)
+    config.fail(fmt::format("yarn needs rope_theta above 1, got {}", rope.theta));
+  rope.factor = read_positive(config, "factor", 1.0 * max_context / rope.original_context);
   rope.fast_turns = read("beta_fast", rope.fast_turns);
   rope.slow_turns = read("beta_slow", rope.slow_turns);
-  rope.whole_dimensions = json.find<bool>("truncate").value_or(true);
+  rope.whole_dimensions = config.find<bool>("truncate").value_or(true);
 
   const auto gain = [&](double weight) {
     return 1 + 0.1 * weight * std::log(std::max(rope.factor, 1.0));
@@ -25,27 +26,27 @@ void read_yarn(const JsonObject& json, int max_context, RopeConfig& rope) {
   const double above = read("mscale", 0);
   const double below = read("mscale_all_dim", 0);
   rope.attention_factor = read_positive(
-      json, "attention_factor", above > 0 && below > 0 ? gain(above) / gain(below) : gain(1));
+      config, "attention_factor", above > 0 && below > 0 ? gain(above) / gain(below) : gain(1));
 }
 
-void refuse_partial_rotation(const JsonObject& json) {
-  if (json.find<double>("partial_rotary_factor").value_or(1) != 1) {
-    json.fail_unsupported("partial_rotary_factor is not supported");
+void refuse_partial_rotation(const JsonView& config) {
+  if (config.find<double>("partial_rotary_factor").value_or(1) != 1) {
+    config.fail_unsupported("partial_rotary_factor is not supported");
   }
 }
 
 }  // namespace
 
-RopeConfig read_rope(const JsonObject& json, int max_context) {
-  RopeConfig rope;
-  rope.theta = read_positive(json, "rope_theta", rope.theta);
-  refuse_partial_rotation(json);
-  std::optional<JsonObject> nested = json.find_object("rope_scaling");
-  if (!nested || nested->keys().empty()) nested = json.find_object("rope_parameters");
+Rope read_rope(const JsonView& config, int max_context) {
+  Rope rope;
+  rope.theta = read_positive(config, "rope_theta", rope.theta);
+  refuse_partial_rotation(config);
+  std::optional<JsonView> nested = config.find("rope_scaling");
+  if (!nested || nested->members().empty()) nested = config.find("rope_parameters");
   if (!nested) return rope;
 
   refuse_partial_rotation(*nested);
-  if (nested->find_raw(kFullLayer) != nullptr || nested->find_raw(kSlidingLayer) != nullptr) {
+  if (nested->find(kFullLayer) || nested->find(kSlidingLayer)) {
     nested->fail_unsupported("RoPE parameters for each type of layer are not supported");
   }
   rope.theta = read_positive(*nested, "rope_theta", rope.theta);
@@ -53,19 +54,19 @@ RopeConfig read_rope(const JsonObject& json, int max_context) {
                                .value_or(nested->find<std::string>("type").value_or("default"));
   const auto read_original_context = [&] {
     const std::string key = "original_max_position_embeddings";
-    return read_size(json, key, kMaxContext, read_size(*nested, key, kMaxContext, max_context));
+    return read_size(config, key, kMaxContext, read_size(*nested, key, kMaxContext, max_context));
   };
   if (kind == "linear") {
-    rope.scaling = RopeConfig::Scaling::linear;
+    rope.scaling = Rope::Scaling::linear;
     rope.factor = read_positive(*nested, "factor");
   } else if (kind == "llama3") {
-    rope.scaling = RopeConfig::Scaling::llama3;
+    rope.scaling = Rope::Scaling::llama3;
     rope.original_context = read_original_context();
     rope.factor = read_positive(*nested, "factor");
     rope.low_frequency_factor = read_positive(*nested, "low_freq_factor");
     rope.high_frequency_factor = read_positive(*nested, "high_freq_factor");
   } else if (kind == "yarn") {
-    rope.scaling = RopeConfig::Scaling::yarn;
+    rope.scaling = Rope::Scaling::yarn;
     rope.original_context = read_original_context();
     read_yarn(*nested, max_context, rope);
   } else if (kind != "default") {

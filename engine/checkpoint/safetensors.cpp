@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "cria/error.h"
-#include "engine/base/json_object.h"
+#include "engine/base/json.h"
 #include "engine/base/open_file.h"
 
 namespace cria {
@@ -76,24 +76,22 @@ TensorFiles::TensorFiles(const fs::path& folder) : folder_(folder) {
 TensorFiles::Entries TensorFiles::read_file(const fs::path& path) {
   const auto file = std::make_shared<const OpenFile>(path);
   const std::string text = header_of(*file, path);
-  const auto header = JsonObject::parse(text, path.string(), ErrorCode::invalid_checkpoint);
+  const JsonDocument header(text, ErrorCode::invalid_checkpoint, path.string());
   const uint64_t start = sizeof(uint64_t) + text.size();
 
   Entries entries;
   std::vector<std::pair<uint64_t, uint64_t>> ranges;
-  for (const std::string& name : header.keys()) {
+  for (const auto& [name, tensor] : header.root().members()) {
     if (name == "__metadata__") continue;
-    const std::optional<JsonObject> tensor = header.find_object(name);
-    if (!tensor) header.fail(quote(name) + " is null");
-    const auto offsets = tensor->require<std::vector<uint64_t>>("data_offsets");
+    const auto offsets = tensor.require<std::vector<uint64_t>>("data_offsets");
     if (offsets.size() != 2 || offsets[0] > offsets[1] || offsets[1] > UINT64_MAX - start) {
-      tensor->fail("data_offsets is not a range");
+      tensor.fail("data_offsets is not a range");
     }
     ranges.emplace_back(offsets[0], offsets[1]);
     // A range past the end is refused below, before anything reads it.
-    entries[name] = {file, start + offsets[0], offsets[1] - offsets[0],
-                     tensor->require<std::string>("dtype"),
-                     tensor->require<std::vector<uint64_t>>("shape")};
+    entries[std::string(name)] = {file, start + offsets[0], offsets[1] - offsets[0],
+                                  tensor.require<std::string>("dtype"),
+                                  tensor.require<std::vector<uint64_t>>("shape")};
   }
 
   std::ranges::sort(ranges);
@@ -108,17 +106,15 @@ TensorFiles::Entries TensorFiles::read_file(const fs::path& path) {
 }
 
 void TensorFiles::read_shards(const fs::path& index_path) {
-  const JsonObject index = JsonObject::read(index_path);
-  const std::optional<JsonObject> weight_map = index.find_object("weight_map");
-  if (!weight_map) index.fail("weight_map is missing");
-
+  const JsonDocument document = JsonDocument::read(index_path);
+  const JsonView index = document.root();
   std::map<std::string, Entries> shards;
-  for (const std::string& name : weight_map->keys()) {
-    const auto file = weight_map->require<std::string>(name);
+  for (const auto& [name, place] : index.at("weight_map").members()) {
+    const auto file = place.as<std::string>();
     if (fs::path(file).has_parent_path()) index.fail(quote(file) + " is outside the folder");
     const auto [shard, is_new] = shards.try_emplace(file);
     if (is_new) shard->second = read_file(folder_ / file);
-    auto node = shard->second.extract(name);
+    auto node = shard->second.extract(std::string(name));
     if (!node) index.fail(fmt::format("{} is not in {}", quote(name), quote(file)));
     entries_.insert(std::move(node));
   }

@@ -16,8 +16,7 @@ class TensorFiles {
  public:
   explicit TensorFiles(const std::filesystem::path& folder);
 
-  [[nodiscard]] bool contains(const std::string& name) const { return entries_.contains(name); }
-
+  /// Sorted.
   [[nodiscard]] std::vector<std::string> names() const;
 
   /// Both throw unless the tensor exists with this shape and a floating-point type.

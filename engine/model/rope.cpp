@@ -8,7 +8,7 @@ namespace cria {
 namespace {
 
 /// Slow dimensions are stretched by the factor, fast ones are kept, and those between are blended.
-double scale_llama3(const RopeConfig& rope, double frequency) {
+double scale_llama3(const Rope& rope, double frequency) {
   const double turns = rope.original_context * frequency / (2 * std::numbers::pi);
   if (turns <= rope.low_frequency_factor) return frequency / rope.factor;
   if (turns >= rope.high_frequency_factor) return frequency;
@@ -18,7 +18,7 @@ double scale_llama3(const RopeConfig& rope, double frequency) {
 }
 
 /// The same idea, with a blend that is linear in the dimension (arXiv:2309.00071).
-double scale_yarn(const RopeConfig& rope, double frequency, int dimension, int head_dim) {
+double scale_yarn(const Rope& rope, double frequency, int dimension, int head_dim) {
   const auto dimension_making = [&](double turns) {
     return head_dim * std::log(rope.original_context / (2 * std::numbers::pi * turns)) /
            (2 * std::log(rope.theta));
@@ -33,13 +33,13 @@ double scale_yarn(const RopeConfig& rope, double frequency, int dimension, int h
 
 }  // namespace
 
-std::vector<float> rope_frequencies(const RopeConfig& rope, int head_dim) {
+std::vector<float> rope_frequencies(const Rope& rope, int head_dim) {
   std::vector<float> frequencies;
   for (int i = 0; i < head_dim / 2; ++i) {
     double frequency = std::pow(rope.theta, -2.0 * i / head_dim);
-    if (rope.scaling == RopeConfig::Scaling::linear) frequency /= rope.factor;
-    if (rope.scaling == RopeConfig::Scaling::llama3) frequency = scale_llama3(rope, frequency);
-    if (rope.scaling == RopeConfig::Scaling::yarn) {
+    if (rope.scaling == Rope::Scaling::linear) frequency /= rope.factor;
+    if (rope.scaling == Rope::Scaling::llama3) frequency = scale_llama3(rope, frequency);
+    if (rope.scaling == Rope::Scaling::yarn) {
       frequency = scale_yarn(rope, frequency, i, head_dim);
     }
     frequencies.push_back(static_cast<float>(frequency));

@@ -2,11 +2,29 @@
 
 #include <vector>
 
-#include "engine/checkpoint/model_config.h"
-
 namespace cria {
 
+/// Rotary position embedding, with the ways of stretching it to a longer context.
+struct Rope {
+  enum class Scaling { none, linear, llama3, yarn };
+
+  double theta = 10000;
+  Scaling scaling = Scaling::none;
+  double factor = 1;
+  // For llama3.
+  double low_frequency_factor = 1;
+  double high_frequency_factor = 4;
+  int original_context = 0;  ///< For yarn too.
+  // For yarn: dimensions that make between so many turns in the original context are blended.
+  double fast_turns = 32;
+  double slow_turns = 1;
+  bool whole_dimensions = true;  ///< Whether the blend's bounds are rounded outwards.
+  double attention_factor = 1;   ///< Multiplies the cosines and sines.
+
+  bool operator==(const Rope&) const = default;
+};
+
 /// Radians a position by which dimension i of a head turns, together with i + head_dim / 2.
-std::vector<float> rope_frequencies(const RopeConfig& rope, int head_dim);
+std::vector<float> rope_frequencies(const Rope& rope, int head_dim);
 
 }  // namespace cria

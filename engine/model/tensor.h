@@ -27,9 +27,6 @@ struct Tensor {
 
   [[nodiscard]] size_t size() const { return static_cast<size_t>(rows) * columns; }
   [[nodiscard]] bool empty() const { return size() == 0; }
-  [[nodiscard]] bool is_stored_with(const Tensor& other) const {
-    return data == other.data && file == other.file && offset == other.offset;
-  }
 
   /// Fills `out` with the bytes from the `first` stored element on. Throws `Error`.
   void read(size_t first, std::span<std::byte> out) const;

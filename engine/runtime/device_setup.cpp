@@ -7,21 +7,22 @@
 #include <utility>
 
 #include "engine/backend/capacity.h"
+#include "engine/backend/choose_dtype.h"
+#include "engine/checkpoint/source.h"
 #include "engine/decoding/lookup_drafter.h"
 #include "engine/decoding/model_drafter.h"
 #include "engine/request/request_checks.h"
 #include "engine/request/sampling_options.h"
-#include "tokenizer/folder.h"
 
 namespace cria {
 namespace {
 
 constexpr ErrorCode kBadOption = ErrorCode::invalid_option;
 
-void check_options(const EngineOptions& options, const ModelConfig& config) {
+void check_options(const EngineOptions& options, const Model& model) {
   require_within("max_batch", options.max_batch, 1, 4096, kBadOption);
   require_within({"max_context", "max_context (for this model)"}, options.max_context, 0,
-                 config.max_context, kBadOption);
+                 model.max_context, kBadOption);
   require_within("kv_tokens", options.kv_tokens, 0, kMaxKvTokens, kBadOption);
   require_within("cache_share", options.cache_share, 0, 0.99, kBadOption);
   require_within("max_step_tokens", options.max_step_tokens, 0, 32768, kBadOption);
@@ -29,12 +30,12 @@ void check_options(const EngineOptions& options, const ModelConfig& config) {
   require_within("threads", options.threads, 0, 1024, kBadOption);
   require_within("draft_tokens", options.draft_tokens, 0, kMaxDraftTokens, kBadOption);
   if (options.draft_tokens > 0 && options.draft.empty()) {
-    throw Error(kBadOption, "draft_tokens needs a draft: a model, or lookup");
+    throw Error(kBadOption, "draft_tokens needs a draft: a model, or lookup", "draft_tokens");
   }
 }
 
 size_t weight_bytes(const Checkpoint& checkpoint) {
-  return checkpoint.parameters() * sizeof(Bits16);
+  return checkpoint.model.parameters() * sizeof(Bits16);
 }
 
 /// The back end checks the whole need, but choosing the weights' type may read them all first.
@@ -43,7 +44,8 @@ void refuse_weights_over_budget(const EngineOptions& options, size_t bytes) {
   throw Error(
       ErrorCode::out_of_memory,
       fmt::format("not enough memory: memory_budget is {} bytes, and the weights alone take {}",
-                  options.memory_budget, bytes));
+                  options.memory_budget, bytes),
+      "memory_budget");
 }
 
 /// For a model that is loaded after `earlier` bytes of the `total`.
@@ -59,18 +61,17 @@ LoadProgress watch_load(const EngineOptions& options, size_t earlier, size_t tot
 BackendOptions backend_options(const EngineOptions& options, const Checkpoint& checkpoint,
                                const tokenizer::Tokenizer& tokenizer,
                                const LoadProgress& progress) {
-  BackendOptions backend{
-      .dtype = choose_dtype(checkpoint, options.dtype, progress),
-      .max_batch = options.max_batch,
-      .max_context = std::min(options.max_context, checkpoint.config.max_context),
-      .kv_tokens = options.kv_tokens,
-      .memory_budget = options.memory_budget,
-      .max_step_tokens = options.max_step_tokens,
-      .threads = options.threads,
-      .reproducible = options.reproducible,
-      .cache_share = options.cache_share,
-      .token_limit = std::min(tokenizer.size(), checkpoint.config.vocab_size),
-      .progress = progress};
+  BackendOptions backend{.dtype = choose_dtype(checkpoint.model, options.dtype, progress),
+                         .max_batch = options.max_batch,
+                         .max_context = std::min(options.max_context, checkpoint.model.max_context),
+                         .kv_tokens = options.kv_tokens,
+                         .memory_budget = options.memory_budget,
+                         .max_step_tokens = options.max_step_tokens,
+                         .threads = options.threads,
+                         .reproducible = options.reproducible,
+                         .cache_share = options.cache_share,
+                         .token_limit = std::min(tokenizer.size(), checkpoint.model.vocab_size()),
+                         .progress = progress};
   for (int token = 0; token < backend.token_limit; ++token) {
     if (!tokenizer.contains(token)) backend.missing_tokens.push_back(token);
   }
@@ -92,11 +93,12 @@ std::optional<Checkpoint> open_draft(const EngineOptions& options,
                                      const tokenizer::Tokenizer& tokenizer) {
   if (options.draft.empty() || options.draft == "lookup") return std::nullopt;
   try {
-    Checkpoint draft = open_checkpoint(options.draft);
-    require_same_vocabulary(tokenizer, *read_text_model(options.draft).tokenizer);
+    const std::unique_ptr<Source> source = open_source(options.draft);
+    Checkpoint draft = read_checkpoint(*source);
+    require_same_vocabulary(tokenizer, *source->text_model().tokenizer);
     return draft;
   } catch (const Error& error) {
-    throw Error(error.code(), fmt::format("the draft model: {}", error.what()));
+    throw Error(error.code(), fmt::format("the draft model: {}", error.what()), "draft");
   }
 }
 
@@ -104,10 +106,10 @@ ModelInfo describe(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo&
                    const Capacity& draft) {
   const Capacity& capacity = backend.capacity;
   return {
-      .architecture = checkpoint.config.architecture,
-      .parameters = checkpoint.parameters(),
-      .layers = checkpoint.config.layers,
-      .vocab_size = checkpoint.config.vocab_size,
+      .architecture = checkpoint.model.architecture,
+      .parameters = checkpoint.model.parameters(),
+      .layers = checkpoint.model.layer_count(),
+      .vocab_size = checkpoint.model.vocab_size(),
       .eos_tokens = checkpoint.generation.eos_tokens,
       .device = backend.device,
       .device_name = backend.device_name,
@@ -121,14 +123,14 @@ ModelInfo describe(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo&
       .states_length = checkpoint.generation.max_new_tokens || checkpoint.generation.max_length};
 }
 
-std::vector<std::string> notices_of(const EngineOptions& options, const ModelConfig& config,
+std::vector<std::string> notices_of(const EngineOptions& options, const Model& model,
                                     const ModelInfo& info, const std::string& why_not_cuda) {
   std::vector<std::string> notices;
   if (options.device == "auto") {
     notices.push_back(fmt::format("using {} ({}){}{}", info.device, info.device_name,
                                   why_not_cuda.empty() ? "" : "; no GPU: ", why_not_cuda));
   }
-  const int wanted = options.max_context > 0 ? options.max_context : config.max_context;
+  const int wanted = options.max_context > 0 ? options.max_context : model.max_context;
   if (info.max_context < wanted) {
     notices.push_back(
         fmt::format("the context is {} tokens, not {}, to fit the cache; see kv_tokens",
@@ -141,7 +143,7 @@ std::vector<std::string> notices_of(const EngineOptions& options, const ModelCon
 
 DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
                           const EngineOptions& options) {
-  check_options(options, checkpoint.config);
+  check_options(options, checkpoint.model);
   check_defaults(checkpoint.generation.sampling);
   const std::optional<Checkpoint> draft = open_draft(options, tokenizer);
   const size_t draft_bytes = draft ? weight_bytes(*draft) : 0;
@@ -158,13 +160,13 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
     BackendOptions settings =
         backend_options(options, *draft, tokenizer, watch_load(options, 0, total_bytes));
     settings.reserved_bytes = weight_bytes(checkpoint);
-    settings.token_limit = std::min(settings.token_limit, checkpoint.config.vocab_size);
+    settings.token_limit = std::min(settings.token_limit, checkpoint.model.vocab_size());
     std::unique_ptr<Backend> backend = open_backend(device, *draft, settings, why_not_cuda);
     device = backend->info().device;
     draft_capacity = backend->info().capacity;
     draft_notices = backend->info().notices;
     drafter = make_model_drafter(
-        std::move(backend), draft->config.vocab_size,
+        std::move(backend), draft->model.vocab_size(),
         static_cast<double>(draft_bytes) / static_cast<double>(weight_bytes(checkpoint)),
         options.prefix_cache);
   } else if (!options.draft.empty()) {
@@ -182,7 +184,7 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
         std::make_unique<Speculation>(std::move(drafter), options.draft_tokens, info);
   }
   setup.info = describe(checkpoint, settings.dtype, info, draft_capacity);
-  setup.notices = notices_of(options, checkpoint.config, setup.info, why_not_cuda);
+  setup.notices = notices_of(options, checkpoint.model, setup.info, why_not_cuda);
   std::ranges::copy(draft_notices, std::back_inserter(setup.notices));
   std::ranges::copy(info.notices, std::back_inserter(setup.notices));
   return setup;

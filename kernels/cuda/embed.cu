@@ -38,14 +38,19 @@ __global__ void __launch_bounds__(kThreads) embed_token(EmbedArguments arguments
       const float2 high = unpack<T>(bits.y);
       return float4{low.x, low.y, high.x, high.y};
     };
-    float4 sum = quad_of(arguments.table, id);
+    const float4 quad = quad_of(arguments.table, id);
+    const float multiplier = arguments.multiplier;
+    float4 sum = {quad.x * multiplier, quad.y * multiplier, quad.z * multiplier,
+                  quad.w * multiplier};
     if (arguments.positions != nullptr) add_to(sum, quad_of(arguments.positions, token.position));
     to[i] = sum;
   }
-  if (thread_id() < arguments.frequency_count) {
-    const float2 rotation = rotation_at(token.position, arguments.frequencies[thread_id()]);
-    arguments.rotations[row * arguments.frequency_count + thread_id()] = {
-        rotation.x * arguments.rotation_scale, rotation.y * arguments.rotation_scale};
+  const int pairs = arguments.head_dim / 2;
+  for (int i = thread_id(); i < arguments.rope_count * pairs; i += kThreads) {
+    const auto [frequency, factor] = arguments.frequencies[i];
+    const float2 rotation = rotation_at(token.position, frequency);
+    const size_t table_row = i / pairs * arguments.token_count + row;
+    arguments.rotations[table_row * pairs + i % pairs] = {rotation.x * factor, rotation.y * factor};
   }
 }
 

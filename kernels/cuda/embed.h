@@ -20,15 +20,18 @@ struct EmbedArguments {
   const Bits16* positions = nullptr;  ///< [context][width], or null
   Dtype dtype = Dtype::bf16;
   int width = 0;
+  float multiplier = 1;               ///< Of a row of `table`.
   const StepToken* tokens = nullptr;  ///< [token_count]
   int token_count = 0;
   const int32_t* slot_tokens = nullptr;  ///< [slots] what the sampler last chose
-  const float* frequencies = nullptr;    ///< [frequency_count] of RoPE
-  int frequency_count = 0;
-  float rotation_scale = 1;
+  /// [rope_count][head_dim / 2] each RoPE's radians a position, and its factor for the cosine and
+  /// sine.
+  const float2* frequencies = nullptr;
+  int rope_count = 0;
+  int head_dim = 0;
 
   float* residual = nullptr;    ///< [token_count][width]
-  float2* rotations = nullptr;  ///< [token_count][frequency_count] cosine and sine
+  float2* rotations = nullptr;  ///< [rope_count][token_count][head_dim / 2] cosine and sine
   int32_t* history = nullptr;   ///< [cache indices] token ids, for the sampler's penalties
 };
 

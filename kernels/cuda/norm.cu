@@ -43,7 +43,7 @@ __device__ void add_pending(const NormInput& input, int width) {
     for (int nth = 0; nth < kHeldQuads; ++nth) {
       if (first + nth * kNormThreads >= quads) break;
       if (bias != nullptr) add_to(total[nth], terms[0][nth]);
-      add_to(old[nth], total[nth]);
+      add_multiple(old[nth], total[nth], pending.multiplier);
       row[first + nth * kNormThreads] = old[nth];
     }
   }

@@ -15,6 +15,7 @@ struct PartialSums {
   const float* bias = nullptr;  ///< [width], or null
   int splits = 0;               ///< Even; 0 if there is nothing to add.
   int tokens = 0;
+  float multiplier = 1;  ///< Of the sum with its bias.
 };
 
 /// Row i is residual[rows[i]] / its rms * gain; with a shift, the LayerNorm of that row.

@@ -108,6 +108,11 @@ __device__ inline void add_to(float4& sums, const float4& terms) {
   sums = {sums.x + terms.x, sums.y + terms.y, sums.z + terms.z, sums.w + terms.w};
 }
 
+__device__ inline void add_multiple(float4& sums, const float4& terms, float multiplier) {
+  sums = {fmaf(terms.x, multiplier, sums.x), fmaf(terms.y, multiplier, sums.y),
+          fmaf(terms.z, multiplier, sums.z), fmaf(terms.w, multiplier, sums.w)};
+}
+
 /// Rounds two values to T; `low` comes first in memory.
 template <class T>
 __device__ uint32_t pack(float low, float high) {
@@ -121,9 +126,13 @@ __device__ uint32_t pack(float low, float high) {
   return bits;
 }
 
-template <class T>
-__device__ Bits16 narrow_to(float value) {
-  return static_cast<Bits16>(pack<T>(value, 0));
+/// For a kernel's outputs, whose type need not be that of its inputs.
+__device__ inline uint32_t pack(Dtype dtype, float low, float high) {
+  return dtype == Dtype::f16 ? pack<__half>(low, high) : pack<__nv_bfloat16>(low, high);
+}
+
+__device__ inline Bits16 narrow_to(Dtype dtype, float value) {
+  return static_cast<Bits16>(pack(dtype, value, 0));
 }
 
 template <class T>

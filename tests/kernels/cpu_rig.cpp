@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "kernels/cpu/attention/attention.h"
 #include "kernels/cpu/matmul/matmul.h"
 #include "tests/kernels/kernel_rig.h"
@@ -31,9 +33,10 @@ class CpuRig final : public KernelRig {
     std::vector<cpu::AttentionTask> tasks;
     cpu::plan_attention(problem.sequences, shape, pool_.size(), tasks);
     std::vector<float> out(problem.queries.size());
-    cpu::attention(pool_, tasks,
-                   {cache, problem.pages.data(), problem.queries.data(),
-                    static_cast<size_t>(shape.q_width()), out.data(), problem.window});
+    cpu::attention(
+        pool_, tasks,
+        {cache, problem.pages.data(), problem.queries.data(), static_cast<size_t>(shape.q_width()),
+         out.data(), std::sqrt(static_cast<float>(shape.head_dim)), problem.window});
     return out;
   }
 

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "engine/backend/cuda/resources.h"
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/matmul/matmul.h"
@@ -42,10 +44,11 @@ class CudaRig final : public KernelRig {
     const HeadShape& shape = problem.shape;
     const cuda::AttentionArguments arguments{
         {shape, memory.upload(paged(problem.keys, problem)),
-         memory.upload(paged(problem.values, problem))},
-        problem.dtype,
+         memory.upload(paged(problem.values, problem)), problem.dtype},
         memory.upload(narrow_all(problem.queries, problem.dtype)),
         memory.allocate_zeroed<Bits16>(problem.queries.size()),
+        problem.dtype,
+        cuda::exponent_scale_for(std::sqrt(static_cast<float>(shape.head_dim))),
         problem.window > 0 ? problem.window : cuda::kNoWindow};
 
     cuda::AttentionPlan plan;

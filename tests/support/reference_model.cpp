@@ -33,13 +33,13 @@ class Reference {
  public:
   Reference(const TinyModel& model, Rounding dtype)
       : model_(model),
-        config_(model.config),
+        shape_(model.shape),
         dtype_(dtype),
-        gpt2_(config_.architecture == "gpt2"),
-        frequencies_(rope_frequencies(config_.rope, config_.attention.head_dim)) {}
+        gpt2_(shape_.architecture == "gpt2"),
+        frequencies_(rope_frequencies(shape_.rope, shape_.attention.head_dim)) {}
 
   [[nodiscard]] Doubles embed(Token token, size_t position) const {
-    Doubles state = part_of(embedding().values, token, config_.hidden_size);
+    Doubles state = part_of(embedding().values, token, shape_.hidden_size);
     if (gpt2_) {
       add_to(state, part_of(tensor("transformer.wpe.weight").values, position, state.size()));
     }
@@ -48,7 +48,7 @@ class Reference {
 
   void run_layer(int layer, std::vector<Doubles>& states) const {
     const std::string at = (gpt2_ ? "transformer.h." : "model.layers.") + std::to_string(layer);
-    const auto [heads, kv_heads, size] = config_.attention;
+    const auto [heads, kv_heads, size] = shape_.attention;
     std::vector<std::vector<Doubles>> keys(kv_heads);
     std::vector<std::vector<Doubles>> values(kv_heads);
 
@@ -59,7 +59,7 @@ class Reference {
         keys[head].push_back(place(at + ".self_attn.k_norm", part_of(k, head, size), position));
         values[head].push_back(rounded(part_of(v, head, size), dtype_));
       }
-      const size_t window = config_.window(layer);
+      const size_t window = shape_.windows.empty() ? 0 : shape_.windows[layer];
       const size_t visible = window == 0 ? position + 1 : std::min(window, position + 1);
       Doubles attended;
       for (int head = 0; head < heads; ++head) {
@@ -75,7 +75,7 @@ class Reference {
   }
 
   [[nodiscard]] Doubles logits(const Doubles& state) const {
-    return multiply(config_.tied_embeddings ? embedding() : tensor("lm_head.weight"),
+    return multiply(shape_.tied_embeddings ? embedding() : tensor("lm_head.weight"),
                     normalise(gpt2_ ? "transformer.ln_f" : "model.norm", state), false);
   }
 
@@ -116,7 +116,7 @@ class Reference {
     const double mean_square =
         std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / gain.columns;
     for (size_t i = 0; i < x.size(); ++i) {
-      x[i] *= gain.values[i] / std::sqrt(mean_square + config_.norm_epsilon);
+      x[i] *= gain.values[i] / std::sqrt(mean_square + shape_.norm_epsilon);
     }
     return with_bias(name, x);
   }
@@ -136,15 +136,15 @@ class Reference {
   /// A head of queries or keys as attention meets it.
   [[nodiscard]] Doubles place(const std::string& norm, Doubles head, size_t position) const {
     if (gpt2_) return rounded(head, dtype_);
-    if (config_.head_norms) head = normalise(norm, head);
+    if (shape_.architecture == "qwen3") head = normalise(norm, head);
     const size_t half = head.size() / 2;
     for (size_t i = 0; i < half; ++i) {
       // Scaled frequencies are the engine's, which the parity tests hold to transformers'.
-      const double frequency = config_.rope.scaling == RopeConfig::Scaling::none
-                                   ? 1 / std::pow(config_.rope.theta, 1.0 * i / half)
+      const double frequency = shape_.rope.scaling == Rope::Scaling::none
+                                   ? 1 / std::pow(shape_.rope.theta, 1.0 * i / half)
                                    : frequencies_[i];
-      const double cosine = config_.rope.attention_factor * std::cos(frequency * position);
-      const double sine = config_.rope.attention_factor * std::sin(frequency * position);
+      const double cosine = shape_.rope.attention_factor * std::cos(frequency * position);
+      const double sine = shape_.rope.attention_factor * std::sin(frequency * position);
       const double low = head[i];
       head[i] = low * cosine - head[half + i] * sine;
       head[half + i] = head[half + i] * cosine + low * sine;
@@ -169,7 +169,7 @@ class Reference {
   }
 
   const TinyModel& model_;
-  const ModelConfig& config_;
+  const ModelShape& shape_;
   Rounding dtype_;
   bool gpt2_;
   std::vector<float> frequencies_;
@@ -206,7 +206,7 @@ std::vector<Doubles> reference_logits(const TinyModel& model, std::span<const To
   const Reference reference(model, inputs);
   std::vector<Doubles> states;
   for (const Token token : tokens) states.push_back(reference.embed(token, states.size()));
-  for (int layer = 0; layer < model.config.layers; ++layer) reference.run_layer(layer, states);
+  for (int layer = 0; layer < model.shape.layers; ++layer) reference.run_layer(layer, states);
   for (Doubles& state : states) state = reference.logits(state);
   return states;
 }

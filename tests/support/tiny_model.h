@@ -4,18 +4,20 @@
 #include <string>
 #include <vector>
 
-#include "engine/checkpoint/checkpoint.h"
 #include "tests/support/temp_folder.h"
+#include "tools/bench/model_shape.h"
 
 namespace cria::testing {
 
+using bench::ModelShape;
+
 /// No size is a multiple of any tile.
-ModelConfig tiny_config();
+ModelShape tiny_shape();
 /// A Qwen3 with all that it can have: biases, head norms, yarn, and a window on its first layer.
-ModelConfig tiny_qwen3_config();
+ModelShape tiny_qwen3_shape();
 /// A Mistral whose window is wider than the GPU's chunks of keys.
-ModelConfig tiny_mistral_config();
-ModelConfig tiny_gpt2_config();
+ModelShape tiny_mistral_shape();
+ModelShape tiny_gpt2_shape();
 
 /// A model with random weights that every dtype holds exactly. Ids 0 to 255 are the bytes, the
 /// next is EOS, and the rest read "<257>" and so on.
@@ -29,7 +31,7 @@ class TinyModel {
     std::vector<float> values;
   };
 
-  explicit TinyModel(const ModelConfig& shape = tiny_config());
+  explicit TinyModel(ModelShape wanted = tiny_shape());
 
   [[nodiscard]] Checkpoint checkpoint() const;
 
@@ -42,7 +44,7 @@ class TinyModel {
   /// Applies a JSON merge patch to a saved file.
   void patch(const std::string& file, const std::string& json) const;
 
-  ModelConfig config;
+  ModelShape shape;
   std::map<std::string, Stored> tensors;
   int tokenizer_size;
   TempFolder folder;

@@ -1,6 +1,6 @@
 #include "tools/bench/chosen_model.h"
 
-#include "tokenizer/folder.h"
+#include "engine/checkpoint/source.h"
 #include "tools/bench/random_model.h"
 #include "tools/console/console.h"
 
@@ -8,13 +8,13 @@ namespace cria::bench {
 
 ChosenModel open_model(const Settings& settings) {
   if (settings.shape.empty()) {
-    const std::filesystem::path folder = console::fetch_model(settings.model);
-    return {open_checkpoint(folder), read_text_model(folder).tokenizer};
+    const std::unique_ptr<Source> source = open_source(console::fetch_model(settings.model));
+    return {read_checkpoint(*source), source->text_model().tokenizer};
   }
-  ModelConfig config = named_shape(settings.shape);
-  config.vocab_size = settings.vocab_size;
-  if (settings.layers > 0) config.layers = settings.layers;
-  return {random_checkpoint(config), placeholder_tokenizer(config.vocab_size)};
+  ModelShape shape = named_shape(settings.shape);
+  shape.vocab_size = settings.vocab_size;
+  if (settings.layers > 0) shape.layers = settings.layers;
+  return {random_checkpoint(shape), placeholder_tokenizer(shape.vocab_size)};
 }
 
 StepRig open_step_rig(const Settings& settings, int context) {

@@ -5,53 +5,75 @@
 namespace cria::bench {
 namespace {
 
-Cost attention_cost(const ModelConfig& config, std::span<const SequenceSpan> sequences) {
-  double keys = 0;
-  double pairs = 0;
-  for (const SequenceSpan& sequence : sequences) {
-    const int length = sequence.position + sequence.token_count;
-    for (int layer = 0; layer < config.layers; ++layer) {
-      const int window = config.window(layer) > 0 ? config.window(layer) : length;
+/// Adds up the launches of each operation, as the back ends' blocks name them.
+class CostCounter {
+ public:
+  CostCounter(const Model& model, std::span<const SequenceSpan> sequences)
+      : model_(model), sequences_(sequences) {
+    for (const SequenceSpan& sequence : sequences) tokens_ += sequence.token_count;
+  }
+
+  void count(const Embedding&) {}
+
+  void count(const Attention& block) {
+    add_matmul("qkv",
+               block.query.weight.size() + block.key.weight.size() + block.value.weight.size(),
+               tokens_);
+    double keys = 0;
+    double pairs = 0;
+    for (const SequenceSpan& sequence : sequences_) {
+      const int length = sequence.position + sequence.token_count;
+      const int window = block.window > 0 ? block.window : length;
       keys += std::min(length, window + sequence.token_count - 1);
       for (int end = sequence.position + 1; end <= length; ++end) pairs += std::min(end, window);
     }
+    add("attention", keys * block.heads.kv_width() * 2 * sizeof(Bits16),
+        pairs * block.heads.q_width() * 4);
+    add_matmul("output", block.output.weight.size(), tokens_);
   }
-  return {"attention", Operation::attention, config.layers,
-          keys * config.attention.kv_width() * 2 * sizeof(Bits16),
-          pairs * config.attention.q_width() * 4};
-}
+
+  void count(const Mlp& block) {
+    add_matmul("mlp_in", block.gate.weight.size() + block.up.weight.size(), tokens_);
+    add_matmul("mlp_out", block.down.weight.size(), tokens_);
+  }
+
+  void count(const Head&) {
+    add_matmul("logits", model_.embedding.tokens.size(), sequences_.size());
+  }
+
+  std::vector<Cost> costs;
+
+ private:
+  void add(std::string_view operation, double bytes, double flops) {
+    auto cost = std::ranges::find(costs, operation, &Cost::operation);
+    if (cost == costs.end()) cost = costs.insert(cost, {std::string(operation)});
+    ++cost->launches;
+    cost->bytes += bytes;
+    cost->flops += flops;
+  }
+
+  void add_matmul(std::string_view operation, size_t weights, size_t tokens) {
+    add(operation, static_cast<double>(weights * sizeof(Bits16)),
+        static_cast<double>(2 * weights * tokens));
+  }
+
+  const Model& model_;
+  std::span<const SequenceSpan> sequences_;
+  size_t tokens_ = 0;
+};
 
 }  // namespace
 
-std::vector<Cost> costs_of(const Checkpoint& checkpoint, std::span<const SequenceSpan> sequences) {
-  const ModelConfig& config = checkpoint.config;
-  const auto matmul = [](const char* name, Operation operation, int launches, size_t weights,
-                         size_t tokens) {
-    const double all = static_cast<double>(weights) * launches;
-    return Cost{name, operation, launches, all * sizeof(Bits16),
-                2 * all * static_cast<double>(tokens)};
-  };
-  size_t step_tokens = 0;
-  for (const SequenceSpan& sequence : sequences) step_tokens += sequence.token_count;
-  const auto in_layers = [&](const char* name, Operation operation, size_t weights) {
-    return matmul(name, operation, config.layers, weights, step_tokens);
-  };
-  const LayerTensors& layer = checkpoint.layers.front();
-  std::vector<Cost> costs = {
-      in_layers("qkv", Operation::qkv,
-                layer.query.weight.size() + layer.key.weight.size() + layer.value.weight.size()),
-      attention_cost(config, sequences),
-      in_layers("output", Operation::output, layer.output.weight.size()),
-      in_layers("mlp_in", Operation::mlp_in, layer.gate.weight.size() + layer.up.weight.size()),
-      in_layers("mlp_out", Operation::mlp_out, layer.down.weight.size()),
-      matmul("logits", Operation::logits, 1, checkpoint.lm_head.size(), sequences.size())};
-  Cost whole{"step", std::nullopt, 1, 0, 0};
-  for (const Cost& cost : costs) {
+std::vector<Cost> costs_of(const Model& model, std::span<const SequenceSpan> sequences) {
+  CostCounter counter(model, sequences);
+  model.for_each_block([&](const auto& block) { counter.count(block); });
+  Cost whole{.launches = 1};
+  for (const Cost& cost : counter.costs) {
     whole.bytes += cost.bytes;
     whole.flops += cost.flops;
   }
-  costs.push_back(whole);
-  return costs;
+  counter.costs.push_back(whole);
+  return counter.costs;
 }
 
 }  // namespace cria::bench

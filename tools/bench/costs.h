@@ -1,24 +1,24 @@
 #pragma once
 
-#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "engine/checkpoint/checkpoint.h"
-#include "engine/model/trial.h"
+#include "engine/model/model.h"
 
 namespace cria::bench {
 
 /// The least that an operation must read and compute in one step, over all of its launches.
 struct Cost {
-  const char* name;
-  std::optional<Operation> operation;
-  int launches;
-  double bytes;
-  double flops;
+  std::string operation;  ///< As in `Trial::only`, so empty for the whole step.
+  int launches = 0;
+  double bytes = 0;
+  double flops = 0;
+
+  [[nodiscard]] std::string name() const { return operation.empty() ? "step" : operation; }
 };
 
 /// For a step with one row of logits a sequence. The last entry is the whole step.
-std::vector<Cost> costs_of(const Checkpoint& checkpoint, std::span<const SequenceSpan> sequences);
+std::vector<Cost> costs_of(const Model& model, std::span<const SequenceSpan> sequences);
 
 }  // namespace cria::bench

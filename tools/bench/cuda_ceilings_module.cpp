@@ -49,7 +49,7 @@ double matmul_rate(int ordinal) {
   auto* out = memory.allocate<float>(kElements);
   const cuda::Blas blas(stream.get(), memory.allocate<std::byte>(cuda::Blas::kWorkspaceBytes));
   return 2.0 * kElements * kSize / device_seconds(stream.get(), 8, [&] {
-           blas.multiply(matrix, matrix.data, kSize, out, kSize, /*accumulate=*/false);
+           blas.multiply(matrix, matrix.data, kSize, {out, static_cast<size_t>(kSize)});
          });
 }
 

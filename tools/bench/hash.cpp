@@ -1,19 +1,16 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <nlohmann/json.hpp>
 
 #include <cstdlib>
 #include <stdexcept>
 
 #include "kernels/cuda/tuning.h"
 #include "tools/bench/chosen_model.h"
+#include "tools/bench/report.h"
 #include "tools/bench/step_hashes.h"
-#include "tools/console/console.h"
 
 namespace cria::bench {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 /// The settings that one run changes, each as "name=value".
 using Changes = std::vector<std::string>;
@@ -51,21 +48,11 @@ std::vector<Changes> plan_runs(int batch) {
   return runs;
 }
 
-std::string hash_summary(const Json& report) {
-  std::string text = fmt::format(
-      "batch {}: {} runs of {} steps {}\n", report["batch"].get<int>(), report["runs"].size() + 1,
-      report["steps"].get<int>(),
-      report["ok"].get<bool>() ? "all give " + report["hash"].get<std::string>() : "DIFFER");
-  for (const Json& run : report["runs"]) {
-    if (run["ok"].get<bool>()) continue;
-    const auto tuning = run["tuning"].get<std::string>();
-    const auto culprits = run["culprits"].get<Changes>();
-    text += fmt::format("  from step {} with {}", run["first_difference"].get<int>(),
-                        tuning.empty() ? "nothing changed" : tuning);
-    if (!culprits.empty()) text += fmt::format("; alone, with {}", fmt::join(culprits, " and "));
-    text += "\n";
-  }
-  return text;
+std::string describe_difference(int step, const Changes& changes, const Changes& culprits) {
+  std::string text = fmt::format("  from step {} with {}", step,
+                                 changes.empty() ? "nothing changed" : tuning_of(changes));
+  if (!culprits.empty()) text += fmt::format("; alone, with {}", fmt::join(culprits, " and "));
+  return text + "\n";
 }
 
 /// The first run takes as many steps as leave time for the others.
@@ -82,11 +69,12 @@ bool hash_batch(StepRig& rig, const Settings& settings, int batch, Budget time) 
     return find_difference(rig, decoding, expected);
   };
 
-  Json runs;
+  boost::json::array runs;
+  std::string differences;
   bool same = true;
   for (const Changes& changes : plan) {
     const std::optional<int> step = difference_with(tuning_of(changes));
-    Json run = {{"tuning", tuning_of(changes)}, {"ok", !step}};
+    Report run = {{"tuning", tuning_of(changes)}, {"ok", !step}};
     if (step) {
       // Only the first difference is traced: that takes a run for each change.
       Changes culprits = same ? changes : Changes();
@@ -94,21 +82,28 @@ bool hash_batch(StepRig& rig, const Settings& settings, int batch, Budget time) 
         std::erase_if(culprits, [&](const std::string& one) { return !difference_with(one); });
       }
       run["first_difference"] = *step;
-      run["culprits"] = culprits;
+      run["culprits"] = boost::json::array(culprits.begin(), culprits.end());
+      differences += describe_difference(*step, changes, culprits);
       same = false;
     }
     runs.push_back(run);
   }
-  const Json report = {{"model", model_name(settings)},
-                       {"layers", rig.checkpoint().config.layers},
-                       {"device_name", rig.info().device_name},
-                       {"prompt_tokens", settings.prompt_tokens},
-                       {"batch", batch},
-                       {"steps", expected.size()},
-                       {"hash", fmt::format("{:016x}", expected.back())},
-                       {"ok", same},
-                       {"runs", runs}};
-  console::print(settings.json ? report.dump() + "\n" : hash_summary(report));
+  const std::string hash = fmt::format("{:016x}", expected.back());
+  const Report report = {{"model", model_name(settings)},
+                         {"layers", rig.checkpoint().model.layer_count()},
+                         {"device_name", rig.info().device_name},
+                         {"prompt_tokens", settings.prompt_tokens},
+                         {"batch", batch},
+                         {"steps", expected.size()},
+                         {"hash", hash},
+                         {"ok", same},
+                         {"runs", runs}};
+  if (settings.json) {
+    print_json(report);
+  } else {
+    console::print(fmt::format("batch {}: {} runs of {} steps {}\n{}", batch, runs.size() + 1,
+                               expected.size(), same ? "all give " + hash : "DIFFER", differences));
+  }
   return same;
 }
 

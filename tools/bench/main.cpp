@@ -8,7 +8,8 @@
 namespace cria::bench {
 namespace {
 
-// A GPU takes keys in chunks of 128, and merges them. This starts a page, 16 steps before that.
+// A GPU takes keys in chunks of 128. A prompt of this length needs a second chunk, and so a merge,
+// after 16 steps.
 constexpr int kPromptTokensBeforeSecondChunk = 113;
 
 void add_flags(CLI::App& app, Settings& settings) {

@@ -10,7 +10,7 @@
 namespace cria::bench {
 namespace {
 
-// The first pair reads the weights in, and on a GPU starts from idle.
+// The first pair is a warm-up: the caches are cold, and a GPU starts from idle.
 constexpr int kWarmUpSteps = 2;
 constexpr int kLeastPairs = 2;
 constexpr int kLeastPairsToTell = 5;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
-#include <stdexcept>
 
 #include "kernels/cpu/buffer.h"
 
@@ -32,34 +31,7 @@ class PlaceholderTokenizer final : public tokenizer::Tokenizer {
 
 }  // namespace
 
-ModelConfig named_shape(std::string_view name) {
-  ModelConfig config{
-      .vocab_size = 128256, .max_context = 131072, .norm_epsilon = 1e-5F, .rope = {.theta = 5e5}};
-  if (name == "smollm2-135m") {
-    config.vocab_size = 49152;
-    config.hidden_size = 576;
-    config.intermediate_size = 1536;
-    config.layers = 30;
-    config.attention = {9, 3, 64};
-    config.tied_embeddings = true;
-  } else if (name == "llama-3.2-1b") {
-    config.hidden_size = 2048;
-    config.intermediate_size = 8192;
-    config.layers = 16;
-    config.attention = {32, 8, 64};
-    config.tied_embeddings = true;
-  } else if (name == "llama-3.1-8b") {
-    config.hidden_size = 4096;
-    config.intermediate_size = 14336;
-    config.layers = 32;
-    config.attention = {32, 8, 128};
-  } else {
-    throw std::invalid_argument("no shape has the name " + std::string(name));
-  }
-  return config;
-}
-
-Checkpoint random_checkpoint(const ModelConfig& config) {
+Checkpoint random_checkpoint(const ModelShape& shape) {
   // Drawing billions of values takes minutes, so a short run repeats. Its length is prime, so no
   // two rows are alike.
   std::vector<Bits16> run(1'048'573);
@@ -69,7 +41,7 @@ Checkpoint random_checkpoint(const ModelConfig& config) {
 
   std::shared_ptr<cpu::Buffer<Bits16>> buffer;
   size_t room = 0;
-  return assemble_checkpoint(config, [&](const std::string&, int rows, int columns) {
+  return made_up_checkpoint(config_json(shape), [&](const std::string&, int rows, int columns) {
     Tensor tensor{nullptr, Dtype::bf16, std::max(rows, 1), columns};
     if (rows == 0) {
       const auto ones = std::make_shared<std::vector<Bits16>>(columns, narrow_bf16(1));
@@ -89,18 +61,19 @@ Checkpoint random_checkpoint(const ModelConfig& config) {
   });
 }
 
-Checkpoint lively_checkpoint(const ModelConfig& config) {
+Checkpoint lively_checkpoint(const ModelShape& shape) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs should be comparable
-  return assemble_checkpoint(config, [&](const std::string& name, int rows, int columns) {
-    const bool is_gain = rows == 0 && !name.ends_with("bias");
-    const float reach = rows == 0 ? 0.35F : 2.6F / std::sqrt(static_cast<float>(columns));
-    std::uniform_real_distribution<float> spread(-reach, reach);
-    Tensor tensor{nullptr, Dtype::bf16, std::max(rows, 1), columns};
-    const auto values = std::make_shared<std::vector<Bits16>>(tensor.size());
-    for (Bits16& value : *values) value = narrow_bf16((is_gain ? 1.0F : 0.0F) + spread(random));
-    tensor.data = {values, reinterpret_cast<const std::byte*>(values->data())};
-    return tensor;
-  });
+  return made_up_checkpoint(
+      config_json(shape), [&](const std::string& name, int rows, int columns) {
+        const bool is_gain = rows == 0 && !name.ends_with("bias");
+        const float reach = rows == 0 ? 0.35F : 2.6F / std::sqrt(static_cast<float>(columns));
+        std::uniform_real_distribution<float> spread(-reach, reach);
+        Tensor tensor{nullptr, Dtype::bf16, std::max(rows, 1), columns};
+        const auto values = std::make_shared<std::vector<Bits16>>(tensor.size());
+        for (Bits16& value : *values) value = narrow_bf16((is_gain ? 1.0F : 0.0F) + spread(random));
+        tensor.data = {values, reinterpret_cast<const std::byte*>(values->data())};
+        return tensor;
+      });
 }
 
 std::shared_ptr<const tokenizer::Tokenizer> placeholder_tokenizer(int size) {

@@ -1,19 +1,16 @@
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <map>
 #include <stdexcept>
 
 #include "engine/backend/backend.h"
 #include "tools/bench/estimates.h"
+#include "tools/bench/report.h"
 #include "tools/bench/sampler_rig.h"
 #include "tools/bench/settings.h"
-#include "tools/console/console.h"
 
 namespace cria::bench {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 std::vector<SampleRow> make_rows(const Settings& settings, int batch, SampleMode mode) {
   const auto scale = static_cast<float>(1 / settings.temperature);
@@ -39,7 +36,7 @@ OpenRig open_rig(const Settings& settings, const SamplerInput& input) {
 }
 
 /// Microseconds for each method.
-Json time_methods(const Settings& settings, const OpenRig& open, int batch) {
+Report time_methods(const Settings& settings, const OpenRig& open, int batch) {
   const std::map<std::string, SamplerMethod> methods = {{"greedy", SamplerMethod::select},
                                                         {"select", SamplerMethod::select},
                                                         {"full_sort", SamplerMethod::full_sort},
@@ -53,7 +50,7 @@ Json time_methods(const Settings& settings, const OpenRig& open, int batch) {
       seconds[name].push_back(open.rig->time(methods.at(name), settings.iterations));
     }
   }
-  Json microseconds = Json::object();
+  Report microseconds;
   for (const std::string& name : settings.methods) {
     if (seconds.contains(name)) microseconds[name] = 1e6 * median(seconds[name]);
   }
@@ -61,30 +58,13 @@ Json time_methods(const Settings& settings, const OpenRig& open, int batch) {
   return microseconds;
 }
 
-std::string table(const Json& report) {
-  std::string text =
-      fmt::format("sampler on {}: microseconds for rows of {} logits\nlogits  batch",
-                  report["device_name"].get<std::string>(), report["vocab_size"].get<int>());
-  for (const auto& method : report["results"].front()["microseconds"].items()) {
-    text += fmt::format(" {:>10}", method.key());
-  }
-  for (const Json& result : report["results"]) {
-    text += fmt::format("\n{:<7} {:>5}", result["logits"].get<std::string>(),
-                        result["batch"].get<int>());
-    for (const Json& time : result["microseconds"]) {
-      text += fmt::format(" {:>10.1f}", time.get<double>());
-    }
-  }
-  return text;
-}
-
 }  // namespace
 
 void measure_sampler(const Settings& settings) {
-  Json report = {{"device_name", ""},
-                 {"vocab_size", settings.vocab_size},
-                 {"temperature", settings.temperature},
-                 {"top_p", settings.top_p}};
+  std::string device_name;
+  boost::json::array results;
+  std::string heading;
+  std::string rows;
   for (const std::string& kind : settings.logits) {
     for (const int batch : settings.batches) {
       const LogitShape shape = kind == "peaked" ? LogitShape::peaked : LogitShape::flat;
@@ -93,13 +73,26 @@ void measure_sampler(const Settings& settings) {
                               .token_limit = settings.vocab_size,
                               .logits = make_logits(shape, batch, settings.vocab_size, 1),
                               .rows = make_rows(settings, batch, SampleMode::draw)});
-      report["device_name"] = open.rig->device_name();
-      report["results"].push_back({{"logits", kind},
-                                   {"batch", batch},
-                                   {"microseconds", time_methods(settings, open, batch)}});
+      device_name = open.rig->device_name();
+      const Report times = time_methods(settings, open, batch);
+      results.push_back({{"logits", kind}, {"batch", batch}, {"microseconds", times}});
+      heading = "logits  batch";
+      rows += fmt::format("\n{:<7} {:>5}", kind, batch);
+      for (const auto& method : times) {
+        heading += fmt::format(" {:>10}", std::string_view(method.key()));
+        rows += fmt::format(" {:>10.1f}", method.value().as_double());
+      }
     }
   }
-  console::print((settings.json ? report.dump() : table(report)) + "\n");
+  if (settings.json) {
+    return print_json({{"device_name", device_name},
+                       {"vocab_size", settings.vocab_size},
+                       {"temperature", settings.temperature},
+                       {"top_p", settings.top_p},
+                       {"results", results}});
+  }
+  console::print(fmt::format("sampler on {}: microseconds for rows of {} logits\n{}{}\n",
+                             device_name, settings.vocab_size, heading, rows));
 }
 
 }  // namespace cria::bench

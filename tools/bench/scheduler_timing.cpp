@@ -1,16 +1,14 @@
-#include <boost/json/value.hpp>
 #include <fmt/format.h>
 
 #include <random>
 
-#include "engine/base/json_writer.h"
 #include "engine/scheduler/scheduler.h"
 #include "tools/bench/clock.h"
 #include "tools/bench/cuda_rigs.h"
 #include "tools/bench/estimates.h"
 #include "tools/bench/random_model.h"
+#include "tools/bench/report.h"
 #include "tools/bench/settings.h"
-#include "tools/console/console.h"
 
 namespace cria::bench {
 namespace {
@@ -24,7 +22,7 @@ struct HostTimes {
 };
 
 HostTimes run_once(const Settings& settings, int sequences) {
-  const ModelConfig config = named_shape("llama-3.1-8b");
+  const ModelShape shape = named_shape("llama-3.1-8b");
   const int length = settings.prompt_tokens + settings.tokens;
   const int pages = sequences * ceil_div(length, kPageTokens);
   const Capacity capacity{.sequences = sequences,
@@ -33,15 +31,15 @@ HostTimes run_once(const Settings& settings, int sequences) {
                           .pages = pages,
                           .context = length,
                           .spare_pages = pages};
-  const auto tokenizer = placeholder_tokenizer(config.vocab_size);
+  const auto tokenizer = placeholder_tokenizer(shape.vocab_size);
   const GenerationConfig generation{.eos_tokens = {0}};
-  const JobContext context{*tokenizer, generation, config.vocab_size, length};
+  const JobContext context{*tokenizer, generation, shape.vocab_size, length};
   Scheduler scheduler(capacity, context, settings.engine.prefix_cache);
-  const auto pack = make_cuda_packing(capacity, config.attention);
+  const auto pack = make_cuda_packing(capacity, shape.attention);
 
   std::mt19937 random(sequences);
   const auto random_token = [&] {
-    return static_cast<Token>(1 + random() % (config.vocab_size - 1));
+    return static_cast<Token>(1 + random() % (shape.vocab_size - 1));
   };
   for (int index = 0; index < sequences; ++index) {
     std::vector<Token> prompt(settings.prompt_tokens);
@@ -103,9 +101,10 @@ void measure_scheduler(const Settings& settings) {
     table += fmt::format("{:>9} {:>9.1f} {:>9.1f} {:>9.1f} {:>9.1f} {:>11.3f}\n", sequences,
                          schedule, pack, update, total, total / sequences);
   }
-  const boost::json::value report = {
-      {"prompt_tokens", settings.prompt_tokens}, {"tokens", settings.tokens}, {"results", results}};
-  console::print(settings.json ? write_json(report) + "\n" : table);
+  if (!settings.json) return console::print(table);
+  print_json({{"prompt_tokens", settings.prompt_tokens},
+              {"tokens", settings.tokens},
+              {"results", results}});
 }
 
 }  // namespace cria::bench

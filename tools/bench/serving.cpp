@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <random>
 
@@ -9,7 +8,7 @@
 #include "tools/bench/costs.h"
 #include "tools/bench/engine_load.h"
 #include "tools/bench/estimates.h"
-#include "tools/console/console.h"
+#include "tools/bench/report.h"
 
 namespace cria::bench {
 namespace {
@@ -27,10 +26,10 @@ std::vector<Lengths> mixed_lengths(const Settings& settings, int count) {
 
 /// The time of a device at its ceilings that runs each prompt by itself and decodes in full
 /// batches.
-double roofline_seconds(const Checkpoint& checkpoint, const std::vector<Lengths>& requests,
-                        int batch, const Ceilings& ceilings) {
+double roofline_seconds(const Model& model, const std::vector<Lengths>& requests, int batch,
+                        const Ceilings& ceilings) {
   const auto step_seconds = [&](const std::vector<SequenceSpan>& sequences) {
-    const Cost cost = costs_of(checkpoint, sequences).back();
+    const Cost cost = costs_of(model, sequences).back();
     return std::max(cost.bytes / ceilings.bytes_per_second, cost.flops / ceilings.flops_per_second);
   };
   double seconds = 0;
@@ -69,24 +68,24 @@ void measure_serving(const Settings& settings) {
                             settings.top_p));
   }
 
-  run_jobs(*runtime, {jobs.front()});  // reads the weights in
+  run_jobs(*runtime, {jobs.front()});  // a warm-up
   std::vector<double> times(settings.repeats);
   for (double& time : times) time = run_jobs(*runtime, jobs);
   const double seconds = median(times);
   const ModelInfo& info = runtime->info();
-  const double share = roofline_seconds(model.checkpoint, requests, batch,
+  const double share = roofline_seconds(model.checkpoint.model, requests, batch,
                                         measure_ceilings(info.device, settings.engine.threads)) /
                        seconds;
   if (settings.json) {
-    nlohmann::ordered_json report = {{"model", model_name(settings)},
-                                     {"device_name", info.device_name}};
-    report["results"].push_back({{"batch", batch},
-                                 {"requests", requests.size()},
-                                 {"prompt_tokens", total.prompt},
-                                 {"output_tokens", total.output},
-                                 {"seconds", seconds},
-                                 {"roofline_share", share}});
-    return console::print(report.dump() + "\n");
+    const Report result = {{"batch", batch},
+                           {"requests", requests.size()},
+                           {"prompt_tokens", total.prompt},
+                           {"output_tokens", total.output},
+                           {"seconds", seconds},
+                           {"roofline_share", share}};
+    return print_json({{"model", model_name(settings)},
+                       {"device_name", info.device_name},
+                       {"results", boost::json::array(1, result)}});
   }
   console::print(
       fmt::format("{} on {}: {} requests, {} at a time\n"

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "engine/backend/capacity.h"
+#include "engine/backend/choose_dtype.h"
 #include "tools/bench/clock.h"
 #include "tools/bench/estimates.h"
 #include "tools/bench/prose.h"
@@ -40,19 +41,19 @@ void require_tokens(const StepResult& result) {
 StepRig::StepRig(Checkpoint checkpoint, const tokenizer::Tokenizer& tokenizer,
                  const EngineOptions& options, int batch, int context)
     : checkpoint_(std::move(checkpoint)),
-      dtype_(choose_dtype(checkpoint_, options.dtype)),
+      dtype_(choose_dtype(checkpoint_.model, options.dtype)),
       context_(context),
       text_(tokenizer.encode(kPromptText, false)) {
-  const ModelConfig& config = checkpoint_.config;
+  const Model& model = checkpoint_.model;
   const EngineOptions engine = with_room(options, batch, context);
-  if (engine.max_context > config.max_context) {
+  if (engine.max_context > model.max_context) {
     throw std::invalid_argument(fmt::format("the model takes {} tokens in a sequence, not {}",
-                                            config.max_context, engine.max_context));
+                                            model.max_context, engine.max_context));
   }
   if (engine.max_batch > 4096 || engine.kv_tokens > kMaxKvTokens) {
     throw std::invalid_argument("--max-batch or --kv-tokens is more than an engine takes");
   }
-  for (int32_t& token : text_) token %= config.vocab_size;
+  for (int32_t& token : text_) token %= model.vocab_size();
   const int pages = ceil_div(context, kPageTokens);
   for (int sequence = 0; sequence < batch; ++sequence) {
     std::vector<int32_t>& table = page_tables_.emplace_back(pages);
@@ -67,7 +68,7 @@ StepRig::StepRig(Checkpoint checkpoint, const tokenizer::Tokenizer& tokenizer,
                            .max_step_tokens = engine.max_step_tokens,
                            .threads = engine.threads,
                            .reproducible = engine.reproducible,
-                           .token_limit = config.vocab_size},
+                           .token_limit = model.vocab_size()},
                           why_not_cuda_);
 }
 
@@ -78,7 +79,7 @@ void StepRig::read_prompts(int length) {
 }
 
 void StepRig::fill_cache(int length) {
-  set_trial({.only = Operation::qkv});
+  set_trial({.only = "qkv"});
   read_prompts(length);
   set_trial({});
 }
@@ -147,7 +148,7 @@ double StepRig::seconds(const Step& step, const Trial& trial, int repeats) {
   constexpr double kLeastSeconds = 0.02;
   // A whole step first, so that an operation alone has real inputs.
   set_trial({.tuning = trial.tuning});
-  if (trial.only) {
+  if (!trial.only.empty()) {
     run(step, 1);
     set_trial(trial);
   }

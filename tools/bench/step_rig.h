@@ -48,7 +48,8 @@ class StepRig {
 
   /// Caches the start of every sequence.
   void read_prompts(int length);
-  /// The same in a tenth of the time, with keys and values that only look real.
+  /// The same in a tenth of the time. Only the QKV matmuls run, so the keys and values have the
+  /// right magnitude and no meaning.
   void fill_cache(int length);
 
   /// Generates after the cached prompts as the engine does: tokens feed the next step on the

@@ -1,17 +1,15 @@
 // What drafts gain and what constraints cost: the same requests with and without, in turn.
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include "cria/stream.h"
 #include "tools/bench/engine_load.h"
 #include "tools/bench/estimates.h"
-#include "tools/console/console.h"
+#include "tools/bench/report.h"
 
 namespace cria::bench {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Prompt = decltype(Request::prompt);
 
 constexpr std::string_view kPassage =
@@ -60,8 +58,8 @@ double tokens_per_second(const Side& side, int batch, int repeat) {
          (after.step_seconds - before.step_seconds);
 }
 
-Json compare(const Settings& settings, const char* load, int batch, const Side& without,
-             const Side& with) {
+Report compare(const Settings& settings, const char* load, int batch, const Side& without,
+               const Side& with) {
   std::vector<double> plain;
   std::vector<double> changed;
   std::vector<double> ratios;
@@ -117,9 +115,9 @@ struct Load {
 
 void report(const Settings& settings, const std::string& subject, const std::vector<Load>& loads) {
   const ModelInfo& info = loads.front().with.runtime.info();
-  Json out = {{"model", model_name(settings)}, {"with", subject},
-              {"device", info.device},         {"device_name", info.device_name},
-              {"tokens", settings.tokens},     {"repeats", settings.repeats}};
+  Report out = {{"model", model_name(settings)}, {"with", subject},
+                {"device", info.device},         {"device_name", info.device_name},
+                {"tokens", settings.tokens},     {"repeats", settings.repeats}};
   if (!settings.json) {
     console::print(
         fmt::format("{} with {} on {} ({}): {} tokens, median of {}\n"
@@ -128,22 +126,24 @@ void report(const Settings& settings, const std::string& subject, const std::vec
                     model_name(settings), subject, info.device, info.device_name, settings.tokens,
                     settings.repeats));
   }
-  // Reads the weights in.
+  // A warm-up.
   tokens_per_second(loads.front().without, 1, 0);
   tokens_per_second(loads.front().with, 1, 0);
+  boost::json::array results;
   for (const Load& load : loads) {
     for (const int batch : settings.batches) {
-      out["results"].push_back(compare(settings, load.name, batch, load.without, load.with));
+      results.push_back(compare(settings, load.name, batch, load.without, load.with));
     }
   }
-  if (settings.json) console::print(out.dump() + "\n");
+  out["results"] = results;
+  if (settings.json) print_json(out);
 }
 
 std::unique_ptr<Runtime> open_for_prose(const Settings& settings, const ChosenModel& model) {
   if (!settings.shape.empty())
     throw std::invalid_argument("this needs a trained model, not --shape");
   return open_runtime(settings, model,
-                      std::min(kPromptRoom + settings.tokens, model.checkpoint.config.max_context));
+                      std::min(kPromptRoom + settings.tokens, model.checkpoint.model.max_context));
 }
 
 }  // namespace

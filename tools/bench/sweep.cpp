@@ -1,18 +1,15 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <nlohmann/json.hpp>
 
 #include <stdexcept>
 
 #include "kernels/cuda/tuning.h"
 #include "tools/bench/chosen_model.h"
 #include "tools/bench/clock.h"
-#include "tools/console/console.h"
+#include "tools/bench/report.h"
 
 namespace cria::bench {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 // A smaller gain is within the noise of two timings.
 constexpr double kLeastGain = 0.005;
@@ -31,7 +28,7 @@ void sweep_batch(StepRig& rig, const Settings& settings, int batch, Budget time)
   const double untuned = microseconds("");
   double tuned = untuned;
   std::string best;
-  Json tried = Json::object();
+  Report tried;
   std::vector<std::string> untried;
   for (const cuda::Knob& knob : cuda::tuning_knobs()) {
     const std::string name(knob.name);
@@ -42,15 +39,17 @@ void sweep_batch(StepRig& rig, const Settings& settings, int batch, Budget time)
     double least = tuned * (1 - kLeastGain);
     const std::string before = best.empty() ? "" : best + ",";
     std::string line = fmt::format("  {:<22}", name);
+    Report times;
     for (const int value : knob.values) {
       const std::string tuning = fmt::format("{}{}={}", before, name, value);
       const double taken = microseconds(tuning);
-      tried[name][std::to_string(value)] = taken;
+      times[std::to_string(value)] = taken;
       line += fmt::format("  {}: {:.0f}", value, taken);
       if (taken >= least) continue;
       least = taken;
       best = tuning;
     }
+    tried[name] = times;
     say(line);
     // Timed afresh, since the least of several timings flatters.
     tuned = microseconds(best);
@@ -59,17 +58,17 @@ void sweep_batch(StepRig& rig, const Settings& settings, int batch, Budget time)
   if (!untried.empty()) say(fmt::format("  no time for {}", fmt::join(untried, ", ")));
   say(fmt::format("  from {:.0f} to {:.0f} with CRIA_CUDA_TUNING={}", untuned, tuned, best));
   if (!settings.json) return;
-  const Json report = {{"model", model_name(settings)},
-                       {"layers", rig.checkpoint().config.layers},
-                       {"device_name", rig.info().device_name},
-                       {"prompt_tokens", settings.prompt_tokens},
-                       {"batch", batch},
-                       {"default_microseconds", untuned},
-                       {"best_microseconds", tuned},
-                       {"best", best},
-                       {"microseconds", tried},
-                       {"untried", untried}};
-  console::print(report.dump() + "\n");
+  const Report report = {{"model", model_name(settings)},
+                         {"layers", rig.checkpoint().model.layer_count()},
+                         {"device_name", rig.info().device_name},
+                         {"prompt_tokens", settings.prompt_tokens},
+                         {"batch", batch},
+                         {"default_microseconds", untuned},
+                         {"best_microseconds", tuned},
+                         {"best", best},
+                         {"microseconds", tried},
+                         {"untried", boost::json::array(untried.begin(), untried.end())}};
+  print_json(report);
 }
 
 }  // namespace

@@ -1,16 +1,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <nlohmann/json.hpp>
 
 #include "tools/bench/chosen_model.h"
 #include "tools/bench/estimates.h"
 #include "tools/bench/pairing.h"
-#include "tools/console/console.h"
+#include "tools/bench/report.h"
 
 namespace cria::bench {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 /// What greedy decoding is compared with.
 struct Rival {
@@ -64,7 +61,7 @@ std::string heading(const StepRig& rig, const Settings& settings, const Rival& r
       "  pairs     how many steps of each were timed; four times as many halve the interval\n"
       "\n"
       "batch  greedy tok/s  {} tok/s  ratio        interval  pairs\n",
-      model_name(settings), name_of(rig.dtype()), rig.checkpoint().config.layers,
+      model_name(settings), name_of(rig.dtype()), rig.checkpoint().model.layer_count(),
       settings.shape.empty() ? "" : ", random weights", rig.info().device, rig.info().device_name,
       settings.prompt_tokens, settings.tokens, rival.name, rival.settings, greedy_ms, rival_ms,
       rival.name, rival.name, rival.name);
@@ -85,7 +82,7 @@ void measure_throughput(const Settings& settings) {
   const double rival_ms = first_token_ms(rig, settings, rival.row, time.share(20));
   if (!settings.json) console::print(heading(rig, settings, rival, greedy_ms, rival_ms));
 
-  Json results;
+  boost::json::array results;
   std::vector<std::string> findings;
   for (size_t left = settings.batches.size(); const int batch : settings.batches) {
     const Comparison found = compare_batch(rig, settings, batch, rival, time.share(left--));
@@ -105,20 +102,20 @@ void measure_throughput(const Settings& settings) {
                                found.high, found.pairs));
   }
   if (!settings.json) return console::print(fmt::format("\n{}.\n", fmt::join(findings, ";\n")));
-  const Json report = {{"model", model_name(settings)},
-                       {"layers", rig.checkpoint().config.layers},
-                       {"device", rig.info().device},
-                       {"device_name", rig.info().device_name},
-                       {"dtype", name_of(rig.dtype())},
-                       {"prompt_tokens", settings.prompt_tokens},
-                       {"tokens", settings.tokens},
-                       {"repeats", settings.repeats},
-                       {"temperature", settings.temperature},
-                       {"top_p", settings.top_p},
-                       {"control", settings.control},
-                       {"results", results},
-                       {"verdict", fmt::format("{}.", fmt::join(findings, "; "))}};
-  console::print(report.dump() + "\n");
+  const Report report = {{"model", model_name(settings)},
+                         {"layers", rig.checkpoint().model.layer_count()},
+                         {"device", rig.info().device},
+                         {"device_name", rig.info().device_name},
+                         {"dtype", name_of(rig.dtype())},
+                         {"prompt_tokens", settings.prompt_tokens},
+                         {"tokens", settings.tokens},
+                         {"repeats", settings.repeats},
+                         {"temperature", settings.temperature},
+                         {"top_p", settings.top_p},
+                         {"control", settings.control},
+                         {"results", results},
+                         {"verdict", fmt::format("{}.", fmt::join(findings, "; "))}};
+  print_json(report);
 }
 
 }  // namespace cria::bench

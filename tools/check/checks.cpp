@@ -5,7 +5,7 @@ namespace cria::check {
 std::unique_ptr<Backend> Context::open(const Checkpoint& checkpoint,
                                        BackendOptions settings) const {
   settings.threads = options.engine.threads;
-  if (settings.token_limit == 0) settings.token_limit = checkpoint.config.vocab_size;
+  if (settings.token_limit == 0) settings.token_limit = checkpoint.model.vocab_size();
   std::string ignored;
   return open_backend(options.engine.device, checkpoint, settings, ignored);
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "engine/backend/backend.h"
+#include "tools/bench/model_shape.h"
 #include "tools/check/check.h"
 
 namespace cria::check {
@@ -41,14 +42,13 @@ void require(bool holds, fmt::format_string<Values...> complaint, Values&&... va
 }
 
 /// A Llama of one layer, in which no size is a multiple of any tile.
-inline ModelConfig small_shape() {
+inline bench::ModelShape small_shape() {
   return {.vocab_size = 301,
           .hidden_size = 72,
           .intermediate_size = 88,
           .layers = 1,
           .attention = {3, 1, 64},
-          .max_context = 512,
-          .norm_epsilon = 1e-5F};
+          .max_context = 512};
 }
 
 /// Launches a step, with its masks if it has any, and waits for it.

@@ -28,17 +28,17 @@ Step drawing_step(SampleRow row) {
 }
 
 Finding check_frequencies(const Context& context, const SampleRow& row) {
-  const ModelConfig config = small_shape();
+  const bench::ModelShape shape = small_shape();
   const std::unique_ptr<Backend> backend =
-      context.open(bench::lively_checkpoint(config), {.kv_tokens = kDrawsInStep});
+      context.open(bench::lively_checkpoint(shape), {.kv_tokens = kDrawsInStep});
   Step step = drawing_step(row);
-  std::vector<int> counts(config.vocab_size);
+  std::vector<int> counts(shape.vocab_size);
   int draws = 0;
   const bench::Budget time(std::min(context.options.seconds / 10, 2.0));
   for (; draws < kLeastDraws || (draws < kMostDraws && !time.spent()); draws += kDrawsInStep) {
     for (SampleRow& one : step.rows) one.seed = draws;
     for (const Sampled& sampled : run_step(*backend, step).sampled) {
-      require(sampled.token >= 0 && sampled.token < config.vocab_size, "a draw gave the token {}",
+      require(sampled.token >= 0 && sampled.token < shape.vocab_size, "a draw gave the token {}",
               sampled.token);
       ++counts[sampled.token];
     }

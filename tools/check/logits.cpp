@@ -18,42 +18,42 @@ constexpr int kCacheTokens = 320;
 struct TrialModel {
   const char* name;
   double bf16_limit;  ///< Three times the worst row's error, as measured for a simulated GPU.
-  void (*change)(ModelConfig&);  ///< From `small_shape`.
-  bool reproducible = false;     ///< Our matmul then takes the steps that cuBLAS would.
+  void (*change)(bench::ModelShape&);  ///< From `small_shape`.
+  bool reproducible = false;           ///< Our matmul then takes the steps that cuBLAS would.
 };
 
 std::vector<TrialModel> trial_models() {
   return {{"llama", 4.5e-2,
-           [](ModelConfig& config) {
-             config.vocab_size = 16411;        // so many rows that k is not split
-             config.intermediate_size = 2120;  // so long a k that a matmul reuses its stages
+           [](bench::ModelShape& shape) {
+             shape.vocab_size = 16411;        // so many rows that k is not split
+             shape.intermediate_size = 2120;  // so long a k that a matmul reuses its stages
+             shape.mlp_bias = true;
            }},
           {"mistral", 7e-2,
-           [](ModelConfig& config) {
-             config.hidden_size = 520;  // every warp of a matmul has a part of k
-             config.attention = {1, 1, 128};
-             config.windows = {133};  // wider than a chunk of keys
+           [](bench::ModelShape& shape) {
+             shape.architecture = "mistral";
+             shape.hidden_size = 520;  // every warp of a matmul has a part of k
+             shape.attention = {1, 1, 128};
+             shape.windows = {133};  // wider than a chunk of keys
            },
            true},
           {"qwen3", 7e-2,
-           [](ModelConfig& config) {
-             config.layers = 2;
-             config.attention = {4, 2, 128};
-             config.head_norms = config.qkv_bias = config.output_bias = config.mlp_bias = true;
-             config.windows = {37, 0};
-             config.rope = {.scaling = RopeConfig::Scaling::yarn,
-                            .factor = 4,
-                            .original_context = 128,
-                            .attention_factor = 1.25};
+           [](bench::ModelShape& shape) {
+             shape.architecture = "qwen3";
+             shape.layers = 2;
+             shape.attention = {4, 2, 128};
+             shape.attention_bias = true;
+             shape.windows = {37, 0};
+             shape.rope = {.scaling = Rope::Scaling::yarn,
+                           .factor = 4,
+                           .original_context = 128,
+                           .attention_factor = 1.25};
            }},
-          {"gpt2", 1.5e-2, [](ModelConfig& config) {
-             config.architecture = "gpt2";
-             config.hidden_size = 128;
-             config.attention = {2, 2, 64};
-             config.norm = ModelConfig::Norm::layer;
-             config.activation = ModelConfig::Activation::gelu;
-             config.tied_embeddings = config.learned_positions = true;
-             config.qkv_bias = config.output_bias = config.mlp_bias = true;
+          {"gpt2", 1.5e-2, [](bench::ModelShape& shape) {
+             shape.architecture = "gpt2";
+             shape.hidden_size = 128;
+             shape.attention = {2, 2, 64};
+             shape.tied_embeddings = true;
            }}};
 }
 
@@ -110,10 +110,10 @@ double error_limit(const Context& context, const TrialModel& model, Dtype dtype)
 }
 
 Finding check_logits(const Context& context, const TrialModel& model, Dtype dtype) {
-  ModelConfig config = small_shape();
-  model.change(config);
-  const std::vector<Step> steps = trial_steps(config.vocab_size);
-  const BothLogits logits = run_on_both(context, bench::lively_checkpoint(config),
+  bench::ModelShape shape = small_shape();
+  model.change(shape);
+  const std::vector<Step> steps = trial_steps(shape.vocab_size);
+  const BothLogits logits = run_on_both(context, bench::lively_checkpoint(shape),
                                         {.dtype = dtype,
                                          .max_batch = kMostRows,
                                          .kv_tokens = kCacheTokens,

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tokenizer/folder.h"
+#include "engine/backend/choose_dtype.h"
+#include "engine/checkpoint/source.h"
 #include "tools/bench/clock.h"
 #include "tools/bench/prose.h"
 #include "tools/check/fitting.h"
@@ -41,15 +42,15 @@ double mean_divergence(const BothLogits& logits) {
 
 Finding check_model(const Context& context) {
   const Options& options = context.options;
-  const Checkpoint checkpoint = open_checkpoint(options.model);
-  const BackendOptions settings{.dtype = choose_dtype(checkpoint, options.engine.dtype),
+  const std::unique_ptr<Source> source = open_source(options.model);
+  const Checkpoint checkpoint = read_checkpoint(*source);
+  const BackendOptions settings{.dtype = choose_dtype(checkpoint.model, options.engine.dtype),
                                 .kv_tokens = kPageTokens,
                                 .memory_budget = options.engine.memory_budget,
                                 .reproducible = options.engine.reproducible};
-  std::vector<int32_t> tokens =
-      read_text_model(options.model).tokenizer->encode(bench::kPromptText, true);
+  std::vector<int32_t> tokens = source->text_model().tokenizer->encode(bench::kPromptText, true);
   tokens.resize(kModelTokens);
-  for (int32_t& token : tokens) token %= checkpoint.config.vocab_size;
+  for (int32_t& token : tokens) token %= checkpoint.model.vocab_size();
   // A prompt, then a decode step.
   std::vector<Step> steps(2);
   add_piece(steps[0], tokens, {0}, 0, kModelTokens - 1, kModelTokens);

@@ -32,7 +32,7 @@ Reference::~Reference() { hwy::SetSupportedTargetsForTest(0); }
 
 BothLogits run_on_both(const Context& context, const Checkpoint& checkpoint,
                        BackendOptions settings, const std::vector<Step>& steps) {
-  settings.token_limit = checkpoint.config.vocab_size;
+  settings.token_limit = checkpoint.model.vocab_size();
   LogitRows device = logits_of(*context.open(checkpoint, settings), steps);
   const Reference reference(context);
   settings.threads = reference.threads();

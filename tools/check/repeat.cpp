@@ -26,11 +26,11 @@ Finding check_repeats(const Context& context) {
   constexpr int kLeastSteps = 4;
   constexpr int kMostSteps = 300;
 
-  ModelConfig config = small_shape();
-  config.layers = 2;
-  config.hidden_size = 520;
-  bench::StepRig rig(bench::lively_checkpoint(config),
-                     *bench::placeholder_tokenizer(config.vocab_size),
+  bench::ModelShape shape = small_shape();
+  shape.layers = 2;
+  shape.hidden_size = 520;
+  bench::StepRig rig(bench::lively_checkpoint(shape),
+                     *bench::placeholder_tokenizer(shape.vocab_size),
                      {.device = context.options.engine.device,
                       .max_batch = kBatches.back(),
                       .threads = context.options.engine.threads},

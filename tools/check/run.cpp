@@ -47,7 +47,7 @@ std::string describe_settings(const Options& options) {
 /// Settles which device "auto" means, and describes it.
 Finding open_device(Context& context) {
   EngineOptions& engine = context.options.engine;
-  const ModelConfig shape = small_shape();
+  const bench::ModelShape shape = small_shape();
   std::string why_not_cuda;
   const std::unique_ptr<Backend> backend = open_backend(
       engine.device, bench::lively_checkpoint(shape),

@@ -166,9 +166,9 @@ void compare_case(const Context& context, Backend& backend, const SamplerCase& t
 
 Finding check_sampler(const Context& context) {
   const bench::SamplerInput input = shared_input();
-  ModelConfig config = small_shape();
-  config.vocab_size = input.vocab_size;
-  Checkpoint checkpoint = bench::lively_checkpoint(config);
+  bench::ModelShape shape = small_shape();
+  shape.vocab_size = input.vocab_size;
+  Checkpoint checkpoint = bench::lively_checkpoint(shape);
   checkpoint.generation.eos_tokens = input.eos_tokens;
   const std::unique_ptr<Backend> backend =
       context.open(checkpoint, {.max_batch = kSamplerRows,

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "tokenizer/folder.h"
+#include "engine/checkpoint/source.h"
 #include "tools/bench/ceilings.h"
 #include "tools/bench/costs.h"
 #include "tools/bench/pairing.h"
@@ -57,7 +57,7 @@ class TimedModel {
     options_.engine.max_batch = 1;
     const bool named = !options_.model.empty();
     const std::vector<Candidate> candidates =
-        named ? candidates_from(open_checkpoint(options_.model), options_.model_name)
+        named ? candidates_from(read_checkpoint(*open_source(options_.model)), options_.model_name)
               : random_candidates(!context.on_cpu());
     // A model that was asked for is worth timing whole even if that leaves few steps.
     const double longest_step = options_.seconds / (named ? 25 : 250);
@@ -77,10 +77,10 @@ class TimedModel {
     rig_.reset();
     const Checkpoint checkpoint = candidate.make();
     const auto tokenizer = options_.model.empty()
-                               ? bench::placeholder_tokenizer(checkpoint.config.vocab_size)
-                               : read_text_model(options_.model).tokenizer;
+                               ? bench::placeholder_tokenizer(checkpoint.model.vocab_size())
+                               : open_source(options_.model)->text_model().tokenizer;
     rig_.emplace(checkpoint, *tokenizer, options_.engine, 1,
-                 std::min(kLongestPrompt, checkpoint.config.max_context));
+                 std::min(kLongestPrompt, checkpoint.model.max_context));
   }
 
   Options options_;
@@ -114,7 +114,7 @@ Speeds time_model(const Context& context, const bench::Budget& time) {
       .token_count = 1,
       .position = decoding.prompt_tokens + std::min(decoding.tokens / 2, decode.pairs)};
   return {fmt::format("{} ({})", model.name(), name_of(rig.dtype())), prefill, decode,
-          bench::costs_of(rig.checkpoint(), {&midway, 1}).back().bytes};
+          bench::costs_of(rig.checkpoint().model, {&midway, 1}).back().bytes};
 }
 
 }  // namespace

@@ -5,13 +5,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "engine/backend/capacity.h"
+#include "engine/backend/cpu/blocks/blocks.h"
 #include "engine/backend/cpu/host_memory.h"
-#include "engine/backend/cpu/operations.h"
-#include "engine/model/model.h"
 #include "kernels/cpu/sampler/sampler.h"
 
 namespace cria::cpu {
@@ -19,55 +19,72 @@ namespace {
 
 // Enough to run the matmuls at full speed, and short enough not to stall other streams for long.
 constexpr int kDefaultStepTokens = 192;
-// From the time of decode steps with 1 to 16 sequences.
+// For `BackendInfo::token_cost`; fitted to the times of decode steps with 1 to 16 sequences.
 constexpr double kTokenCost = 0.14;
 
-Capacity plan_capacity(const Checkpoint& checkpoint, const BackendOptions& options) {
-  const ModelConfig& config = checkpoint.config;
-  const Capacity wanted = wanted_capacity(config, options, kDefaultStepTokens);
-  return fit_capacity(wanted, config, options,
+Capacity plan_capacity(const Model& model, const BackendOptions& options) {
+  const Capacity wanted = wanted_capacity(model, options, kDefaultStepTokens);
+  return fit_capacity(wanted, model, options,
                       {.memory = "memory",
                        .free_bytes = free_host_memory(),
-                       .weight_bytes = checkpoint.parameters() * sizeof(Bits16),
-                       .working_bytes = std::bind_front(Operations::working_bytes, config),
+                       .weight_bytes = model.parameters() * sizeof(Bits16),
+                       .working_bytes = std::bind_front(Workspace::bytes, std::cref(model)),
                        .on_demand = true});
+}
+
+ForwardPass<const StepContext> load_model(const Model& model, const AttentionLayout& layout,
+                                          Weights& weights, const LoadProgress& progress) {
+  PassBuilder builder{Loader(model, weights, progress), layout};
+  model.for_each_block([&](const auto& block) { add_block(block, builder); });
+  progress(model.parameters());
+  return std::move(builder.pass);
 }
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Checkpoint& checkpoint, const BackendOptions& options)
+  CpuBackend(const Checkpoint& checkpoint, const AttentionLayout& layout,
+             const BackendOptions& options)
       : pool_(options.threads),
         info_{.device = "cpu",
               .device_name =
                   fmt::format("{} x {}", pool_.size(),
                               hwy::TargetName(hwy::SupportedAndGeneratedTargets().front())),
-              .capacity = plan_capacity(checkpoint, options),
+              .capacity = plan_capacity(checkpoint.model, options),
               .token_cost = kTokenCost},
-        weights_(checkpoint, options.dtype, pool_),
-        model_(checkpoint, weights_, options.progress),
-        operations_(checkpoint.config, info_.capacity, pool_),
+        weights_(checkpoint.model, options.dtype, pool_),
+        pass_(load_model(checkpoint.model, layout, weights_, options.progress)),
+        workspace_(checkpoint.model, layout, info_.capacity),
+        cache_(layout, info_.capacity.pages),
         missing_tokens_(options.missing_tokens),
         eos_tokens_(checkpoint.generation.eos_tokens),
         cuts_(info_.capacity.logit_rows),
-        log_softmaxes_(cuts_.size()) {
-    operations_.expose(batch_);
-    adjusted_ = Buffer<float>(info_.capacity.logit_rows * batch_.stride);
+        log_softmaxes_(cuts_.size()),
+        adjusted_(workspace_.logits.size()) {
+    batch_.logits = workspace_.logits.data();
+    batch_.stride = workspace_.logit_stride;
+    batch_.history = cache_.history();
+    batch_.slot_tokens = workspace_.slot_tokens.data();
     batch_.adjusted = adjusted_.data();
     batch_.cuts = cuts_.data();
     batch_.log_softmaxes = log_softmaxes_.data();
-    batch_.vocabulary = {checkpoint.config.vocab_size, options.token_limit,
-                         missing_tokens_.data(),       static_cast<int>(missing_tokens_.size()),
-                         eos_tokens_.data(),           static_cast<int>(eos_tokens_.size())};
+    batch_.vocabulary = {checkpoint.model.vocab_size(),
+                         options.token_limit,
+                         missing_tokens_.data(),
+                         static_cast<int>(missing_tokens_.size()),
+                         eos_tokens_.data(),
+                         static_cast<int>(eos_tokens_.size())};
   }
 
   [[nodiscard]] const BackendInfo& info() const override { return info_; }
   [[nodiscard]] DeviceCounts counts() const override { return {}; }
 
   void launch(const Step& step) override {
-    operations_.begin(step);
-    TrialOperations chosen(operations_, trial_);
-    model_.forward(chosen);
-    if (!trial_.only && step.mask_count == 0) sample_masked(step);
+    for (const PageCopy& copy : step.copies) cache_.copy_page(copy);
+    workspace_.attention.plan(step, pool_.size());
+    const StepContext context{step, pool_, workspace_, cache_};
+    if (trial_pass_) return trial_pass_->run(context);
+    pass_.run(context);
+    if (step.mask_count == 0) sample_masked(step);
   }
 
   void sample_masked(const Step& step) override {
@@ -96,15 +113,19 @@ class CpuBackend final : public Backend {
             cuts_[row]};
   }
 
-  void set_trial(const Trial& trial) override { trial_ = trial; }
+  void set_trial(const Trial& trial) override {
+    trial_pass_.reset();
+    if (!trial.only.empty()) trial_pass_ = pass_.only(trial.only);
+  }
 
  private:
   ThreadPool pool_;
   BackendInfo info_;
   Weights weights_;
-  Model<Weights> model_;
-  Operations operations_;
-  Trial trial_;
+  ForwardPass<const StepContext> pass_;
+  std::optional<ForwardPass<const StepContext>> trial_pass_;
+  Workspace workspace_;
+  KvCache cache_;
 
   std::vector<int32_t> missing_tokens_;
   std::vector<int32_t> eos_tokens_;
@@ -123,7 +144,7 @@ namespace cria {
 
 std::unique_ptr<Backend> open_cpu_backend(const Checkpoint& checkpoint,
                                           const BackendOptions& options) {
-  return std::make_unique<cpu::CpuBackend>(checkpoint, options);
+  return std::make_unique<cpu::CpuBackend>(checkpoint, AttentionLayout(checkpoint.model), options);
 }
 
 }  // namespace cria

@@ -26,7 +26,7 @@ size_t free_host_memory() {
   const size_t available = kibibytes ? *kibibytes << 10 : SIZE_MAX;
   const std::optional<size_t> limit = read_number("/sys/fs/cgroup/memory.max");
   if (!limit) return available;
-  // Cached files give way, so only anonymous memory counts against the limit.
+  // The kernel can drop cached files, so only anonymous memory counts against the limit.
   const size_t used = read_number("/sys/fs/cgroup/memory.stat", "anon").value_or(0);
   return std::min(available, *limit - std::min(*limit, used));
 }

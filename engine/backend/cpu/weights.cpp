@@ -15,10 +15,9 @@ size_t padded_size(const Tensor& matrix) {
 
 }  // namespace
 
-Weights::Weights(const Checkpoint& checkpoint, Dtype dtype, ThreadPool& pool)
-    : dtype_(dtype), pool_(pool) {
+Weights::Weights(const Model& model, Dtype dtype, ThreadPool& pool) : dtype_(dtype), pool_(pool) {
   size_t size = 0;
-  for (const Tensor* matrix : checkpoint.matrices()) size += padded_size(*matrix);
+  for (const Tensor* matrix : model.matrices()) size += padded_size(*matrix);
   matrices_ = Buffer<Bits16>(size);
   // Only advice: a system with no huge pages gives small ones.
   madvise(matrices_.data(), size * sizeof(Bits16), MADV_HUGEPAGE);

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/checkpoint/checkpoint.h"
+#include "engine/backend/weight_loader.h"
 #include "kernels/cpu/buffer.h"
 #include "kernels/cpu/matmul/matmul.h"
 #include "kernels/cpu/thread_pool.h"
@@ -18,8 +18,8 @@ class Weights {
   using Matrix = std::vector<cpu::Matrix>;
   using Vector = std::span<const float>;
 
-  /// Has room for the checkpoint's matrices, which the pool's threads will read.
-  Weights(const Checkpoint& checkpoint, Dtype dtype, ThreadPool& pool);
+  /// Has room for the model's matrices, which the pool's threads will read.
+  Weights(const Model& model, Dtype dtype, ThreadPool& pool);
 
   Matrix load_matrix(std::initializer_list<const Tensor*> parts);
   Vector load_vector(std::initializer_list<const Tensor*> parts) {
@@ -33,5 +33,7 @@ class Weights {
   size_t used_ = 0;
   std::vector<std::vector<float>> vectors_;
 };
+
+using Loader = WeightLoader<Weights>;
 
 }  // namespace cria::cpu

@@ -26,16 +26,14 @@ std::string Blas::version() const {
          std::to_string(number % 100);
 }
 
-void Blas::multiply(const Matrix& weights, const Bits16* x, int tokens, float* out, size_t stride,
-                    bool accumulate) const {
+void Blas::multiply(const Matrix& weights, const Bits16* x, int tokens, const Output& out) const {
   const cudaDataType type = weights.dtype == Dtype::f16 ? CUDA_R_16F : CUDA_R_16BF;
-  const float product_share = 1;
-  const float old_share = accumulate ? 1 : 0;
+  const float old_share = out.accumulate ? 1 : 0;
   // cuBLAS is column-major, so it sees each of our matrices transposed.
   check_blas(cublasGemmEx(handle_.get(), CUBLAS_OP_T, CUBLAS_OP_N, weights.rows, tokens,
-                          weights.columns, &product_share, weights.data, type, weights.columns, x,
-                          type, weights.columns, &old_share, out, CUDA_R_32F,
-                          static_cast<int>(stride), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+                          weights.columns, &out.multiplier, weights.data, type, weights.columns, x,
+                          type, weights.columns, &old_share, out.data, CUDA_R_32F,
+                          static_cast<int>(out.stride), CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
              "run a cuBLAS matmul");
 }
 

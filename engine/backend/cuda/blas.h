@@ -20,9 +20,15 @@ class Blas {
 
   [[nodiscard]] std::string version() const;
 
-  /// out[token][row] = or += x[token] . weights[row], with `out` as [tokens][stride].
-  void multiply(const Matrix& weights, const Bits16* x, int tokens, float* out, size_t stride,
-                bool accumulate) const;
+  struct Output {
+    float* data = nullptr;  ///< [tokens][stride]
+    size_t stride = 0;
+    bool accumulate = false;
+    float multiplier = 1;
+  };
+
+  /// out[token][row] = or += multiplier * dot(x[token], weights[row])
+  void multiply(const Matrix& weights, const Bits16* x, int tokens, const Output& out) const;
 
  private:
   Owned<cublasHandle_t, cublasDestroy_v2> handle_;

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "engine/backend/cuda/blocks/blocks.h"
 #include "engine/backend/cuda/device_plan.h"
-#include "engine/backend/cuda/operations.h"
 
 namespace cria::cuda {
 namespace {
@@ -21,10 +21,12 @@ class ProfilerRange {
   ~ProfilerRange() { nvtxRangePop(); }
 };
 
-Model<Weights> load_model(const Checkpoint& checkpoint, const BackendOptions& options,
-                          DeviceMemory& memory, Uploader& uploader) {
-  Weights weights(memory, uploader, options.dtype, options.threads);
-  return {checkpoint, weights, options.progress};
+ForwardPass<StepContext> load_model(const Model& model, const AttentionLayout& layout,
+                                    Weights weights, const LoadProgress& progress) {
+  PassBuilder builder{Loader(model, weights, progress), layout};
+  model.for_each_block([&](const auto& block) { add_block(block, builder); });
+  progress(model.parameters());
+  return std::move(builder.pass);
 }
 
 /// cuBLAS loads its code and allocates in its first multiplication. That has to come before the
@@ -33,10 +35,11 @@ std::unique_ptr<Blas> start_blas(cudaStream_t stream, const Workspace& workspace
                                  const Capacity& capacity, const HeadShape& shape) {
   if (workspace.blas == nullptr) return nullptr;
   auto blas = std::make_unique<Blas>(stream, workspace.blas);
-  // `hidden` is all zeros, and a row of `products` holds at least three heads of 64.
+  // Any product will do. `hidden` is all zeros, and a row of `products` holds at least a query, a
+  // key and a value of 64 each.
   const int tokens = std::min(capacity.step_tokens, 128);
   blas->multiply({workspace.hidden, dtype, tokens, shape.q_width()}, workspace.hidden, tokens,
-                 workspace.products, tokens, /*accumulate=*/false);
+                 {workspace.products, static_cast<size_t>(tokens)});
   return blas;
 }
 
@@ -44,18 +47,21 @@ std::unique_ptr<Blas> start_blas(cudaStream_t stream, const Workspace& workspace
 
 CudaBackend::CudaBackend(OwnedStream stream, const Queue& queue, BackendInfo info,
                          const Checkpoint& checkpoint, const BackendOptions& options)
-    : config_(checkpoint.config),
-      dtype_(options.dtype),
+    : layout_(checkpoint.model),
+      types_(options),
       stream_(std::move(stream)),
       queue_(queue),
       info_(std::move(info)),
       memory_(stream_.get()),
       uploader_(stream_.get()),
-      model_(load_model(checkpoint, options, memory_, uploader_)),
-      workspace_(memory_, checkpoint, options, info_.capacity),
-      blas_(start_blas(stream_.get(), workspace_, dtype_, info_.capacity, config_.attention)),
-      cache_(allocate_cache(memory_, config_, options, info_.capacity)),
-      packer_(info_.capacity, config_.attention),
+      pass_(load_model(checkpoint.model, layout_,
+                       Weights(memory_, uploader_, types_.weights, options.threads),
+                       options.progress)),
+      workspace_(memory_, checkpoint, layout_, options, info_.capacity),
+      blas_(
+          start_blas(stream_.get(), workspace_, types_.activations, info_.capacity, layout_.heads)),
+      cache_(allocate_cache(memory_, checkpoint.model, options, info_.capacity)),
+      packer_(info_.capacity, layout_.heads),
       packed_step_(packer_.max_bytes()),
       graphs_(stream_.get(),
               [this](const DeviceStep& step, StepPart part) { enqueue(step, part); }) {
@@ -124,16 +130,28 @@ void CudaBackend::sample_masked(const Step& step) {
 }
 
 void CudaBackend::enqueue(const DeviceStep& step, StepPart part) const {
-  Operations operations(queue_, config_, dtype_, workspace_, cache_, blas_.get(), step);
-  const Trial trial{.only = trial_ ? trial_->only : std::nullopt};
-  TrialOperations chosen(operations, trial);
-  if (part != StepPart::sample) model_.forward(chosen);
-  if (part != StepPart::forward && !trial.only) operations.sample();
+  StepContext context{step, queue_, types_, workspace_, cache_, blas_.get()};
+  // Kernels may overlap only if each waits for the one before, which cuBLAS does not promise.
+  if (context.uses_blas(step.token_count)) context.queue.chained = false;
+  if (part != StepPart::sample) (trial_pass_ ? *trial_pass_ : pass_).run(context);
+  if (part != StepPart::forward && !trial_pass_) enqueue_sampler(context);
+}
+
+void CudaBackend::enqueue_sampler(const StepContext& context) const {
+  const DeviceStep& step = context.step;
+  if (step.row_count == 0) return;
+  SampleBatch batch = workspace_.sampler.batch;
+  batch.rows = step.rows;
+  batch.row_count = step.row_count;
+  batch.biases = step.biases;
+  batch.pages = step.pages;
+  batch.history = cache_.history;
+  sample(context.queue, batch, workspace_.sampler.workspace, step.plan);
 }
 
 void CudaBackend::run(const DeviceStep& step, StepPart part) {
   // A benchmark tries many settings on few sizes, so it captures only what it meets.
-  if (trial_ && step.replayable) graphs_.capture(step, part);
+  if (in_trial_ && step.replayable) graphs_.capture(step, part);
   if (!step.replayable || !graphs_.launch(step, part)) return enqueue(step, part);
   ++counts_.graph_launches;
 }
@@ -182,7 +200,9 @@ RowInspection CudaBackend::inspect(int row) {
 }
 
 void CudaBackend::set_trial(const Trial& trial) {
-  trial_ = trial;
+  in_trial_ = true;
+  trial_pass_.reset();
+  if (!trial.only.empty()) trial_pass_ = pass_.only(trial.only);
   graphs_.clear();
   queue_ = make_queue(stream_.get());
   queue_.tuning.set(trial.tuning);

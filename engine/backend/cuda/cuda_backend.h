@@ -7,14 +7,12 @@
 
 #include "cria/error.h"
 #include "engine/backend/backend.h"
-#include "engine/backend/cuda/blas.h"
 #include "engine/backend/cuda/resources.h"
+#include "engine/backend/cuda/step_context.h"
 #include "engine/backend/cuda/step_graphs.h"
 #include "engine/backend/cuda/step_packer.h"
 #include "engine/backend/cuda/uploader.h"
-#include "engine/backend/cuda/weights.h"
-#include "engine/backend/cuda/workspace.h"
-#include "engine/model/model.h"
+#include "engine/backend/forward_pass.h"
 #include "kernels/cpu/buffer.h"
 
 namespace cria::cuda {
@@ -53,26 +51,28 @@ class CudaBackend final : public Backend {
 
   void capture_graphs();
   void enqueue(const DeviceStep& step, StepPart part) const;
+  void enqueue_sampler(const StepContext& context) const;
   void run(const DeviceStep& step, StepPart part);
   void fetch_results(const Step& step, Flight& flight);
   template <class T>
   void copy_to_host(T* to, const T* from, size_t count);
 
-  ModelConfig config_;
-  Dtype dtype_;
+  AttentionLayout layout_;
+  DataTypes types_;
   OwnedStream stream_;
   Queue queue_;
   BackendInfo info_;
   DeviceMemory memory_;
   Uploader uploader_;
-  Model<Weights> model_;
+  ForwardPass<StepContext> pass_;
   Workspace workspace_;
   std::unique_ptr<Blas> blas_;
   KvCache cache_;
   StepPacker packer_;
   cpu::Buffer<std::byte> packed_step_;  // sized for the worst case, of which little is ever touched
   StepGraphs graphs_;
-  std::optional<Trial> trial_;
+  bool in_trial_ = false;
+  std::optional<ForwardPass<StepContext>> trial_pass_;
 
   std::array<Flight, kMaxStepsInFlight> flights_;
   size_t launched_ = 0;

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "engine/backend/capacity.h"
+#include "engine/backend/cuda/data_types.h"
 #include "engine/backend/cuda/workspace.h"
 #include "engine/backend/cuda_module.h"
 
@@ -13,7 +14,8 @@ namespace cria::cuda {
 namespace {
 
 constexpr int kDefaultStepTokens = 2048;
-// An estimate for an H100, at which 64 sequences take 1.75 times as long as one.
+// For `BackendInfo::token_cost`: an estimate for an H100, by which 64 sequences take 1.75 times as
+// long as one.
 constexpr double kTokenCost = 0.012;
 // For what the driver allocates itself: kernels as they load, graphs, cuBLAS's handle.
 constexpr size_t kDriverReserveBytes = size_t{128} << 20;
@@ -24,21 +26,22 @@ Capacity fit_within(size_t free_bytes, const std::string& device, const Checkpoi
                     const BackendOptions& options) {
   const bool takes_share = options.cache_share > 0;
   const auto tokens_in_memory = static_cast<int>(std::clamp<size_t>(
-      free_bytes / page_bytes_of(checkpoint.config) * kPageTokens, 1, kMaxKvTokens));
-  const Capacity wanted = wanted_capacity(checkpoint.config, options, kDefaultStepTokens,
+      free_bytes / page_bytes_of(checkpoint.model) * kPageTokens, 1, kMaxKvTokens));
+  const Capacity wanted = wanted_capacity(checkpoint.model, options, kDefaultStepTokens,
                                           takes_share ? tokens_in_memory : kDefaultKvTokens);
+  const AttentionLayout layout(checkpoint.model);
   const auto working_bytes = [&](const Capacity& capacity) {
     DeviceMemory working = DeviceMemory::measuring();
-    const Workspace measured(working, checkpoint, options, capacity);
+    const Workspace measured(working, checkpoint, layout, options, capacity);
     return working.bytes() + kDriverReserveBytes;
   };
   const std::string name = "GPU memory on " + device;
   MemoryBudget budget{.memory = name,
                       .free_bytes = free_bytes,
-                      .weight_bytes = checkpoint.parameters() * sizeof(Bits16),
+                      .weight_bytes = checkpoint.model.parameters() * sizeof(Bits16),
                       .working_bytes = working_bytes};
   if (takes_share) budget.cache_share = options.cache_share;
-  return fit_capacity(wanted, checkpoint.config, options, budget);
+  return fit_capacity(wanted, checkpoint.model, options, budget);
 }
 
 Capacity fit_to_memory(const MemoryState& memory, const std::string& device,
@@ -103,18 +106,19 @@ BackendInfo plan_device(const Queue& queue, const MemoryState& memory, const Che
               {"launch settings", queue.tuning.to_string()}}};
 }
 
-KvCache allocate_cache(DeviceMemory& memory, const ModelConfig& config,
-                       const BackendOptions& options, Capacity& capacity) {
+KvCache allocate_cache(DeviceMemory& memory, const Model& model, const BackendOptions& options,
+                       Capacity& capacity) {
   if (options.kv_tokens == 0) {
     constexpr size_t kStillReserved = kDriverReserveBytes / 2;
     const size_t left = std::max(measure_memory().free_bytes, kStillReserved) - kStillReserved;
     resize_cache(
-        capacity, config,
-        static_cast<int>(std::clamp<size_t>(left / page_bytes_of(config), 1, capacity.pages)));
+        capacity, model,
+        static_cast<int>(std::clamp<size_t>(left / page_bytes_of(model), 1, capacity.pages)));
   }
   const int pages = capacity.pages;
-  KvCache cache{config.attention, config.layers, pages};
-  cache.data = memory.allocate<Bits16>(2 * cache.half_size() * config.layers);
+  const AttentionLayout layout(model);
+  KvCache cache{layout.heads, DataTypes(options).cache, layout.cache_layers, pages};
+  cache.data = memory.allocate<Bits16>(2 * cache.half_size() * cache.layers);
   cache.history = memory.allocate<int32_t>(static_cast<size_t>(pages) * kPageTokens);
   return cache;
 }

@@ -14,8 +14,8 @@ BackendInfo plan_device(const Queue& queue, const MemoryState& memory, const Che
                         const BackendOptions& options);
 
 /// The plan cannot know how the driver rounds allocations, or what cuBLAS takes. So the cache comes
-/// last, and one of default size gives way if less is left than was planned.
-KvCache allocate_cache(DeviceMemory& memory, const ModelConfig& config,
-                       const BackendOptions& options, Capacity& capacity);
+/// last, and one of default size shrinks if less is left than was planned.
+KvCache allocate_cache(DeviceMemory& memory, const Model& model, const BackendOptions& options,
+                       Capacity& capacity);
 
 }  // namespace cria::cuda

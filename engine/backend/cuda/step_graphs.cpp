@@ -5,7 +5,8 @@
 namespace cria::cuda {
 namespace {
 
-// In a larger step, the sampler's idle launches are too small a share to be worth more graphs.
+// Up to this size, a step has a graph for each plan of the sampler. In a larger one, launches that
+// no row needs cost too small a share to be worth more graphs.
 constexpr int kMostTokensWithOwnPlans = 64;
 // Graphs leave this much for the kernels that load at the first prompt, which no step can do
 // without. Before CUDA 12.4's driver, a graph takes 64 KiB for each launch in it.

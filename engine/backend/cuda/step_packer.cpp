@@ -17,10 +17,10 @@ int bucket_for(int tokens) {
   return tokens <= 64 ? ceiling : round_up(tokens, std::max(32, ceiling / 16));
 }
 
-/// Lays arrays one after another in the host's copy of the block.
-class BlockWriter {
+/// Lays arrays one after another in the host's copy of the buffer.
+class BufferWriter {
  public:
-  BlockWriter(std::byte* host, const std::byte* device) : host_(host), device_(device) {}
+  BufferWriter(std::byte* host, const std::byte* device) : host_(host), device_(device) {}
 
   [[nodiscard]] size_t size() const { return size_; }
 
@@ -114,31 +114,31 @@ DeviceStep StepPacker::pack(const Step& step, std::byte* host, const std::byte* 
   }
 
   // Up to the start of the chunks, the layout depends only on the two counts.
-  BlockWriter block(host, device);
-  const std::span chunk_count = block.add<int32_t>({}, 1);
-  const std::span tokens = block.add<StepToken>({}, out.token_count);
-  const std::span rows = block.add(step.rows, out.row_count);
-  out.chunk_count = block.on_device(chunk_count);
-  out.tokens = block.on_device(tokens);
-  out.rows = block.on_device(rows);
-  out.logit_tokens = block.on_device(block.add(step.logit_tokens, out.row_count));
-  out.chunks = block.on_device(block.add(attention_.chunks));
-  out.copies = block.on_device(block.add(step.copies));
+  BufferWriter buffer(host, device);
+  const std::span chunk_count = buffer.add<int32_t>({}, 1);
+  const std::span tokens = buffer.add<StepToken>({}, out.token_count);
+  const std::span rows = buffer.add(step.rows, out.row_count);
+  out.chunk_count = buffer.on_device(chunk_count);
+  out.tokens = buffer.on_device(tokens);
+  out.rows = buffer.on_device(rows);
+  out.logit_tokens = buffer.on_device(buffer.add(step.logit_tokens, out.row_count));
+  out.chunks = buffer.on_device(buffer.add(attention_.chunks));
+  out.copies = buffer.on_device(buffer.add(step.copies));
   chunk_count.front() = static_cast<int32_t>(attention_.chunks.size());
   locate_tokens(step, tokens);
 
-  const std::span tiles = block.add(attention_.tiles);
-  out.tiles = block.on_device(tiles);
-  const int32_t first_bias = block.index_of(block.add(step.biases));
+  const std::span tiles = buffer.add(attention_.tiles);
+  out.tiles = buffer.on_device(tiles);
+  const int32_t first_bias = buffer.index_of(buffer.add(step.biases));
   // Decode chunks carry their own pages, so a plain decode step sends no page tables.
   const bool needs_pages = !tiles.empty() || std::ranges::any_of(rows, &SampleRow::reads_history);
-  const int32_t first_page = needs_pages ? block.index_of(block.add(step.pages)) : 0;
+  const int32_t first_page = needs_pages ? buffer.index_of(buffer.add(step.pages)) : 0;
   for (PrefillTile& tile : tiles) tile.sequence.first_page += first_page;
   for (SampleRow& row : rows) {
     row.first_bias += first_bias;
     row.first_page += first_page;
   }
-  out.bytes = block.size();
+  out.bytes = buffer.size();
   return out;
 }
 

@@ -11,10 +11,11 @@
 
 namespace cria::cuda {
 
-/// A step as the kernels read it: one block of memory, sent in one copy. Pointers are the device's.
+/// A step as the kernels read it: one buffer, sent in one copy. Pointers are the device's.
 struct DeviceStep {
-  /// Every token is decoded or part of a draft. The batch is then padded to a bucket, and all that
-  /// the forward pass and the sampler are launched with depends only on `token_count` and `plan`.
+  /// Whether a graph can run it: every token is decoded or part of a draft. The batch is then
+  /// padded to one of a few sizes (a bucket), and every launch depends only on `token_count` and
+  /// `plan`.
   bool replayable = false;
   SamplePlan plan;
   size_t bytes = 0;
@@ -31,7 +32,8 @@ struct DeviceStep {
   int tile_count = 0;
   const PageCopy* copies = nullptr;
   int copy_count = 0;
-  // These move from step to step, so they point at the block's start and the indices are shifted.
+  // A graph's pointers are fixed, and these two arrays move within the buffer from step to step. So
+  // both point at the buffer's start, and the indices into them are shifted.
   const int32_t* pages = nullptr;
   const TokenBias* biases = nullptr;
 };

@@ -4,7 +4,7 @@
 
 #include "engine/backend/cuda/resources.h"
 #include "engine/backend/cuda/uploader.h"
-#include "engine/model/tensor.h"
+#include "engine/backend/weight_loader.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/cuda/matmul/matmul.h"
 
@@ -16,7 +16,7 @@ class Weights {
   using Matrix = cuda::Matrix;
   using Vector = const float*;
 
-  /// `memory` owns what is loaded. 0 `threads` is as many as help.
+  /// `memory` owns what is loaded. `threads` read the files; 0 chooses their number.
   Weights(DeviceMemory& memory, Uploader& uploader, Dtype dtype, int threads);
 
   Matrix load_matrix(std::initializer_list<const Tensor*> parts);
@@ -30,5 +30,7 @@ class Weights {
   Dtype dtype_;
   cpu::ThreadPool readers_;
 };
+
+using Loader = WeightLoader<Weights>;
 
 }  // namespace cria::cuda

@@ -3,33 +3,38 @@
 #include <cstddef>
 
 #include "engine/backend/backend.h"
+#include "engine/backend/cuda/blocks/attention.h"
 #include "engine/backend/cuda/resources.h"
 #include "engine/backend/cuda/sampler_buffers.h"
-#include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/matmul/matmul.h"
 
 namespace cria::cuda {
 
-/// Every device buffer that a step uses, apart from the weights and the cache. All are sized for
-/// the largest step, so their addresses can be recorded in graphs and no step allocates.
-struct Workspace {
-  Workspace(DeviceMemory& memory, const Checkpoint& checkpoint, const BackendOptions& options,
-            const Capacity& capacity);
+/// A block's need of the scratch buffers, in elements for each token.
+struct ScratchWidths {
+  int hidden = 0;
+  int products = 0;       ///< When every matmul is our own.
+  int blas_products = 0;  ///< With cuBLAS, which cannot apply an epilogue itself.
+};
 
-  std::byte* step;
-  const float* frequencies;
+/// Every device buffer that a step uses, apart from the weights and the cache. All are sized for
+/// the largest step, so their addresses can be recorded in graphs and no step allocates. Blocks run
+/// one at a time, so they share them.
+struct Workspace {
+  Workspace(DeviceMemory& memory, const Checkpoint& checkpoint, const AttentionLayout& layout,
+            const BackendOptions& options, const Capacity& capacity);
+
+  std::byte* step;  ///< Where the packed `DeviceStep` goes.
 
   // One row for each token of the step.
-  float2* rotations;
   float* residual;
   Bits16* normalised;
-  Bits16* queries;
-  Bits16* hidden;             ///< Attention's output, or the MLP's.
-  float* products = nullptr;  ///< Those that await an epilogue.
+  Bits16* hidden;             ///< What a block's last matmul reads.
+  float* products = nullptr;  ///< A matmul's sums, while they await their epilogue.
 
   std::byte* blas = nullptr;  ///< Null if cuBLAS is not to be used.
   MatmulWorkspace matmul;
-  DecodeWork decode;
+  AttentionSpace attention;
   SamplerBuffers sampler;
 };
 

@@ -83,7 +83,7 @@ void attend_rows(const AttentionTask& task, const AttentionArguments& arguments,
     queries[row] = arguments.queries + token * arguments.query_stride + head * shape.head_dim;
     outputs[row] = arguments.out + token * shape.q_width() + head * shape.head_dim;
     scores[row] = scratch + static_cast<size_t>(row) * page_count * kPageTokens;
-    scales[row] = 1 / std::sqrt(static_cast<float>(shape.head_dim));
+    scales[row] = 1 / arguments.score_divisor;
   }
 
   TileSums<Rows> tile;

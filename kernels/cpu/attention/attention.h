@@ -29,8 +29,9 @@ struct AttentionArguments {
   const int32_t* pages = nullptr;
   const float* queries = nullptr;  ///< [tokens][query_stride], starting with [heads][head_dim]
   size_t query_stride = 0;
-  float* out = nullptr;  ///< [tokens][heads][head_dim]
-  int window = 0;        ///< A query sees this many keys, its own included; 0 is all.
+  float* out = nullptr;     ///< [tokens][heads][head_dim]
+  float score_divisor = 0;  ///< Usually the square root of the head size.
+  int window = 0;           ///< A query sees this many keys, its own included; 0 is all.
 };
 
 /// Causal attention. A query's result does not depend on how the step was split. Pages

@@ -100,6 +100,7 @@ HWY_INLINE void multiply_tile(const Panel<Weight>& panel, const float* x, const 
   for (int token = 0; token < Tokens; ++token) {
     float totals[kTileRows];
     sum_each(sums[0][token], sums[1][token], sums[2][token], sums[3][token], totals);
+    for (float& total : totals) total *= out.multiplier;
     float* elements = out.data + token * out.stride;
     const auto write = [&](int rows) {
       for (int row = 0; out.accumulate && row < rows; ++row) totals[row] += elements[row];
@@ -166,8 +167,7 @@ void multiply_as(const Matrix& matrix, const float* x, int tokens, const MatmulO
       const auto multiply_block = [&](const auto* block) HWY_ATTR {
         for (int token = begin; token < end; token += kTileTokens) {
           multiply_rows(block, rows, matrix.columns, x + token * columns, end - token,
-                        {out.data + token * out.stride + first, out.stride, out.accumulate},
-                        lookahead);
+                        out.from(token * out.stride + first), lookahead);
         }
       };
       // Widening is exact, so doing it once for many tiles changes no result.
@@ -227,8 +227,7 @@ void matmul(ThreadPool& pool, std::span<const Matrix> parts, const float* x, int
       if (first < end) {
         const Matrix share{part.data + static_cast<size_t>(first) * part.columns, part.dtype,
                            end - first, part.columns};
-        HWY_DYNAMIC_DISPATCH(multiply)(share, x, tokens,
-                                       {out.data + offset + first, out.stride, out.accumulate},
+        HWY_DYNAMIC_DISPATCH(multiply)(share, x, tokens, out.from(offset + first),
                                        reinterpret_cast<float*>(scratch));
       }
       offset += part.rows;
@@ -237,7 +236,7 @@ void matmul(ThreadPool& pool, std::span<const Matrix> parts, const float* x, int
     const int end = first_row(task + 1);
     for (int token = 0; token < tokens; ++token) {
       float* sums = out.data + token * out.stride;
-      for (int row = first_row(task); row < end; ++row) sums[row] += out.bias[row];
+      for (int row = first_row(task); row < end; ++row) sums[row] += out.multiplier * out.bias[row];
     }
   });
 }

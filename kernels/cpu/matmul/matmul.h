@@ -20,10 +20,16 @@ struct MatmulOutput {
   size_t stride = 0;
   bool accumulate = false;
   const float* bias = nullptr;  ///< One for each of the parts' rows, or null.
+  float multiplier = 1;
+
+  /// The same output from another element on, without the bias.
+  [[nodiscard]] MatmulOutput from(size_t element) const {
+    return {data + element, stride, accumulate, nullptr, multiplier};
+  }
 };
 
-/// out[token][row] = or += dot(weights[row], x[token]) + bias[row], with x as [tokens][columns].
-/// The weights are `parts`, one below another.
+/// out[token][row] = or += multiplier * (dot(weights[row], x[token]) + bias[row]), with x as
+/// [tokens][columns]. The weights are `parts`, one below another.
 /// An element's order of summation depends only on the number of columns and the instruction set.
 void matmul(ThreadPool& pool, std::span<const Matrix> parts, const float* x, int tokens,
             const MatmulOutput& out);

@@ -7,6 +7,7 @@
 #include <vector_types.h>
 
 #include <cstdint>
+#include <numbers>
 #include <span>
 #include <vector>
 
@@ -52,12 +53,16 @@ struct AttentionPlan {
 };
 
 struct AttentionArguments {
-  LayerCache cache;  ///< Already holds the step's tokens.
-  Dtype dtype = Dtype::bf16;
-  const Bits16* queries = nullptr;  ///< [tokens][heads][head_dim]
-  Bits16* out = nullptr;            ///< Likewise.
-  int window = kNoWindow;           ///< A query sees this many keys, its own included.
+  LayerCache cache;                 ///< Already holds the step's tokens.
+  const Bits16* queries = nullptr;  ///< [tokens][heads][head_dim], in the cache's type
+  Bits16* out = nullptr;            ///< [tokens][heads][head_dim]
+  Dtype out_dtype = Dtype::bf16;
+  float exponent_scale = 0;  ///< From `exponent_scale_for`.
+  int window = kNoWindow;    ///< A query sees this many keys, its own included.
 };
+
+/// For a softmax of scores / `divisor`. The kernels take powers of 2, not of e.
+inline float exponent_scale_for(float divisor) { return std::numbers::log2e_v<float> / divisor; }
 
 struct DecodeWork {
   const DecodeChunk* chunks = nullptr;

@@ -6,7 +6,6 @@
 // Arithmetic is spelt out wherever the compiler could otherwise fuse it in one kernel only.
 
 #include <limits>
-#include <numbers>
 #include <type_traits>
 
 #include "kernels/cuda/attention/attention.h"
@@ -142,21 +141,17 @@ __device__ float2 row_peaks(const Tile (&scores)[Tiles]) {
   return {warp_reduce<4>(peaks.x, Larger()), warp_reduce<4>(peaks.y, Larger())};
 }
 
-/// e^((score - peak) / sqrt(HeadDim))
-template <int HeadDim>
-__device__ float weight_of(float score, float peak) {
-  static_assert(HeadDim == 64 || HeadDim == 128);
-  constexpr float kScale =
-      std::numbers::log2e_v<float> / (HeadDim == 64 ? 8 : 8 * std::numbers::sqrt2_v<float>);
-  return fast_exp2(__fmul_rn(__fsub_rn(score, peak), kScale));
+/// A key's softmax weight, relative to that of the highest score.
+__device__ inline float weight_of(float score, float peak, float exponent_scale) {
+  return fast_exp2(__fmul_rn(__fsub_rn(score, peak), exponent_scale));
 }
 
 /// Softmax weights, as the left operand of the product with the values.
-template <class T, int HeadDim>
-__device__ uint4 weights_of(const Tile& scores, float2 peaks) {
-  const auto weigh = [](float first, float second, float peak) {
+template <class T>
+__device__ uint4 weights_of(const Tile& scores, float2 peaks, float exponent_scale) {
+  const auto weigh = [=](float first, float second, float peak) {
     if (peak == -INFINITY) peak = 0;  // a row that sees none of the chunk gets zeros, not NaN
-    return pack<T>(weight_of<HeadDim>(first, peak), weight_of<HeadDim>(second, peak));
+    return pack<T>(weight_of(first, peak, exponent_scale), weight_of(second, peak, exponent_scale));
   };
   return {weigh(scores.left.x, scores.left.y, peaks.x),
           weigh(scores.left.z, scores.left.w, peaks.y),
@@ -191,13 +186,12 @@ __device__ Tile weigh_values(const uint4 (&weights)[kKeyTiles], const ChunkBuffe
 }
 
 /// One row's softmax over the chunks so far. A chunk that the row cannot see changes nothing.
-template <int HeadDim>
 class RunningSoftmax {
  public:
-  __device__ void add_chunk(float chunk_peak, float chunk_total) {
+  __device__ void add_chunk(float chunk_peak, float chunk_total, float exponent_scale) {
     const float peak = fmaxf(peak_, chunk_peak);
-    old_share_ = weight_of<HeadDim>(peak_, peak);
-    new_share_ = weight_of<HeadDim>(chunk_peak, peak);
+    old_share_ = weight_of(peak_, peak, exponent_scale);
+    new_share_ = weight_of(chunk_peak, peak, exponent_scale);
     peak_ = peak;
     merge(total_, chunk_total);
   }
@@ -207,10 +201,9 @@ class RunningSoftmax {
     sum = fmaf(sum, old_share_, __fmul_rn(chunk_sum, new_share_));
   }
 
-  template <class T>
-  [[nodiscard]] __device__ uint32_t finish(float first_sum, float second_sum) const {
+  [[nodiscard]] __device__ uint32_t finish(Dtype dtype, float first_sum, float second_sum) const {
     const float scale = __fdividef(1, total_);
-    return pack<T>(__fmul_rn(first_sum, scale), __fmul_rn(second_sum, scale));
+    return pack(dtype, __fmul_rn(first_sum, scale), __fmul_rn(second_sum, scale));
   }
 
  private:
@@ -223,7 +216,7 @@ class RunningSoftmax {
 /// Calls `call` with a value of the element type and the head size as a constant.
 template <class Call>
 void with_head_type(const AttentionArguments& arguments, const Call& call) {
-  with_type(arguments.dtype, [&](auto element) {
+  with_type(arguments.cache.dtype, [&](auto element) {
     if (arguments.cache.shape.head_dim == 64) {
       call(element, std::integral_constant<int, 64>());
     } else {

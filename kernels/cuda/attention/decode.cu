@@ -99,7 +99,7 @@ __device__ void attend_members(const AttentionArguments& arguments, const Decode
 #pragma unroll
   for (int i = 0; i < kWarpKeyTiles; ++i) {
     shared.weights[warp_id() * kWarpKeyTiles + i][lane_id()] =
-        weights_of<T, HeadDim>(scores[i], peaks);
+        weights_of<T>(scores[i], peaks, arguments.exponent_scale);
   }
 
   wait_for_copies<0>();
@@ -133,7 +133,7 @@ __device__ void attend_members(const AttentionArguments& arguments, const Decode
 }
 
 /// Each thread merges four dimensions of one head, with several chunks' loads in flight.
-template <class T, int HeadDim>
+template <int HeadDim>
 __device__ void merge_chunks(const AttentionArguments& arguments, const DecodeWork& work,
                              const Task& task) {
   const int first_chunk = task.first_chunk;
@@ -143,7 +143,7 @@ __device__ void merge_chunks(const AttentionArguments& arguments, const DecodeWo
   const HeadShape& shape = arguments.cache.shape;
   for (int i = thread_id(); i < shape.group() * kQuads; i += kThreads) {
     const int head = task.kv_head * shape.group() + i / kQuads;
-    RunningSoftmax<HeadDim> softmax;
+    RunningSoftmax softmax;
     float4 sums = {};
     for (int done = 0; done < chunk_count; done += kAtOnce) {
       float2 scales[kAtOnce];
@@ -160,7 +160,7 @@ __device__ void merge_chunks(const AttentionArguments& arguments, const DecodeWo
       for (int j = 0; j < kAtOnce; ++j) {
         // Given no weight rather than skipped: a branch would let the compiler delay the loads.
         if (done + j >= chunk_count) scales[j].x = -INFINITY;
-        softmax.add_chunk(scales[j].x, scales[j].y);
+        softmax.add_chunk(scales[j].x, scales[j].y, arguments.exponent_scale);
         softmax.merge(sums.x, terms[j].x);
         softmax.merge(sums.y, terms[j].y);
         softmax.merge(sums.z, terms[j].z);
@@ -169,7 +169,8 @@ __device__ void merge_chunks(const AttentionArguments& arguments, const DecodeWo
     }
     const size_t row = static_cast<size_t>(task.token) * shape.heads + head;
     reinterpret_cast<uint2*>(arguments.out)[row * kQuads + i % kQuads] = {
-        softmax.template finish<T>(sums.x, sums.y), softmax.template finish<T>(sums.z, sums.w)};
+        softmax.finish(arguments.out_dtype, sums.x, sums.y),
+        softmax.finish(arguments.out_dtype, sums.z, sums.w)};
   }
 }
 
@@ -206,7 +207,7 @@ __global__ void __launch_bounds__(kThreads, resident_blocks(HeadDim))
     }
     if (arrives_last(work.counters + task.first_chunk * kv_heads + task.kv_head,
                      task.chunk_count)) {
-      merge_chunks<T, HeadDim>(arguments, work, task);
+      merge_chunks<HeadDim>(arguments, work, task);
     }
     task = next;
   }

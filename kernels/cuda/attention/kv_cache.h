@@ -8,15 +8,17 @@
 
 namespace cria::cuda {
 
-/// One layer's cache, in the weights' type.
+/// One layer's cache.
 struct LayerCache {
   HeadShape shape;
   Bits16* keys = nullptr;    ///< [page][kv_head][kPageTokens][head_dim]
   Bits16* values = nullptr;  ///< Likewise.
+  Dtype dtype = Dtype::bf16;
 };
 
 struct KvCache {
   HeadShape shape;
+  Dtype dtype = Dtype::bf16;
   int layers = 0;
   int pages = 0;
   Bits16* data = nullptr;      ///< [layer][keys, values][page]...
@@ -27,7 +29,7 @@ struct KvCache {
 
   [[nodiscard]] LayerCache layer(int index) const {
     Bits16* keys = data + 2 * half_size() * index;
-    return {shape, keys, keys + half_size()};
+    return {shape, keys, keys + half_size(), dtype};
   }
 };
 

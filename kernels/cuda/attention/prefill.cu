@@ -40,15 +40,15 @@ struct Rows {
 /// A warp's result over the chunks so far.
 template <class T, int HeadDim>
 struct Output {
-  RunningSoftmax<HeadDim> upper;
-  RunningSoftmax<HeadDim> lower;
+  RunningSoftmax upper;
+  RunningSoftmax lower;
   Tile sums[HeadDim / 16];
 
   __device__ void add_chunk(const uint4 (&weights)[kKeyTiles], float2 peaks,
-                            const ChunkBuffer<HeadDim>& values) {
+                            const ChunkBuffer<HeadDim>& values, float exponent_scale) {
     const float2 totals = total_weights<T>(weights);
-    upper.add_chunk(peaks.x, totals.x);
-    lower.add_chunk(peaks.y, totals.y);
+    upper.add_chunk(peaks.x, totals.x, exponent_scale);
+    lower.add_chunk(peaks.y, totals.y, exponent_scale);
 #pragma unroll
     for (int i = 0; i < HeadDim / 16; ++i) {
       const Tile terms = weigh_values<T>(weights, values, i);
@@ -64,19 +64,19 @@ struct Output {
     lower.merge(into.w, terms.w);
   }
 
-  __device__ void write(const Rows& rows, int row, Bits16* out) const {
+  __device__ void write(const Rows& rows, int row, Bits16* out, Dtype dtype) const {
     uint32_t* upper_out = reinterpret_cast<uint32_t*>(out + rows.offset(row)) + lane_id() % 4;
     uint32_t* lower_out = reinterpret_cast<uint32_t*>(out + rows.offset(row + 8)) + lane_id() % 4;
 #pragma unroll
     for (int i = 0; i < HeadDim / 16; ++i) {
       const Tile& tile = sums[i];
       if (row < rows.count()) {
-        upper_out[8 * i] = upper.template finish<T>(tile.left.x, tile.left.y);
-        upper_out[8 * i + 4] = upper.template finish<T>(tile.right.x, tile.right.y);
+        upper_out[8 * i] = upper.finish(dtype, tile.left.x, tile.left.y);
+        upper_out[8 * i + 4] = upper.finish(dtype, tile.right.x, tile.right.y);
       }
       if (row + 8 < rows.count()) {
-        lower_out[8 * i] = lower.template finish<T>(tile.left.z, tile.left.w);
-        lower_out[8 * i + 4] = lower.template finish<T>(tile.right.z, tile.right.w);
+        lower_out[8 * i] = lower.finish(dtype, tile.left.z, tile.left.w);
+        lower_out[8 * i + 4] = lower.finish(dtype, tile.right.z, tile.right.w);
       }
     }
   }
@@ -124,15 +124,19 @@ __global__ void __launch_bounds__(kThreads, 1)
       }
       peaks = row_peaks(scores);
 #pragma unroll
-      for (int i = 0; i < kKeyTiles; ++i) weights[i] = weights_of<T, HeadDim>(scores[i], peaks);
+      for (int i = 0; i < kKeyTiles; ++i) {
+        weights[i] = weights_of<T>(scores[i], peaks, arguments.exponent_scale);
+      }
     }
 
     wait_for_copies<0>();
     __syncthreads();  // the values have arrived, and the keys are done with
     if (first_key + kChunkKeys < block_keys) fetch(shared.keys, cache.keys, first_key + kChunkKeys);
-    if (first_key < warp_keys) output.add_chunk(weights, peaks, shared.values);
+    if (first_key < warp_keys) {
+      output.add_chunk(weights, peaks, shared.values, arguments.exponent_scale);
+    }
   }
-  output.write(rows, row, arguments.out);
+  output.write(rows, row, arguments.out, arguments.out_dtype);
 }
 
 }  // namespace

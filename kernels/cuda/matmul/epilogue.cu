@@ -8,7 +8,6 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kTokensPerThread = 4;
 
-template <class T>
 __global__ void __launch_bounds__(kThreads)
     finish_products(const float* products, int tokens, RowPairs pairs, Epilogue epilogue) {
   wait_for_previous_kernel();
@@ -27,12 +26,11 @@ __global__ void __launch_bounds__(kThreads)
   }
 #pragma unroll
   for (int i = 0; i < kTokensPerThread; ++i) {
-    writers[i].write<T>(epilogue, pairs, values[i].x, values[i].y);
+    writers[i].write(epilogue, pairs, values[i].x, values[i].y);
   }
 }
 
 /// A warp for each head of each token. `epilogue` has no bias: that comes before the norm.
-template <class T>
 __global__ void __launch_bounds__(kThreads)
     finish_heads(const float* products, const float* bias, HeadNorms norms, RowPairs pairs,
                  Epilogue epilogue) {
@@ -61,32 +59,28 @@ __global__ void __launch_bounds__(kThreads)
   };
   for (int i = lane_id(); i < pairs.distance; i += kWarpSize) {
     const PairWriter writer(epilogue, pairs, token, token + 1, head * shape.head_dim + i);
-    writer.write<T>(epilogue, pairs, normalised(i), normalised(i + pairs.distance));
+    writer.write(epilogue, pairs, normalised(i), normalised(i + pairs.distance));
   }
 }
 
 }  // namespace
 
-void apply_epilogue(const Queue& queue, const float* products, int tokens, int rows, Dtype dtype,
+void apply_epilogue(const Queue& queue, const float* products, int tokens, int rows,
                     const Epilogue& epilogue) {
   const RowPairs pairs(epilogue, rows);
   const dim3 blocks(ceil_div(8 * pairs.tiles(), kThreads), ceil_div(tokens, kTokensPerThread));
-  with_type(dtype, [&]<class T>(T) {
-    launch(queue, "finish a matmul", finish_products<T>, {blocks, kThreads}, products, tokens,
-           pairs, epilogue);
-  });
+  launch(queue, "finish a matmul", finish_products, {blocks, kThreads}, products, tokens, pairs,
+         epilogue);
 }
 
-void apply_head_norms(const Queue& queue, const float* products, int tokens, Dtype dtype,
-                      const HeadNorms& norms, const Epilogue& epilogue) {
+void apply_head_norms(const Queue& queue, const float* products, int tokens, const HeadNorms& norms,
+                      const Epilogue& epilogue) {
   const HeadShape& shape = epilogue.cache.shape;
   const dim3 blocks(tokens, ceil_div(shape.heads + 2 * shape.kv_heads, kThreads / kWarpSize));
   Epilogue unbiased = epilogue;
   unbiased.bias = nullptr;
-  with_type(dtype, [&]<class T>(T) {
-    launch(queue, "normalise the heads", finish_heads<T>, {blocks, kThreads}, products,
-           epilogue.bias, norms, RowPairs(epilogue, shape.qkv_width()), unbiased);
-  });
+  launch(queue, "normalise the heads", finish_heads, {blocks, kThreads}, products, epilogue.bias,
+         norms, RowPairs(epilogue, shape.qkv_width()), unbiased);
 }
 
 }  // namespace cria::cuda

@@ -55,7 +55,6 @@ class PairWriter {
     }
   }
 
-  template <class T>
   __device__ void write(const Epilogue& epilogue, const RowPairs& pairs, float low,
                         float high) const {
     if (token_ == kNothing) return;
@@ -63,24 +62,23 @@ class PairWriter {
     high = __fadd_rn(high, bias_.y);
     const size_t offset = token_ * epilogue.stride + row_;
     if (epilogue.kind == Epilogue::Kind::swiglu) {
-      epilogue.halves[offset] = narrow_to<T>(times_sigmoid(low, low) * high);
+      epilogue.halves[offset] = narrow_to(epilogue.dtype, times_sigmoid(low, low) * high);
     } else if (epilogue.kind == Epilogue::Kind::gelu) {
-      epilogue.halves[offset] = narrow_to<T>(gelu(low));
+      epilogue.halves[offset] = narrow_to(epilogue.dtype, gelu(low));
       if (row_ + pairs.distance >= pairs.rows) return;
-      epilogue.halves[offset + pairs.distance] = narrow_to<T>(gelu(high));
+      epilogue.halves[offset + pairs.distance] = narrow_to(epilogue.dtype, gelu(high));
     } else if (epilogue.kind == Epilogue::Kind::qkv) {
-      write_qkv<T>(epilogue, pairs.distance, low, high);
+      write_qkv(epilogue, pairs.distance, low, high);
     } else {
-      epilogue.floats[offset] = __fadd_rn(operand_.x, low);
+      epilogue.floats[offset] = fmaf(low, epilogue.multiplier, operand_.x);
       if (row_ + pairs.distance >= pairs.rows) return;
-      epilogue.floats[offset + pairs.distance] = __fadd_rn(operand_.y, high);
+      epilogue.floats[offset + pairs.distance] = fmaf(high, epilogue.multiplier, operand_.y);
     }
   }
 
  private:
   static constexpr int kNothing = -1;
 
-  template <class T>
   __device__ void write_qkv(const Epilogue& epilogue, int distance, float low, float high) const {
     const HeadShape& shape = epilogue.cache.shape;
     const int kv_row = row_ - shape.q_width();
@@ -95,9 +93,10 @@ class PairWriter {
     }
     // Spelt out, so that the compiler cannot fuse it differently in different kernels.
     const float2 rotation = operand_;
-    out[0] = narrow_to<T>(is_value ? low : fmaf(low, rotation.x, -__fmul_rn(high, rotation.y)));
-    out[distance] =
-        narrow_to<T>(is_value ? high : fmaf(high, rotation.x, __fmul_rn(low, rotation.y)));
+    out[0] = narrow_to(epilogue.dtype,
+                       is_value ? low : fmaf(low, rotation.x, -__fmul_rn(high, rotation.y)));
+    out[distance] = narrow_to(epilogue.dtype,
+                              is_value ? high : fmaf(high, rotation.x, __fmul_rn(low, rotation.y)));
   }
 
   int token_ = kNothing;

@@ -15,8 +15,8 @@ namespace cria::cuda {
 /// registers. The result goes to `floats` in fp32, or to `halves` in 16 bits.
 struct Epilogue {
   enum class Kind {
-    store,   ///< floats = y
-    add,     ///< floats += y
+    store,   ///< floats = multiplier * y
+    add,     ///< floats += multiplier * y
     swiglu,  ///< halves = silu(gate) * up; the gate's rows come first, then as many for up
     gelu,    ///< halves = gelu(y), in the tanh form
     qkv,     ///< Applies RoPE to q and k; q goes to `halves`, k and v to the cache.
@@ -27,6 +27,8 @@ struct Epilogue {
   float* floats = nullptr;      ///< [tokens][stride]
   Bits16* halves = nullptr;     ///< [tokens][stride]
   size_t stride = 0;
+  Dtype dtype = Dtype::bf16;  ///< Of `halves`. For qkv it is the cache's.
+  float multiplier = 1;
 
   // For qkv.
   LayerCache cache;
@@ -35,7 +37,7 @@ struct Epilogue {
 };
 
 /// Applies an epilogue to products that are in memory as [tokens][rows], such as cuBLAS's.
-void apply_epilogue(const Queue& queue, const float* products, int tokens, int rows, Dtype dtype,
+void apply_epilogue(const Queue& queue, const float* products, int tokens, int rows,
                     const Epilogue& epilogue);
 
 /// Gains for an RMS norm of each head of q and of k.
@@ -47,7 +49,7 @@ struct HeadNorms {
 
 /// The qkv epilogue with those norms before RoPE. It cannot be fused into the matmul, where no warp
 /// holds a whole head.
-void apply_head_norms(const Queue& queue, const float* products, int tokens, Dtype dtype,
-                      const HeadNorms& norms, const Epilogue& epilogue);
+void apply_head_norms(const Queue& queue, const float* products, int tokens, const HeadNorms& norms,
+                      const Epilogue& epilogue);
 
 }  // namespace cria::cuda

@@ -24,7 +24,7 @@ PartialSums residual_matmul(const Queue& queue, const Matrix& weights, const Bit
   }
   plan.splits_apart = true;
   matmul_wide(queue, plan, x, workspace);
-  return {sums, epilogue.bias, plan.splits, tokens};
+  return {sums, epilogue.bias, plan.splits, tokens, epilogue.multiplier};
 }
 
 void norm_matmul(const Queue& queue, const Matrix& weights, const NormInput& input, int tokens,

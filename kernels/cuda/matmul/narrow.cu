@@ -240,8 +240,8 @@ __global__ void __launch_bounds__(kMatmulThreads, 2)
     __syncthreads();
     if (finishes) {
       const float4 total = add_parts(shared.part_sums[turn % 2], plan.splits);
-      writers[0].write<T>(plan.epilogue, plan.pairs, total.x, total.z);
-      writers[1].write<T>(plan.epilogue, plan.pairs, total.y, total.w);
+      writers[0].write(plan.epilogue, plan.pairs, total.x, total.z);
+      writers[1].write(plan.epilogue, plan.pairs, total.y, total.w);
     }
   }
 }

@@ -171,7 +171,7 @@ __device__ bool add_splits(int splits, const MatmulWorkspace& workspace, WarpSum
 }
 
 /// Goes through shared memory, so that neighbouring threads write neighbouring rows.
-template <class T, int Tokens>
+template <int Tokens>
 __device__ void write_products(const MatmulPlan& plan, int first_token,
                                const WarpSums<Tokens>& sums, Shared<Tokens>& shared) {
   __syncthreads();
@@ -204,8 +204,7 @@ __device__ void write_products(const MatmulPlan& plan, int first_token,
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
       const float* products = shared.products[first + i];
-      writers[i].template write<T>(plan.epilogue, plan.pairs, products[pair],
-                                   products[kBlockPairs + pair]);
+      writers[i].write(plan.epilogue, plan.pairs, products[pair], products[kBlockPairs + pair]);
     }
   }
 }
@@ -220,7 +219,7 @@ __global__ void __launch_bounds__(kMatmulThreads, kResidentBlocks)
   const int first_token = launch_token + static_cast<int>(blockIdx.x) * Tokens;
   WarpSums<Tokens> sums = sum_split<T>(plan, x, first_token, shared.stages);
   if (plan.splits > 1 && !plan.splits_apart && !add_splits(plan.splits, workspace, sums)) return;
-  write_products<T>(plan, first_token, sums, shared);
+  write_products(plan, first_token, sums, shared);
 }
 
 template <int Tokens>

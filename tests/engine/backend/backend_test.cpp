@@ -3,6 +3,7 @@
 #include "engine/backend/backend.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -86,44 +87,53 @@ Doubles row_errors(const Rows& logits, const std::vector<Doubles>& expected) {
 
 double sum(const Doubles& values) { return std::reduce(values.begin(), values.end()); }
 
-ModelConfig wide_heads_config() {
-  ModelConfig config = tiny_config();
-  config.attention = {4, 2, 128};
-  config.hidden_size = 136;
-  config.tied_embeddings = true;
-  config.rope.theta = 500;
-  return config;
+ModelShape wide_heads_shape() {
+  ModelShape shape = tiny_shape();
+  shape.attention = {4, 2, 128};
+  shape.hidden_size = 136;
+  shape.tied_embeddings = true;
+  shape.rope.theta = 500;
+  return shape;
 }
 
 /// A Llama with every bias, the gate's included.
-ModelConfig biased_config() {
-  ModelConfig config = tiny_config();
-  config.layers = 1;
-  config.qkv_bias = config.output_bias = config.mlp_bias = true;
-  return config;
+ModelShape biased_shape() {
+  ModelShape shape = tiny_shape();
+  shape.layers = 1;
+  shape.attention_bias = shape.mlp_bias = true;
+  return shape;
 }
 
 class Backends : public DeviceTest {
  protected:
+  static std::unique_ptr<Backend> open(const Checkpoint& checkpoint, BackendOptions options) {
+    options.token_limit = checkpoint.model.vocab_size();
+    std::string ignored;
+    return open_backend(GetParam(), checkpoint, options, ignored);
+  }
+
   static std::unique_ptr<Backend> open(const TinyModel& model, Dtype dtype, bool reproducible,
                                        int kv_tokens = 1024, int max_batch = 160) {
-    std::string ignored;
-    return open_backend(GetParam(), model.checkpoint(),
-                        {.dtype = dtype,
-                         .max_batch = max_batch,
-                         .kv_tokens = kv_tokens,
-                         .reproducible = reproducible,
-                         .token_limit = model.config.vocab_size},
-                        ignored);
+    return open(model.checkpoint(), {.dtype = dtype,
+                                     .max_batch = max_batch,
+                                     .kv_tokens = kv_tokens,
+                                     .reproducible = reproducible});
+  }
+
+  /// In bf16, through cuBLAS where it is used and through each of our own matmuls.
+  static Logits logits_on_every_path(const Checkpoint& checkpoint) {
+    const std::vector<Token> tokens = Random(9).tokens(91, checkpoint.model.vocab_size());
+    return run_in_steps(*open(checkpoint, {.max_batch = 70, .kv_tokens = 128}), tokens,
+                        {70, 17, 3, 1});
   }
 
   /// The steps' sizes take every matmul path.
-  static void expect_float64_logits(const ModelConfig& config) {
-    const TinyModel model(config);
-    const std::vector<Token> tokens = Random(1).tokens(140, config.vocab_size);
+  static void expect_float64_logits(const ModelShape& shape) {
+    const TinyModel model(shape);
+    const std::vector<Token> tokens = Random(1).tokens(140, shape.vocab_size);
     const std::vector<Doubles> expected = reference_logits(model, tokens);
     for (const Dtype dtype : {Dtype::f16, Dtype::bf16}) {
-      SCOPED_TRACE(::testing::Message() << name_of(dtype) << ", " << config.attention.head_dim);
+      SCOPED_TRACE(::testing::Message() << name_of(dtype) << ", " << shape.attention.head_dim);
       const Doubles errors = row_errors(
           run_in_steps(*open(model, dtype, false), tokens, {70, 35, 17, 9, 5, 3, 1}), expected);
       // The yardstick is float64 itself with 16-bit operands. The CPU rounds only its f16 cache.
@@ -135,19 +145,19 @@ class Backends : public DeviceTest {
   }
 
   /// The first `prefilled` tokens are never decoded, which saves a simulator's time.
-  static void expect_same_bits_in_any_steps(const ModelConfig& config, Dtype dtype, int length,
+  static void expect_same_bits_in_any_steps(const ModelShape& shape, Dtype dtype, int length,
                                             int prefilled = 1) {
-    const TinyModel model(config);
-    const std::vector<Token> tokens = Random(2).tokens(length, config.vocab_size);
+    const TinyModel model(shape);
+    const std::vector<Token> tokens = Random(2).tokens(length, shape.vocab_size);
     const Logits whole = run_in_steps(*open(model, dtype, true), tokens, {150});
     EXPECT_TRUE(run_in_steps(*open(model, dtype, true), tokens, {prefilled, 1}) == whole);
     EXPECT_TRUE(run_in_steps(*open(model, dtype, true), tokens, {2, 4, 7, 13, 29, 50}) == whole);
   }
 
   /// Sequences that share one prompt's pages decode together, each at another position.
-  static void expect_same_bits_in_any_batch(const ModelConfig& config) {
-    const TinyModel model(config);
-    const std::vector<Token> tokens = Random(3).tokens(140, config.vocab_size);
+  static void expect_same_bits_in_any_batch(const ModelShape& shape) {
+    const TinyModel model(shape);
+    const std::vector<Token> tokens = Random(3).tokens(140, shape.vocab_size);
     const std::vector<int32_t> pages = page_run(1, 9);
     const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true);
     const Logits whole = run(*backend, make_step({{tokens, pages, 0, 140}}));
@@ -163,41 +173,117 @@ class Backends : public DeviceTest {
 };
 
 TEST_P(Backends, LogitsEqualFloat64OnEveryMatmulPath) {
-  expect_float64_logits(tiny_config());
-  expect_float64_logits(wide_heads_config());
+  expect_float64_logits(tiny_shape());
+  expect_float64_logits(wide_heads_shape());
 }
 
-TEST_P(Backends, BiasedLlamaEqualsFloat64) { expect_float64_logits(biased_config()); }
-TEST_P(Backends, Qwen3EqualsFloat64) { expect_float64_logits(tiny_qwen3_config()); }
-TEST_P(Backends, Gpt2EqualsFloat64) { expect_float64_logits(tiny_gpt2_config()); }
+TEST_P(Backends, BiasedLlamaEqualsFloat64) { expect_float64_logits(biased_shape()); }
+TEST_P(Backends, Qwen3EqualsFloat64) { expect_float64_logits(tiny_qwen3_shape()); }
+TEST_P(Backends, Gpt2EqualsFloat64) { expect_float64_logits(tiny_gpt2_shape()); }
+
+// Multiplying by a power of two is exact, so it cannot matter where it is done.
+TEST_P(Backends, MultipliersGiveTheBitsOfScaledWeights) {
+  for (const bool biased : {false, true}) {
+    ModelShape shape = biased_shape();
+    shape.attention_bias = shape.mlp_bias = biased;
+    TinyModel model(shape);
+    Checkpoint multiplied = model.checkpoint();
+    const Logits plain = logits_on_every_path(multiplied);
+    multiplied.model.embedding.multiplier = 4;
+    auto& attention = std::get<Attention>(multiplied.model.layers[0][0]);
+    attention.score_multiplier = 1.0 / 16;  // half of the usual
+    attention.output_multiplier = 0.25F;
+    std::get<Mlp>(multiplied.model.layers[0][1]).output_multiplier = 2;
+    multiplied.model.head.multiplier = 0.125F;
+
+    const std::pair<const char*, float> factors[] = {{"embed_tokens", 4},
+                                                     {"q_proj", 0.5},
+                                                     {"o_proj", 0.25},
+                                                     {"down_proj", 2},
+                                                     {"lm_head", 0.125}};
+    for (auto& [name, tensor] : model.tensors) {
+      for (const auto& [module, factor] : factors) {
+        if (name.find(module) == std::string::npos) continue;
+        for (float& value : tensor.values) value *= factor;
+      }
+    }
+    const Logits logits = logits_on_every_path(multiplied);
+    EXPECT_TRUE(logits == logits_on_every_path(model.checkpoint())) << biased;
+    EXPECT_FALSE(logits == plain);
+  }
+}
+
+// With one layer's attention silenced, only the other's RoPE can show.
+TEST_P(Backends, EachAttentionBlockHasItsOwnRope) {
+  const Rope stretched{.theta = 500, .attention_factor = 1.5};
+  const Rope still{.scaling = Rope::Scaling::linear, .factor = 1e30};
+  const auto logits_with = [](int silent, const std::array<std::optional<Rope>, 2>& ropes) {
+    Checkpoint checkpoint = TinyModel().checkpoint();
+    for (int layer = 0; layer < 2; ++layer) {
+      auto& attention = std::get<Attention>(checkpoint.model.layers[layer][0]);
+      attention.rope = ropes.at(layer);
+      if (layer == silent) attention.output_multiplier = 0;
+    }
+    const std::vector<Token> tokens = Random(10).tokens(21, checkpoint.model.vocab_size());
+    return run_in_steps(*open(checkpoint, {.kv_tokens = 64}), tokens, {18, 3});
+  };
+  const Logits expected = logits_with(0, {stretched, stretched});
+  EXPECT_TRUE(logits_with(0, {std::nullopt, stretched}) == expected);
+  EXPECT_FALSE(logits_with(0, {stretched, Rope()}) == expected);
+  EXPECT_TRUE(logits_with(1, {std::nullopt, stretched}) == logits_with(1, {still, still}));
+}
+
+TEST_P(Backends, TheCacheMayHaveAnotherTypeThanTheWeights) {
+  if (!on_cuda()) GTEST_SKIP() << "the CPU's cache is always f16";
+  const TinyModel model(tiny_qwen3_shape());
+  const std::vector<Token> tokens = Random(11).tokens(40, model.shape.vocab_size);
+  const std::vector<Doubles> expected = reference_logits(model, tokens);
+  const auto error_with = [&](Dtype weights, Dtype cache) {
+    const std::unique_ptr<Backend> backend =
+        open(model.checkpoint(),
+             {.dtype = weights, .cache_dtype = cache, .kv_tokens = 64, .reproducible = true});
+    const Logits whole = run_in_steps(*backend, tokens, {40});
+    EXPECT_TRUE(run_in_steps(*backend, tokens, {35, 1}) == whole);
+    return sum(row_errors(whole, expected));
+  };
+  // f16 has three more bits of fraction, so each use of it must show.
+  const double least = error_with(Dtype::f16, Dtype::f16);
+  const double most = error_with(Dtype::bf16, Dtype::bf16);
+  for (const double mixed :
+       {error_with(Dtype::bf16, Dtype::f16), error_with(Dtype::f16, Dtype::bf16)}) {
+    EXPECT_GT(mixed, least);
+    EXPECT_LT(mixed, most);
+  }
+}
 
 TEST_P(Backends, PrefilledWholeOrDecodedTokenByTokenGivesTheSameBits) {
-  expect_same_bits_in_any_steps(tiny_config(), Dtype::bf16, 135);
-  expect_same_bits_in_any_steps(wide_heads_config(), Dtype::f16, 135);
+  expect_same_bits_in_any_steps(tiny_shape(), Dtype::bf16, 135);
+  expect_same_bits_in_any_steps(wide_heads_shape(), Dtype::f16, 135);
 }
 
 TEST_P(Backends, EveryFamilyGivesTheSameBitsPrefilledOrDecoded) {
-  expect_same_bits_in_any_steps(biased_config(), Dtype::f16, 20);
-  expect_same_bits_in_any_steps(tiny_gpt2_config(), Dtype::f16, 20);
+  expect_same_bits_in_any_steps(biased_shape(), Dtype::f16, 20);
+  expect_same_bits_in_any_steps(tiny_gpt2_shape(), Dtype::f16, 20);
   // The window's start passes from the first chunk of 128 keys into the second.
-  expect_same_bits_in_any_steps(tiny_qwen3_config(), Dtype::bf16, 170, simulated() ? 150 : 1);
+  expect_same_bits_in_any_steps(tiny_qwen3_shape(), Dtype::bf16, 170, simulated() ? 150 : 1);
 }
 
 TEST_P(Backends, AWindowWiderThanAChunkGivesTheSameBitsPrefilledOrDecoded) {
-  ModelConfig config = tiny_mistral_config();
-  config.layers = 1;
-  expect_same_bits_in_any_steps(config, Dtype::bf16, 270, simulated() ? 150 : 1);
+  ModelShape shape = tiny_mistral_shape();
+  shape.layers = 1;
+  shape.windows.resize(1);
+  expect_same_bits_in_any_steps(shape, Dtype::bf16, 270, simulated() ? 150 : 1);
 }
 
 // Past the columns that the GPU's norm keeps in registers.
 TEST_P(Backends, AWideResidualStreamEqualsFloat64AndGivesTheSameBitsInAnySteps) {
-  ModelConfig config = biased_config();
-  config.vocab_size = 200;
-  config.hidden_size = 5128;
-  config.intermediate_size = 8;
-  config.attention = {1, 1, 64};
-  const TinyModel model(config);
-  const std::vector<Token> tokens = Random(6).tokens(18, config.vocab_size);
+  ModelShape shape = biased_shape();
+  shape.vocab_size = 200;
+  shape.hidden_size = 5128;
+  shape.intermediate_size = 8;
+  shape.attention = {1, 1, 64};
+  const TinyModel model(shape);
+  const std::vector<Token> tokens = Random(6).tokens(18, shape.vocab_size);
   const std::unique_ptr<Backend> backend = open(model, Dtype::f16, true);
   const Logits whole = run_in_steps(*backend, tokens, {18});
   EXPECT_TRUE(run_in_steps(*backend, tokens, {9, 5, 3, 1}) == whole);
@@ -207,8 +293,8 @@ TEST_P(Backends, AWideResidualStreamEqualsFloat64AndGivesTheSameBitsInAnySteps) 
 }
 
 TEST_P(Backends, RowsThatFollowTheSameTokenGetTheSameLogits) {
-  const TinyModel model(biased_config());
-  const std::vector<Token> tokens = Random(7).tokens(12, model.config.vocab_size);
+  const TinyModel model(biased_shape());
+  const std::vector<Token> tokens = Random(7).tokens(12, model.shape.vocab_size);
   const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true);
   Step step = make_step({{tokens, {0}, 0, 12}});
   const Logits each = run(*backend, step);
@@ -219,9 +305,9 @@ TEST_P(Backends, RowsThatFollowTheSameTokenGetTheSameLogits) {
 
 TEST_P(Backends, NoLaunchSettingChangesABitOfAStep) {
   if (!on_cuda()) GTEST_SKIP() << "only the GPU has launch settings";
-  for (const ModelConfig& config : {biased_config(), tiny_gpt2_config()}) {
-    const TinyModel model(config);
-    const std::vector<Token> tokens = Random(8).tokens(20, config.vocab_size);
+  for (const ModelShape& shape : {biased_shape(), tiny_gpt2_shape()}) {
+    const TinyModel model(shape);
+    const std::vector<Token> tokens = Random(8).tokens(20, shape.vocab_size);
     const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true);
     const Logits expected = run_in_steps(*backend, tokens, {17, 3});
     for (const char* tuning : {"norm_adds=0", "norm_tokens=0,dependent_launch=0,carveout=-1"}) {
@@ -233,30 +319,30 @@ TEST_P(Backends, NoLaunchSettingChangesABitOfAStep) {
 
 // More than the GPU's ring of pinned memory holds, and no multiple of a piece of it.
 TEST_P(Backends, ALargeMatrixArrivesWhole) {
-  ModelConfig config = tiny_config();
-  config.vocab_size = 240'001;
-  config.layers = 1;
-  config.tied_embeddings = true;
-  const TinyModel model(config);
-  const std::vector<Token> tokens = {config.vocab_size - 1};
+  ModelShape shape = tiny_shape();
+  shape.vocab_size = 240'001;
+  shape.layers = 1;
+  shape.tied_embeddings = true;
+  const TinyModel model(shape);
+  const std::vector<Token> tokens = {shape.vocab_size - 1};
   const Logits logits = run_in_steps(*open(model, Dtype::f16, true, 32, 1), tokens, {1});
   const Doubles expected = reference_logits(model, tokens).front();
   for (size_t i = 0; i < expected.size(); ++i) ASSERT_NEAR(logits[0][i], expected[i], 0.01) << i;
 }
 
-TEST_P(Backends, NeighboursChangeNoBits) { expect_same_bits_in_any_batch(tiny_config()); }
+TEST_P(Backends, NeighboursChangeNoBits) { expect_same_bits_in_any_batch(tiny_shape()); }
 
 TEST_P(Backends, NeighboursChangeNoBitsInAnyFamily) {
-  for (const ModelConfig& config : {biased_config(), tiny_qwen3_config(), tiny_gpt2_config()}) {
-    SCOPED_TRACE(config.architecture);
-    expect_same_bits_in_any_batch(config);
+  for (const ModelShape& shape : {biased_shape(), tiny_qwen3_shape(), tiny_gpt2_shape()}) {
+    SCOPED_TRACE(shape.architecture);
+    expect_same_bits_in_any_batch(shape);
   }
 }
 
 // Reading a page of NaN would spoil the sums, even with weights of zero.
 TEST_P(Backends, PagesBeforeTheWindowAreNotRead) {
-  TinyModel model(tiny_mistral_config());
-  model.tensors["model.embed_tokens.weight"].values[300 * model.config.hidden_size] = NAN;
+  TinyModel model(tiny_mistral_shape());
+  model.tensors["model.embed_tokens.weight"].values[300 * model.shape.hidden_size] = NAN;
   const std::vector<Token> spoilt(kPageTokens, 300);
   const std::vector<Token> tokens = Random(5).tokens(300, 300);
   const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true);
@@ -265,7 +351,7 @@ TEST_P(Backends, PagesBeforeTheWindowAreNotRead) {
 
   for (const auto& [first, end] : {std::pair{148, 149}, {180, 200}, {299, 300}, {277, 300}}) {
     std::vector<int32_t> pages = page_run(1, 19);
-    std::fill_n(pages.begin(), (first + 1 - model.config.window(0)) / kPageTokens, 0);
+    std::fill_n(pages.begin(), (first + 1 - model.shape.windows[0]) / kPageTokens, 0);
     EXPECT_TRUE(std::ranges::equal(run(*backend, make_step({{tokens, pages, first, end}})),
                                    std::span(whole).subspan(first, end - first)))
         << first;
@@ -273,10 +359,10 @@ TEST_P(Backends, PagesBeforeTheWindowAreNotRead) {
 }
 
 TEST_P(Backends, MoreSharedKeysThanTheDecodeWorkspaceHoldsChangeNoBits) {
-  ModelConfig config = tiny_config();
-  config.layers = 1;
-  const TinyModel model(config);
-  const std::vector<Token> tokens = Random(4).tokens(250, config.vocab_size);
+  ModelShape shape = tiny_shape();
+  shape.layers = 1;
+  const TinyModel model(shape);
+  const std::vector<Token> tokens = Random(4).tokens(250, shape.vocab_size);
   const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true, 272);
   const Logits whole = run_in_steps(*backend, tokens, {125});
   std::vector<Piece> pieces;

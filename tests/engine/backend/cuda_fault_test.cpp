@@ -54,17 +54,9 @@ TEST_P(Faults, ADefaultCacheShrinksIfLoadingTakesMoreThanWasPlanned) {
 }
 
 TEST_P(Faults, Llama8bFitsA16GbCardWithASmallerStep) {
-  const ModelConfig config{.vocab_size = 128256,
-                           .hidden_size = 4096,
-                           .intermediate_size = 14336,
-                           .layers = 32,
-                           .attention = {32, 8, 128},
-                           .max_context = 131072};
   // Shapes alone, since the load is stopped before it reads a weight.
   const Checkpoint checkpoint =
-      assemble_checkpoint(config, [](const std::string&, int rows, int columns) {
-        return Tensor{std::make_shared<std::byte>(), Dtype::bf16, std::max(rows, 1), columns};
-      });
+      bench::made_up_checkpoint(config_json(bench::named_shape("llama-3.1-8b")));
   const auto load = [&](int max_step_tokens) {
     std::string ignored;
     open_backend("cuda", checkpoint,

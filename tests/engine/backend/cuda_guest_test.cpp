@@ -86,7 +86,7 @@ TEST_P(Guest, WeightsAreSentFromPinnedMemoryWithNoWaitBetweenThem) {
   open();
   const int waits = spy->spinning_waits.exchange(0);
   spy->pageable_bytes_sent = 0;
-  ModelConfig deeper = tiny_config();
+  ModelShape deeper = tiny_shape();
   deeper.layers = 6;
   const Engine engine(TinyModel(deeper).save(), {.device = "cuda", .kv_tokens = 2048});
   EXPECT_LE(spy->spinning_waits, waits);

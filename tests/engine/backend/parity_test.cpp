@@ -1,22 +1,17 @@
 // The whole engine against values that transformers gave; tests/data/parity has the script.
 
-#include <nlohmann/json.hpp>
-
 #include <cmath>
 #include <iostream>
 
 #include "cria/engine.h"
 #include "cria/hub.h"
 #include "cria/json.h"
-#include "engine/checkpoint/model_config.h"
-#include "engine/model/rope.h"
+#include "engine/base/json.h"
 #include "tests/support/devices.h"
-#include "tests/support/temp_folder.h"
+#include "tools/bench/model_shape.h"
 
 namespace cria::testing {
 namespace {
-
-using Json = nlohmann::json;
 
 /// The bundle for GPU hosts moves the data.
 std::filesystem::path parity_data() {
@@ -29,43 +24,49 @@ struct Tolerance {
   double near_tie;  ///< A lead this small may be lost to rounding.
 };
 
-double summed_prompt_error(const Json& expected, const Result& result) {
-  EXPECT_EQ(result.prompt_logprobs.size(), expected["prompt_ids"].size());
+double summed_prompt_error(const JsonView& expected, const Result& result) {
+  EXPECT_EQ(result.prompt_logprobs.size(), expected.at("prompt_ids").items().size());
   EXPECT_FALSE(result.prompt_logprobs.at(0).has_value());
   double sum = 0;
-  for (size_t i = 1; const double logprob : expected["prompt_logprobs"]) {
+  for (size_t i = 1;
+       const double logprob : expected.require<std::vector<double>>("prompt_logprobs")) {
     sum += std::fabs(result.prompt_logprobs.at(i++).value() - logprob);
   }
   return sum;
 }
 
-void expect_greedy_tokens(const Json& expected, const Choice& choice, const Tolerance& tolerance) {
-  ASSERT_EQ(choice.tokens.size(), expected["tokens"].size());
+void expect_greedy_tokens(const JsonView& expected, const Choice& choice,
+                          const Tolerance& tolerance) {
+  const auto tokens = expected.require<std::vector<Token>>("tokens");
+  const auto logprobs = expected.require<std::vector<double>>("logprobs");
+  ASSERT_EQ(choice.tokens.size(), tokens.size());
   double error = 0;
-  for (size_t i = 0; i < choice.tokens.size(); ++i) {
-    if (choice.tokens[i] != expected["tokens"][i]) {
-      std::cout << "token " << i << " is " << choice.tokens[i] << ", not " << expected["tokens"][i]
-                << ", which led by " << expected["margins"][i] << '\n';
-      EXPECT_EQ(choice.tokens[i], expected["runners_up"][i].get<Token>());
-      EXPECT_LT(expected["margins"][i].get<double>(), tolerance.near_tie);
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    if (choice.tokens[i] != tokens[i]) {
+      const double margin = expected.require<std::vector<double>>("margins").at(i);
+      std::cout << "token " << i << " is " << choice.tokens[i] << ", not " << tokens[i]
+                << ", which led by " << margin << '\n';
+      EXPECT_EQ(choice.tokens[i], expected.require<std::vector<Token>>("runners_up").at(i));
+      EXPECT_LT(margin, tolerance.near_tie);
       return;
     }
-    error += std::fabs(choice.logprobs[i] - expected["logprobs"][i].get<double>());
+    error += std::fabs(choice.logprobs[i] - logprobs[i]);
   }
   EXPECT_LT(error / static_cast<double>(choice.tokens.size()), tolerance.mean_logprob);
-  if (expected.contains("text")) {
-    EXPECT_EQ(choice.text, expected["text"].get<std::string>());
+  if (expected.find("text")) {
+    EXPECT_EQ(choice.text, expected.require<std::string>("text"));
   }
 }
 
 void expect_parity(Engine& engine, const std::string& file, const Tolerance& tolerance) {
-  const Json cases = Json::parse(read_file(parity_data() / file))["cases"];
+  const JsonDocument document = JsonDocument::read(parity_data() / file);
+  const std::vector<JsonView> cases = document.root().at("cases").items();
   std::vector<Request> requests;
-  for (const Json& expected : cases) {
-    const std::string prompt = expected["prompt"];
-    EXPECT_EQ(engine.tokenize(prompt), expected["prompt_ids"].get<std::vector<Token>>());
+  for (const JsonView& expected : cases) {
+    const auto prompt = expected.require<std::string>("prompt");
+    EXPECT_EQ(engine.tokenize(prompt), expected.require<std::vector<Token>>("prompt_ids"));
     requests.push_back({.prompt = prompt,
-                        .max_tokens = expected["tokens"].size(),
+                        .max_tokens = expected.at("tokens").items().size(),
                         .ignore_eos = true,
                         .sampling = {.temperature = 0},
                         .logprobs = 0,
@@ -79,12 +80,12 @@ void expect_parity(Engine& engine, const std::string& file, const Tolerance& tol
   double total = 0;
   int scored = 0;
   for (size_t i = 0; i < results.size(); ++i) {
-    SCOPED_TRACE(cases[i]["prompt"].get<std::string>());
+    SCOPED_TRACE(cases[i].require<std::string>("prompt"));
     const double sum = summed_prompt_error(cases[i], results[i]);
     const int count = results[i].prompt_tokens - 1;
     std::cout << "prompt " << i << ": mean logprob error " << sum / count << '\n';
     EXPECT_LT(sum / count,
-              bf16_inputs ? cases[i]["bf16_error"].get<double>() : tolerance.mean_logprob);
+              bf16_inputs ? cases[i].require<double>("bf16_error") : tolerance.mean_logprob);
     total += sum;
     scored += count;
     expect_greedy_tokens(cases[i], results[i].choices.front(), tolerance);
@@ -95,27 +96,33 @@ void expect_parity(Engine& engine, const std::string& file, const Tolerance& tol
 
 /// All searches run in one batch. A few may differ, if transformers met a near tie in them.
 void expect_beam_parity(Engine& engine, const std::string& file, const Tolerance& tolerance) {
-  const Json cases = Json::parse(read_file(parity_data() / file))["cases"];
+  const JsonDocument document = JsonDocument::read(parity_data() / file);
+  const std::vector<JsonView> cases = document.root().at("cases").items();
   std::vector<Request> requests;
-  for (const Json& expected : cases)
-    requests.push_back(json::parse_request(expected["request"].dump()));
+  for (const JsonView& expected : cases)
+    requests.push_back(json::parse_request(expected.at("request").text()));
   const std::vector<Result> results = engine.generate(requests);
   int equal = 0;
   int ended_early = 0;
   for (size_t i = 0; i < results.size(); ++i) {
-    SCOPED_TRACE(cases[i]["request"].dump());
-    Json sequences;
+    SCOPED_TRACE(cases[i].at("request").text());
+    std::vector<std::vector<Token>> sequences;
+    std::vector<std::vector<Token>> expected;
     for (const Choice& choice : results[i].choices) sequences.push_back(choice.tokens);
-    if (sequences != cases[i]["sequences"] &&
-        cases[i]["margin"].get<double>() < tolerance.near_tie) {
-      std::cout << "a near tie: " << sequences << " for " << cases[i] << '\n';
+    for (const JsonView& tokens : cases[i].at("sequences").items()) {
+      expected.push_back(tokens.as<std::vector<Token>>());
+    }
+    if (sequences != expected && cases[i].require<double>("margin") < tolerance.near_tie) {
+      std::cout << "a near tie: " << ::testing::PrintToString(sequences) << " for "
+                << cases[i].text() << '\n';
       continue;
     }
-    ASSERT_EQ(sequences, cases[i]["sequences"]);
+    ASSERT_EQ(sequences, expected);
+    const auto scores = cases[i].require<std::vector<double>>("scores");
     ++equal;
     for (size_t rank = 0; const Choice& choice : results[i].choices) {
       const auto length = static_cast<double>(choice.tokens.size());
-      EXPECT_NEAR(choice.score.value(), cases[i]["scores"][rank++].get<double>(),
+      EXPECT_NEAR(choice.score.value(), scores.at(rank++),
                   tolerance.mean_logprob * std::pow(length, 1 - requests[i].length_penalty));
       ended_early += choice.finish_reason == FinishReason::stop ? 1 : 0;
     }
@@ -196,24 +203,26 @@ TEST_P(Parity, RealGpt2BeamsMatchTransformers) {
 CRIA_ON_BOTH_DEVICES(Parity);
 
 TEST(ConfigParity, HeadsWindowsAndRopeAreWhatTransformersBuilds) {
-  const Json cases = Json::parse(read_file(parity_data() / "configs.json"))["cases"];
+  const JsonDocument document = JsonDocument::read(parity_data() / "configs.json");
+  const std::vector<JsonView> cases = document.root().at("cases").items();
   ASSERT_FALSE(cases.empty());
-  const TempFolder folder;
-  for (const Json& expected : cases) {
-    SCOPED_TRACE(expected["config"].dump());
-    folder.write("config.json", expected["config"].dump());
-    const ModelConfig config = read_model_config(folder.path());
-    EXPECT_EQ(config.attention.kv_heads, expected["kv_heads"].get<int>());
-    for (int layer = 0; layer < config.layers; ++layer) {
-      EXPECT_EQ(config.window(layer), expected["windows"][layer].get<int>());
-    }
-    EXPECT_NEAR(config.rope.attention_factor, expected["attention_factor"].get<double>(), 1e-12);
-    const std::vector<float> frequencies = rope_frequencies(config.rope, config.attention.head_dim);
-    ASSERT_EQ(frequencies.size(), expected["frequencies"].size());
-    for (size_t i = 0; i < frequencies.size(); ++i) {
-      // transformers works them out in fp32.
-      EXPECT_NEAR(frequencies[i] / expected["frequencies"][i].get<double>(), 1, 2e-6) << i;
-    }
+  for (const JsonView& expected : cases) {
+    SCOPED_TRACE(expected.at("config").text());
+    const Model model = bench::made_up_checkpoint(expected.at("config").text()).model;
+    std::vector<int> windows;
+    for (const Attention* block : model.blocks_of<Attention>()) windows.push_back(block->window);
+    EXPECT_EQ(windows, expected.require<std::vector<int>>("windows"));
+
+    const Attention& block = *model.blocks_of<Attention>().front();
+    const Rope rope = block.rope.value();
+    EXPECT_EQ(block.heads.kv_heads, expected.require<int>("kv_heads"));
+    EXPECT_NEAR(rope.attention_factor, expected.require<double>("attention_factor"), 1e-12);
+    const std::vector<float> frequencies = rope_frequencies(rope, block.heads.head_dim);
+    const auto wanted = expected.require<std::vector<double>>("frequencies");
+    ASSERT_EQ(frequencies.size(), wanted.size());
+    // transformers works them out in fp32.
+    for (size_t i = 0; i < wanted.size(); ++i)
+      EXPECT_NEAR(frequencies[i] / wanted[i], 1, 2e-6) << i;
   }
 }
 

@@ -109,7 +109,7 @@ TEST_P(Caching, CanBeSwitchedOff) {
 }
 
 TEST_P(Caching, KeepsNothingOfARequestThatMetNan) {
-  model.tensors["model.embed_tokens.weight"].values['!' * model.config.hidden_size] = NAN;
+  model.tensors["model.embed_tokens.weight"].values['!' * model.shape.hidden_size] = NAN;
   Engine engine = open();
   const std::string prefix(32, 'a');
   EXPECT_THAT([&] { engine.generate(greedy(prefix + "!", 2)); },
@@ -118,7 +118,7 @@ TEST_P(Caching, KeepsNothingOfARequestThatMetNan) {
 }
 
 TEST_P(Caching, ARequestThatBorrowedSpoiltPagesStillFinishes) {
-  model.tensors["model.embed_tokens.weight"].values['!' * model.config.hidden_size] = NAN;
+  model.tensors["model.embed_tokens.weight"].values['!' * model.shape.hidden_size] = NAN;
 
   const std::string prefix(32, 'a');
   Engine engine = open({.max_batch = 2, .max_step_tokens = 64, .reproducible = true});

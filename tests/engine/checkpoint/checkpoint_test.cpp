@@ -4,13 +4,16 @@
 #include <utility>
 
 #include "engine/backend/capacity.h"
-#include "engine/model/rope.h"
+#include "engine/backend/choose_dtype.h"
+#include "engine/checkpoint/source.h"
 #include "tests/engine/engine_test.h"
 
 namespace cria::testing {
 namespace {
 
 namespace fs = std::filesystem;
+
+Model model_in(const fs::path& folder) { return read_checkpoint(*open_source(folder)).model; }
 
 std::vector<float> logprobs_of(const fs::path& folder, const EngineOptions& options) {
   Request request = greedy("Hello", 4);
@@ -23,8 +26,8 @@ void expect_refusal(const TinyModel& model, ErrorCode code, const std::string& m
               fails_with(code, message));
 }
 
-void expect_same_bits_from_every_file(const ModelConfig& config, const std::string& device) {
-  TinyModel model(config);
+void expect_same_bits_from_every_file(const ModelShape& shape, const std::string& device) {
+  TinyModel model(shape);
   for (const char* dtype : {"bf16", "f16"}) {
     const EngineOptions options{.device = device, .dtype = dtype, .kv_tokens = 16};
     const std::vector<float> expected = logprobs_of(model.save(), options);
@@ -39,52 +42,51 @@ void expect_same_bits_from_every_file(const ModelConfig& config, const std::stri
 using Files = DeviceTest;
 
 TEST_P(Files, EveryFileTypeAndAlignmentGivesTheSameBits) {
-  expect_same_bits_from_every_file(tiny_config(), GetParam());
+  expect_same_bits_from_every_file(tiny_shape(), GetParam());
 }
 
 CRIA_ON_BOTH_DEVICES(Files);
 
 TEST(Checkpoint, TransposedWeightsOfEveryTypeAndAlignmentGiveTheSameBits) {
-  expect_same_bits_from_every_file(tiny_gpt2_config(), "cpu");
+  expect_same_bits_from_every_file(tiny_gpt2_shape(), "cpu");
 }
 
 TEST(Checkpoint, AutoKeepsSixteenBitFilesAndNarrowsF32ToF16IfItFits) {
   TinyModel model;
   const auto chosen = [&](Dtype stored) {
-    return choose_dtype(open_checkpoint(model.save(stored)), "auto");
+    return choose_dtype(model_in(model.save(stored)), "auto");
   };
   EXPECT_EQ(chosen(Dtype::bf16), Dtype::bf16);
   EXPECT_EQ(chosen(Dtype::f16), Dtype::f16);
   EXPECT_EQ(chosen(Dtype::f32), Dtype::f16);
   model.tensors["model.layers.1.mlp.down_proj.weight"].values.back() = -70000;
   EXPECT_EQ(chosen(Dtype::f32), Dtype::bf16);
-  EXPECT_THAT([&] { choose_dtype(open_checkpoint(model.folder.path()), "f16"); },
+  EXPECT_THAT([&] { choose_dtype(model_in(model.folder.path()), "f16"); },
               fails_with(ErrorCode::invalid_option, "use bf16"));
 }
 
 TEST(Checkpoint, AWeightBeyondF16IsFoundInATransposedMatrix) {
   for (const size_t index : {0, 200, 128 * 384 - 1}) {
-    TinyModel model(tiny_gpt2_config());
-    EXPECT_EQ(choose_dtype(model.checkpoint(), "auto"), Dtype::f16);
+    TinyModel model(tiny_gpt2_shape());
+    EXPECT_EQ(choose_dtype(model.checkpoint().model, "auto"), Dtype::f16);
     model.tensors["transformer.h.1.attn.c_attn.weight"].values.at(index) = 70000;
-    EXPECT_EQ(choose_dtype(model.checkpoint(), "auto"), Dtype::bf16) << index;
+    EXPECT_EQ(choose_dtype(model.checkpoint().model, "auto"), Dtype::bf16) << index;
   }
 }
 
 TEST(Checkpoint, EveryWeightOfEveryFamilyIsCountedOnce) {
-  for (const ModelConfig& config :
-       {tiny_mistral_config(), tiny_qwen3_config(), tiny_gpt2_config()}) {
-    TinyModel model(config);
+  for (const ModelShape& shape : {tiny_mistral_shape(), tiny_qwen3_shape(), tiny_gpt2_shape()}) {
+    TinyModel model(shape);
     size_t weights = 0;
     for (const auto& entry : model.tensors) weights += entry.second.values.size();
     const ModelInfo info = Engine(model.save(), {.device = "cpu"}).info();
     EXPECT_EQ(info.parameters, static_cast<int64_t>(weights));
-    EXPECT_EQ(info.architecture, config.architecture);
+    EXPECT_EQ(info.architecture, shape.architecture);
   }
 }
 
 TEST(Checkpoint, Gpt2LoadsWithMaskBuffersWithoutItsPrefixAndFromEitherTiedHalf) {
-  TinyModel model(tiny_gpt2_config());
+  TinyModel model(tiny_gpt2_shape());
   const std::vector<float> expected = logprobs_of(model.save(), {.device = "cpu"});
   model.tensors["transformer.h.0.attn.bias"] = {2, 2, {1, 0, 1, 1}};
   model.tensors["transformer.h.0.attn.masked_bias"] = {0, 1, {-1e4}};
@@ -103,9 +105,9 @@ TEST(Checkpoint, Gpt2LoadsWithMaskBuffersWithoutItsPrefixAndFromEitherTiedHalf) 
 }
 
 TEST(Checkpoint, LearnedPositionsAreAHardLimit) {
-  ModelConfig config = tiny_gpt2_config();
-  config.max_context = 20;
-  TinyModel model(config);
+  ModelShape shape = tiny_gpt2_shape();
+  shape.max_context = 20;
+  TinyModel model(shape);
   Engine engine(model.save(), {.device = "cpu"});
   const Choice choice = engine.generate(greedy("Hello", 100)).choices[0];
   EXPECT_EQ(choice.tokens.size(), 15U);
@@ -117,11 +119,11 @@ TEST(Checkpoint, LearnedPositionsAreAHardLimit) {
 }
 
 TEST(Checkpoint, YarnStretchesTheContextAndNeverShortensIt) {
-  TinyModel model(tiny_qwen3_config());
+  TinyModel model(tiny_qwen3_shape());
   model.save();
   for (const auto& [factor, context] : {std::pair{"16", 2048}, {"2", 512}, {"1e30", 1 << 24}}) {
     model.patch("config.json", std::string(R"({"rope_scaling": {"factor": )") + factor + "}}");
-    EXPECT_EQ(read_model_config(model.folder.path()).max_context, context);
+    EXPECT_EQ(model_in(model.folder.path()).max_context, context);
   }
 }
 
@@ -143,16 +145,16 @@ TEST(Checkpoint, OnlyWhatTheIndexNamesIsRead) {
 }
 
 TEST(Checkpoint, ATiedPairIsHeldOnceWhicheverHalfIsStored) {
-  ModelConfig config = tiny_config();
-  config.tied_embeddings = true;
-  TinyModel model(config);
+  ModelShape shape = tiny_shape();
+  shape.tied_embeddings = true;
+  TinyModel model(shape);
   const TinyModel::Stored embedding = model.tensors["model.embed_tokens.weight"];
   const std::vector<float> expected = logprobs_of(model.save(), {.device = "cpu"});
 
   model.tensors["lm_head.weight"] = embedding;
-  EXPECT_TRUE(open_checkpoint(model.save()).tied());
+  EXPECT_TRUE(model_in(model.save()).tied());
   model.tensors["model.embed_tokens.weight"].values[0] += 1;
-  EXPECT_FALSE(open_checkpoint(model.save()).tied());
+  EXPECT_FALSE(model_in(model.save()).tied());
   model.tensors.erase("model.embed_tokens.weight");
   EXPECT_EQ(logprobs_of(model.save(), {.device = "cpu"}), expected);
 }
@@ -162,7 +164,8 @@ TEST(Checkpoint, ReadsRopeAsTransformers4And5WriteIt) {
   const auto second_frequency = [&](const std::string& patch) {
     model.save();
     model.patch("config.json", patch);
-    return rope_frequencies(read_model_config(model.folder.path()).rope, 64)[1];
+    return rope_frequencies(model_in(model.folder.path()).blocks_of<Attention>()[0]->rope.value(),
+                            64)[1];
   };
   const float plain = std::pow(500.0F, -1.0F / 32);
   EXPECT_FLOAT_EQ(second_frequency(R"({"rope_theta": 500})"), plain);
@@ -247,8 +250,8 @@ TEST(Checkpoint, WhatIsUnsupportedOrContradictoryIsNamed) {
 }
 
 TEST(Checkpoint, WhatAFamilyCannotRunIsNamed) {
-  TinyModel qwen(tiny_qwen3_config());
-  TinyModel gpt2(tiny_gpt2_config());
+  TinyModel qwen(tiny_qwen3_shape());
+  TinyModel gpt2(tiny_gpt2_shape());
   constexpr ErrorCode kUnsupported = ErrorCode::unsupported;
   constexpr ErrorCode kInvalid = ErrorCode::invalid_checkpoint;
   const std::tuple<TinyModel*, const char*, ErrorCode, const char*> cases[] = {
@@ -277,10 +280,11 @@ TEST(Checkpoint, WhatAFamilyCannotRunIsNamed) {
 }
 
 TEST(Capacity, ADefaultCacheTakesAtMost64kTokensAndHalfTheFreeMemory) {
-  ModelConfig config = tiny_config();
-  config.max_context = 100'000;
+  ModelShape shape = tiny_shape();
+  shape.max_context = 100'000;
+  const Model model = TinyModel(shape).checkpoint().model;
   const auto fit = [&](const BackendOptions& options, size_t spare) {
-    return fit_capacity(wanted_capacity(config, options, 256), config, options,
+    return fit_capacity(wanted_capacity(model, options, 256), model, options,
                         {"memory", 5000 + spare, 3000, [](const Capacity&) { return 2000; }});
   };
   constexpr size_t kPageBytes = 16 * (2 * 2 * 64 * 2 + 4);
@@ -296,12 +300,12 @@ TEST(Capacity, ADefaultCacheTakesAtMost64kTokensAndHalfTheFreeMemory) {
 }
 
 TEST(Capacity, ADefaultStepShrinksUntilTheCacheHoldsFourOfThem) {
-  const ModelConfig config = tiny_config();
+  const Model model = TinyModel().checkpoint().model;
   static constexpr size_t kTokenBytes = 2 * 2 * 64 * 2 + 4;
   // A token of the step takes as much as one of the cache, which gets half of what is left.
   const auto fit = [&](BackendOptions options, size_t tokens) {
     options.max_batch = std::max(options.max_batch, 64);
-    return fit_capacity(wanted_capacity(config, options, 2048), config, options,
+    return fit_capacity(wanted_capacity(model, options, 2048), model, options,
                         {"memory", tokens * kTokenBytes, 0, [](const Capacity& capacity) {
                            return capacity.step_tokens * kTokenBytes;
                          }});

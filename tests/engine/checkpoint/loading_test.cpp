@@ -104,10 +104,10 @@ TEST_P(Loading, TheContextShrinksToTheCacheAndSaysSo) {
 }
 
 TEST_P(Loading, TooLittleMemoryIsRefusedWithTheFigures) {
-  ModelConfig config = tiny_config();
-  config.attention = {64, 64, 128};
-  config.hidden_size = 8;
-  TinyModel wide(config);
+  ModelShape shape = tiny_shape();
+  shape.attention = {64, 64, 128};
+  shape.hidden_size = 8;
+  TinyModel wide(shape);
   EXPECT_THAT([&] { return Engine(wide.save(), {.device = GetParam(), .kv_tokens = 1 << 28}); },
               fails_with(ErrorCode::out_of_memory, "for a cache of 268435456 tokens"));
 }
@@ -151,7 +151,7 @@ TEST_P(Loading, ADraftModelCountsTowardsTheBudgetAndTheProgress) {
 }
 
 TEST_P(Loading, ACacheShareLiftsTheDefaultCapOnAGpuAlone) {
-  model.config.max_context = 8192;
+  model.shape.max_context = 8192;
   const int modest = Engine(model.save(), {.device = GetParam(), .max_batch = 9}).info().kv_tokens;
   const Engine engine(model.folder.path(),
                       {.device = GetParam(), .max_batch = 9, .cache_share = 0.8});
@@ -191,9 +191,9 @@ TEST_F(Memory, RepeatedLoadingAndUnloadingReturnsEverything) {
 }
 
 TEST_F(Memory, LoadingPeaksAtOneCopyOfTheWeights) {
-  ModelConfig config = tiny_config();
-  config.vocab_size = 50'000;
-  TinyModel model(config);
+  ModelShape shape = tiny_shape();
+  shape.vocab_size = 50'000;
+  TinyModel model(shape);
   model.tokenizer_size = 300;
   model.save(Dtype::f32);
   malloc_trim(0);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "engine/checkpoint/source.h"
 #include "tests/engine/engine_test.h"
 
 namespace cria::testing {
@@ -128,16 +129,17 @@ TEST_F(Stated, WhatWouldMakeItAnotherModelIsRefusedByName) {
   }
   model.save();
   model.patch("config.json", R"({"is_causal": true, "transformers_weights": "model.safetensors"})");
-  EXPECT_EQ(open().info().vocab_size, model.config.vocab_size);
+  EXPECT_EQ(open().info().vocab_size, model.shape.vocab_size);
   model.folder.write("adapter_config.json", R"({"peft_type": "LORA"})");
   EXPECT_THAT([&] { return open(); }, fails_with(ErrorCode::unsupported, "adapter_config.json"));
 }
 
 TEST(StatedByGpt2, TheCommonNameOfASizeOverridesItsOwn) {
-  TinyModel model(tiny_gpt2_config());
+  TinyModel model(tiny_gpt2_shape());
   model.save();
   model.patch("config.json", R"({"num_attention_heads": 1})");
-  EXPECT_EQ(read_model_config(model.folder.path()).attention.heads, 1);
+  const Model read = read_checkpoint(*open_source(model.folder.path())).model;
+  EXPECT_EQ(read.blocks_of<Attention>().front()->heads.heads, 1);
 }
 
 }  // namespace

@@ -226,8 +226,8 @@ TEST_P(Drafts, LookupChangesNoBit) {
 }
 
 TEST_P(Drafts, AnotherModelChangesNoBit) {
-  ModelConfig shape = tiny_gpt2_config();
-  shape.vocab_size = model.config.vocab_size + 20;
+  ModelShape shape = tiny_gpt2_shape();
+  shape.vocab_size = model.shape.vocab_size + 20;
   shape.max_context = 24;
   TinyModel other(shape);
   other.tokenizer_size = model.tokenizer_size;
@@ -267,7 +267,7 @@ TEST_P(Drafts, LengthsFollowTheAcceptanceRate) {
 TEST_P(Drafts, AGuessThatGivesNanDoesNotFailTheRequest) {
   std::vector<float>& embedding = model.tensors.at("model.embed_tokens.weight").values;
   TinyModel guesser;
-  embedding['x' * model.config.hidden_size] = NAN;
+  embedding['x' * model.shape.hidden_size] = NAN;
   for (float& weight : guesser.tensors.at("lm_head.weight").values) weight = 0;
   // The guesser's logits are level, so the bias alone decides for it.
   Request request = greedy("Poison", 6);
@@ -278,7 +278,7 @@ TEST_P(Drafts, AGuessThatGivesNanDoesNotFailTheRequest) {
 }
 
 TEST_P(Drafts, NoneHoldsAnIdThatTheModelHasNoRowFor) {
-  ModelConfig shape = model.config;
+  ModelShape shape = model.shape;
   shape.vocab_size += 5000;
   TinyModel wider(shape);
   model.tokenizer_size = wider.tokenizer_size = shape.vocab_size;

@@ -194,14 +194,14 @@ TEST_P(Generation, NeverGeneratesIdsThatTheTokenizerLacks) {
 }
 
 TEST_P(Generation, ANanRowOrNothingAllowedFailsThatRequestAlone) {
-  model.tensors["model.embed_tokens.weight"].values['!' * model.config.hidden_size] = NAN;
+  model.tensors["model.embed_tokens.weight"].values['!' * model.shape.hidden_size] = NAN;
   Engine engine = open({.reproducible = true});
   const Request good = nucleus("fine", 10, 3);
   const std::vector<Token> alone = engine.generate(good).choices[0].tokens;
   ASSERT_THAT(alone, Not(Contains('!')));
 
   Request banned = greedy("fine", 5);
-  for (int token = 0; token < model.config.vocab_size; ++token) {
+  for (int token = 0; token < model.shape.vocab_size; ++token) {
     banned.sampling.logit_bias[token] = -HUGE_VAL;
   }
   Stream neighbour = engine.submit(good);
@@ -236,7 +236,7 @@ TEST_P(Generation, ExplainsWhatEachFilterCuts) {
       reference_kept(logits, {.temperature = 1.5, .top_k = 40, .top_p = 0.7}).size());
   EXPECT_EQ(explanation.tokens_kept, kept);
   ASSERT_THAT(explanation.stages, SizeIs(3));
-  EXPECT_EQ(explanation.stages[0].tokens_cut, model.config.vocab_size - 40);
+  EXPECT_EQ(explanation.stages[0].tokens_cut, model.shape.vocab_size - 40);
   EXPECT_EQ(explanation.stages[1].tokens_cut, 40 - before_min_p);
   EXPECT_EQ(explanation.stages[2].tokens_cut, before_min_p - kept);
   ASSERT_THAT(explanation.candidates, SizeIs(50));

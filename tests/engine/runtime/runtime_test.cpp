@@ -184,7 +184,7 @@ TEST_P(Running, ACallbackThatStopsOrThrowsEndsOnlyItsOwnRequest) {
 
 TEST_P(Running, OneFailureAmongSeveralRequestsLosesNoOther) {
   std::vector<Request> requests(2, greedy("Hi", 3));
-  for (int token = 0; token < model.config.vocab_size; ++token) {
+  for (int token = 0; token < model.shape.vocab_size; ++token) {
     requests[0].sampling.logit_bias[token] = -HUGE_VAL;
   }
   const std::vector<Result> results = open().generate(requests);

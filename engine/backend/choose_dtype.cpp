@@ -1,0 +1,34 @@
+#include "engine/backend/choose_dtype.h"
+
+#include <algorithm>
+
+#include "cria/error.h"
+#include "engine/base/quote.h"
+
+namespace cria {
+
+Dtype choose_dtype(const Model& model, std::string_view requested, const LoadProgress& progress) {
+  const auto all_fit_f16 = [&] {
+    return std::ranges::all_of(model.matrices(), [&](const Tensor* matrix) {
+      progress(0);
+      return fits_f16(*matrix);
+    });
+  };
+  if (requested == "bf16") return Dtype::bf16;
+  if (requested == "f16") {
+    if (all_fit_f16()) return Dtype::f16;
+    throw Error(ErrorCode::invalid_option, "dtype f16 cannot hold this model's weights; use bf16",
+                "dtype");
+  }
+  if (requested != "auto") {
+    throw Error(ErrorCode::invalid_option,
+                "dtype must be auto, bf16 or f16, got " + quote(requested), "dtype");
+  }
+  // The layers decide, since some checkpoints store the embedding in a wider type.
+  const Tensor* first = std::visit([](const auto& block) { return block.matrices().front(); },
+                                   model.layers.front().front());
+  if (first->dtype == Dtype::bf16) return Dtype::bf16;
+  return all_fit_f16() ? Dtype::f16 : Dtype::bf16;
+}
+
+}  // namespace cria

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "engine/backend/backend.h"
+
+namespace cria {
+
+/// The 16-bit type to hold the matrices in, given `EngineOptions::dtype`. It may read them all.
+Dtype choose_dtype(
+    const Model& model, std::string_view requested, const LoadProgress& progress = [](int64_t) {});
+
+}  // namespace cria

@@ -1,0 +1,33 @@
+#include "engine/backend/cpu/projection.h"
+
+#include "kernels/cpu/norm.h"
+
+namespace cria::cpu {
+
+void normalise(const Workspace& workspace, const Loader::Norm& norm, size_t token, size_t row) {
+  const auto width = static_cast<int>(workspace.hidden_size);
+  const float* x = &workspace.residual[token * width];
+  float* out = &workspace.normalised[row * width];
+  if (norm.shift.empty()) return rms_norm(x, norm.gain.data(), width, norm.epsilon, out);
+  layer_norm(x, norm.gain.data(), norm.shift.data(), width, norm.epsilon, out);
+}
+
+void project_normalised(const StepContext& context, const Loader::Norm& norm,
+                        const Loader::Linear& linear, size_t width) {
+  const Workspace& workspace = context.workspace;
+  context.pool.run(context.tokens(), [&](size_t row) { normalise(workspace, norm, row, row); });
+  matmul(context.pool, linear.weight, workspace.normalised.data(), context.tokens(),
+         {.data = workspace.projected.data(), .stride = width, .bias = linear.bias.data()});
+}
+
+void AddToResidual::operator()(const StepContext& context) const {
+  const Workspace& workspace = context.workspace;
+  matmul(context.pool, linear.weight, workspace.hidden.data(), context.tokens(),
+         {.data = workspace.residual.data(),
+          .stride = workspace.hidden_size,
+          .accumulate = true,
+          .bias = linear.bias.data(),
+          .multiplier = multiplier});
+}
+
+}  // namespace cria::cpu

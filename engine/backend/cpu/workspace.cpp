@@ -1,0 +1,39 @@
+#include "engine/backend/cpu/workspace.h"
+
+#include <algorithm>
+
+#include "engine/backend/cpu/blocks/blocks.h"
+
+namespace cria::cpu {
+namespace {
+
+ScratchWidths widest_scratch(const Model& model) {
+  ScratchWidths widest;
+  model.for_each_layer_block([&](const auto& block) {
+    const ScratchWidths widths = scratch_widths(block);
+    widest = {std::max(widest.projected, widths.projected), std::max(widest.hidden, widths.hidden)};
+  });
+  return widest;
+}
+
+}  // namespace
+
+Workspace::Workspace(const Model& model, const AttentionLayout& layout, const Capacity& capacity)
+    : hidden_size(model.hidden_size()),
+      residual(capacity.step_tokens * hidden_size),
+      normalised(residual.size()),
+      projected(capacity.step_tokens * widest_scratch(model).projected),
+      hidden(capacity.step_tokens * widest_scratch(model).hidden),
+      attention(layout, capacity.step_tokens),
+      logit_stride(round_up(model.vocab_size(), 16)),
+      logits(capacity.logit_rows * logit_stride),
+      slot_tokens(capacity.sequences) {}
+
+size_t Workspace::bytes(const Model& model, const Capacity& capacity) {
+  const ScratchWidths scratch = widest_scratch(model);
+  const size_t per_token = size_t{2} * model.hidden_size() + scratch.projected + scratch.hidden;
+  return sizeof(float) *
+         (capacity.step_tokens * per_token + size_t{2} * capacity.logit_rows * model.vocab_size());
+}
+
+}  // namespace cria::cpu

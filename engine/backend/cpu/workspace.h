@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "engine/backend/backend.h"
+#include "engine/backend/cpu/blocks/attention.h"
+#include "engine/backend/cpu/kv_cache.h"
+#include "kernels/cpu/buffer.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace cria::cpu {
+
+/// A block's need of the scratch buffers of these names, in floats for each token.
+struct ScratchWidths {
+  size_t projected = 0;
+  size_t hidden = 0;
+};
+
+/// The activations, sized for the largest step. Blocks run one at a time, so they share them.
+struct Workspace {
+  Workspace(const Model& model, const AttentionLayout& layout, const Capacity& capacity);
+
+  /// About what the activations, the logits and the sampler's copy of them take.
+  static size_t bytes(const Model& model, const Capacity& capacity);
+
+  size_t hidden_size;
+  // One row for each token of the step.
+  Buffer<float> residual;
+  Buffer<float> normalised;
+  Buffer<float> projected;  ///< What a block's first matmul writes.
+  Buffer<float> hidden;     ///< What its last matmul reads.
+  AttentionSpace attention;
+
+  size_t logit_stride;
+  Buffer<float> logits;         ///< [logit rows][logit_stride]
+  Buffer<int32_t> slot_tokens;  ///< The token last chosen in each slot of the batch.
+};
+
+/// What an operation of the forward pass works on.
+struct StepContext {
+  const Step& step;
+  ThreadPool& pool;
+  const Workspace& workspace;
+  const KvCache& cache;
+
+  [[nodiscard]] int tokens() const { return static_cast<int>(step.tokens.size()); }
+};
+
+}  // namespace cria::cpu

@@ -1,0 +1,27 @@
+#pragma once
+
+// Each kind of block has a file in this folder. Its `add_block` loads the weights and appends the
+// operations to the forward pass, and its `scratch_widths` says what working space they need.
+
+#include "engine/backend/cuda/step_context.h"
+#include "engine/backend/cuda/weights.h"
+#include "engine/backend/forward_pass.h"
+
+namespace cria::cuda {
+
+struct PassBuilder {
+  Loader load;
+  const AttentionLayout& attention;
+  int cache_layers_taken = 0;
+  ForwardPass<StepContext> pass;
+};
+
+void add_block(const Embedding& block, PassBuilder& builder);
+void add_block(const Attention& block, PassBuilder& builder);
+void add_block(const Mlp& block, PassBuilder& builder);
+void add_block(const Head& block, PassBuilder& builder);
+
+ScratchWidths scratch_widths(const Attention& block);
+ScratchWidths scratch_widths(const Mlp& block);
+
+}  // namespace cria::cuda

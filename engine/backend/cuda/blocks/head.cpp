@@ -1,0 +1,35 @@
+#include "engine/backend/cuda/blocks/blocks.h"
+#include "engine/backend/cuda/projection.h"
+
+namespace cria::cuda {
+namespace {
+
+/// Only for the tokens whose logits the step asks for.
+struct ProjectLogits {
+  Loader::Norm norm;
+  Matrix weight;
+  float multiplier;
+
+  void operator()(StepContext& context) const {
+    const DeviceStep& step = context.step;
+    if (step.row_count == 0) return;
+    const SamplerBuffers& sampler = context.workspace.sampler;
+    project_normalised(context, norm, weight, {step.row_count, step.logit_tokens},
+                       {.kind = Epilogue::Kind::store,
+                        .floats = sampler.logits,
+                        .stride = sampler.batch.stride,
+                        .multiplier = multiplier});
+  }
+};
+
+}  // namespace
+
+void add_block(const Head& block, PassBuilder& builder) {
+  Loader& load = builder.load;
+  builder.pass.add(
+      "logits", ProjectLogits{load.norm(block.norm),
+                              block.weight.empty() ? load.token_table() : load.matrix(block.weight),
+                              block.multiplier});
+}
+
+}  // namespace cria::cuda

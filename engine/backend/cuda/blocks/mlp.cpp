@@ -1,0 +1,45 @@
+#include <algorithm>
+
+#include "engine/backend/cuda/blocks/blocks.h"
+#include "engine/backend/cuda/projection.h"
+
+namespace cria::cuda {
+namespace {
+
+/// Writes the activated values to `hidden`, as [tokens][width].
+struct ProjectUp {
+  Loader::Norm norm;
+  Loader::Linear up;  // after the gate's rows, if there is a gate
+  Epilogue::Kind activation;
+  size_t width;
+
+  void operator()(StepContext& context) const {
+    project_normalised(context, norm, up.weight, {context.step.token_count},
+                       {.kind = activation,
+                        .bias = up.bias,
+                        .halves = context.workspace.hidden,
+                        .stride = width,
+                        .dtype = context.types.activations});
+  }
+};
+
+}  // namespace
+
+void add_block(const Mlp& block, PassBuilder& builder) {
+  Loader& load = builder.load;
+  builder.pass.add(
+      "mlp_in",
+      ProjectUp{.norm = load.norm(block.norm),
+                .up = block.gated() ? load.linear(block.gate, block.up) : load.linear(block.up),
+                .activation = block.gated() ? Epilogue::Kind::swiglu : Epilogue::Kind::gelu,
+                .width = static_cast<size_t>(block.up.weight.rows)});
+  builder.pass.add("mlp_out", AddToResidual{load.linear(block.down), block.output_multiplier});
+}
+
+ScratchWidths scratch_widths(const Mlp& block) {
+  const int width = block.up.weight.rows;
+  return {.hidden = width,
+          .blas_products = std::max(block.gate.weight.rows + width, block.down.weight.rows)};
+}
+
+}  // namespace cria::cuda

@@ -1,0 +1,32 @@
+#pragma once
+
+// The matmuls that blocks are made of, each fused with what comes just before or after it. Few
+// tokens go to our own kernels, and many to cuBLAS.
+
+#include <cstdint>
+
+#include "engine/backend/cuda/step_context.h"
+#include "engine/backend/cuda/weights.h"
+
+namespace cria::cuda {
+
+/// Rows of the residual stream.
+struct Rows {
+  int count = 0;
+  const int32_t* indices = nullptr;  ///< On the device. Null takes the first `count`.
+};
+
+/// epilogue(weight . norm(residual))
+void project_normalised(StepContext& context, const Loader::Norm& norm, const Matrix& weight,
+                        Rows rows, const Epilogue& epilogue);
+
+/// The operation that ends a block: residual += multiplier * linear(hidden). The addition may be
+/// left to the next `project_normalised`.
+struct AddToResidual {
+  Loader::Linear linear;
+  float multiplier;
+
+  void operator()(StepContext& context) const;
+};
+
+}  // namespace cria::cuda

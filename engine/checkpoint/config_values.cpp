@@ -1,0 +1,95 @@
+#include "engine/checkpoint/config_values.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <string>
+
+#include "kernels/sampling.h"
+
+namespace cria {
+
+int read_size(const JsonView& config, std::string_view key, int most, std::optional<int> fallback) {
+  const int value = fallback ? config.find<int>(key).value_or(*fallback) : config.require<int>(key);
+  if (value < 1 || value > most) {
+    config.fail(fmt::format("{} must be from 1 to {}, got {}", key, most, value));
+  }
+  return value;
+}
+
+int read_nullable_size(const JsonView& config, std::string_view key, int most, int if_missing,
+                       int if_null) {
+  if (config.find(key)) return read_size(config, key, most);
+  const auto is_key = [&](const auto& member) { return member.first == key; };
+  return std::ranges::any_of(config.members(), is_key) ? if_null : if_missing;
+}
+
+int read_width(const JsonView& config, std::string_view key, std::optional<int> fallback) {
+  const int width = read_size(config, key, kMaxWidth, fallback);
+  // Kernels load 16 bytes of a row at a time.
+  if (width % 8 != 0) {
+    config.fail_unsupported(fmt::format("{} must be a multiple of 8, got {}", key, width));
+  }
+  return width;
+}
+
+int read_vocab_size(const JsonView& config) {
+  return read_size(config, "vocab_size", kMaxVocabulary);
+}
+
+double read_positive(const JsonView& config, std::string_view key, std::optional<double> fallback) {
+  const double value =
+      fallback ? config.find<double>(key).value_or(*fallback) : config.require<double>(key);
+  if (value <= 0) config.fail(fmt::format("{} must be above 0, got {}", key, value));
+  return value;
+}
+
+bool read_switch(const JsonView& config, std::string_view key) {
+  return config.find<bool>(key).value_or(false);
+}
+
+void require_switches(const JsonView& config,
+                      std::initializer_list<std::pair<const char*, bool>> switches) {
+  for (const auto& [key, built] : switches) {
+    if (config.find<bool>(key).value_or(built) == built) continue;
+    config.fail_unsupported(fmt::format("{} {} is not supported", key, !built));
+  }
+}
+
+void check_heads(const JsonView& config, const HeadShape& shape) {
+  if (shape.heads % shape.kv_heads != 0) {
+    config.fail(
+        fmt::format("num_attention_heads ({}) is not a multiple of num_key_value_heads ({})",
+                    shape.heads, shape.kv_heads));
+  }
+  if (shape.head_dim != 64 && shape.head_dim != 128) {
+    config.fail_unsupported(
+        fmt::format("head size {} is not supported, only 64 and 128", shape.head_dim));
+  }
+}
+
+std::vector<int> read_windows(const JsonView& config, int layers, bool enabled, int first_sliding) {
+  const int window =
+      enabled ? read_nullable_size(config, "sliding_window", kMaxContext, 4096, /*if_null=*/0) : 0;
+  const auto types = config.find<std::vector<std::string>>("layer_types");
+  if (types && std::ssize(*types) != layers) {
+    config.fail(fmt::format("layer_types has {} entries for {} layers", types->size(), layers));
+  }
+  std::vector<int> windows(layers);
+  for (int layer = 0; layer < layers; ++layer) {
+    if (!types) {
+      if (layer >= first_sliding) windows[layer] = window;
+    } else if ((*types)[layer] == kSlidingLayer) {
+      if (window == 0) {
+        config.fail("layer_types has sliding_attention, but the window is turned off");
+      }
+      windows[layer] = window;
+    } else if ((*types)[layer] != kFullLayer) {
+      config.fail_unsupported(fmt::format("layer type {} is not supported, only {} and {}",
+                                          quote((*types)[layer]), kFullLayer, kSlidingLayer));
+    }
+  }
+  return windows;
+}
+
+}  // namespace cria

@@ -1,0 +1,18 @@
+# One line for each family. NAME.cpp defines `Family families::NAME()`.
+set(families
+  llama
+  mistral
+  qwen2
+  qwen3
+  gpt2
+)
+
+list(TRANSFORM families APPEND "()" OUTPUT_VARIABLE declarations)
+list(JOIN declarations ";\nFamily " declarations)
+list(JOIN families ", " functions)
+configure_file(family_list.h.in family_list.h)
+
+# Not compiled as one unit, so that a family need not know the private names of the others.
+list(TRANSFORM families APPEND .cpp OUTPUT_VARIABLE sources)
+target_sources(cria_checkpoint PRIVATE llama_reader.cpp ${sources})
+target_include_directories(cria_checkpoint PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <family_list.h>
+
+#include <string_view>
+#include <vector>
+
+#include "engine/base/json.h"
+#include "engine/checkpoint/config_values.h"
+#include "engine/checkpoint/tensor_finder.h"
+#include "engine/model/model.h"
+
+namespace cria {
+
+/// How one family's settings and tensors make a `Model`. transformers is the specification: its
+/// configuration class gives the defaults, and its model class the arithmetic.
+struct Family {
+  std::vector<std::string_view> model_types;
+  std::string_view generating_class;  ///< As config.json's `architectures` names it.
+  /// Refuses, by name, a key that would change the arithmetic and that it does not implement.
+  Model (*read)(const JsonView& config, TensorFinder& tensors);
+  TensorPrefixes prefixes;
+};
+
+}  // namespace cria

@@ -1,0 +1,83 @@
+#include <fmt/format.h>
+
+#include <optional>
+#include <utility>
+
+#include "engine/checkpoint/safetensors.h"
+#include "engine/checkpoint/source.h"
+#include "tokenizer/folder.h"
+
+namespace cria {
+namespace {
+
+/// A folder as transformers saves it.
+class FolderSource final : public Source {
+ public:
+  explicit FolderSource(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  [[nodiscard]] std::string name() const override { return folder_.string(); }
+
+  JsonView settings() override {
+    if (!config_) config_ = read_config();
+    return config_->root();
+  }
+
+  JsonView generation_settings() override {
+    if (!has("generation_config.json")) return settings();
+    if (!generation_) generation_ = JsonDocument::read(folder_ / "generation_config.json");
+    return generation_->root();
+  }
+
+  std::vector<std::string> tensor_names() override { return files().names(); }
+
+  Tensor tensor(const std::string& name, int rows, int columns) override {
+    return rows == 0 ? files().vector(name, columns) : files().matrix(name, rows, columns);
+  }
+
+  TextModel text_model() override { return read_text_model(folder_); }
+
+ private:
+  [[nodiscard]] bool has(const char* file) const {
+    std::error_code ignored;
+    return std::filesystem::exists(folder_ / file, ignored);
+  }
+
+  /// Refuses a folder from which transformers would load other weights than these.
+  [[nodiscard]] JsonDocument read_config() const {
+    if (has("adapter_config.json")) {
+      throw Error(ErrorCode::unsupported,
+                  fmt::format("{}: PEFT adapters (adapter_config.json) are not supported; merge it "
+                              "into the weights, or give a folder without it to run the base model",
+                              name()));
+    }
+    JsonDocument config = JsonDocument::read(folder_ / "config.json");
+    const std::string weights =
+        has("model.safetensors") ? "model.safetensors" : "model.safetensors.index.json";
+    if (config.root().find<std::string>("transformers_weights").value_or(weights) != weights) {
+      config.root().fail_unsupported("transformers_weights names another file than " + weights);
+    }
+    return config;
+  }
+
+  const TensorFiles& files() {
+    if (!files_) files_.emplace(folder_);
+    return *files_;
+  }
+
+  std::filesystem::path folder_;
+  std::optional<JsonDocument> config_;
+  std::optional<JsonDocument> generation_;
+  std::optional<TensorFiles> files_;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> open_source(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(path, ignored)) {
+    throw Error(ErrorCode::not_found, fmt::format("{} is not a checkpoint folder", path.string()));
+  }
+  return std::make_unique<FolderSource>(path);
+}
+
+}  // namespace cria

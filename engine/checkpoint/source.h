@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/base/json.h"
+#include "engine/model/tensor.h"
+#include "tokenizer/text_model.h"
+
+namespace cria {
+
+/// Where a model comes from. Whatever its files, it speaks as transformers does: the keys of
+/// config.json, and transformers' names for tensors. Each part is read when first asked for, so a
+/// source that lacks one still gives the others. Views last as long as the source; tensors outlive
+/// it.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  /// For messages.
+  [[nodiscard]] virtual std::string name() const = 0;
+
+  virtual JsonView settings() = 0;
+  /// The keys of generation_config.json.
+  virtual JsonView generation_settings() = 0;
+
+  /// Sorted.
+  virtual std::vector<std::string> tensor_names() = 0;
+  /// Located and not read. Throws unless it exists with this shape. `rows` is 0 for a vector.
+  virtual Tensor tensor(const std::string& name, int rows, int columns) = 0;
+
+  /// The tokenizer and the chat template.
+  virtual TextModel text_model() = 0;
+};
+
+/// `path` is a Hugging Face checkpoint's folder.
+std::unique_ptr<Source> open_source(const std::filesystem::path& path);
+
+}  // namespace cria
