@@ -11,7 +11,6 @@ find_package(CURL REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
 pkg_check_modules(SentencePiece REQUIRED IMPORTED_TARGET sentencepiece)
 pkg_check_modules(Oniguruma REQUIRED IMPORTED_TARGET oniguruma>=6.9.8)
-pkg_check_modules(Pcre2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 if(CRIA_BUILD_TOOLS OR CRIA_BUILD_TESTS)

@@ -9,7 +9,7 @@ cria_add_folder(cria_grammar masks compiler.cpp matcher.cpp)
 cria_add_folder(cria_grammar validation pattern_search.cpp validator.cpp valijson_input.cpp)
 target_link_libraries(cria_grammar
   PUBLIC cria_base cria_tokenizer
-  PRIVATE cria_xgrammar PkgConfig::Pcre2 PkgConfig::Utf8proc)
+  PRIVATE cria_xgrammar PkgConfig::Oniguruma PkgConfig::Utf8proc)
 target_include_directories(cria_grammar SYSTEM PRIVATE ${CRIA_VALIJSON_INCLUDE})
 # Otherwise valijson aborts on a schema that it cannot read.
 target_compile_definitions(cria_grammar PRIVATE VALIJSON_USE_EXCEPTIONS=1)

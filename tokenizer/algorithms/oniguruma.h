@@ -36,7 +36,9 @@ class Oniguruma {
   CRIA_FUNCTION(onig_region_free);
   CRIA_FUNCTION(onig_region_new);
   CRIA_FUNCTION(onig_search_with_param);
+  CRIA_FUNCTION(onig_set_callout_user_data_of_match_param);
   CRIA_FUNCTION(onig_set_match_stack_limit_size_of_match_param);
+  CRIA_FUNCTION(onig_set_progress_callout_of_match_param);
   CRIA_FUNCTION(onig_set_retry_limit_in_match_of_match_param);
   CRIA_FUNCTION(onig_set_retry_limit_in_search_of_match_param);
 #undef CRIA_FUNCTION

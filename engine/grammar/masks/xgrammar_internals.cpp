@@ -1,6 +1,6 @@
 // The one file that depends on XGrammar's internals, and so on its exact version. The public
-// interface cannot limit the work that a request causes, and the two classes that can be made to
-// have no header, so their sources are compiled here:
+// interface has no way to limit the work that a request causes. Doing so takes two classes that
+// have no header, so their source files are included here.
 //
 // - `GrammarCompiler` always rewrites a grammar and builds automata of its own, then finds every
 //   mask with no limit on time or memory. (It can find masks on demand, but walks the whole grammar
@@ -27,7 +27,7 @@ class InterruptibleParser : public EarleyParser {
 
   // NOLINTNEXTLINE(readability-identifier-naming, bugprone-derived-method-shadowing-base-method)
   bool Advance(uint8_t byte, bool debug_print = false) {
-    constexpr size_t kStatesPerCheck = 2048;  // reading a clock costs as much as several states
+    constexpr size_t kStatesPerCheck = 2048;  // since a check reads a clock, which is slow
     states_ += 1 + scanable_state_history_[scanable_state_history_.size() - 1].size();
     if (states_ >= kStatesPerCheck) {
       states_ = 0;

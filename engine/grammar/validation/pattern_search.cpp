@@ -1,100 +1,162 @@
 #include "engine/grammar/validation/pattern_search.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-
-#include <pcre2.h>
-
-#include <cstdlib>
+#include <array>
+#include <climits>
+#include <locale>
 #include <string>
+
+#include "engine/grammar/syntax/scanner.h"
+#include "tokenizer/algorithms/oniguruma.h"
 
 namespace cria::grammar {
 namespace {
 
-constexpr uint32_t kMaxHeapKiB = 16 << 10;
+constexpr size_t kMaxPatternBytes = 8 << 10;
+constexpr unsigned kMaxStackEntries = 300'000;  // about 16 MiB
 
-template <class Object>
-auto own(Object* object, void (*free)(Object*)) {
-  return std::unique_ptr<Object, void (*)(Object*)>(object, free);
-}
+/// Rewrites a pattern for Oniguruma, which reads `^`, `\w`, `[a&&b]` and `a{2}?` in its own way.
+/// It also puts a callout, `(?{_})`, before each atom and in each group. Oniguruma's own limit
+/// counts only backtracking, and `a*b` can take quadratic time without any.
+class Respeller final : Scanner {
+ public:
+  using Scanner::Scanner;
 
-/// Respells what PCRE2 reads differently from Python and JavaScript.
-std::string respell(std::string_view pattern) {
-  std::string spelled;
-  size_t class_start = std::string_view::npos;  // of the members, inside a class
-  for (size_t at = 0; at < pattern.size();) {
-    const std::string_view rest = pattern.substr(at);
-    const bool is_in_class = class_start != std::string_view::npos;
-    size_t size = rest[0] == '\\' ? 2 : 1;
-    if (rest.starts_with("\\u") || rest.starts_with("\\U")) {
-      size = rest[1] == 'u' ? 6 : 10;
-      spelled.append("\\x{").append(rest.substr(2, size - 2)).append("}");
-    } else if (rest.starts_with("\\v")) {
-      spelled += "\\x0b";
-    } else if (!is_in_class && rest.starts_with("{,") &&
-               rest.substr(std::min(rest.find_first_not_of("0123456789", 2), rest.size()))
-                   .starts_with('}')) {
-      spelled += "{0";
-    } else {
-      if (!is_in_class && rest[0] == '[') class_start = at + (rest.starts_with("[^") ? 2 : 1);
-      if (is_in_class && rest[0] == ']' && at > class_start) class_start = std::string_view::npos;
-      spelled += rest.substr(0, size);
+  std::string respell() {
+    std::string spelled;
+    for (int depth = 0; !rest().empty();) {
+      if (const std::optional<Count> count = take_count()) {
+        take("?");  // a lazy repeat matches the same texts
+        spelled += count->max == kUnbounded ? fmt::format("{{{},}}", count->min)
+                                            : fmt::format("{{{},{}}}", count->min, count->max);
+      } else if (take("(")) {
+        if (++depth > kMaxGroupDepth) fail("groups nest too deep");
+        spelled += read_group_start() + "(?{_})(?:)";  // a lone callout cannot be repeated
+      } else if (take(")")) {
+        --depth;
+        spelled += ')';
+      } else if (take("|")) {
+        spelled += "|(?{_})";
+      } else {
+        spelled += "(?:(?{_})" + read_atom() + ")";
+      }
     }
-    at += size;
+    return spelled;
   }
-  return spelled;
-}
 
-struct Meter {
-  int64_t& operations_left;
-  int64_t position = 0;
+  /// Roughly those that compiling takes. Unicode's classes have hundreds of ranges each.
+  [[nodiscard]] size_t operations() const { return 100 * text_.size() + 5000 * named_classes_; }
+
+ private:
+  [[noreturn]] void fail(std::string_view problem) const override { refuse("{}", problem); }
+
+  std::string read_group_start() {
+    if (take("?=")) return "(?=";
+    if (take("?!")) return "(?!";
+    if (!sees("?<=") && !sees("?<!") && (take("?<") || take("?P<"))) {
+      while (!take(">")) take_character("a group's name");
+    } else if (!take("?:") && sees("?")) {
+      fail("the group is of an unknown kind");
+    }
+    return "(?:";
+  }
+
+  std::string read_atom() {
+    if (take("^") || take("\\A")) return "\\A";
+    if (take("$") || take("\\Z")) return "\\Z";
+    if (take("\\z")) return "\\z";
+    if (take(".")) return ".";
+    if (sees("\\b")) fail("a word boundary is not supported");
+    if (!take("[")) return read_member();
+    std::string members = take("^") ? "[^" : "[";
+    do {
+      const std::string member = read_member();
+      members += member;
+      if (member[0] != '[' && !sees("-]") && take("-")) members += '-' + read_member();
+    } while (!take("]"));
+    return members + ']';
+  }
+
+  /// One character as its number, or a class such as `\d` in brackets.
+  std::string read_member() {
+    const auto number = [](uint32_t character) { return fmt::format("\\x{{{:x}}}", character); };
+    if (!take("\\")) return number(take_character("a class"));
+    if (take("x")) return number(take_hex(2));
+    if (take("u")) return number(take_hex(4));
+    if (take("U")) return number(take_hex(8));
+    const char32_t escaped = take_character("an escape");
+    const char name = escaped < 0x80 ? static_cast<char>(escaped) : '-';
+    if (const size_t i = std::string_view("dswDSW").find(name); i != std::string_view::npos) {
+      constexpr std::array kMembers{R"(\p{Nd})", R"(\p{Z}\t-\r\x{85}\x{180e})", R"(\p{L}\p{N}_)"};
+      ++named_classes_;
+      return fmt::format("[{}{}]", i >= 3 ? "^" : "", kMembers[i % 3]);
+    }
+    if (const size_t i = std::string_view("btnvfr").find(name); i != std::string_view::npos) {
+      return number('\b' + i);
+    }
+    if (std::isalnum(name, std::locale::classic())) fail("the escape is unknown");
+    return number(escaped);
+  }
+
+  size_t named_classes_ = 0;
 };
 
-/// PCRE2's own limit starts again at each place in the text, and a run of one class escapes it.
-int charge(pcre2_callout_block* block, void* data) {
-  Meter& meter = *static_cast<Meter*>(data);
-  const auto position = static_cast<int64_t>(block->current_position);
-  meter.operations_left -= 1 + std::abs(position - meter.position) / 8;
-  meter.position = position;
-  return meter.operations_left < 0 ? PCRE2_ERROR_CALLOUT : 0;
+const OnigUChar* bytes_of(std::string_view text) {
+  return reinterpret_cast<const OnigUChar*>(text.data());
+}
+
+OnigSyntaxType with_callouts(OnigSyntaxType syntax) {
+  syntax.op2 |= ONIG_SYN_OP2_QMARK_BRACE_CALLOUT_CONTENTS;
+  return syntax;
+}
+
+int charge_one_operation(OnigCalloutArgs*, void* operations_left) {
+  return --*static_cast<int64_t*>(operations_left) < 0 ? ONIG_ABORT : ONIG_CALLOUT_SUCCESS;
 }
 
 }  // namespace
 
-PatternSearch::PatternSearch(std::string_view pattern) {
-  const auto context = own(pcre2_compile_context_create(nullptr), pcre2_compile_context_free);
-#ifdef PCRE2_EXTRA_ASCII_BSW
-  // From this version on, `\w` would also take the combining marks that a mask's `\W` allows.
-  pcre2_set_compile_extra_options(context.get(), PCRE2_EXTRA_ASCII_BSW);
-#endif
-  const std::string spelled = respell(pattern);
-  int error = 0;
-  PCRE2_SIZE offset = 0;
-  code_ =
-      own(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(spelled.data()), spelled.size(),
-                        PCRE2_UTF | PCRE2_UCP | PCRE2_AUTO_CALLOUT, &error, &offset, context.get()),
-          pcre2_code_free);
+PatternSearch::PatternSearch(std::string_view pattern, Rules& rules) {
+  if (pattern.size() > kMaxPatternBytes) return;
+  Respeller respeller(pattern);
+  std::string spelled;
+  try {
+    spelled = respeller.respell();
+  } catch (const Error&) {
+    return;  // it stands beside a type such as integer, or `read_regex` would have refused it
+  }
+  rules.spend(respeller.operations());
+  // Each search clears some memory for every callout.
+  operations_per_search_ = 8 + std::ssize(pattern) / 4;
+  const tokenizer::Oniguruma& library = tokenizer::Oniguruma::get();
+  // The compiled pattern keeps a pointer to its syntax.
+  static OnigSyntaxType syntax = with_callouts(library.syntax);
+  OnigRegex compiled = nullptr;
+  if (library.onig_new(&compiled, bytes_of(spelled), bytes_of(spelled) + spelled.size(),
+                       ONIG_OPTION_NONE, library.utf8, &syntax, nullptr) == ONIG_NORMAL) {
+    compiled_ = std::shared_ptr<OnigRegexType>(compiled, library.onig_free);
+  }
 }
 
 std::optional<bool> PatternSearch::is_found_in(std::string_view text,
                                                int64_t& operations_left) const {
-  const auto data = own(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  const auto context = own(pcre2_match_context_create(nullptr), pcre2_match_context_free);
-  if (!code_ || !data || !context || operations_left < 0) return std::nullopt;
-  Meter meter{operations_left};
-  pcre2_set_callout(context.get(), charge, &meter);
-  pcre2_set_heap_limit(context.get(), kMaxHeapKiB);
-  const int result = pcre2_match(static_cast<const pcre2_code*>(code_.get()),
-                                 reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), 0, 0,
-                                 data.get(), context.get());
-  if (result < 0 && result != PCRE2_ERROR_NOMATCH) return std::nullopt;
+  const tokenizer::Oniguruma& library = tokenizer::Oniguruma::get();
+  const std::unique_ptr<OnigMatchParam, void (*)(OnigMatchParam*)> limits(
+      library.onig_new_match_param(), library.onig_free_match_param);
+  operations_left -= operations_per_search_;
+  if (!compiled_ || !limits || operations_left < 0) return std::nullopt;
+  // The defaults are global, and the host program may have changed them.
+  library.onig_set_retry_limit_in_match_of_match_param(limits.get(), ULONG_MAX);
+  library.onig_set_retry_limit_in_search_of_match_param(limits.get(), ULONG_MAX);
+  library.onig_set_match_stack_limit_size_of_match_param(limits.get(), kMaxStackEntries);
+  library.onig_set_progress_callout_of_match_param(limits.get(), charge_one_operation);
+  library.onig_set_callout_user_data_of_match_param(limits.get(), &operations_left);
+  const OnigUChar* begin = bytes_of(text);
+  const OnigUChar* end = begin + text.size();
+  const int result =
+      library.onig_search_with_param(static_cast<OnigRegex>(compiled_.get()), begin, end, begin,
+                                     end, nullptr, ONIG_OPTION_NONE, limits.get());
+  if (result < 0 && result != ONIG_MISMATCH) return std::nullopt;
   return result >= 0;
-}
-
-size_t PatternSearch::compiled_bytes() const {
-  size_t bytes = 0;
-  if (code_)
-    pcre2_pattern_info(static_cast<const pcre2_code*>(code_.get()), PCRE2_INFO_SIZE, &bytes);
-  return bytes;
 }
 
 }  // namespace cria::grammar

@@ -1,28 +1,29 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string_view>
 
+#include "engine/grammar/automata/rules.h"
+
 namespace cria::grammar {
 
-/// Searches a finished string for a schema's `pattern`, with PCRE2.
+/// Searches a finished string for a schema's `pattern`, with Oniguruma. Where Python and JavaScript
+/// differ, as on `\w`, it follows Python. Any thread may use it.
 class PatternSearch {
  public:
-  /// `pattern` is one that `read_regex` takes.
-  explicit PatternSearch(std::string_view pattern);
+  /// Charges `rules` for compiling it.
+  PatternSearch(std::string_view pattern, Rules& rules);
 
-  /// Takes the work from `operations_left`. Nothing if those run out, or PCRE2 cannot read the
-  /// pattern.
+  /// Takes the work from `operations_left`. Nothing if those or the memory run out, or if the
+  /// pattern is too large or has syntax that `read_regex` refuses.
   [[nodiscard]] std::optional<bool> is_found_in(std::string_view text,
                                                 int64_t& operations_left) const;
 
-  [[nodiscard]] size_t compiled_bytes() const;
-
  private:
-  std::shared_ptr<void> code_;
+  std::shared_ptr<void> compiled_;  // an OnigRegex, or null
+  int64_t operations_per_search_ = 0;
 };
 
 }  // namespace cria::grammar

@@ -220,9 +220,7 @@ class Validator::Checker {
   }
 
   void add_pattern(const std::string& pattern, Rules& rules) {
-    const auto [found, is_new] = searches_.try_emplace(pattern, pattern);
-    const PatternSearch& search = found->second;
-    if (is_new) rules.spend(search.compiled_bytes());
+    const PatternSearch& search = searches_.try_emplace(pattern, pattern, rules).first->second;
     // If the search takes too long, trust the masks, which enforce patterns exactly.
     add_string_test([this, &search](const std::string& text) {
       return search.is_found_in(text, run_.pattern_operations_left).value_or(true);

@@ -65,7 +65,7 @@ class Grammars : public testing::Test {
 
     std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
     Matcher matcher = first;
-    for (int step = 0; step < 40; ++step) {
+    for (int i = 0; i < 40; ++i) {
       std::vector<Token> accepted;
       for (Token token = 0; token < kVocabSize; ++token) {
         if (!matcher.accept(token)) continue;
@@ -79,8 +79,7 @@ class Grammars : public testing::Test {
         continue;
       }
       // Half of the time, one of the longer tokens at the end.
-      const size_t choices =
-          step % 2 == 0 ? accepted.size() : std::min<size_t>(accepted.size(), 16);
+      const size_t choices = i % 2 == 0 ? accepted.size() : std::min<size_t>(accepted.size(), 16);
       matcher.accept(accepted[accepted.size() - 1 - random() % choices]);
     }
   }

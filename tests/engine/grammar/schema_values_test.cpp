@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cstdlib>
 #include <fstream>
 
@@ -187,10 +188,28 @@ TEST_F(SchemaValues, EscapesSpellTheSameStrings) {
          {.valid = {R"("\u0000\n\u0000")"}, .masked = {R"("a\u000bc")", R"("abcde")"}});
 }
 
+TEST_F(SchemaValues, TheValidatorReadsPatternsAsPythonDoes) {
+  // Each has a pattern, a text in which Python's re.search finds it, and one in which it does not.
+  for (const auto& [pattern, found, missed] :
+       std::vector<std::array<const char*, 3>>{{"^b$", "b\n", "a\nb"},
+                                               {R"(^\w\d\s$)", "é\u0663\u00a0", "\u0301\u0663 "},
+                                               {R"(^[\W\d]+$)", "\u03011", "_"},
+                                               {"^[a&&b[]+$", "a&[", "c"},
+                                               {R"(^[]\b\xe9-\u00eb]$)", "ê", "b"},
+                                               {"^a{2}?b{,1}{$", "aa{", "{"},
+                                               {"^(?!a)(?P<name>.|é.)()*$", "éa", "a"}}) {
+    const std::string schema = fmt::format(R"({{"pattern": {}}})", write_json_string(pattern));
+    EXPECT_TRUE(passes(schema, write_json_string(found))) << pattern;
+    EXPECT_FALSE(passes(schema, write_json_string(missed))) << pattern;
+  }
+}
+
 TEST_F(SchemaValues, TheValidatorsTimeAndStackAreBounded) {
   const std::string letters(200'000, 'a');
   EXPECT_TRUE(passes(R"({"pattern": "^(a|b)*$"})", '"' + letters + '"'));
   EXPECT_TRUE(passes(R"({"pattern": "^(a+)+b|a*c|!$"})", '"' + letters + "!\""));
+  // Finding no match here would take quadratic time, so the search gives up and trusts the masks.
+  EXPECT_TRUE(passes(R"({"pattern": "a+b"})", '"' + letters + "!b\""));
 
   // Unless verdicts are remembered, the first branch doubles the work at each level.
   const char* nested = R"({"type": "array", "anyOf": [{"items": {"$ref": "#"}, "allOf": [false]},
