@@ -95,6 +95,7 @@ class HashDevice final : public Backend {
         return cache_index(&step.pages.at(sequence.first_page), position);
       };
       std::vector<Token> tokens;
+      tokens.reserve(sequence.position + sequence.token_count);
       for (int i = 0; i < sequence.position; ++i) tokens.push_back(cache_.at(index_of(i)));
       for (int i = 0; i < sequence.token_count; ++i) {
         tokens.push_back(resolve_token(step.tokens[sequence.first_token + i], slots_.data()));
