@@ -4,6 +4,7 @@ set(families
   mistral
   qwen2
   qwen3
+  granite
   gpt2
 )
 

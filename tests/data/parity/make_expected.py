@@ -89,6 +89,17 @@ TINY_MODELS = {
         "layer_types": [SLIDING, FULL],
         "rope_parameters": YARN,
     },
+    # The multipliers differ from each other and from Llama's, and none is a power of two.
+    "tiny_granite": {
+        **TINY,
+        "model_type": "granite",
+        "attention_bias": True,
+        "mlp_bias": True,
+        "embedding_multiplier": 3,
+        "attention_multiplier": 0.09,
+        "residual_multiplier": 0.35,
+        "logits_scaling": 1.3,
+    },
     # The long prompt and its continuation fill the context.
     "tiny_gpt2": {
         "model_type": "gpt2",

@@ -176,6 +176,7 @@ TEST_P(Parity, TinyLlamaWithBiasesMatchesTransformers) { expect_tiny_parity("tin
 TEST_P(Parity, TinyMistralMatchesTransformers) { expect_tiny_parity("tiny_mistral"); }
 TEST_P(Parity, TinyQwen2MatchesTransformers) { expect_tiny_parity("tiny_qwen2"); }
 TEST_P(Parity, TinyQwen3MatchesTransformers) { expect_tiny_parity("tiny_qwen3"); }
+TEST_P(Parity, TinyGraniteMatchesTransformers) { expect_tiny_parity("tiny_granite"); }
 TEST_P(Parity, TinyGpt2MatchesTransformers) { expect_tiny_parity("tiny_gpt2"); }
 
 TEST_P(Parity, DefaultModelMatchesTransformers) {

@@ -223,7 +223,8 @@ TEST(Checkpoint, WhatIsUnsupportedOrContradictoryIsNamed) {
   TinyModel model;
   const std::tuple<const char*, ErrorCode, const char*> cases[] = {
       {R"({"model_type": "mamba"})", ErrorCode::unsupported,
-       "\"mamba\" is not supported; cria runs llama, mistral, ministral, qwen2, qwen3, gpt2"},
+       "\"mamba\" is not supported; cria runs llama, mistral, ministral, qwen2, qwen3, granite, "
+       "gpt2"},
       {R"({"architectures": ["LlamaForSequenceClassification"]})", ErrorCode::unsupported,
        "Sequence"},
       {R"({"quantization_config": {"bits": 4}})", ErrorCode::unsupported, "quantised"},

@@ -1,0 +1,41 @@
+// Llama with multipliers on the embedding, attention scores, each block's output and the logits.
+
+#include <cmath>
+
+#include "engine/checkpoint/families/llama_reader.h"
+
+namespace cria::families {
+namespace {
+
+/// 1 if it is absent. That goes for the scores too, where Llama has 1 / sqrt(head_dim).
+float read_multiplier(const JsonView& config, std::string_view key) {
+  const auto value = static_cast<float>(read_positive(config, key, 1));
+  if (!std::isnormal(value)) config.at(key).reject("is outside the range of a 32-bit float");
+  return value;
+}
+
+Model read(const JsonView& config, TensorFinder& tensors) {
+  const LlamaReader reader(config, tensors, {.context = 2048});
+  const bool attention_bias = read_switch(config, "attention_bias");
+  const bool mlp_bias = read_switch(config, "mlp_bias");
+  const float score_multiplier = read_multiplier(config, "attention_multiplier");
+  const float output_multiplier = read_multiplier(config, "residual_multiplier");
+  Model model = reader.model([&](int layer) {
+    Attention attention =
+        reader.attention(layer, {.qkv = attention_bias, .output = attention_bias});
+    attention.score_multiplier = score_multiplier;
+    attention.output_multiplier = output_multiplier;
+    Mlp mlp = reader.mlp(layer, mlp_bias);
+    mlp.output_multiplier = output_multiplier;
+    return Layer{attention, mlp};
+  });
+  model.embedding.multiplier = read_multiplier(config, "embedding_multiplier");
+  model.head.multiplier = 1 / read_multiplier(config, "logits_scaling");
+  return model;
+}
+
+}  // namespace
+
+Family granite() { return {{"granite"}, "GraniteForCausalLM", read}; }
+
+}  // namespace cria::families
