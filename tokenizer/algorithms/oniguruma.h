@@ -27,6 +27,7 @@ class Oniguruma {
   /// Initializes the library on the first call, from any thread.
   static const Oniguruma& get();
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name to declare
 #define CRIA_FUNCTION(name) decltype(&::name) name = choose(&::name, #name)
   CRIA_FUNCTION(onig_error_code_to_str);
   CRIA_FUNCTION(onig_free);
