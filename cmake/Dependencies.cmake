@@ -4,7 +4,6 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(Boost 1.81 CONFIG REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
 # Only headers, whose CMake package names its target differently from one version to the next.
 find_path(CRIA_VALIJSON_INCLUDE valijson/validator.hpp REQUIRED)
 find_package(CURL REQUIRED)

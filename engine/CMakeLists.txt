@@ -6,11 +6,10 @@ set_target_properties(cria_headers PROPERTIES EXPORT_NAME headers)
 target_compile_features(cria_headers INTERFACE cxx_std_20)
 
 # The floor that every other part may use.
-add_library(cria_base STATIC base/boost_json.cpp base/json_object.cpp)
+add_library(cria_base STATIC base/boost_json.cpp)
 cria_add_folder(cria_base base
   json_document.cpp json_view.cpp json_writer.cpp open_file.cpp quote.cpp saved_text.cpp utf8.cpp)
-target_link_libraries(cria_base PUBLIC
-  cria_headers Boost::headers fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(cria_base PUBLIC cria_headers Boost::headers fmt::fmt)
 target_compile_definitions(cria_base PUBLIC CRIA_VERSION="${PROJECT_VERSION}")
 
 # What the library and the CUDA module both need.
