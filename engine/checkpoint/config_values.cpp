@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 #include <string>
 
 #include "kernels/sampling.h"
@@ -41,6 +42,9 @@ double read_positive(const JsonView& config, std::string_view key, std::optional
   const double value =
       fallback ? config.find<double>(key).value_or(*fallback) : config.require<double>(key);
   if (value <= 0) config.fail(fmt::format("{} must be above 0, got {}", key, value));
+  if (value < std::numeric_limits<float>::min() || value > std::numeric_limits<float>::max()) {
+    config.fail(fmt::format("{} ({}) is outside the range of a 32-bit float", key, value));
+  }
   return value;
 }
 

@@ -39,7 +39,7 @@ int read_width(const JsonView& config, std::string_view key,
 
 int read_vocab_size(const JsonView& config);
 
-/// Above 0.
+/// Above 0, and within the range of a float.
 double read_positive(const JsonView& config, std::string_view key,
                      std::optional<double> fallback = std::nullopt);
 

@@ -1,7 +1,5 @@
 // Llama with multipliers on the embedding, attention scores, each block's output and the logits.
 
-#include <cmath>
-
 #include "engine/checkpoint/families/llama_reader.h"
 
 namespace cria::families {
@@ -9,9 +7,7 @@ namespace {
 
 /// 1 if it is absent. That goes for the scores too, where Llama has 1 / sqrt(head_dim).
 float read_multiplier(const JsonView& config, std::string_view key) {
-  const auto value = static_cast<float>(read_positive(config, key, 1));
-  if (!std::isnormal(value)) config.at(key).reject("is outside the range of a 32-bit float");
-  return value;
+  return static_cast<float>(read_positive(config, key, 1));
 }
 
 Model read(const JsonView& config, TensorFinder& tensors) {

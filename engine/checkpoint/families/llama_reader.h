@@ -7,9 +7,10 @@
 
 namespace cria {
 
-/// For the many families that keep Llama's keys and tensor names. It gives Llama's blocks, which
-/// the family then adjusts. It reads the sizes, hidden_act, rms_norm_eps, tie_word_embeddings,
-/// max_position_embeddings and RoPE's keys; any other key is the family's to read.
+/// For the many families that keep Llama's keys and tensor names. It gives Llama's blocks and
+/// model, which the family then adjusts. It reads the sizes, max_position_embeddings, and these,
+/// shown with their defaults: hidden_act (silu), rms_norm_eps (1e-6), tie_word_embeddings (false),
+/// rope_theta (10,000) and RoPE's scaling (none). Any other key is the family's to read.
 class LlamaReader {
  public:
   /// What the family's missing keys mean. 0 is worked out from the other sizes.

@@ -1,7 +1,8 @@
 """Records what transformers gives, in float32, for the parity tests.
 
-Needs torch and transformers. Writes beside this file: tiny random checkpoints with their expected
-values, those of three real models, and configs.json. Name some of the files to write only those.
+Needs torch and transformers 5.27 or newer. Writes beside this file: tiny random checkpoints with
+their expected values, those of three real models, and configs.json. Name some of the files to write
+only those.
 """
 
 import json
@@ -244,6 +245,9 @@ def record_config(stated):
 
 
 if __name__ == "__main__":
+    # Older versions ignore the `cache` argument, so a continuation would lose its prompt.
+    if tuple(map(int, transformers.__version__.split(".")[:2])) < (5, 27):
+        sys.exit(f"this needs transformers 5.27 or newer, not {transformers.__version__}")
     torch.set_grad_enabled(False)
     for name in sys.argv[1:] or [*TINY_MODELS, *REAL_MODELS, "configs"]:
         if name == "configs":

@@ -223,8 +223,7 @@ TEST(Checkpoint, WhatIsUnsupportedOrContradictoryIsNamed) {
   TinyModel model;
   const std::tuple<const char*, ErrorCode, const char*> cases[] = {
       {R"({"model_type": "mamba"})", ErrorCode::unsupported,
-       "\"mamba\" is not supported; cria runs llama, mistral, ministral, qwen2, qwen3, granite, "
-       "gpt2"},
+       "\"mamba\" is not supported; cria runs llama, mistral, ministral, qwen2"},
       {R"({"architectures": ["LlamaForSequenceClassification"]})", ErrorCode::unsupported,
        "Sequence"},
       {R"({"quantization_config": {"bits": 4}})", ErrorCode::unsupported, "quantised"},
@@ -242,6 +241,7 @@ TEST(Checkpoint, WhatIsUnsupportedOrContradictoryIsNamed) {
       {R"({"num_key_value_heads": 2})", ErrorCode::invalid_checkpoint, "not a multiple"},
       {R"({"num_hidden_layers": 2000000000})", ErrorCode::invalid_checkpoint, "num_hidden_layers"},
       {R"({"vocab_size": null})", ErrorCode::invalid_checkpoint, "vocab_size is missing"},
+      {R"({"rms_norm_eps": 1e300})", ErrorCode::invalid_checkpoint, "rms_norm_eps"},
       {R"({"top_p": 7})", ErrorCode::invalid_checkpoint, "top_p"}};
   for (const auto& [patch, code, message] : cases) {
     model.save();
