@@ -98,7 +98,7 @@ struct MergingModel {
 };
 
 Vocabulary pieces_of_kind(const SentencePieceSpec& spec, PieceKind kind) {
-  Vocabulary vocabulary(std::ranges::count(spec.pieces, kind, &SentencePieceSpec::Piece::kind));
+  Vocabulary vocabulary;
   for (int32_t id = 0; id < std::ssize(spec.pieces); ++id) {
     if (spec.pieces[id].kind == kind) vocabulary.emplace(spec.pieces[id].text, id);
   }

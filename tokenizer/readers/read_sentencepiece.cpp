@@ -39,6 +39,7 @@ std::vector<AddedToken> added_tokens_of(const SentencePieceSpec& spec, Tokenizer
 TokenTable table_of(const SentencePieceSpec& spec, const std::vector<AddedToken>& added_tokens,
                     bool strips_leading_space) {
   TokenTable table{.strips_leading_space = strips_leading_space, .replaces_each_byte = true};
+  table.entries.reserve(spec.pieces.size() + added_tokens.size());
   const auto assign_text = [&](int32_t id, std::string_view piece) {
     std::string text;
     for (size_t at = 0; (at = piece.find(kSpaceMark)) != std::string_view::npos;) {
