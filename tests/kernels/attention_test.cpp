@@ -101,7 +101,7 @@ TEST_P(Attention, EqualsFloat64OnARaggedBatch) {
       problem.window = window;
       // The GPU rounds the weights and then the result, each by half a step of values below 4.
       const double step = dtype == Dtype::f16 ? 0x1p-9 : 0x1p-6;
-      EXPECT_LT(largest_error(problem, rig.attention(problem)), on_cuda() ? step : 5e-5)
+      EXPECT_LT(largest_error(problem, rig.attention(problem)), on_cuda() ? step : 1.5e-5)
           << shape.heads << " heads";
     }
   });

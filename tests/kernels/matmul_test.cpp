@@ -27,6 +27,9 @@ void expect_float64_product(KernelRig& rig, Random& random, int rows, int column
   std::vector<float> out = before;
   rig.matmul(problem, out, stride);
 
+  // The inputs are exact, so only fp32 accumulation is allowed for. A real card's tensor cores
+  // truncate their sums, so the errors add up. The simulator does not show that.
+  const double tolerance = DeviceTest::GetParam() == "cuda" ? 1e-6 : 4e-7;
   for (int i = 0; i < std::ssize(out); ++i) {
     const int token = i / stride;
     const int row = i % stride;
@@ -42,8 +45,7 @@ void expect_float64_product(KernelRig& rig, Random& random, int rows, int column
       sum += term;
       magnitude += std::fabs(term);
     }
-    // The inputs are exact, so only fp32 accumulation is allowed for.
-    ASSERT_NEAR(out[i], sum, 1e-6 * magnitude) << "token " << token << ", row " << row;
+    ASSERT_NEAR(out[i], sum, tolerance * magnitude) << "token " << token << ", row " << row;
   }
 }
 
@@ -74,7 +76,7 @@ TEST_P(Matmul, EqualsFloat64WhenEachBlockTakesManyTiles) {
 TEST_P(Matmul, GivesATokenTheSameBitsInAnyBatch) {
   with_each_rig([](KernelRig& rig) {
     Random random(3);
-    // On the GPU these split k into 8, 4, 2 and 1 groups.
+    // On the GPU these split k into 8, 4, 2 and 1 parts.
     for (const int rows : {100, 4100, 8200, 16400}) {
       const int columns = rows == 100 ? 1096 : on_cuda() ? 520 : 24;
       const int most = rows == 100 ? 70 : 9;

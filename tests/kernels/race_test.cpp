@@ -36,7 +36,7 @@ TEST(Race, AFarTokenWinsAsOftenAsItsProbabilitySays) {
       if (logit_of(race_key(gap, winning | bit, 0)) > 0) winning |= bit;
     }
     const double expected = -std::expm1(-std::exp(double{gap}));
-    EXPECT_NEAR(std::ldexp(winning, -64) / expected, 1, 1e-5) << gap;
+    EXPECT_NEAR(std::ldexp(winning, -64) / expected, 1, 4e-6) << gap;
   }
 }
 

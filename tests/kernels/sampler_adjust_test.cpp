@@ -99,7 +99,7 @@ TEST_P(SamplerAdjust, EqualsFloat64OnRandomRows) {
   const std::vector<Cuts> cuts = run(rows).cuts;
   for (size_t index = 0; index < cuts.size(); ++index) {
     EXPECT_EQ(token_of(cuts[index].top_k), expected[index].first) << index;
-    EXPECT_NEAR(logit_of(cuts[index].top_k), expected[index].second, 1e-5) << index;
+    EXPECT_NEAR(logit_of(cuts[index].top_k), expected[index].second, 4e-6) << index;
   }
 }
 
@@ -135,13 +135,13 @@ TEST_P(SamplerAdjust, LogprobsAreOfTheRawDistribution) {
   const Doubles expected = log_softmax(widened(logits));
   EXPECT_EQ(out.sampled[0].token, 7);
   EXPECT_EQ(out.sampled[2].token, kSize - 2);
-  for (const auto& [token, logprob] : out.sampled) EXPECT_NEAR(logprob, expected[token], 1e-5);
+  for (const auto& [token, logprob] : out.sampled) EXPECT_NEAR(logprob, expected[token], 3e-6);
   const std::vector<Token> ranked = reference_kept(widened(logits), {.top_k = kMaxTopLogprobs});
   for (const int row : {0, 1}) {
     for (int rank = 0; rank < rows.input.rows[row].logprobs; ++rank) {
       const Sampled& entry = out.top_logprobs[row * kMaxTopLogprobs + rank];
       EXPECT_EQ(entry.token, ranked[rank]);
-      EXPECT_NEAR(entry.logprob, expected[ranked[rank]], 1e-5);
+      EXPECT_NEAR(entry.logprob, expected[ranked[rank]], 3e-6);
     }
   }
 }

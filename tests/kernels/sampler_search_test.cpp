@@ -122,8 +122,8 @@ TEST_P(SamplerSearch, CandidatesEqualFloat64BesideOtherRows) {
     for (const auto& [negated_sum, beam, token, logprob] : expected[search]) {
       EXPECT_EQ(got->beam, beam);
       EXPECT_EQ(got->token, token);
-      EXPECT_NEAR(got->sum, -negated_sum, 1e-4);
-      EXPECT_NEAR(got++->logprob, logprob, 1e-4);
+      EXPECT_NEAR(got->sum, -negated_sum, 4e-6);
+      EXPECT_NEAR(got++->logprob, logprob, 2e-6);
     }
   }
 }

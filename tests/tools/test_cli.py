@@ -45,7 +45,7 @@ class Generate(unittest.TestCase):
         flags += ["--max-tokens=20", "--logit-bias", json.dumps(case["request"]["logit_bias"])]
         [result] = results(cria("generate", "--json", *flags, EXPECTED["prompt"]))
         self.assertEqual([choice["tokens"] for choice in result["choices"]], case["sequences"])
-        self.assertAlmostEqual(result["choices"][0]["score"], case["scores"][0], delta=0.01)
+        self.assertAlmostEqual(result["choices"][0]["score"], case["scores"][0], delta=0.001)
 
     def test_a_draft_changes_nothing(self):
         flags = ["--json", "--seed=1", "--max-tokens=24", "--logprobs=0", "la la la"]

@@ -327,7 +327,9 @@ TEST_P(Backends, ALargeMatrixArrivesWhole) {
   const std::vector<Token> tokens = {shape.vocab_size - 1};
   const Logits logits = run_in_steps(*open(model, Dtype::f16, true, 32, 1), tokens, {1});
   const Doubles expected = reference_logits(model, tokens).front();
-  for (size_t i = 0; i < expected.size(); ++i) ASSERT_NEAR(logits[0][i], expected[i], 0.01) << i;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    ASSERT_NEAR(logits[0][i], expected[i], on_cuda() ? 0.01 : 0.004) << i;
+  }
 }
 
 TEST_P(Backends, NeighboursChangeNoBits) { expect_same_bits_in_any_batch(tiny_shape()); }

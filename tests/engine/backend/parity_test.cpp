@@ -19,6 +19,7 @@ std::filesystem::path parity_data() {
   return std::filesystem::path(moved != nullptr ? moved : CRIA_TEST_DATA) / "parity";
 }
 
+/// A few times the errors measured, on the CPU and in a GPU's simulator.
 struct Tolerance {
   double mean_logprob;
   double near_tie;  ///< A lead this small may be lost to rounding.
@@ -138,13 +139,16 @@ class Parity : public DeviceTest {
   static void expect_tiny_parity(const std::string& name) {
     Engine engine(parity_data() / name, {.device = GetParam(), .kv_tokens = 512});
     EXPECT_EQ(engine.info().dtype, "f16");
-    expect_parity(engine, name + ".json", {.mean_logprob = 0.005, .near_tie = 0.01});
+    expect_parity(
+        engine, name + ".json",
+        {.mean_logprob = on_cuda() ? 0.004 : 0.0015, .near_tie = on_cuda() ? 0.01 : 0.004});
   }
 
   static void expect_tiny_beam_parity(const std::string& name) {
     Engine engine(parity_data() / name, {.device = GetParam(), .kv_tokens = 2048});
-    expect_beam_parity(engine, name + "_beams.json",
-                       {.mean_logprob = 0.005, .near_tie = on_cuda() ? 0.01 : 0});
+    expect_beam_parity(
+        engine, name + "_beams.json",
+        {.mean_logprob = on_cuda() ? 0.005 : 0.004, .near_tie = on_cuda() ? 0.01 : 0});
   }
 
   static void expect_real_parity(std::string_view model, const std::string& file,
@@ -163,10 +167,11 @@ class Parity : public DeviceTest {
 
   /// Most of the error comes from rounding the f32 weights to f16.
   static void expect_gpt2_parity(std::string_view model, const std::string& file,
+                                 double mean_logprob,
                                  decltype(expect_parity) expect = expect_parity) {
     if (!is_set("CRIA_SLOW_TESTS")) GTEST_SKIP() << "a slow test, with a download";
-    expect_real_parity(model, file, {.mean_logprob = 0.015, .near_tie = on_cuda() ? 0.1 : 0.01},
-                       expect);
+    expect_real_parity(model, file,
+                       {.mean_logprob = mean_logprob, .near_tie = on_cuda() ? 0.1 : 0.01}, expect);
   }
 };
 
@@ -182,23 +187,25 @@ TEST_P(Parity, TinyGpt2MatchesTransformers) { expect_tiny_parity("tiny_gpt2"); }
 TEST_P(Parity, DefaultModelMatchesTransformers) {
   if (simulated() && !is_set("CRIA_SLOW_TESTS")) GTEST_SKIP() << "simulated, it takes minutes";
   // The GPU rounds each matmul's input to bf16; the CPU rounds only its cache, to f16.
-  expect_real_parity(hub::kDefaultModel, "default_model.json",
-                     {.mean_logprob = 0.03, .near_tie = on_cuda() ? 0.1 : 0.01});
+  expect_real_parity(
+      hub::kDefaultModel, "default_model.json",
+      {.mean_logprob = on_cuda() ? 0.03 : 0.0025, .near_tie = on_cuda() ? 0.1 : 0.01});
 }
 
 TEST_P(Parity, RealGpt2MatchesTransformers) {
-  expect_gpt2_parity("openai-community/gpt2", "gpt2.json");
+  expect_gpt2_parity("openai-community/gpt2", "gpt2.json", 0.015);
 }
 
 TEST_P(Parity, RealDistilGpt2MatchesTransformers) {
-  expect_gpt2_parity("distilbert/distilgpt2", "distilgpt2.json");
+  expect_gpt2_parity("distilbert/distilgpt2", "distilgpt2.json", 0.015);
 }
 
 TEST_P(Parity, TinyLlamaBeamsMatchTransformers) { expect_tiny_beam_parity("tiny_llama"); }
 TEST_P(Parity, TinyGpt2BeamsMatchTransformers) { expect_tiny_beam_parity("tiny_gpt2"); }
 
 TEST_P(Parity, RealGpt2BeamsMatchTransformers) {
-  expect_gpt2_parity("openai-community/gpt2", "gpt2_beams.json", expect_beam_parity);
+  expect_gpt2_parity("openai-community/gpt2", "gpt2_beams.json", on_cuda() ? 0.015 : 0.005,
+                     expect_beam_parity);
 }
 
 CRIA_ON_BOTH_DEVICES(Parity);
@@ -217,7 +224,7 @@ TEST(ConfigParity, HeadsWindowsAndRopeAreWhatTransformersBuilds) {
     const Attention& block = *model.blocks_of<Attention>().front();
     const Rope rope = block.rope.value();
     EXPECT_EQ(block.heads.kv_heads, expected.require<int>("kv_heads"));
-    EXPECT_NEAR(rope.attention_factor, expected.require<double>("attention_factor"), 1e-12);
+    EXPECT_DOUBLE_EQ(rope.attention_factor, expected.require<double>("attention_factor"));
     const std::vector<float> frequencies = rope_frequencies(rope, block.heads.head_dim);
     const auto wanted = expected.require<std::vector<double>>("frequencies");
     ASSERT_EQ(frequencies.size(), wanted.size());

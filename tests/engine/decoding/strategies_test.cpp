@@ -85,7 +85,7 @@ TEST_P(Beams, LogprobsAndScoresAreThoseOfScoringTheSequences) {
     EXPECT_NEAR(*choice.score,
                 std::reduce(choice.logprobs.begin(), choice.logprobs.end()) /
                     std::sqrt(choice.tokens.size()),
-                1e-4);
+                3e-6);
   }
 }
 

@@ -47,26 +47,28 @@ TEST_P(Generation, FollowsTheFloat64RulesWithEveryAdjustment) {
   std::vector<Token> all = prompt;
   all.insert(all.end(), choice.tokens.begin(), choice.tokens.end());
   const std::vector<Doubles> logits = reference_logits(model, all);
+  // The GPU rounds each matmul's input to 16 bits, and the CPU only its cache.
+  const double tolerance = on_cuda() ? 0.015 : 0.005;
   for (size_t i = 1; i < prompt.size(); ++i) {
     Doubles logprobs = log_softmax(logits[i - 1]);
-    EXPECT_NEAR(*result.prompt_logprobs.at(i), logprobs[prompt[i]], 0.02);
+    EXPECT_NEAR(*result.prompt_logprobs.at(i), logprobs[prompt[i]], tolerance);
     const std::vector<TokenLogprob>& top = result.prompt_top_logprobs.at(i);
     ASSERT_THAT(top, SizeIs(3));
-    for (const auto& [token, logprob] : top) EXPECT_NEAR(logprob, logprobs[token], 0.02);
+    for (const auto& [token, logprob] : top) EXPECT_NEAR(logprob, logprobs[token], tolerance);
     std::ranges::sort(logprobs, std::greater());
-    for (int rank = 0; rank < 3; ++rank) EXPECT_NEAR(top[rank].logprob, logprobs[rank], 0.02);
+    for (int rank = 0; rank < 3; ++rank) EXPECT_NEAR(top[rank].logprob, logprobs[rank], tolerance);
   }
   for (size_t i = 0; i < choice.tokens.size(); ++i) {
     const Doubles& raw = logits[prompt.size() - 1 + i];
     const Doubles adjusted =
         reference_adjust(raw, request.sampling, prompt, std::span(choice.tokens).first(i));
-    EXPECT_NEAR(adjusted[choice.tokens[i]], std::ranges::max(adjusted), 0.02) << i;
+    EXPECT_NEAR(adjusted[choice.tokens[i]], std::ranges::max(adjusted), tolerance) << i;
     const Doubles logprobs = log_softmax(raw);
-    EXPECT_NEAR(choice.logprobs.at(i), logprobs[choice.tokens[i]], 0.02);
+    EXPECT_NEAR(choice.logprobs.at(i), logprobs[choice.tokens[i]], tolerance);
     ASSERT_THAT(choice.top_logprobs.at(i), SizeIs(3));
-    EXPECT_NEAR(choice.top_logprobs[i][0].logprob, std::ranges::max(logprobs), 0.02);
+    EXPECT_NEAR(choice.top_logprobs[i][0].logprob, std::ranges::max(logprobs), tolerance);
     for (const auto& [token, logprob] : choice.top_logprobs[i]) {
-      EXPECT_NEAR(logprob, logprobs[token], 0.02);
+      EXPECT_NEAR(logprob, logprobs[token], tolerance);
     }
   }
 }
@@ -242,8 +244,9 @@ TEST_P(Generation, ExplainsWhatEachFilterCuts) {
   ASSERT_THAT(explanation.candidates, SizeIs(50));
   EXPECT_EQ(explanation.candidates.back().cut_by, Filter::top_k);
   for (const Explanation::Candidate& candidate : explanation.candidates) {
-    EXPECT_NEAR(candidate.draw_probability, expected[candidate.token], 0.002);
-    EXPECT_NEAR(std::log(candidate.model_probability), log_softmax(logits)[candidate.token], 0.02);
+    EXPECT_NEAR(candidate.draw_probability, expected[candidate.token], on_cuda() ? 2e-3 : 3e-4);
+    EXPECT_NEAR(std::log(candidate.model_probability), log_softmax(logits)[candidate.token],
+                on_cuda() ? 0.02 : 0.005);
   }
   EXPECT_EQ(explanation.chosen, engine.generate(request).choices[0].tokens[0]);
 }

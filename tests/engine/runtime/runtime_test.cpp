@@ -29,9 +29,12 @@ TEST_P(Running, ALargeDecodeBatchAgreesWithASingleRequest) {
   request.logprobs = 0;
   const Choice alone = engine.generate(request).choices[0];
   request.n = 70;
+  // A real cuBLAS sums in an order of its own, so allow each path's whole error against float64.
+  const float tolerance = on_cuda() ? 0.005F : 0;
   for (const Choice& choice : engine.generate(request).choices) {
     EXPECT_EQ(choice.tokens, alone.tokens);
-    EXPECT_THAT(choice.logprobs, ::testing::Pointwise(::testing::FloatNear(0.02F), alone.logprobs));
+    EXPECT_THAT(choice.logprobs,
+                ::testing::Pointwise(::testing::FloatNear(tolerance), alone.logprobs));
   }
 }
 

@@ -62,8 +62,8 @@ class Completions(WithClient):
         for i, top in enumerate(found.top_logprobs):
             best, second = top.values()
             self.assertEqual((top[found.tokens[i]], found.token_logprobs[i]), (best, best))
-            self.assertAlmostEqual(best, EXPECTED["logprobs"][i], delta=0.01)
-            self.assertAlmostEqual(best - second, EXPECTED["margins"][i], delta=0.01)
+            self.assertAlmostEqual(best, EXPECTED["logprobs"][i], delta=0.003)
+            self.assertAlmostEqual(best - second, EXPECTED["margins"][i], delta=0.005)
 
     def test_echo_scores_the_prompt(self):
         fields = {"echo": True, "logprobs": 0, "max_tokens": 0}
@@ -75,7 +75,7 @@ class Completions(WithClient):
             first, *rest = found.token_logprobs
             self.assertIsNone(first)
             for logprob, expected in zip(rest, EXPECTED["prompt_logprobs"], strict=True):
-                self.assertAlmostEqual(logprob, expected, delta=0.01)
+                self.assertAlmostEqual(logprob, expected, delta=0.003)
 
     def test_echo_tells_whether_each_token_was_the_likeliest(self):
         ids = EXPECTED["prompt_ids"]
