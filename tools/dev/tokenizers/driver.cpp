@@ -11,12 +11,11 @@
 #include <tuple>
 #include <vector>
 
-#include "tokenizer/folder.h"
-#include "tokenizer/stream_decoder.h"
+#include "cria/tokenizer.h"
 
 namespace {
 
-using cria::tokenizer::Tokenizer;
+using cria::Tokenizer;
 
 std::vector<std::string> read_records() {
   std::vector<std::string> records;
@@ -30,17 +29,17 @@ void write_record(const std::string& record) { std::cout << record.size() << '\n
 
 void encode(const Tokenizer& tokenizer, const std::vector<std::string>& texts) {
   for (const std::string& text : texts) {
-    const std::vector<int32_t> ids = tokenizer.encode(text, true);
-    std::string listed;
-    for (const int32_t id : ids) listed += std::to_string(id) + ' ';
-    write_record(listed);
-    write_record(decode(tokenizer, ids));
+    const std::vector<int32_t> ids = tokenizer.tokenize(text);
+    std::string spelled;
+    for (const int32_t id : ids) spelled += std::to_string(id) + ' ';
+    write_record(spelled);
+    write_record(tokenizer.detokenize(ids));
   }
 }
 
 void time_encoding(const Tokenizer& tokenizer, const std::vector<std::string>& texts) {
   const std::clock_t start = std::clock();
-  for (const std::string& text : texts) std::ignore = tokenizer.encode(text, true);
+  for (const std::string& text : texts) std::ignore = tokenizer.tokenize(text);
   write_record(std::to_string(static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC));
 }
 
@@ -52,8 +51,7 @@ int main(int argc, char** argv) try {
     std::cerr << "usage: cria-tokenizer-driver encode|time FOLDER\n";
     return 2;
   }
-  (mode == "encode" ? encode : time_encoding)(*cria::read_text_model(argv[2]).tokenizer,
-                                              read_records());
+  (mode == "encode" ? encode : time_encoding)(Tokenizer(argv[2]), read_records());
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
