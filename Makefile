@@ -8,8 +8,8 @@ override PROMPT := $(value PROMPT)
 override MODEL := $(value MODEL)
 export PROMPT MODEL
 
-.PHONY: help run test test-package test-simulated test-threads test-newer test-debian test-conda
-.PHONY: fuzz package lint format bench gpu-bundle build configure clean
+.PHONY: help run test test-package test-simulated test-sanitized test-threads test-newer
+.PHONY: test-debian test-conda fuzz package lint format bench gpu-bundle build configure clean
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -29,6 +29,12 @@ test-package: build ## Build and run a program against the packages, and through
 test-simulated: build ## Test as sm_89 too, and check the kernels' counts; GPU_LAUNCHER=path/to/ptxsim
 	@tools/dev/install_test_clients.sh
 	@tools/dev/test_simulated.sh $(GPU_LAUNCHER)
+
+test-sanitized: configure ## Run the CPU's tests under AddressSanitizer and UndefinedBehaviorSanitizer
+	@tools/dev/install_test_clients.sh
+	@cmake --preset sanitize
+	@cmake --build build-sanitize
+	@ctest --preset sanitize --parallel $$(nproc)
 
 test-threads: configure ## Run the engine's tests under ThreadSanitizer
 	@cmake --preset threads

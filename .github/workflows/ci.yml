@@ -41,13 +41,13 @@ jobs:
           CRIA_SLOW_TESTS: 1
       - run: make test-package
 
-  threads:
-    name: ThreadSanitizer
+  sanitizers:
+    name: AddressSanitizer, UndefinedBehaviorSanitizer and ThreadSanitizer
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
-      - run: make test-threads
+      - run: make --keep-going test-sanitized test-threads
 
   newer:
     name: Debian 13, and conda-forge's newest libraries

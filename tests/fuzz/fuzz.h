@@ -4,6 +4,9 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "cria/error.h"
+#include "engine/base/utf8.h"
+
 namespace cria::testing {
 
 /// Removes from `input` what comes before its first NUL, and that NUL.
@@ -18,6 +21,12 @@ inline void check(bool holds, const char* promise) {
   if (holds) return;
   std::fprintf(stderr, "broken: %s\n", promise);
   std::abort();
+}
+
+inline void check_message(const Error& error) {
+  const std::string_view message = error.what();
+  check(!message.empty() && message.find('\n') == std::string_view::npos, "an error is one line");
+  require_utf8(message, "an error's message");
 }
 
 }  // namespace cria::testing

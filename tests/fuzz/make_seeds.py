@@ -15,7 +15,7 @@ from typing import Any
 
 HERE = Path(__file__).parent
 DATA = HERE.parent / "data"
-sys.path += [str(DATA / "tokenizer"), str(HERE.parent / "grammar")]
+sys.path += [str(DATA / "tokenizer"), str(HERE.parent / "engine/grammar")]
 
 from cases import REGEXES, SCHEMAS, SQL  # noqa: E402
 from merge_patch import patched  # noqa: E402
@@ -63,7 +63,7 @@ def safetensors_seeds() -> Iterator[bytes]:
             header, data = compact(entries), shard[-size * len(names) :]
             for listing in (b"", index):
                 yield bytes([rows, columns, 1]) + b"\0".join([listing, header, data])
-    # With the limit that run.sh sets on one allocation, believing any of these is a crash.
+    # One allocation is limited to 64 MB, so believing any of these is a crash.
     for claim in (len(header), 99_999_999, 100_000_001, 2**40, 2**63, 2**64 - 1):
         yield bytes([0, 6, 0, 0]) + struct.pack("<Q", claim) + header + data
 
@@ -81,11 +81,54 @@ def grammar_seeds() -> Iterator[bytes]:
     yield b'\2root ::= ("(" root ")" | a{2,9} "!")*\na ::= [^()] | "\\x41" root?'
 
 
+def config_seeds() -> Iterator[bytes]:
+    folder = DATA / "parity"
+    cases = json.loads((folder / "configs.json").read_text())["cases"]
+    yield from (compact(case["config"]) for case in cases)
+    generation = {"eos_token_id": [2, 3], "temperature": 0.7, "top_k": 20, "max_new_tokens": 9}
+    for path in sorted(folder.glob("*/config.json")):
+        config = json.loads(path.read_text())
+        yield compact(config) + b"\0" + compact(generation)
+        for key in (key for key, value in config.items() if type(value) is int):
+            yield from (compact(config | {key: edge}) for edge in (0, -1, 2**31 - 1))
+
+
+def request_seeds() -> Iterator[bytes]:
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": {"x": [1.5]}}}
+    chat = [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": [{"type": "text", "text": "é <s>"}]},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "content": "1"},
+    ]
+    for keys in (
+        {"id": {"a": [1, None]}, "max_tokens": 2, "min_tokens": 1, "stop": ["a", "é"], "n": 2},
+        {"temperature": 0.5, "top_k": 5, "top_p": 0.9, "min_p": 0.1, "temperature_last": True},
+        {"repetition_penalty": 1.2, "frequency_penalty": 1, "presence_penalty": -1, "seed": 7},
+        {"penalty_window": 4, "no_repeat_ngram_size": 2, "logit_bias": {"5": -100, "6": 1e30}},
+        {"prompt": [1, 70, 71], "logprobs": 3, "echo": True, "ignore_eos": True, "cache_salt": "a"},
+        {"num_beams": 3, "n": 2, "length_penalty": 0.5, "early_stopping": "never"},
+        {"json_schema": {"type": "array", "items": {"enum": [1, "a"]}}},
+        {"regex": "[a-c]+"},
+        {"grammar": 'root ::= "a" root?'},
+        {"prompt": None, "messages": chat, "chat_template_kwargs": {"tools": [call]}},
+        {"prompt": "long " * 600},
+        {"prompt": [-1, 2**31], "top_p": "high", "unknown": 1},
+    ):
+        yield compact({"prompt": "Once upon", **keys})
+    yield rb'{"prompt": "\ud83d\ude42\u0000\ud800", "id": 1e999}'
+    yield b'{"prompt": "\xff", "prompt": "twice"}'
+    # The answer holds the id at the same depth, so both are on either side of the limit.
+    yield from (b'{"id":' + b"[" * depth + b"]" * depth + b"}" for depth in (63, 64, 4000))
+
+
 def main() -> None:
     name, folder, dictionary = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
     makers = {
+        "config": config_seeds,
         "grammar": grammar_seeds,
         "jinja": jinja_seeds,
+        "request": request_seeds,
         "safetensors": safetensors_seeds,
         "tokenizer": tokenizer_seeds,
     }

@@ -43,6 +43,7 @@ else
   else
     echo "== actionlint SKIPPED: neither it nor micromamba is installed"
   fi
+  except=tests/ on_files "$cxx" tools/dev/check_includes.py
   # Headers are checked through the sources that include them.
   on_files '\.(c|cpp|cu)$' tools/dev/clang_tidy.py build
 fi
