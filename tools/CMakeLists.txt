@@ -46,7 +46,7 @@ add_subdirectory(dev/tokenizers)
 add_library(cria_rigs STATIC
   bench/ceilings.cpp bench/costs.cpp bench/cpu_ceilings.cpp bench/cpu_sampler_rig.cpp
   bench/cuda_rigs.cpp bench/estimates.cpp bench/model_shape.cpp bench/pairing.cpp
-  bench/random_model.cpp bench/step_hashes.cpp bench/step_rig.cpp)
+  bench/random_model.cpp bench/random_quantised.cpp bench/step_hashes.cpp bench/step_rig.cpp)
 target_link_libraries(cria_rigs PUBLIC cria_core)
 
 # A library of its own, so that the command still sees only the public API.

@@ -14,8 +14,8 @@
 
 namespace cria {
 
-/// Called often during a load, with the number of weights on the device so far. It may throw.
-using LoadProgress = std::function<void(int64_t loaded)>;
+/// Called often during a load, with the bytes of weights on the device so far. It may throw.
+using LoadProgress = std::function<void(size_t loaded)>;
 
 struct BackendOptions {
   Dtype dtype = Dtype::bf16;  ///< Of the matrices.
@@ -38,7 +38,7 @@ struct BackendOptions {
   int token_limit = 0;
   std::vector<int32_t> missing_tokens;
 
-  LoadProgress progress = [](int64_t) {};
+  LoadProgress progress = [](size_t) {};
 };
 
 /// What a back end has room for. Every step must stay within it.

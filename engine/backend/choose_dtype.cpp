@@ -11,11 +11,16 @@ Dtype choose_dtype(const Model& model, std::string_view requested, const LoadPro
   const auto all_fit_f16 = [&] {
     return std::ranges::all_of(model.matrices(), [&](const Tensor* matrix) {
       progress(0);
-      return fits_f16(*matrix);
+      return matrix->quantised || fits_f16(*matrix);
     });
   };
+  // bf16 has too few bits for a code times its scale, so a GPU decodes them to f16.
+  if (model.quantised() && requested == "bf16") {
+    throw Error(ErrorCode::invalid_option, "quantised weights run with dtype f16, not bf16",
+                "dtype");
+  }
   if (requested == "bf16") return Dtype::bf16;
-  if (requested == "f16") {
+  if (requested == "f16" || (requested == "auto" && model.quantised())) {
     if (all_fit_f16()) return Dtype::f16;
     throw Error(ErrorCode::invalid_option, "dtype f16 cannot hold this model's weights; use bf16",
                 "dtype");

@@ -8,6 +8,6 @@ namespace cria {
 
 /// The 16-bit type to hold the matrices in, given `EngineOptions::dtype`. It may read them all.
 Dtype choose_dtype(
-    const Model& model, std::string_view requested, const LoadProgress& progress = [](int64_t) {});
+    const Model& model, std::string_view requested, const LoadProgress& progress = [](size_t) {});
 
 }  // namespace cria

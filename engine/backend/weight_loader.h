@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 #include <optional>
 
 #include "engine/backend/backend.h"
@@ -13,7 +13,7 @@ namespace cria {
 /// `Weights` holds the back end's copies, in whatever layout its matmul reads:
 ///   Matrix load_matrix({parts...})   the parts' rows one after another
 ///   Vector load_vector({parts...})   a handle; one that is value-initialised is absent
-/// The parts are row-major, and last only as long as the call.
+/// The parts are row-major or quantised, each in its own format, and last only as long as the call.
 template <class Weights>
 class WeightLoader {
  public:
@@ -36,8 +36,8 @@ class WeightLoader {
 
   /// Transposes here, so that only one matrix at a time has a second copy.
   Matrix matrix(const auto&... parts) {
-    progress_(static_cast<int64_t>(loaded_));
-    loaded_ += (parts.size() + ...);
+    progress_(loaded_);
+    loaded_ += (parts.loaded_bytes() + ...);
     const auto load = [&](const auto&... ready) { return weights_.load_matrix({&ready...}); };
     return load(row_major(parts)...);
   }

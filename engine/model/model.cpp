@@ -1,5 +1,7 @@
 #include "engine/model/model.h"
 
+#include <algorithm>
+
 namespace cria {
 
 std::vector<const Tensor*> Model::matrices() const {
@@ -19,6 +21,20 @@ int64_t Model::parameters() const {
     for (const Tensor* vector : block.vectors()) count += vector->size();
   });
   return static_cast<int64_t>(count);
+}
+
+size_t Model::weight_bytes() const {
+  size_t bytes = 0;
+  for_each_block([&](const auto& block) {
+    for (const Tensor* matrix : block.matrices()) bytes += matrix->loaded_bytes();
+    for (const Tensor* vector : block.vectors()) bytes += vector->loaded_bytes();
+  });
+  return bytes;
+}
+
+bool Model::quantised() const {
+  return std::ranges::any_of(matrices(),
+                             [](const Tensor* matrix) { return matrix->quantised != nullptr; });
 }
 
 }  // namespace cria

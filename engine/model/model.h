@@ -54,6 +54,10 @@ struct Model {
   /// Every matrix, once.
   [[nodiscard]] std::vector<const Tensor*> matrices() const;
   [[nodiscard]] int64_t parameters() const;
+  /// What the weights take once they are loaded.
+  [[nodiscard]] size_t weight_bytes() const;
+  /// Whether any matrix is.
+  [[nodiscard]] bool quantised() const;
 };
 
 }  // namespace cria

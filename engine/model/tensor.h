@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/model/quantised.h"
 #include "kernels/dtype.h"
 
 namespace cria {
@@ -24,9 +25,15 @@ struct Tensor {
   int column_stride = 0;
   std::shared_ptr<const OpenFile> file;
   size_t offset = 0;  ///< Of its first byte, in the memory or the file.
+  /// If it is set, only `rows` and `columns` apply, and the functions below do not.
+  std::shared_ptr<const Quantised> quantised;
 
   [[nodiscard]] size_t size() const { return static_cast<size_t>(rows) * columns; }
   [[nodiscard]] bool empty() const { return size() == 0; }
+  /// What a back end's copy takes: it stays quantised, or becomes 16-bit.
+  [[nodiscard]] size_t loaded_bytes() const {
+    return quantised ? rows * quantised->format.row_bytes(columns) : size() * sizeof(Bits16);
+  }
 
   /// Fills `out` with the bytes from the `first` stored element on. Throws `Error`.
   void read(size_t first, std::span<std::byte> out) const;

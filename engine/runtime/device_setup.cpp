@@ -34,10 +34,6 @@ void check_options(const EngineOptions& options, const Model& model) {
   }
 }
 
-size_t weight_bytes(const Checkpoint& checkpoint) {
-  return checkpoint.model.parameters() * sizeof(Bits16);
-}
-
 /// The back end checks the whole need, but choosing the weights' type may read them all first.
 void refuse_weights_over_budget(const EngineOptions& options, size_t bytes) {
   if (options.memory_budget == 0 || bytes <= options.memory_budget) return;
@@ -50,8 +46,8 @@ void refuse_weights_over_budget(const EngineOptions& options, size_t bytes) {
 
 /// For a model that is loaded after `earlier` bytes of the `total`.
 LoadProgress watch_load(const EngineOptions& options, size_t earlier, size_t total) {
-  return [&options, earlier, total](int64_t loaded) {
-    if (options.on_progress) options.on_progress(earlier + loaded * sizeof(Bits16), total);
+  return [&options, earlier, total](size_t loaded) {
+    if (options.on_progress) options.on_progress(earlier + loaded, total);
     if (options.stop_token.stop_requested()) {
       throw Error(ErrorCode::cancelled, "the load was cancelled");
     }
@@ -146,8 +142,8 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
   check_options(options, checkpoint.model);
   check_defaults(checkpoint.generation.sampling);
   const std::optional<Checkpoint> draft = open_draft(options, tokenizer);
-  const size_t draft_bytes = draft ? weight_bytes(*draft) : 0;
-  const size_t total_bytes = draft_bytes + weight_bytes(checkpoint);
+  const size_t draft_bytes = draft ? draft->model.weight_bytes() : 0;
+  const size_t total_bytes = draft_bytes + checkpoint.model.weight_bytes();
   refuse_weights_over_budget(options, total_bytes);
 
   std::string device = options.device;
@@ -159,7 +155,7 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
   if (draft) {
     BackendOptions settings =
         backend_options(options, *draft, tokenizer, watch_load(options, 0, total_bytes));
-    settings.reserved_bytes = weight_bytes(checkpoint);
+    settings.reserved_bytes = checkpoint.model.weight_bytes();
     settings.token_limit = std::min(settings.token_limit, checkpoint.model.vocab_size());
     std::unique_ptr<Backend> backend = open_backend(device, *draft, settings, why_not_cuda);
     device = backend->info().device;
@@ -167,7 +163,7 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
     draft_notices = backend->info().notices;
     drafter = make_model_drafter(
         std::move(backend), draft->model.vocab_size(),
-        static_cast<double>(draft_bytes) / static_cast<double>(weight_bytes(checkpoint)),
+        static_cast<double>(draft_bytes) / static_cast<double>(checkpoint.model.weight_bytes()),
         options.prefix_cache);
   } else if (!options.draft.empty()) {
     drafter = make_lookup_drafter(options.max_batch);

@@ -27,7 +27,7 @@ Capacity plan_capacity(const Model& model, const BackendOptions& options) {
   return fit_capacity(wanted, model, options,
                       {.memory = "memory",
                        .free_bytes = free_host_memory(),
-                       .weight_bytes = model.parameters() * sizeof(Bits16),
+                       .weight_bytes = model.weight_bytes(),
                        .working_bytes = std::bind_front(Workspace::bytes, std::cref(model)),
                        .on_demand = true});
 }
@@ -36,7 +36,7 @@ ForwardPass<const StepContext> load_model(const Model& model, const AttentionLay
                                           Weights& weights, const LoadProgress& progress) {
   PassBuilder builder{Loader(model, weights, progress), layout};
   model.for_each_block([&](const auto& block) { add_block(block, builder); });
-  progress(model.parameters());
+  progress(model.weight_bytes());
   return std::move(builder.pass);
 }
 

@@ -25,7 +25,7 @@ ForwardPass<StepContext> load_model(const Model& model, const AttentionLayout& l
                                     Weights weights, const LoadProgress& progress) {
   PassBuilder builder{Loader(model, weights, progress), layout};
   model.for_each_block([&](const auto& block) { add_block(block, builder); });
-  progress(model.parameters());
+  progress(model.weight_bytes());
   return std::move(builder.pass);
 }
 

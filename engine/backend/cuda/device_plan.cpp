@@ -38,7 +38,7 @@ Capacity fit_within(size_t free_bytes, const std::string& device, const Checkpoi
   const std::string name = "GPU memory on " + device;
   MemoryBudget budget{.memory = name,
                       .free_bytes = free_bytes,
-                      .weight_bytes = checkpoint.model.parameters() * sizeof(Bits16),
+                      .weight_bytes = checkpoint.model.weight_bytes(),
                       .working_bytes = working_bytes};
   if (takes_share) budget.cache_share = options.cache_share;
   return fit_capacity(wanted, checkpoint.model, options, budget);

@@ -1,0 +1,68 @@
+#include "tools/bench/random_quantised.h"
+
+#include <cstring>
+#include <memory>
+#include <random>
+
+namespace cria::bench {
+namespace {
+
+using Generator = std::mt19937_64;
+
+/// About the deviation of value(code) - zero, for uniform codes.
+float spread_of(const WeightFormat& format) {
+  if (format.values == WeightFormat::Values::e4m3) return 100;
+  if (format.values == WeightFormat::Values::iq4) return 67;
+  return 0.29F * static_cast<float>(1 << format.bits);
+}
+
+void fill_codes(const WeightFormat& format, Generator& random, std::vector<uint8_t>& codes) {
+  const uint64_t mask = 0x0101010101010101U * ((1U << format.bits) - 1);
+  for (size_t column = 0; column < codes.size(); column += sizeof(mask)) {
+    const uint64_t eight = random() & mask;
+    std::memcpy(&codes[column], &eight, sizeof(eight));
+  }
+  if (format.values != WeightFormat::Values::e4m3) return;
+  for (uint8_t& code : codes) code -= (code & 0x7F) == 0x7F ? 1 : 0;  // no NaN
+}
+
+void fill_scales(const WeightFormat& format, float deviation, Generator& random, QuantisedRow& row) {
+  const auto near = [&](float value) {
+    return value * std::uniform_real_distribution<float>(0.75F, 1.25F)(random);
+  };
+  const auto rounded = [](float value, Dtype type) {
+    return type == Dtype::f32 ? value : widen(narrow(value, type), type);
+  };
+  const auto middle = static_cast<float>(1 << format.bits) / 2;
+  const float factor = format.factor_bits == 8 ? 48 : format.nested() ? 12 : 1;
+  // As in real files, a scale may be negative where there is no offset.
+  const auto sign = [&] { return row.offsets.empty() && random() % 2 == 0 ? -1.0F : 1.0F; };
+  const float scale = deviation / spread_of(format) / factor;
+
+  for (float& value : row.scales) value = rounded(sign() * near(scale), format.scale_type);
+  for (float& value : row.offsets) value = rounded(-near(middle * scale), Dtype::f16);
+  for (uint8_t& value : row.zeros) value = static_cast<uint8_t>(near(middle));
+  for (int8_t& value : row.scale_factors) value = static_cast<int8_t>(sign() * near(factor));
+  for (int8_t& value : row.offset_factors) value = static_cast<int8_t>(near(factor));
+}
+
+}  // namespace
+
+Tensor random_quantised(const NamedFormat& named, int rows, int columns, float deviation,
+                        uint64_t seed) {
+  const auto read = [format = named.format, deviation, seed](int first,
+                                                             std::span<QuantisedRow> wanted) {
+    for (QuantisedRow& row : wanted) {
+      Generator random(seed << 24 ^ first++);
+      fill_codes(format, random, row.codes);
+      fill_scales(format, deviation, random, row);
+    }
+  };
+  return {.rows = rows,
+          .columns = columns,
+          .quantised = std::make_shared<Quantised>(Quantised{.name = std::string(named.name),
+                                                             .format = named.format,
+                                                             .open = [read] { return read; }})};
+}
+
+}  // namespace cria::bench
