@@ -205,6 +205,8 @@ EngineOptions parse_options(std::string_view text) {
     reader.read("draft", options.draft);
     reader.read("draft_tokens", options.draft_tokens);
     reader.read("cache_share", options.cache_share);
+    reader.read("quantize", options.quantize);
+    reader.read("activations", options.activations);
     reader.refuse_unknown_keys(ErrorCode::invalid_option);
     return options;
   });

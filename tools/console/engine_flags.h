@@ -45,6 +45,8 @@ inline void add_device_flags(CLI::App& command, EngineOptions& options) {
     return command.add_option(name, value, help)->capture_default_str()->group("Engine");
   };
   add("--dtype", options.dtype, "The weights' type: auto, bf16 or f16");
+  add("--quantize", options.quantize, "Quantise the weights while they load: int8 or int4");
+  add("--activations", options.activations, "What the CPU's matmuls read: auto (rounded) or f32");
   command
       .add_option("--memory-budget", options.memory_budget, "The most device memory, such as 8GiB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))

@@ -57,6 +57,12 @@ struct EngineOptions {
   /// On a GPU with `kv_tokens` 0, gives the cache this share of the memory that the model leaves
   /// free, however many tokens that is. 0 keeps the modest default.
   double cache_share = 0;
+  /// "int8" or "int4" quantises an unquantised checkpoint while it loads. Empty leaves it as it is.
+  std::string quantize;
+  /// What the CPU's matmuls read. "auto" rounds them for speed: to 8 bits for quantised weights,
+  /// and to bf16 for bf16 weights where the CPU can multiply those. "f32" rounds nothing. A GPU
+  /// takes only "auto".
+  std::string activations = "auto";
 };
 
 }  // namespace cria

@@ -217,13 +217,14 @@ TEST(Json, ReadsEveryEngineOption) {
       R"({"device": "cpu", "dtype": "f16", "max_batch": 1, "max_context": 2, "kv_tokens": 3,
           "memory_budget": 5000000000, "prefix_cache": false, "max_step_tokens": 4, "max_queue": 5,
           "threads": 6, "reproducible": true, "draft": "lookup", "draft_tokens": 7,
-          "cache_share": 0.5})");
+          "cache_share": 0.5, "quantize": "int4", "activations": "f32"})");
   EXPECT_THAT(
       std::tie(read.device, read.dtype, read.max_batch, read.max_context, read.kv_tokens,
                read.memory_budget, read.prefix_cache, read.max_step_tokens, read.max_queue,
                read.threads, read.reproducible, read.draft, read.draft_tokens, read.cache_share),
       ::testing::FieldsAre("cpu", "f16", 1, 2, 3, 5'000'000'000U, false, 4, 5, 6, true, "lookup", 7,
                            0.5));
+  EXPECT_THAT(std::tie(read.quantize, read.activations), ::testing::FieldsAre("int4", "f32"));
   EXPECT_THAT([] { json::parse_options(R"({"thread": 1})"); },
               fails_with(ErrorCode::invalid_option, R"(unknown key "thread")"));
 }
