@@ -8,7 +8,8 @@ target_compile_features(cria_headers INTERFACE cxx_std_20)
 # The floor that every other part may use.
 add_library(cria_base STATIC base/boost_json.cpp)
 cria_add_folder(cria_base base
-  json_document.cpp json_view.cpp json_writer.cpp open_file.cpp quote.cpp saved_text.cpp utf8.cpp)
+  gguf_header.cpp gguf_values.cpp json_document.cpp json_view.cpp json_writer.cpp open_file.cpp
+  quote.cpp saved_text.cpp utf8.cpp)
 target_link_libraries(cria_base PUBLIC cria_headers Boost::headers fmt::fmt)
 target_compile_definitions(cria_base PUBLIC CRIA_VERSION="${PROJECT_VERSION}")
 
