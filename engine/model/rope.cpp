@@ -42,6 +42,7 @@ std::vector<float> rope_frequencies(const Rope& rope, int head_dim) {
     if (rope.scaling == Rope::Scaling::yarn) {
       frequency = scale_yarn(rope, frequency, i, head_dim);
     }
+    if (!rope.divisors.empty()) frequency /= rope.divisors.at(i);
     frequencies.push_back(static_cast<float>(frequency));
   }
   return frequencies;

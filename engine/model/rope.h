@@ -20,6 +20,8 @@ struct Rope {
   double slow_turns = 1;
   bool whole_dimensions = true;  ///< Whether the blend's bounds are rounded outwards.
   double attention_factor = 1;   ///< Multiplies the cosines and sines.
+  /// Empty, or what each frequency is divided by besides. GGUF stores llama3's scaling so.
+  std::vector<double> divisors;
 
   bool operator==(const Rope&) const = default;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "engine/base/open_file.h"
 
@@ -58,12 +59,25 @@ void gather_rows(const Tensor& tensor, std::byte* out) {
   }
 }
 
+void read_stored(const Tensor& tensor, size_t first, std::span<std::byte> out) {
+  const size_t start = tensor.offset + first * size_of(tensor.dtype);
+  if (tensor.file) return tensor.file->read(start, out);
+  std::copy_n(tensor.data.get() + start, out.size(), out.data());
+}
+
 }  // namespace
 
 void Tensor::read(size_t first, std::span<std::byte> out) const {
-  const size_t start = offset + first * size_of(dtype);
-  if (file) return file->read(start, out);
-  std::copy_n(data.get() + start, out.size(), out.data());
+  if (interleaved_run == 0) return read_stored(*this, first, out);
+  const size_t width = rows == 1 ? 1 : columns;
+  while (!out.empty()) {
+    const size_t column = first % width;
+    const size_t bytes = std::min((width - column) * size_of(dtype), out.size());
+    read_stored(*this, interleaved_place(first / width, interleaved_run) * width + column,
+                out.first(bytes));
+    first += width - column;
+    out = out.subspan(bytes);
+  }
 }
 
 Tensor slice(const Tensor& vector, int first, int count) {
@@ -73,7 +87,32 @@ Tensor slice(const Tensor& vector, int first, int count) {
   return part;
 }
 
+Tensor some_rows(const Tensor& matrix, int first, int count) {
+  Tensor part = matrix;
+  part.rows = count;
+  if (!matrix.quantised) {
+    part.offset += static_cast<size_t>(first) * matrix.columns * size_of(matrix.dtype);
+  } else if (first > 0) {
+    const auto shifted = std::make_shared<Quantised>(*matrix.quantised);
+    shifted->open = [open = matrix.quantised->open, first]() -> RowReader {
+      return [read = open(), first](int row, std::span<QuantisedRow> rows) {
+        read(first + row, rows);
+      };
+    };
+    part.quantised = shifted;
+  }
+  return part;
+}
+
+Tensor transposed(const Tensor& matrix) { return columns_as_rows(matrix, 0, matrix.columns); }
+
 Tensor columns_as_rows(const Tensor& matrix, int first, int count) {
+  if (matrix.column_stride != 0) {
+    Tensor stored = matrix;
+    std::swap(stored.rows, stored.columns);
+    stored.column_stride = 0;
+    return some_rows(stored, first, count);
+  }
   Tensor view = slice(matrix, first, matrix.rows);
   view.rows = count;
   view.column_stride = matrix.columns;

@@ -25,8 +25,11 @@ struct Tensor {
   int column_stride = 0;
   std::shared_ptr<const OpenFile> file;
   size_t offset = 0;  ///< Of its first byte, in the memory or the file.
-  /// If it is set, only `rows` and `columns` apply, and the functions below do not.
+  /// If it is set, only `rows` and `columns` apply, and of the functions below only the views.
   std::shared_ptr<const Quantised> quantised;
+  /// If it is not 0, each run of this many rows (of a vector, elements) is stored with its two
+  /// halves interleaved. `read` undoes that, and there can be no views.
+  int interleaved_run = 0;
 
   [[nodiscard]] size_t size() const { return static_cast<size_t>(rows) * columns; }
   [[nodiscard]] bool empty() const { return size() == 0; }
@@ -39,9 +42,21 @@ struct Tensor {
   void read(size_t first, std::span<std::byte> out) const;
 };
 
-/// Views, of a row-major tensor: `count` columns from `first` on as rows, and part of a vector.
-Tensor columns_as_rows(const Tensor& matrix, int first, int count);
+/// Where item `index` is stored, if the halves of each `run` are interleaved.
+constexpr size_t interleaved_place(size_t index, size_t run) {
+  const size_t within = index % run;
+  return index - within + (within < run / 2 ? 2 * within : 2 * (within - run / 2) + 1);
+}
+
+// Views, which read nothing.
+
 Tensor slice(const Tensor& vector, int first, int count);
+/// `count` rows from `first` on, of a row-major or quantised matrix.
+Tensor some_rows(const Tensor& matrix, int first, int count);
+/// Of a row-major or quantised matrix. The latter is then good only for `columns_as_rows`.
+Tensor transposed(const Tensor& matrix);
+/// `count` columns from `first` on, of a row-major or `transposed` matrix.
+Tensor columns_as_rows(const Tensor& matrix, int first, int count);
 
 /// The tensor itself if it is row-major, as `convert` and `to_floats` need, and else such a copy.
 Tensor row_major(const Tensor& tensor);
