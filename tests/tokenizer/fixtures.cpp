@@ -10,6 +10,7 @@
 #include "engine/base/json.h"
 #include "tests/support/temp_folder.h"
 #include "tokenizer/folder.h"
+#include "tokenizer/gguf.h"
 
 namespace cria::tokenizer {
 namespace {
@@ -27,7 +28,8 @@ std::vector<JsonDocument> read_lines(const std::string& text) {
 
 const std::vector<JsonDocument>& references() {
   static const std::vector<JsonDocument> all =
-      read_lines(read_fixture("references.jsonl") + read_fixture("converted.jsonl"));
+      read_lines(read_fixture("references.jsonl") + read_fixture("converted.jsonl") +
+                 read_fixture("gguf.jsonl"));
   return all;
 }
 
@@ -115,6 +117,9 @@ std::vector<std::string> reference_names() {
 std::shared_ptr<const Tokenizer> load_reference(const std::string& name) {
   const JsonView reference = find_reference(name);
   const auto file = reference.require<std::string>("file");
+  if (file.ends_with(".gguf")) {
+    return read_text_model(GgufFile(CRIA_TEST_DATA "/tokenizer/" + file)).tokenizer;
+  }
   const testing::TempFolder folder;
   if (file.ends_with(".model")) {
     folder.write("tokenizer.model", read_fixture(file));

@@ -59,7 +59,8 @@ TEST_P(RenderedChat, KeepsSpecialTokensThatUsersTouchAsText) {
 
 INSTANTIATE_TEST_SUITE_P(, RenderedChat,
                          ::testing::Values("Gpt2", "Llama3", "Qwen", "Llama2", "Llama2Json",
-                                           "Llama2OlderJson", "ModelFolder"),
+                                           "Llama2OlderJson", "ModelFolder", "GgufLlama3",
+                                           "GgufQwen", "GgufLlama2", "GgufLackingLetters"),
                          [](const auto& test) { return std::string(test.param); });
 
 TEST(RenderedChatText, IsMergedWithItsNeighbours) {

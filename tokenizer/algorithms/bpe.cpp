@@ -65,7 +65,7 @@ class Bpe::WordMerger {
   };
 
   [[nodiscard]] bool usable(int32_t id) const {
-    return id != kNone && (banned_ == nullptr || !(*banned_)[id]);
+    return id != kNone && (banned_ == nullptr || id >= std::ssize(*banned_) || !(*banned_)[id]);
   }
 
   void add_characters(std::string_view word) {
@@ -137,7 +137,7 @@ class Bpe::WordMerger {
   MergeQueue queue_;
 };
 
-Bpe::Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, Options options)
+Bpe::Bpe(Vocabulary vocabulary, std::vector<Merge> merges, Options options)
     : options_(options),
       merges_(std::move(merges)),
       merge_table_(std::bit_ceil(4 * merges_.size()), kNone),
@@ -165,7 +165,7 @@ Bpe::Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, Options option
     const auto token = vocabulary.find(byte_token(byte));
     byte_ids_[byte] = options.byte_fallback && token != vocabulary.end() ? token->second : kNone;
   }
-  if (options.ignore_merges) whole_words_ = vocabulary;
+  if (options.ignore_merges) whole_words_ = std::move(vocabulary);
 }
 
 int32_t Bpe::id_of(char32_t character) const {

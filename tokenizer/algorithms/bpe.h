@@ -44,10 +44,10 @@ class Bpe {
     bool byte_fallback = false;      // <0xNN> tokens, if there are any, come before `unknown`
   };
 
-  Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, Options options);
+  Bpe(Vocabulary vocabulary, std::vector<Merge> merges, Options options);
 
   /// Appends the tokens of each word. The ids that are true in `banned`, if given, are treated as
-  /// missing from the vocabulary.
+  /// missing from the vocabulary. Those past its end are allowed.
   void encode(const Words& words, const std::vector<bool>* banned, std::vector<int32_t>& ids) const;
 
  private:

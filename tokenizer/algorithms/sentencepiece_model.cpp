@@ -10,14 +10,13 @@
 
 #include "engine/base/quote.h"
 #include "tokenizer/algorithms/added_tokens.h"
-#include "tokenizer/algorithms/bpe.h"
+#include "tokenizer/algorithms/scored_bpe.h"
 #include "tokenizer/errors.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::tokenizer {
 namespace {
 
-using PieceKind = SentencePieceSpec::PieceKind;
 using Processor = sentencepiece::SentencePieceProcessor;
 
 std::shared_ptr<const Processor> load_processor(std::string_view model) {
@@ -83,7 +82,7 @@ struct LibraryModel {
 /// merges in one heap, which is several times slower, and more so the longer the text.
 struct MergingModel {
   AddedTokenMatcher user_defined;
-  Bpe bpe;
+  ScoredBpe bpe;
   bool add_dummy_prefix;
 
   void operator()(std::string_view text, bool prefix, const std::vector<bool>* banned,
@@ -91,57 +90,19 @@ struct MergingModel {
     std::string marked(prefix && add_dummy_prefix ? kSpaceMark : "");
     append_marking_spaces(text, kSpaceMark, marked);
     for (const auto& [gap, token] : user_defined.split({marked})) {
-      bpe.encode(pre_tokenize({}, gap.text, false), banned, ids);
+      bpe(pre_tokenize({}, gap.text, false), banned, ids);
       if (token) ids.push_back(*token);
     }
   }
 };
 
-Vocabulary pieces_of_kind(const SentencePieceSpec& spec, PieceKind kind) {
-  Vocabulary vocabulary;
-  for (int32_t id = 0; id < std::ssize(spec.pieces); ++id) {
-    if (spec.pieces[id].kind == kind) vocabulary.emplace(spec.pieces[id].text, id);
-  }
-  return vocabulary;
-}
-
-/// Whether `MergingModel` gives the library's ids. The library joins strings, not ids, so unlike
-/// `Bpe` it can build a piece from characters that are not pieces themselves.
-bool is_plain_merging(const SentencePieceSpec& spec, const Vocabulary& normal) {
-  constexpr size_t kLongestPiece = 512;  // finding a piece's merges is quadratic in its length
+/// Whether `MergingModel` gives the library's ids.
+bool is_plain_merging(const SentencePieceSpec& spec) {
   if (!spec.is_bpe || !spec.only_marks_spaces) return false;
-  return std::ranges::all_of(spec.pieces, [&](const SentencePieceSpec::Piece& piece) {
+  return std::ranges::all_of(spec.pieces, [&](const Piece& piece) {
     if (piece.kind != PieceKind::normal) return piece.kind != PieceKind::unused;
-    for (std::string_view rest = piece.text; !rest.empty();) {
-      const size_t size = scan_utf8(rest).size;
-      if (!normal.contains(rest.substr(0, size))) return false;
-      rest.remove_prefix(size);
-    }
-    return piece.text.size() <= kLongestPiece && !std::isnan(piece.score);
+    return piece.text.size() <= ScoredBpe::kLongestPiece && !std::isnan(piece.score);
   });
-}
-
-/// Any two pieces that together spell a third one make a merge. The highest score goes first.
-std::vector<Bpe::Merge> merges_of(const SentencePieceSpec& spec, const Vocabulary& normal) {
-  std::vector<float> scores;
-  scores.reserve(normal.size());
-  for (const auto& entry : normal) scores.push_back(spec.pieces[entry.second].score);
-  std::ranges::sort(scores);
-
-  std::vector<Bpe::Merge> merges;
-  for (const auto& entry : normal) {
-    const auto& [text, score, kind] = spec.pieces[entry.second];
-    const auto rank = static_cast<int32_t>(scores.end() - std::ranges::upper_bound(scores, score));
-    for (size_t cut = 1; cut < text.size(); ++cut) {
-      if (is_continuation(text[cut])) continue;
-      const auto left = normal.find(text.substr(0, cut));
-      if (left == normal.end()) continue;
-      const auto right = normal.find(text.substr(cut));
-      if (right != normal.end())
-        merges.push_back({left->second, right->second, entry.second, rank});
-    }
-  }
-  return merges;
 }
 
 }  // namespace
@@ -150,24 +111,18 @@ SentencePieceModel open_sentencepiece(const SentencePieceSpec& spec,
                                       const std::vector<bool>& added) {
   // Loading is also the library's check that the pieces are distinct and include the unknown one.
   auto processor = load_processor(spec.serialized);
-  Vocabulary vocabulary = pieces_of_kind(spec, PieceKind::normal);
-  if (!is_plain_merging(spec, vocabulary)) {
+  if (!is_plain_merging(spec)) {
     return LibraryModel{std::move(processor),
                         load_processor(without_dummy_prefix(spec.serialized))};
   }
 
   std::vector<AddedToken> user_defined;
-  for (const auto& [text, id] : pieces_of_kind(spec, PieceKind::user_defined)) {
+  for (const auto& [text, id] : pieces_of_kind(spec.pieces, PieceKind::user_defined)) {
     // The caller has already taken added tokens out of the text, wherever they are allowed.
     if (!added[id]) user_defined.push_back({text, id});
   }
-  std::vector<Bpe::Merge> merges = merges_of(spec, vocabulary);
-  vocabulary.merge(pieces_of_kind(spec, PieceKind::byte));
   return MergingModel{AddedTokenMatcher(std::move(user_defined)),
-                      Bpe(vocabulary, std::move(merges),
-                          {.unknown = processor->unk_id(),
-                           .fuse_unknown = true,
-                           .byte_fallback = spec.byte_fallback}),
+                      ScoredBpe(spec.pieces, processor->unk_id(), spec.byte_fallback),
                       spec.add_dummy_prefix};
 }
 

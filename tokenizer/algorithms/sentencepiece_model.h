@@ -6,21 +6,12 @@
 #include <string_view>
 #include <vector>
 
-namespace cria::tokenizer {
+#include "tokenizer/algorithms/pieces.h"
 
-/// How sentencepiece spells a space.
-inline constexpr std::string_view kSpaceMark = "\u2581";
+namespace cria::tokenizer {
 
 /// A sentencepiece model's vocabulary and settings. Its views point into the serialized model.
 struct SentencePieceSpec {
-  enum class PieceKind { normal = 1, unknown, control, user_defined, unused, byte };
-
-  struct Piece {
-    std::string_view text;  // valid UTF-8
-    float score = 0;
-    PieceKind kind = PieceKind::normal;
-  };
-
   std::string_view serialized;  // the protobuf, up to the end of the normalizer's settings
   std::vector<Piece> pieces;    // by id
   std::string bos_piece = "<s>";

@@ -54,9 +54,7 @@ const ChatTemplate::Entry& ChatTemplate::choose(const Dict& arguments) const {
   auto found = templates_.find(member(arguments, "tools").is(none) ? "default" : "tool_use");
   if (found == templates_.end()) found = templates_.find("default");
   if (found == templates_.end()) {
-    fail(
-        "this model has no chat template, in chat_template.jinja or tokenizer_config.json; give it "
-        "a prompt instead");
+    fail("this model has no chat template; give it a prompt instead");
   }
   return found->second;
 }

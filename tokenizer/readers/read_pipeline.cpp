@@ -5,14 +5,12 @@
 #include "tokenizer/algorithms/nfc.h"
 #include "tokenizer/errors.h"
 #include "tokenizer/readers/components.h"
+#include "tokenizer/readers/named_splits.h"
 #include "tokenizer/readers/read_decoder.h"
 #include "tokenizer/readers/read_vocabulary.h"
 
 namespace cria::tokenizer {
 namespace {
-
-constexpr std::string_view kGpt2Pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 std::vector<Normalizer> read_normalizers(JsonView root) {
   std::vector<Normalizer> normalizers;
@@ -128,7 +126,7 @@ bool is_converted_from_sentencepiece(JsonView root) {
 }
 
 Pipeline read_pipeline(JsonView root, const TokenizerConfig& config) {
-  const Vocabulary vocabulary = read_vocabulary(root.at("model"));
+  Vocabulary vocabulary = read_vocabulary(root.at("model"));
   Pipeline pipeline{.normalizers = read_normalizers(root),
                     .pre_tokenizers = read_pre_tokenizers(root)};
   std::vector<AddedToken> added_tokens = read_added_tokens(root, vocabulary);
@@ -137,7 +135,7 @@ Pipeline read_pipeline(JsonView root, const TokenizerConfig& config) {
   pipeline.tokens = read_token_table(root, vocabulary, added_tokens);
   require_one_spelling(root);
   pipeline.affixes = read_affixes(root, pipeline.tokens);
-  pipeline.model = std::bind_front(&Bpe::encode, read_bpe(root.at("model"), vocabulary));
+  pipeline.model = std::bind_front(&Bpe::encode, read_bpe(root.at("model"), std::move(vocabulary)));
   return pipeline;
 }
 

@@ -8,8 +8,6 @@
 namespace cria::tokenizer {
 namespace {
 
-using PieceKind = SentencePieceSpec::PieceKind;
-
 std::vector<AddedToken> added_tokens_of(const SentencePieceSpec& spec, TokenizerConfig& config) {
   std::vector<std::string_view> names;
   Vocabulary vocabulary(spec.pieces.size());
@@ -41,12 +39,7 @@ TokenTable table_of(const SentencePieceSpec& spec, const std::vector<AddedToken>
   TokenTable table{.strips_leading_space = strips_leading_space, .replaces_each_byte = true};
   table.entries.reserve(spec.pieces.size() + added_tokens.size());
   const auto assign_text = [&](int32_t id, std::string_view piece) {
-    std::string text;
-    for (size_t at = 0; (at = piece.find(kSpaceMark)) != std::string_view::npos;) {
-      text.append(piece.substr(0, at)) += ' ';
-      piece.remove_prefix(at + kSpaceMark.size());
-    }
-    text += piece;
+    const std::string text = unmark_spaces(piece);
     table.assign(id, {text, text.substr(strips_leading_space && text.starts_with(' ') ? 1 : 0)});
   };
   for (int32_t id = 0; id < std::ssize(spec.pieces); ++id) {

@@ -100,13 +100,13 @@ Vocabulary read_vocabulary(JsonView model) {
   return vocabulary;
 }
 
-Bpe read_bpe(JsonView model, const Vocabulary& vocabulary) {
-  return {vocabulary,
-          read_merges(model.at("merges"), vocabulary),
-          {.unknown = read_unknown(model, vocabulary),
-           .fuse_unknown = read_flag(model, "fuse_unk", false),
-           .ignore_merges = read_flag(model, "ignore_merges", false),
-           .byte_fallback = read_flag(model, "byte_fallback", false)}};
+Bpe read_bpe(JsonView model, Vocabulary vocabulary) {
+  std::vector<Bpe::Merge> merges = read_merges(model.at("merges"), vocabulary);
+  const Bpe::Options options{.unknown = read_unknown(model, vocabulary),
+                             .fuse_unknown = read_flag(model, "fuse_unk", false),
+                             .ignore_merges = read_flag(model, "ignore_merges", false),
+                             .byte_fallback = read_flag(model, "byte_fallback", false)};
+  return {std::move(vocabulary), std::move(merges), options};
 }
 
 void read_token_flags(JsonView entry, AddedToken& token) {

@@ -13,7 +13,7 @@ namespace cria::tokenizer {
 /// Its ids are distinct, and not much higher than their count, so a table by id is affordable.
 Vocabulary read_vocabulary(JsonView model);
 
-Bpe read_bpe(JsonView model, const Vocabulary& vocabulary);
+Bpe read_bpe(JsonView model, Vocabulary vocabulary);
 
 /// Reads `special`, `lstrip` and the like. A token that is special already stays so.
 void read_token_flags(JsonView entry, AddedToken& token);

@@ -67,16 +67,16 @@ class Fields {
   std::string_view rest_;
 };
 
-SentencePieceSpec::Piece read_piece(std::string_view message) {
+Piece read_piece(std::string_view message) {
   enum Number { text = 1, score = 2, kind = 3 };
-  SentencePieceSpec::Piece piece;
+  Piece piece;
   for (Fields field(message); field.next();) {
     if (field.number == text) piece.text = field.bytes;
     if (field.number == score)
       piece.score = std::bit_cast<float>(static_cast<uint32_t>(field.value));
     if (field.number == kind) {
       if (field.value < 1 || field.value > 6) throw_not_a_model();
-      piece.kind = static_cast<SentencePieceSpec::PieceKind>(field.value);
+      piece.kind = static_cast<PieceKind>(field.value);
     }
   }
   if (piece.text.empty()) throw_not_a_model();

@@ -171,12 +171,15 @@ void add_configured_tokens(const TokenizerConfig& config, const Vocabulary& voca
   for (const AddedToken& token : config.extra) {
     if (!token.content.empty()) find_or_add(token).marks_turn = true;
   }
-  // Some checkpoints do not call the markers of their turns special, so look for them in the sample
-  // chat. An added token there that starts with no bracket is only a word or white space.
+  find_turn_markers(config.sample_chat, tokens);
+}
+
+void find_turn_markers(std::string_view sample_chat, std::vector<AddedToken>& tokens) {
+  // An added token that starts with no bracket is only a word or white space.
   for (AddedToken& token : tokens) {
     if (!token.content.starts_with('<') && !token.content.starts_with('[')) continue;
     if (is_reasoning_tag(token.content)) continue;
-    if (config.sample_chat.find(token.content) != std::string::npos) token.marks_turn = true;
+    if (sample_chat.find(token.content) != std::string::npos) token.marks_turn = true;
   }
 }
 

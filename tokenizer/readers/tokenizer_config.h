@@ -50,4 +50,8 @@ bool is_reasoning_tag(std::string_view tag);
 void add_configured_tokens(const TokenizerConfig& config, const Vocabulary& vocabulary,
                            std::vector<AddedToken>& tokens);
 
+/// Some checkpoints do not call the markers of their turns special. This notes those of `tokens`
+/// that a short chat shows to be such.
+void find_turn_markers(std::string_view sample_chat, std::vector<AddedToken>& tokens);
+
 }  // namespace cria::tokenizer

@@ -26,6 +26,7 @@ ENGINE = [
 ]
 TOKENIZER = [
     "tokenizer/folder.cpp",
+    "tokenizer/gguf.cpp",
     "tokenizer/chat",
     "tokenizer/readers",
     "tokenizer/algorithms",
