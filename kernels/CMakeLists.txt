@@ -1,7 +1,10 @@
 add_library(cria_cpu_kernels STATIC
   cpu/activation.cpp
   cpu/attention/attention.cpp
+  cpu/matmul/dense.cpp
   cpu/matmul/matmul.cpp
+  cpu/matmul/matrix.cpp
+  cpu/matmul/quantised.cpp
   cpu/norm.cpp
   cpu/attention/rope.cpp
   cpu/sampler/sampler.cpp

@@ -21,6 +21,7 @@ struct BackendOptions {
   Dtype dtype = Dtype::bf16;  ///< Of the matrices.
   /// Of a GPU's keys and values; unset is `dtype`. The CPU's are always f16.
   std::optional<Dtype> cache_dtype;
+  bool exact_activations = false;  ///< Whether the CPU's matmuls read fp32, however slow.
   // As in EngineOptions.
   int max_batch = 1;
   int max_context = 0;

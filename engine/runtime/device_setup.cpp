@@ -8,6 +8,7 @@
 
 #include "engine/backend/capacity.h"
 #include "engine/backend/choose_dtype.h"
+#include "engine/base/quote.h"
 #include "engine/checkpoint/source.h"
 #include "engine/decoding/lookup_drafter.h"
 #include "engine/decoding/model_drafter.h"
@@ -29,6 +30,13 @@ void check_options(const EngineOptions& options, const Model& model) {
   require_within("max_queue", options.max_queue, 1, 1 << 24, kBadOption);
   require_within("threads", options.threads, 0, 1024, kBadOption);
   require_within("draft_tokens", options.draft_tokens, 0, kMaxDraftTokens, kBadOption);
+  if (options.activations != "auto" && options.activations != "f32") {
+    throw Error(kBadOption, "activations must be auto or f32, got " + quote(options.activations),
+                "activations");
+  }
+  if (options.activations == "f32" && options.device.starts_with("cuda")) {
+    throw Error(kBadOption, "activations f32 is only for the CPU", "activations");
+  }
   if (options.draft_tokens > 0 && options.draft.empty()) {
     throw Error(kBadOption, "draft_tokens needs a draft: a model, or lookup", "draft_tokens");
   }
@@ -58,6 +66,7 @@ BackendOptions backend_options(const EngineOptions& options, const Checkpoint& c
                                const tokenizer::Tokenizer& tokenizer,
                                const LoadProgress& progress) {
   BackendOptions backend{.dtype = choose_dtype(checkpoint.model, options.dtype, progress),
+                         .exact_activations = options.activations == "f32",
                          .max_batch = options.max_batch,
                          .max_context = std::min(options.max_context, checkpoint.model.max_context),
                          .kv_tokens = options.kv_tokens,
@@ -146,7 +155,8 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
   const size_t total_bytes = draft_bytes + checkpoint.model.weight_bytes();
   refuse_weights_over_budget(options, total_bytes);
 
-  std::string device = options.device;
+  const bool needs_cpu = options.device == "auto" && options.activations == "f32";
+  std::string device = needs_cpu ? "cpu" : options.device;
   std::string why_not_cuda;
   std::unique_ptr<Drafter> drafter;
   Capacity draft_capacity;

@@ -1,6 +1,6 @@
 cria_add_tests(cria-kernel-tests
   SOURCES cpu_rig.cpp sampler_adjust_test.cpp sampler_search_test.cpp thread_pool_test.cpp
-  HEAVY attention_test.cpp dtype_test.cpp matmul_test.cpp race_test.cpp sampler_cut_test.cpp
+  HEAVY attention_test.cpp cpu_matmul_test.cpp dtype_test.cpp matmul_test.cpp race_test.cpp sampler_cut_test.cpp
         sampler_draw_test.cpp
   LIBRARIES cria_cuda_tuning cria_test_support)
 if(CRIA_HAS_CUDA)

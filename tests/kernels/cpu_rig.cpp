@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/attention/attention.h"
 #include "kernels/cpu/matmul/matmul.h"
+#include "tests/kernels/cpu_matrix.h"
 #include "tests/kernels/kernel_rig.h"
 #include "tests/support/random.h"
 
@@ -13,11 +14,14 @@ class CpuRig final : public KernelRig {
   void matmul(const MatmulCase& problem, std::vector<float>& out, size_t stride) override {
     const std::vector<Bits16> weights = narrow_all(problem.weights, problem.dtype);
     // In two parts, as the engine's fused matrices are.
-    const int split = problem.rows / 3;
-    const cpu::Matrix parts[] = {
-        {weights.data(), problem.dtype, split, problem.columns},
-        {&weights[split * problem.columns], problem.dtype, problem.rows - split, problem.columns}};
-    cpu::matmul(pool_, parts, problem.x.data(), problem.tokens(),
+    const size_t split = problem.rows / 3 * problem.columns;
+    const PackedMatrix upper(problem.dtype, std::span(weights).first(split), problem.columns);
+    const PackedMatrix lower(problem.dtype, std::span(weights).subspan(split), problem.columns);
+    const cpu::Matrix parts[] = {upper.matrix, lower.matrix};
+    std::vector<std::byte> space(sizeof(float) * problem.x.size());
+    // The cases' inputs are exact in bf16, so rounding changes only the instructions.
+    const cpu::Rounding rounding = problem.accumulate ? cpu::Rounding::fastest() : cpu::Rounding();
+    cpu::matmul(pool_, parts, {problem.x.data(), problem.tokens(), rounding, space.data()},
                 {out.data(), stride, problem.accumulate});
   }
 

@@ -61,6 +61,7 @@ StepRig::StepRig(Checkpoint checkpoint, const tokenizer::Tokenizer& tokenizer,
   }
   backend_ = open_backend(engine.device, checkpoint_,
                           {.dtype = dtype_,
+                           .exact_activations = engine.activations == "f32",
                            .max_batch = engine.max_batch,
                            .max_context = engine.max_context,
                            .kv_tokens = engine.kv_tokens,

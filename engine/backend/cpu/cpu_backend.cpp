@@ -51,6 +51,7 @@ class CpuBackend final : public Backend {
                               hwy::TargetName(hwy::SupportedAndGeneratedTargets().front())),
               .capacity = plan_capacity(checkpoint.model, options),
               .token_cost = kTokenCost},
+        rounding_(options.exact_activations ? Rounding() : Rounding::fastest()),
         weights_(checkpoint.model, options.dtype, pool_),
         pass_(load_model(checkpoint.model, layout, weights_, options.progress)),
         workspace_(checkpoint.model, layout, info_.capacity),
@@ -81,7 +82,7 @@ class CpuBackend final : public Backend {
   void launch(const Step& step) override {
     for (const PageCopy& copy : step.copies) cache_.copy_page(copy);
     workspace_.attention.plan(step, pool_.size());
-    const StepContext context{step, pool_, workspace_, cache_};
+    const StepContext context{step, pool_, workspace_, cache_, rounding_};
     if (trial_pass_) return trial_pass_->run(context);
     pass_.run(context);
     if (step.mask_count == 0) sample_masked(step);
@@ -121,6 +122,7 @@ class CpuBackend final : public Backend {
  private:
   ThreadPool pool_;
   BackendInfo info_;
+  Rounding rounding_;
   Weights weights_;
   ForwardPass<const StepContext> pass_;
   std::optional<ForwardPass<const StepContext>> trial_pass_;

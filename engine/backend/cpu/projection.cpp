@@ -16,13 +16,13 @@ void project_normalised(const StepContext& context, const Loader::Norm& norm,
                         const Loader::Linear& linear, size_t width) {
   const Workspace& workspace = context.workspace;
   context.pool.run(context.tokens(), [&](size_t row) { normalise(workspace, norm, row, row); });
-  matmul(context.pool, linear.weight, workspace.normalised.data(), context.tokens(),
+  matmul(context.pool, linear.weight, context.input(workspace.normalised, context.tokens()),
          {.data = workspace.projected.data(), .stride = width, .bias = linear.bias.data()});
 }
 
 void AddToResidual::operator()(const StepContext& context) const {
   const Workspace& workspace = context.workspace;
-  matmul(context.pool, linear.weight, workspace.hidden.data(), context.tokens(),
+  matmul(context.pool, linear.weight, context.input(workspace.hidden, context.tokens()),
          {.data = workspace.residual.data(),
           .stride = workspace.hidden_size,
           .accumulate = true,

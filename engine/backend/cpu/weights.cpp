@@ -2,36 +2,71 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <atomic>
+
 #include "engine/backend/read_weights.h"
 
 namespace cria::cpu {
 namespace {
 
+cpu::Matrix layout_of(const Tensor& tensor, Dtype dtype) {
+  cpu::Matrix matrix{.rows = tensor.rows, .columns = tensor.columns, .dtype = dtype};
+  if (tensor.quantised) matrix.format = tensor.quantised->format;
+  return matrix;
+}
+
 /// Each matrix starts a cache line.
-size_t padded_size(const Tensor& matrix) {
-  constexpr size_t kLineElements = 64 / sizeof(Bits16);
-  return (matrix.size() + kLineElements - 1) / kLineElements * kLineElements;
+size_t padded_bytes(const cpu::Matrix& matrix) { return (matrix.bytes() + 63) / 64 * 64; }
+
+/// Packs every panel. `read(first row, span)` gives a panel's rows, as `per_row` elements each.
+template <class Element, class Read>
+void pack(ThreadPool& pool, const cpu::Matrix& matrix, size_t per_row, const Element& blank,
+          const Read& read) {
+  // A huge page's worth at a time, so that threads do not fault on the same one.
+  const int run = static_cast<int>(std::max<size_t>((size_t{2} << 20) / matrix.panel_bytes(), 1));
+  const int run_panels = std::min(run, ceil_div(matrix.panels(), 2 * pool.size()));
+  std::atomic<int> next = 0;
+  run_fallible(pool, pool.size(), [&](int) {
+    std::vector<Element> buffer(per_row * matrix.panel_rows, blank);
+    for (int start = 0; (start = next.fetch_add(run_panels)) < matrix.panels();) {
+      for (int panel = start; panel < std::min(start + run_panels, matrix.panels()); ++panel) {
+        const int first = panel * matrix.panel_rows;
+        const std::span rows(buffer.data(),
+                             per_row * std::min(matrix.panel_rows, matrix.rows - first));
+        read(first, rows);
+        pack_panel(matrix, panel, rows);
+      }
+    }
+  });
 }
 
 }  // namespace
 
 Weights::Weights(const Model& model, Dtype dtype, ThreadPool& pool) : dtype_(dtype), pool_(pool) {
-  size_t size = 0;
-  for (const Tensor* matrix : model.matrices()) size += padded_size(*matrix);
-  matrices_ = Buffer<Bits16>(size);
+  size_t bytes = 0;
+  for (const Tensor* matrix : model.matrices()) bytes += padded_bytes(layout_of(*matrix, dtype));
+  matrices_ = Buffer<std::byte>(bytes);
   // Only advice: a system with no huge pages gives small ones.
-  madvise(matrices_.data(), size * sizeof(Bits16), MADV_HUGEPAGE);
+  madvise(matrices_.data(), bytes, MADV_HUGEPAGE);
 }
 
 Weights::Matrix Weights::load_matrix(std::initializer_list<const Tensor*> parts) {
-  Matrix matrix;
+  Matrix loaded;
   for (const Tensor* part : parts) {
-    Bits16* data = matrices_.data() + used_;
-    used_ += padded_size(*part);
-    read_weights(pool_, *part, 0, dtype_, {data, part->size()});
-    matrix.push_back({data, dtype_, part->rows, part->columns});
+    cpu::Matrix& matrix = loaded.emplace_back(layout_of(*part, dtype_));
+    matrix.data = matrices_.data() + used_;
+    used_ += padded_bytes(matrix);
+    if (const Quantised* quantised = part->quantised.get()) {
+      matrix.column_order = quantised->column_order();
+      pack(pool_, matrix, 1, QuantisedRow(quantised->format, matrix.columns), quantised->open());
+    } else {
+      pack(pool_, matrix, matrix.columns, Bits16{}, [&](size_t first, std::span<Bits16> rows) {
+        convert(*part, first * matrix.columns, dtype_, rows);
+      });
+    }
   }
-  return matrix;
+  return loaded;
 }
 
 }  // namespace cria::cpu

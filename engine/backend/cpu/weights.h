@@ -29,7 +29,7 @@ class Weights {
  private:
   Dtype dtype_;
   ThreadPool& pool_;
-  Buffer<Bits16> matrices_;
+  Buffer<std::byte> matrices_;
   size_t used_ = 0;
   std::vector<std::vector<float>> vectors_;
 };

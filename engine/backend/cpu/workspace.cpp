@@ -24,6 +24,7 @@ Workspace::Workspace(const Model& model, const AttentionLayout& layout, const Ca
       normalised(residual.size()),
       projected(capacity.step_tokens * widest_scratch(model).projected),
       hidden(capacity.step_tokens * widest_scratch(model).hidden),
+      staged(std::max(normalised.size(), hidden.size())),
       attention(layout, capacity.step_tokens),
       logit_stride(round_up(model.vocab_size(), 16)),
       logits(capacity.logit_rows * logit_stride),
@@ -31,7 +32,9 @@ Workspace::Workspace(const Model& model, const AttentionLayout& layout, const Ca
 
 size_t Workspace::bytes(const Model& model, const Capacity& capacity) {
   const ScratchWidths scratch = widest_scratch(model);
-  const size_t per_token = size_t{2} * model.hidden_size() + scratch.projected + scratch.hidden;
+  const size_t width = model.hidden_size();
+  const size_t per_token =
+      2 * width + scratch.projected + scratch.hidden + std::max(width, scratch.hidden);
   return sizeof(float) *
          (capacity.step_tokens * per_token + size_t{2} * capacity.logit_rows * model.vocab_size());
 }

@@ -7,6 +7,7 @@
 #include "engine/backend/cpu/blocks/attention.h"
 #include "engine/backend/cpu/kv_cache.h"
 #include "kernels/cpu/buffer.h"
+#include "kernels/cpu/matmul/matmul.h"
 #include "kernels/cpu/thread_pool.h"
 
 namespace cria::cpu {
@@ -30,6 +31,7 @@ struct Workspace {
   Buffer<float> normalised;
   Buffer<float> projected;  ///< What a block's first matmul writes.
   Buffer<float> hidden;     ///< What its last matmul reads.
+  Buffer<float> staged;     ///< A matmul's own copy of its input.
   AttentionSpace attention;
 
   size_t logit_stride;
@@ -43,8 +45,12 @@ struct StepContext {
   ThreadPool& pool;
   const Workspace& workspace;
   const KvCache& cache;
+  Rounding rounding;
 
   [[nodiscard]] int tokens() const { return static_cast<int>(step.tokens.size()); }
+  [[nodiscard]] MatmulInput input(const Buffer<float>& x, int rows) const {
+    return {x.data(), rows, rounding, reinterpret_cast<std::byte*>(workspace.staged.data())};
+  }
 };
 
 }  // namespace cria::cpu

@@ -3,16 +3,27 @@
 #include <cstddef>
 #include <span>
 
+#include "kernels/cpu/matmul/matrix.h"
 #include "kernels/cpu/thread_pool.h"
-#include "kernels/dtype.h"
 
 namespace cria::cpu {
 
-struct Matrix {
-  const Bits16* data = nullptr;  ///< [rows][columns]
-  Dtype dtype = Dtype::bf16;
-  int rows = 0;
-  int columns = 0;
+/// Whether a matmul may round its input, and the optional instructions that it then uses. The
+/// default rounds nothing.
+struct Rounding {
+  bool to_int8 = false;           ///< In blocks of 32 columns, for quantised weights.
+  bool int8_dot_product = false;  ///< Whether to use VNNI or Arm's SDOT for those.
+  bool to_bf16 = false;           ///< For bf16 weights, with AVX-512's dot product.
+
+  /// All that pays on this processor.
+  static Rounding fastest();
+};
+
+struct MatmulInput {
+  const float* x = nullptr;  ///< [tokens][columns]
+  int tokens = 0;
+  Rounding rounding;
+  std::byte* space = nullptr;  ///< Scratch, as large as `x`.
 };
 
 struct MatmulOutput {
@@ -22,16 +33,16 @@ struct MatmulOutput {
   const float* bias = nullptr;  ///< One for each of the parts' rows, or null.
   float multiplier = 1;
 
-  /// The same output from another element on, without the bias.
-  [[nodiscard]] MatmulOutput from(size_t element) const {
-    return {data + element, stride, accumulate, nullptr, multiplier};
+  [[nodiscard]] MatmulOutput from(size_t token, size_t row) const {
+    return {data + token * stride + row, stride, accumulate, bias == nullptr ? nullptr : bias + row,
+            multiplier};
   }
 };
 
-/// out[token][row] = or += multiplier * (dot(weights[row], x[token]) + bias[row]), with x as
-/// [tokens][columns]. The weights are `parts`, one below another.
-/// An element's order of summation depends only on the number of columns and the instruction set.
-void matmul(ThreadPool& pool, std::span<const Matrix> parts, const float* x, int tokens,
+/// out[token][row] = or += multiplier * (dot(weights[row], x[token]) + bias[row]). The weights are
+/// `parts`, one below another. An element is summed in the order of the columns, so its bits do not
+/// depend on the other tokens or on the number of threads.
+void matmul(ThreadPool& pool, std::span<const Matrix> parts, const MatmulInput& input,
             const MatmulOutput& out);
 
 }  // namespace cria::cpu

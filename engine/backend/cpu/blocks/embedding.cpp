@@ -3,10 +3,6 @@
 namespace cria::cpu {
 namespace {
 
-float element(const Matrix& table, size_t row, size_t column) {
-  return widen(table.data[row * table.columns + column], table.dtype);
-}
-
 struct Embed {
   Matrix tokens;
   Matrix positions;  // with no data unless they are learned
@@ -23,9 +19,12 @@ struct Embed {
         const int32_t token = resolve_token(step.tokens[row], workspace.slot_tokens.data());
         context.cache.history()[cache_index(&step.pages[sequence.first_page], position)] = token;
         float* x = &workspace.residual[row * width];
-        for (size_t k = 0; k < width; ++k) x[k] = multiplier * element(tokens, token, k);
+        read_row(tokens, token, x);
+        for (size_t k = 0; k < width; ++k) x[k] *= multiplier;
         if (positions.data == nullptr) continue;
-        for (size_t k = 0; k < width; ++k) x[k] += element(positions, position, k);
+        float* learned = workspace.normalised.data();
+        read_row(positions, position, learned);
+        for (size_t k = 0; k < width; ++k) x[k] += learned[k];
       }
     }
   }

@@ -16,7 +16,7 @@ struct ProjectLogits {
     const auto rows = static_cast<int>(tokens.size());
     if (rows == 0) return;
     context.pool.run(rows, [&](size_t row) { normalise(workspace, norm, tokens[row], row); });
-    matmul(context.pool, weight, workspace.normalised.data(), rows,
+    matmul(context.pool, weight, context.input(workspace.normalised, rows),
            {.data = workspace.logits.data(),
             .stride = workspace.logit_stride,
             .multiplier = multiplier});
