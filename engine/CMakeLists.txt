@@ -23,6 +23,8 @@ add_library(cria_checkpoint STATIC)
 cria_add_folder(cria_checkpoint checkpoint
   checkpoint.cpp config_values.cpp folder_source.cpp generation_config.cpp rope_config.cpp
   safetensors.cpp tensor_finder.cpp)
+cria_add_folder(cria_checkpoint checkpoint/gguf
+  blocks.cpp gguf_source.cpp settings.cpp stored_tensors.cpp tensor_names.cpp)
 target_link_libraries(cria_checkpoint PUBLIC cria_common cria_tokenizer)
 add_subdirectory(checkpoint/families)
 

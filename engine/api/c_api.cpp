@@ -60,9 +60,9 @@ const char* cria_version() { return CRIA_VERSION; }
 
 void cria_free(char* text) { std::free(text); }
 
-cria_engine* cria_engine_open(const char* folder, const char* options, char** error) {
+cria_engine* cria_engine_open(const char* model, const char* options, char** error) {
   return guarded(error, {}, [&] {
-    return new cria_engine{cria::Engine(required(folder, "folder"),
+    return new cria_engine{cria::Engine(required(model, "model"),
                                         json::parse_options(options != nullptr ? options : "{}"))};
   });
 }

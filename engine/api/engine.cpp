@@ -14,8 +14,8 @@
 namespace cria {
 namespace {
 
-std::unique_ptr<Runtime> load(const std::filesystem::path& folder, const EngineOptions& options) {
-  const std::unique_ptr<Source> source = open_source(folder);
+std::unique_ptr<Runtime> load(const std::filesystem::path& model, const EngineOptions& options) {
+  const std::unique_ptr<Source> source = open_source(model);
   Checkpoint checkpoint = read_checkpoint(*source);
   const TextModel text = source->text_model();
   // A chat model's config often still has its base model's EOS, which ends no turn.
@@ -27,8 +27,8 @@ std::unique_ptr<Runtime> load(const std::filesystem::path& folder, const EngineO
 
 }  // namespace
 
-Engine::Engine(const std::filesystem::path& folder, const EngineOptions& options)
-    : runtime_(throwing_only_errors([&] { return load(folder, options); })) {}
+Engine::Engine(const std::filesystem::path& model, const EngineOptions& options)
+    : runtime_(throwing_only_errors([&] { return load(model, options); })) {}
 
 Engine::Engine(Engine&& other) noexcept = default;
 Engine& Engine::operator=(Engine&& other) noexcept = default;

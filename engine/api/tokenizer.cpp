@@ -13,8 +13,8 @@
 
 namespace cria {
 
-Tokenizer::Tokenizer(const std::filesystem::path& folder) {
-  TextModel text = throwing_only_errors([&] { return open_source(folder)->text_model(); });
+Tokenizer::Tokenizer(const std::filesystem::path& model) {
+  TextModel text = throwing_only_errors([&] { return open_source(model)->text_model(); });
   implementation_ = std::move(text.tokenizer);
   chat_template_ = std::move(text.chat_template);
 }

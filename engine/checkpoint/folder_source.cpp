@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
 #include <optional>
+#include <set>
 #include <utility>
 
+#include "engine/checkpoint/gguf/gguf_source.h"
 #include "engine/checkpoint/safetensors.h"
 #include "engine/checkpoint/source.h"
 #include "tokenizer/folder.h"
@@ -70,13 +72,37 @@ class FolderSource final : public Source {
   std::optional<TensorFiles> files_;
 };
 
+void refuse_folder_of_ggufs(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  if (std::filesystem::exists(folder / "config.json", ignored) ||
+      std::filesystem::exists(folder / "tokenizer.json", ignored) ||
+      std::filesystem::exists(folder / "tokenizer.model", ignored)) {
+    return;
+  }
+  std::set<std::filesystem::path> files;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    if (entry.path().extension() == ".gguf") files.insert(entry.path());
+  }
+  if (files.empty()) return;
+  throw Error(
+      ErrorCode::not_found,
+      fmt::format("{} has no config.json; to run a GGUF file, give its own path, such as {}",
+                  folder.string(), files.begin()->string()));
+}
+
 }  // namespace
 
 std::unique_ptr<Source> open_source(const std::filesystem::path& path) {
   std::error_code ignored;
-  if (!std::filesystem::is_directory(path, ignored)) {
-    throw Error(ErrorCode::not_found, fmt::format("{} is not a checkpoint folder", path.string()));
+  // Whatever its name, since Ollama and the Hub's cache name their files by a hash.
+  if (std::filesystem::is_regular_file(path, ignored)) {
+    return open_gguf_source(GgufFile(path), [](const std::string& part) { return GgufFile(part); });
   }
+  if (!std::filesystem::is_directory(path, ignored)) {
+    throw Error(ErrorCode::not_found,
+                fmt::format("{} is not a checkpoint folder or a GGUF file", path.string()));
+  }
+  refuse_folder_of_ggufs(path);
   return std::make_unique<FolderSource>(path);
 }
 

@@ -35,11 +35,21 @@ void refuse_partial_rotation(const JsonView& config) {
   }
 }
 
+/// Only a GGUF file has this key.
+std::vector<double> read_divisors(const JsonView& config) {
+  auto divisors = config.find<std::vector<double>>("rope_freqs").value_or(std::vector<double>());
+  if (std::ranges::any_of(divisors, [](double divisor) { return divisor < 1e-6; })) {
+    config.fail("rope_freqs must hold positive numbers");
+  }
+  return divisors;
+}
+
 }  // namespace
 
 Rope read_rope(const JsonView& config, int max_context) {
   Rope rope;
   rope.theta = read_positive(config, "rope_theta", rope.theta);
+  rope.divisors = read_divisors(config);
   refuse_partial_rotation(config);
   std::optional<JsonView> nested = config.find("rope_scaling");
   if (!nested || nested->members().empty()) nested = config.find("rope_parameters");

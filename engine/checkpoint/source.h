@@ -35,7 +35,7 @@ class Source {
   virtual TextModel text_model() = 0;
 };
 
-/// `path` is a Hugging Face checkpoint's folder.
+/// `path` is a Hugging Face checkpoint's folder, or a GGUF file (the first part, if it is split).
 std::unique_ptr<Source> open_source(const std::filesystem::path& path);
 
 }  // namespace cria

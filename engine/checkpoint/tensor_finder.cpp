@@ -77,7 +77,7 @@ void TensorFinder::refuse_unused() {
   for (const std::string& name : names()) {
     if (name.starts_with(layers) && !used_.contains(name) && !is_buffer(name)) {
       throw Error(ErrorCode::unsupported,
-                  fmt::format("{}: the weights hold {}, for which config.json has no place",
+                  fmt::format("{}: the weights hold {}, for which its settings have no place",
                               source_.name(), quote(name)));
     }
   }

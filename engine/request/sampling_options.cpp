@@ -21,17 +21,18 @@ SamplingOptions with_defaults(const SamplingOptions& asked, const SamplingOption
   const auto pick = [&]<class T>(std::optional<T> SamplingOptions::* field, T fallback) {
     return (asked.*field).value_or((stated.*field).value_or(fallback));
   };
-  return {.temperature = pick(&SamplingOptions::temperature, 0.6),
-          .top_k = pick(&SamplingOptions::top_k, 0),
-          .top_p = pick(&SamplingOptions::top_p, 0.9),
-          .min_p = pick(&SamplingOptions::min_p, 0.0),
-          .temperature_last = pick(&SamplingOptions::temperature_last, false),
-          .repetition_penalty = pick(&SamplingOptions::repetition_penalty, 1.0),
-          .frequency_penalty = pick(&SamplingOptions::frequency_penalty, 0.0),
-          .presence_penalty = pick(&SamplingOptions::presence_penalty, 0.0),
-          .no_repeat_ngram_size = pick(&SamplingOptions::no_repeat_ngram_size, 0),
-          .seed = asked.seed,
-          .penalty_window = asked.penalty_window};
+  return {
+      .temperature = pick(&SamplingOptions::temperature, 0.6),
+      .top_k = pick(&SamplingOptions::top_k, 0),
+      .top_p = pick(&SamplingOptions::top_p, 0.9),
+      .min_p = pick(&SamplingOptions::min_p, 0.0),
+      .temperature_last = pick(&SamplingOptions::temperature_last, false),
+      .repetition_penalty = pick(&SamplingOptions::repetition_penalty, 1.0),
+      .frequency_penalty = pick(&SamplingOptions::frequency_penalty, 0.0),
+      .presence_penalty = pick(&SamplingOptions::presence_penalty, 0.0),
+      .no_repeat_ngram_size = pick(&SamplingOptions::no_repeat_ngram_size, 0),
+      .seed = asked.seed,
+      .penalty_window = asked.penalty_window != 0 ? asked.penalty_window : stated.penalty_window};
 }
 
 void check_sampling(const SamplingOptions& options) {
@@ -84,7 +85,7 @@ void check_defaults(const SamplingOptions& stated) {
     check_sampling(with_defaults({}, stated));
   } catch (const Error& error) {
     throw Error(ErrorCode::invalid_checkpoint,
-                fmt::format("generation_config.json: {}", error.what()));
+                fmt::format("the sampling defaults that the model states: {}", error.what()));
   }
 }
 

@@ -4,6 +4,8 @@ cria_add_tests(cria-engine-tests
           runtime/runtime_test.cpp checkpoint/stated_test.cpp output/stop_filter_test.cpp decoding/strategies_test.cpp
   HEAVY scheduler/scheduler_test.cpp
   LIBRARIES cria_test_support cria::hub)
+cria_add_tests(cria-gguf-tests SOURCES checkpoint/gguf/blocks_test.cpp checkpoint/gguf/source_test.cpp
+               LIBRARIES cria_checkpoint)
 if(CRIA_HAS_CUDA)
   # It defines CUDA functions of its own, which the back end's module then calls.
   cria_add_tests(cria-fault-tests SOURCES backend/cuda_fault_test.cpp backend/cuda_guest_test.cpp backend/cuda_spy.cpp

@@ -16,7 +16,7 @@ namespace cria::check {
 
 struct Options {
   EngineOptions engine;
-  std::filesystem::path model;  ///< A checkpoint's folder. Empty times random weights.
+  std::filesystem::path model;  ///< A folder or a GGUF file. Empty times random weights.
   std::string model_name;
   double seconds = 25;            ///< For timing, which 0 leaves out.
   std::vector<std::string> only;  ///< How the names of the checks to run start. Empty runs all.

@@ -10,9 +10,9 @@
 namespace cria::cli {
 namespace {
 
-/// A Hub name as it is, and of a folder only its own name: clients have no use for the path.
+/// A Hub name as it is, and of a folder or file only its own: clients have no use for the path.
 std::string name_of(const std::string& model) {
-  if (!std::filesystem::is_directory(model)) return model;
+  if (!std::filesystem::exists(model)) return model;
   return (std::filesystem::absolute(model) / "").lexically_normal().parent_path().filename();
 }
 

@@ -3,7 +3,7 @@
 #include <iostream>
 
 int main(int argc, char** argv) try {
-  cria::Engine engine(argc > 1 ? argv[1] : ".");  // a Hugging Face checkpoint folder
+  cria::Engine engine(argc > 1 ? argv[1] : ".");  // a checkpoint folder or a .gguf file
   cria::Request request;
   request.prompt = "The future of AI is";
   request.max_tokens = 32;

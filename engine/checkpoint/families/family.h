@@ -7,6 +7,7 @@
 
 #include "engine/base/json.h"
 #include "engine/checkpoint/config_values.h"
+#include "engine/checkpoint/families/gguf_layout.h"
 #include "engine/checkpoint/tensor_finder.h"
 #include "engine/model/model.h"
 
@@ -20,6 +21,7 @@ struct Family {
   /// Refuses, by name, a key that would change the arithmetic and that it does not implement.
   Model (*read)(const JsonView& config, TensorFinder& tensors);
   TensorPrefixes prefixes;
+  GgufLayout gguf;
 };
 
 }  // namespace cria

@@ -96,10 +96,31 @@ Model read(const JsonView& config, TensorFinder& tensors) {
   return model;
 }
 
+GgufLayout gguf_layout() {
+  GgufLayout layout{.architecture = "gpt2"};
+  layout.numbers = {{"feed_forward_length", "n_inner"},
+                    {"attention.layer_norm_epsilon", "layer_norm_epsilon"}};
+  layout.tensors = {{"token_embd.weight", "transformer.wte.weight"},
+                    {"position_embd.weight", "transformer.wpe.weight"},
+                    {"output_norm.weight", "transformer.ln_f.weight"},
+                    {"output_norm.bias", "transformer.ln_f.bias"},
+                    {"output.weight", "lm_head.weight"}};
+  constexpr bool kTransposed = true;
+  layout.layer_modules = {{"attn_norm", "ln_1"},
+                          {"attn_qkv", "attn.c_attn", kTransposed},
+                          {"attn_output", "attn.c_proj", kTransposed},
+                          {"ffn_norm", "ln_2"},
+                          {"ffn_up", "mlp.c_fc", kTransposed},
+                          {"ffn_down", "mlp.c_proj", kTransposed}};
+  return layout;
+}
+
 }  // namespace
 
 Family gpt2() {
-  return {{"gpt2"}, "GPT2LMHeadModel", read, {.model = "transformer.", .layers = "transformer.h."}};
+  const TensorPrefixes prefixes{.model = "transformer.", .layers = "transformer.h."};
+  const GgufLayout gguf = gguf_layout();
+  return {{"gpt2"}, "GPT2LMHeadModel", read, prefixes, gguf};
 }
 
 }  // namespace cria::families

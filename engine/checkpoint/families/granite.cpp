@@ -32,6 +32,17 @@ Model read(const JsonView& config, TensorFinder& tensors) {
 
 }  // namespace
 
-Family granite() { return {{"granite"}, "GraniteForCausalLM", read}; }
+Family granite() {
+  GgufLayout gguf = llama_gguf_layout("granite");
+  gguf.interleaves_heads = true;
+  gguf.numbers.insert(gguf.numbers.end(),
+                      {{"attention.scale", "attention_multiplier"},
+                       {"logit_scale", "logits_scaling"},
+                       {"embedding_scale", "embedding_multiplier", /*required=*/false},
+                       {"residual_scale", "residual_multiplier", /*required=*/false}});
+  // For this family, false means that there is no RoPE.
+  gguf.switches_on = {"rope.scaling.finetuned"};
+  return {{"granite"}, "GraniteForCausalLM", read, {}, gguf};
+}
 
 }  // namespace cria::families

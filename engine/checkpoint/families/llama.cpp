@@ -17,6 +17,10 @@ Model read(const JsonView& config, TensorFinder& tensors) {
 
 }  // namespace
 
-Family llama() { return {{"llama"}, "LlamaForCausalLM", read}; }
+Family llama() {
+  GgufLayout gguf = llama_gguf_layout("llama");
+  gguf.interleaves_heads = true;
+  return {{"llama"}, "LlamaForCausalLM", read, {}, gguf};
+}
 
 }  // namespace cria::families

@@ -39,6 +39,9 @@ LlamaReader::LlamaReader(const JsonView& config, TensorFinder& tensors, const De
   if (activation != "silu" && activation != "swish") {
     config.fail_unsupported("hidden_act " + quote(activation) + " is not supported, only \"silu\"");
   }
+  if (!rope_.divisors.empty() && std::ssize(rope_.divisors) != heads_.head_dim / 2) {
+    config.fail("rope_freqs must have a number for each pair of a head's dimensions");
+  }
   if (rope_.scaling == Rope::Scaling::yarn) {
     // People turn yarn on to get a longer context, and leave max_position_embeddings as it was.
     const double stretched = std::round(rope_.original_context * rope_.factor);
@@ -81,6 +84,22 @@ Model LlamaReader::model(const std::function<Layer(int)>& make_layer) const {
   model.head = {.norm = tensors_.rms_norm("model.norm", hidden_size_, norm_epsilon_),
                 .weight = tensors_.head_weight(model.embedding.tokens, tied_)};
   return model;
+}
+
+GgufLayout llama_gguf_layout(std::string_view architecture) {
+  GgufLayout layout{.architecture = architecture, .biases_optional = true};
+  layout.numbers = {{"feed_forward_length", "intermediate_size"},
+                    {"attention.layer_norm_rms_epsilon", "rms_norm_eps"}};
+  layout.tensors = {{"token_embd.weight", "model.embed_tokens.weight"},
+                    {"output_norm.weight", "model.norm.weight"},
+                    {"output.weight", "lm_head.weight"}};
+  layout.layer_modules = {
+      {"attn_norm", "input_layernorm"},    {"attn_q", "self_attn.q_proj"},
+      {"attn_k", "self_attn.k_proj"},      {"attn_v", "self_attn.v_proj"},
+      {"attn_output", "self_attn.o_proj"}, {"ffn_norm", "post_attention_layernorm"},
+      {"ffn_gate", "mlp.gate_proj"},       {"ffn_up", "mlp.up_proj"},
+      {"ffn_down", "mlp.down_proj"}};
+  return layout;
 }
 
 }  // namespace cria

@@ -50,4 +50,7 @@ class LlamaReader {
   bool tied_;
 };
 
+/// Llama's keys and tensor names in a GGUF file, for the family to adjust.
+GgufLayout llama_gguf_layout(std::string_view architecture);
+
 }  // namespace cria

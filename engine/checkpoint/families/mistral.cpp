@@ -18,7 +18,12 @@ Model read(const JsonView& config, TensorFinder& tensors) {
 
 }  // namespace
 
-// transformers saves a Mistral with layer_types as a "ministral".
-Family mistral() { return {{"mistral", "ministral"}, "MistralForCausalLM", read}; }
+Family mistral() {
+  GgufLayout gguf = llama_gguf_layout("llama");
+  gguf.interleaves_heads = true;
+  gguf.has_windows = true;
+  // transformers saves a Mistral with layer_types as a "ministral".
+  return {{"mistral", "ministral"}, "MistralForCausalLM", read, {}, gguf};
+}
 
 }  // namespace cria::families

@@ -19,6 +19,10 @@ Model read(const JsonView& config, TensorFinder& tensors) {
 
 }  // namespace
 
-Family qwen2() { return {{"qwen2"}, "Qwen2ForCausalLM", read}; }
+Family qwen2() {
+  GgufLayout gguf = llama_gguf_layout("qwen2");
+  gguf.has_windows = true;
+  return {{"qwen2"}, "Qwen2ForCausalLM", read, {}, gguf};
+}
 
 }  // namespace cria::families

@@ -22,6 +22,12 @@ Model read(const JsonView& config, TensorFinder& tensors) {
 
 }  // namespace
 
-Family qwen3() { return {{"qwen3"}, "Qwen3ForCausalLM", read}; }
+Family qwen3() {
+  GgufLayout gguf = llama_gguf_layout("qwen3");
+  gguf.has_windows = true;
+  gguf.layer_modules.push_back({"attn_q_norm", "self_attn.q_norm"});
+  gguf.layer_modules.push_back({"attn_k_norm", "self_attn.k_norm"});
+  return {{"qwen3"}, "Qwen3ForCausalLM", read, {}, gguf};
+}
 
 }  // namespace cria::families

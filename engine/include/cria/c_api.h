@@ -29,8 +29,8 @@ CRIA_API const char* cria_version(void);
 
 CRIA_API void cria_free(char* text);
 
-/* Loads the checkpoint in `folder`. `options` may be NULL. */
-CRIA_API cria_engine* cria_engine_open(const char* folder, const char* options, char** error);
+/* Loads `model`, a checkpoint folder or a GGUF file. `options` may be NULL. */
+CRIA_API cria_engine* cria_engine_open(const char* model, const char* options, char** error);
 /* Cancels the requests that are still running. Takes NULL. */
 CRIA_API void cria_engine_close(cria_engine* engine);
 

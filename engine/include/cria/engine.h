@@ -30,8 +30,9 @@ using DeltaCallback = std::function<bool(const Delta&)>;
 /// An engine that has been moved from may only be assigned to or destroyed.
 class CRIA_API Engine {
  public:
-  /// Loads the Hugging Face checkpoint in `folder`.
-  explicit Engine(const std::filesystem::path& folder, const EngineOptions& options = {});
+  /// `model` is a Hugging Face checkpoint's folder, or a GGUF file (its first part, if it is
+  /// split).
+  explicit Engine(const std::filesystem::path& model, const EngineOptions& options = {});
   Engine(Engine&& other) noexcept;
   Engine& operator=(Engine&& other) noexcept;
   /// Cancels the requests that are still running. Their streams stay valid, but no thread may still

@@ -49,8 +49,8 @@ struct EngineOptions {
   /// A stop request ends the load after the current matrix, with `ErrorCode::cancelled`.
   std::stop_token stop_token;
 
-  /// Speculative decoding: the folder of a small model with the same vocabulary, or "lookup" to
-  /// copy from the context. It changes the speed and not the tokens. Empty is off.
+  /// Speculative decoding: the folder or GGUF file of a small model with the same vocabulary, or
+  /// "lookup" to copy from the context. It changes the speed and not the tokens. Empty is off.
   std::string draft;
   /// Drafts this many tokens a step, up to 15. 0 adapts to the acceptance rate and the load.
   int draft_tokens = 0;

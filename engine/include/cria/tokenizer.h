@@ -29,8 +29,8 @@ struct RenderedChat {
 /// A checkpoint's tokenizer without its weights. Copies are cheap, and any thread may use one.
 class CRIA_API Tokenizer {
  public:
-  /// Loads it from a checkpoint folder. Throws `Error`.
-  explicit Tokenizer(const std::filesystem::path& folder);
+  /// Loads it from a checkpoint folder or a GGUF file. Throws `Error`.
+  explicit Tokenizer(const std::filesystem::path& model);
 
   /// Encodes UTF-8 text; with special tokens, exactly as `Request::prompt` would be.
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text,

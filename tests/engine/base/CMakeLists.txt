@@ -1,1 +1,1 @@
-cria_add_tests(cria-base-tests SOURCES json_test.cpp LIBRARIES cria_base)
+cria_add_tests(cria-base-tests SOURCES gguf_test.cpp json_test.cpp LIBRARIES cria_base)

@@ -1,0 +1,107 @@
+#include "engine/checkpoint/gguf/tensor_names.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace cria::gguf {
+namespace {
+
+const GgufLayout::Name* find_name(const std::vector<GgufLayout::Name>& names,
+                                  std::string_view gguf) {
+  const auto found = std::ranges::find(names, gguf, &GgufLayout::Name::gguf);
+  return found == names.end() ? nullptr : &*found;
+}
+
+/// Removes from `name` what comes before its first dot, and that dot.
+std::string_view take_word(std::string_view& name) {
+  const std::string_view word = name.substr(0, name.find('.'));
+  name.remove_prefix(std::min(word.size() + 1, name.size()));
+  return word;
+}
+
+Tensor zeros(int count) {
+  const auto bytes = std::make_shared<std::vector<std::byte>>(count * sizeof(float));
+  return {{bytes, bytes->data()}, Dtype::f32, 1, count};
+}
+
+}  // namespace
+
+RenamedTensors::RenamedTensors(std::string file_name, const Family& family, const HeadShape& heads,
+                               const StoredTensors& stored)
+    : file_name_(std::move(file_name)), biases_optional_(family.gguf.biases_optional) {
+  for (const auto& [name, tensor] : stored) {
+    if (const GgufLayout::Name* known = find_name(family.gguf.tensors, name)) {
+      add(std::string(known->transformers), {tensor, known->transposed});
+    } else if (name != kRopeFreqs && !add_from_layer(family, heads, tensor)) {
+      tensor.file->fail_unsupported(fmt::format("the tensor {} has no place in a {} model",
+                                                quote(name), family.gguf.architecture));
+    }
+  }
+}
+
+bool RenamedTensors::add_from_layer(const Family& family, const HeadShape& heads,
+                                    const StoredTensor& tensor) {
+  std::string_view kind = tensor.record.name;  // what is left of blk.LAYER.MODULE.KIND
+  if (take_word(kind) != "blk") return false;
+  const std::string_view layer = take_word(kind);
+  const std::string_view module = take_word(kind);
+  if (kind != "weight" && kind != "bias") return false;
+
+  const auto add_as = [&](std::string_view gguf_module, std::optional<Share> share,
+                          int stored_rows) {
+    const GgufLayout::Name* known = find_name(family.gguf.layer_modules, gguf_module);
+    if (known == nullptr) return false;
+    add(fmt::format("{}{}.{}.{}", family.prefixes.layers, layer, known->transformers, kind),
+        {tensor, known->transposed, share, stored_rows});
+    return true;
+  };
+  const int run = family.gguf.interleaves_heads ? heads.head_dim : 0;
+  const int queries = heads.q_width();
+  const int keys = heads.kv_width();
+  if (module == "attn_q") return add_as(module, Share{0, queries, run}, queries);
+  if (module == "attn_k") return add_as(module, Share{0, keys, run}, keys);
+  if (add_as(module, std::nullopt, 0)) return true;
+  const int all = queries + 2 * keys;
+  return module == "attn_qkv" && add_as("attn_q", Share{0, queries, run}, all) &&
+         add_as("attn_k", Share{queries, keys, run}, all) &&
+         add_as("attn_v", Share{queries + keys, keys}, all);
+}
+
+void RenamedTensors::add(const std::string& name, const Entry& entry) {
+  const auto [place, is_new] = entries_.emplace(name, entry);
+  if (is_new) return;
+  entry.stored.file->fail(fmt::format("the tensors {} and {} hold the same weights",
+                                      quote(place->second.stored.record.name),
+                                      quote(entry.stored.record.name)));
+}
+
+std::vector<std::string> RenamedTensors::names() const {
+  std::vector<std::string> all;
+  all.reserve(entries_.size());
+  for (const auto& entry : entries_) all.push_back(entry.first);
+  return all;
+}
+
+Tensor RenamedTensors::locate(const std::string& name, int rows, int columns) const {
+  const auto refuse = [&](std::string_view problem) {
+    return Error(ErrorCode::invalid_checkpoint,
+                 fmt::format("{}: {} {}", file_name_, name, problem));
+  };
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) {
+    if (biases_optional_ && name.ends_with(".bias")) return zeros(columns);
+    throw refuse("is missing from its tensors");
+  }
+  const Entry& entry = found->second;
+  if (entry.share) {
+    if (entry.share->count != (rows == 0 ? columns : rows)) throw refuse("does not suit its heads");
+    return rows == 0 ? entry.stored.locate(0, entry.stored_rows, *entry.share)
+                     : entry.stored.locate(entry.stored_rows, columns, *entry.share);
+  }
+  if (entry.transposed && rows != 0) return transposed(entry.stored.locate(columns, rows));
+  return entry.stored.locate(rows, columns);
+}
+
+}  // namespace cria::gguf
