@@ -8,7 +8,8 @@ target_compile_features(cria_headers INTERFACE cxx_std_20)
 # The floor that every other part may use.
 add_library(cria_base STATIC base/boost_json.cpp)
 cria_add_folder(cria_base base
-  json_document.cpp json_view.cpp json_writer.cpp open_file.cpp quote.cpp saved_text.cpp utf8.cpp)
+  json_document.cpp json_view.cpp json_writer.cpp open_file.cpp quote.cpp request_id.cpp
+  saved_text.cpp utf8.cpp)
 target_link_libraries(cria_base PUBLIC cria_headers Boost::headers fmt::fmt)
 target_compile_definitions(cria_base PUBLIC CRIA_VERSION="${PROJECT_VERSION}")
 
@@ -30,8 +31,7 @@ add_subdirectory(grammar)
 # The library's code with its internals visible, for the tests and the benchmark.
 add_library(cria_core STATIC)
 cria_add_folder(cria_core api
-  c_api.cpp engine.cpp json_read.cpp json_write.cpp names.cpp request_id.cpp stream.cpp
-  tokenizer.cpp)
+  c_api.cpp engine.cpp json_read.cpp json_write.cpp names.cpp stream.cpp tokenizer.cpp)
 
 cria_add_folder(cria_core runtime device_setup.cpp grammar_thread.cpp request_queue.cpp runtime.cpp)
 cria_add_folder(cria_core scheduler

@@ -4,10 +4,10 @@
 #include <set>
 
 #include "cria/json.h"
-#include "engine/api/request_id.h"
 #include "engine/base/errors.h"
 #include "engine/base/json.h"
 #include "engine/base/json_writer.h"
+#include "engine/base/request_id.h"
 #include "engine/base/utf8.h"
 
 namespace cria::json {

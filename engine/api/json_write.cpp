@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "cria/json.h"
-#include "engine/api/request_id.h"
 #include "engine/base/errors.h"
 #include "engine/base/json.h"
 #include "engine/base/json_writer.h"
+#include "engine/base/request_id.h"
 
 namespace cria::json {
 namespace {

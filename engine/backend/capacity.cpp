@@ -43,7 +43,7 @@ double cache_room(const Capacity& capacity, const BackendOptions& options,
   const double left = std::min(free_left, allowed_left);
   if (options.kv_tokens > 0) return left;
   if (options.reserved_bytes == 0) return std::min(budget.cache_share * free_left, allowed_left);
-  // The model that follows a draft model needs at least as much working space.
+  // The main model, loaded after the draft model, needs at least as much working space.
   return kDraftCacheShare * (left - static_cast<double>(capacity.working_bytes));
 }
 

@@ -70,7 +70,7 @@ class PagePool {
 
   std::vector<Page> pages_;
   std::vector<int32_t> buckets_;  // the prefix cache: a hash table, chained through the pages
-  std::vector<int32_t> blank_;    // those below `touched_`
+  std::vector<int32_t> blank_;    // free pages that have been used before
   int32_t oldest_idle_ = kNone;
   int32_t newest_idle_ = kNone;
   int spare_pages_;

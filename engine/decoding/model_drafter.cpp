@@ -105,7 +105,7 @@ class ModelDrafter final : public Drafter {
     if (prefix_cache_ && cache.pages.pages().empty() && allowance > 0) {
       cache.tokens = cache.pages.reuse_prefix(end, salt, token_at);
     }
-    // After a draft that was accepted whole, it lacks that draft's last token.
+    // After a draft that was accepted whole, the cache lacks that draft's last token.
     const int behind = end - cache.tokens;
     const int count = behind > 1 ? std::min(behind, allowance) : 0;
     allowance -= count;
@@ -133,7 +133,7 @@ class ModelDrafter final : public Drafter {
   void ask_for_token(const DraftRequest& request) {
     SequenceCache& cache = caches_[request.slot];
     const int end = request.known() + static_cast<int>(request.draft->size());
-    // After a draft that got no token, all are cached, but the last must run again for its logits.
+    // After an empty draft every known token is cached, but the last must run again for its logits.
     cache.tokens = std::min(cache.tokens, end - 1);
     feed(request, end);
     const int first_page = step_.sequences.back().first_page;

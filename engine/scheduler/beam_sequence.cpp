@@ -73,7 +73,7 @@ class BeamSequence final : public Sequence {
   }
 
   void add_beam_row(int beam, int first_page, int first_bias, Step& step) {
-    SampleRow& row = add_choice(inputs(), first_page, first_bias, step);
+    SampleRow& row = add_sampling_row(inputs(), first_page, first_bias, step);
     row.beam_sum = search_.beams()[beam].sum;
     if (beam > 0) return;
     row.beam_rows = search_.beam_count();
@@ -84,7 +84,7 @@ class BeamSequence final : public Sequence {
   }
 
   /// Reads all the beams' rows with the first.
-  Outcome read_choice(const SampleRow& row, const StepResult& result, int index) override {
+  Outcome read_sampled(const SampleRow& row, const StepResult& result, int index) override {
     drop_rows_in_flight();
     const std::span sampled = std::span(result.sampled).subspan(index, row.beam_rows);
     const Token code = std::ranges::min(sampled, {}, &Sampled::token).token;

@@ -37,7 +37,7 @@ void SampledSequence::append(int end, Step& step) {
   for (int position = start; position < end; ++position) {
     step.tokens.push_back(input_at(position));
     if (position + 1 < next_choice) continue;  // recomputed after preemption
-    SampleRow& row = add_choice(position + 1, first_page, first_bias, step);
+    SampleRow& row = add_sampling_row(position + 1, first_page, first_bias, step);
     // With a draft, only the host can tell which row chooses the token that the next step takes.
     if (draft_.empty()) row.slot = slot_;
     ++unread_;
@@ -48,7 +48,7 @@ void SampledSequence::write_masks(std::span<uint32_t> masks, size_t words) {
   constraint_->write_masks(draft_.guesses, masks.first((draft_.size() + 1) * words));
 }
 
-Outcome SampledSequence::read_choice(const SampleRow& row, const StepResult& result, int index) {
+Outcome SampledSequence::read_sampled(const SampleRow& row, const StepResult& result, int index) {
   const Sampled& sampled = result.sampled[index];
   if (sampled.token < 0) return read_failure(row, sampled.token);
 

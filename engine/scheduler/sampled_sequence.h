@@ -27,7 +27,7 @@ class SampledSequence final : public Sequence {
   void write_masks(std::span<uint32_t> masks, size_t words) override;
 
  private:
-  Outcome read_choice(const SampleRow& row, const StepResult& result, int index) override;
+  Outcome read_sampled(const SampleRow& row, const StepResult& result, int index) override;
   void write_end(FinishReason reason) override;
   void release() override;
 

@@ -88,7 +88,8 @@ bool Scheduler::schedule(Batch& batch) {
   batch.step.overlaps = !drafts.wanted;
 
   const int64_t earlier_preemptions = resources_.totals.preemptions;
-  int reserved = resources_.slots.used() + drafts.tokens;  // by the sequences still to come
+  // Tokens and rows that are kept for the running sequences not yet planned.
+  int reserved = resources_.slots.used() + drafts.tokens;
   for (size_t index = 0; index < running_.size(); ++index) {
     prefetch_ahead(running_, index);
     Sequence& sequence = *running_[index];

@@ -104,7 +104,8 @@ int Sequence::add_biases(Step& step) const {
   return first;
 }
 
-SampleRow& Sequence::add_choice(int position, int first_page, int first_bias, Step& step) const {
+SampleRow& Sequence::add_sampling_row(int position, int first_page, int first_bias,
+                                      Step& step) const {
   SampleRow& row = step.add_row(job_.row_at(position, choice_, first_page));
   row.first_bias = first_bias;
   if (job_.grammar) row.mask = step.mask_count++;

@@ -91,7 +91,7 @@ class Sequence {
   /// Takes the result of row `index`, which it planned as `row` in the present epoch.
   Outcome read(const SampleRow& row, const StepResult& result, int index) {
     return row.mode == SampleMode::score ? read_score(row, result, index)
-                                         : read_choice(row, result, index);
+                                         : read_sampled(row, result, index);
   }
 
   /// Asks the processor for what planning and reading will touch outside this object.
@@ -101,7 +101,7 @@ class Sequence {
   /// `choice` is its index among the request's. The first scores the prompt for all.
   Sequence(std::shared_ptr<Channel> channel, int choice, SequenceResources& resources);
 
-  virtual Outcome read_choice(const SampleRow& row, const StepResult& result, int index) = 0;
+  virtual Outcome read_sampled(const SampleRow& row, const StepResult& result, int index) = 0;
   virtual void write_end(FinishReason reason) = 0;
   /// Gives up what it holds only while running. An override calls this one.
   virtual void release();
@@ -118,12 +118,12 @@ class Sequence {
   }
 
   /// Opens a span of `pages_` that runs up to position `end`, and returns where its page table
-  /// starts. Adds only the span's tokens before the prompt's last, which are followed by no choice.
+  /// starts. Adds only the span's tokens before the prompt's last, after which nothing is sampled.
   int open_span(int end, Step& step);
   /// Adds the job's biases, and returns where they start.
   int add_biases(Step& step) const;
   /// Adds the row that chooses the token at `position`.
-  SampleRow& add_choice(int position, int first_page, int first_bias, Step& step) const;
+  SampleRow& add_sampling_row(int position, int first_page, int first_bias, Step& step) const;
 
   /// For a row that gave `code` in place of a token. `drafted` is whether its step had a draft.
   Outcome recover(const SampleRow& row, Token code, bool drafted = false);

@@ -22,7 +22,7 @@ int run_serve(const Arguments& arguments) {
   server::Options options = arguments.server;
   if (options.model_name.empty()) options.model_name = name_of(arguments.model);
 
-  // Until the server handles it. A container's first process would otherwise ignore the signal.
+  // Exit on SIGTERM while the model loads: a container's first process would otherwise ignore it.
   std::signal(SIGTERM, [](int number) { std::_Exit(128 + number); });
   console::Notices notices;
   server::serve(options, notices.attach(arguments.engine),

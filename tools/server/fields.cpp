@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/base/json_writer.h"
+#include "engine/base/request_id.h"
 #include "engine/base/utf8.h"
 #include "tools/server/message.h"
 
@@ -67,6 +68,11 @@ std::optional<JsonView> Fields::take(std::string_view key) {
   const std::optional<JsonView> value = peek(key);
   if (const auto found = find_member(given_, key); found != given_.end()) given_.erase(found);
   return value;
+}
+
+std::optional<Json> Fields::take_id() {
+  if (!take("id")) return std::nullopt;
+  return Json::verbatim(json::id_as_written(body_));
 }
 
 void Fields::ignore(std::initializer_list<std::string_view> keys) {

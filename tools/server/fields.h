@@ -27,6 +27,10 @@ class Fields {
  public:
   /// `name` is the object's path in the body, such as `messages[2]`. With no object, it is empty.
   explicit Fields(const std::optional<JsonView>& object, std::string name = {});
+  /// The whole of a `body`, which must outlive this object too.
+  Fields(const JsonDocument& document, std::string_view body) : Fields(document.root()) {
+    body_ = body;
+  }
 
   /// Whether the client gave the key, or it has been set.
   [[nodiscard]] bool has(std::string_view key) const;
@@ -42,6 +46,8 @@ class Fields {
     const std::optional<JsonView> value = take(key);
     return value ? std::optional<T>(value->as<T>()) : std::nullopt;
   }
+  /// The body's "id", spelled as the client did.
+  std::optional<Json> take_id();
   /// Empty if the key is absent.
   Fields take_object(std::string_view key) { return Fields(take(key), path_of(key)); }
   /// Drops keys that make no difference to the output.
@@ -64,6 +70,7 @@ class Fields {
   [[nodiscard]] std::string path_of(std::string_view key) const;
 
   std::string name_;
+  std::string_view body_;
   std::vector<std::pair<std::string_view, JsonView>> given_;
   std::vector<std::pair<std::string, Json>> set_;
 };

@@ -26,6 +26,12 @@ class Json {
     requires std::is_arithmetic_v<Number>
   Json(Number number) : text_(fmt::format("{}", number)) {}
 
+  /// `text` must be compact JSON.
+  static Json verbatim(std::string text) {
+    Json json;
+    json.text_ = std::move(text);
+    return json;
+  }
   static Json object(std::initializer_list<std::pair<std::string_view, Json>> members = {});
   static Json array(std::initializer_list<Json> items = {});
   /// Adds a member to an object, without checking that the key is new.

@@ -88,8 +88,8 @@ double Metrics::token_rate(int64_t tokens) {
 }
 
 std::string Metrics::report() {
+  const Statistics statistics = engine_.statistics();  // may wait, so not under the lock
   const std::scoped_lock lock(mutex_);
-  const Statistics statistics = engine_.statistics();
   std::string out;
   write_statistics(out, statistics, engine_.info().kv_tokens);
   write_one(out, "tokens_per_second", token_rate(statistics.generated_tokens),

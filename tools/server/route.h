@@ -14,11 +14,12 @@ using TaskOrReply = std::variant<Task, Json>;
 struct Route {
   std::string_view method;
   std::string_view path;  ///< A final `*` matches any rest.
-  /// Answers without looking at a body. It runs on the event loop, so it must be quick.
+  /// Answers without looking at a body. It runs on the event loop, unless it `may_wait`.
   Reply (*describe)(const Model&) = nullptr;
   /// Turns a JSON body into a task for the engine, or straight into the reply. It runs on a worker,
   /// beside other calls of itself.
   TaskOrReply (*read)(Fields, const Model&) = nullptr;
+  bool may_wait = false;
   bool needs_key = true;
   bool is_probe = false;  ///< The metrics do not count a probe's replies.
 };

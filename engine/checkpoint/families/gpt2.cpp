@@ -66,16 +66,18 @@ Layer read_layer(const std::string& prefix, const Sizes& sizes, TensorFinder& te
     return Linear{columns_as_rows(qkv, index * hidden, hidden),
                   slice(qkv_bias, index * hidden, hidden)};
   };
+  // Not in an initialiser that skips `gate`, which GCC 12 would destroy unconstructed on a throw.
+  Mlp mlp{.activation = Mlp::Activation::gelu};
+  mlp.norm = norm("ln_2");
+  mlp.up = linear("mlp.c_fc", sizes.intermediate, hidden);
+  mlp.down = linear("mlp.c_proj", hidden, sizes.intermediate);
   return {Attention{.norm = norm("ln_1"),
                     .query = third(0),
                     .key = third(1),
                     .value = third(2),
                     .output = linear("attn.c_proj", hidden, hidden),
                     .heads = sizes.heads},
-          Mlp{.norm = norm("ln_2"),
-              .up = linear("mlp.c_fc", sizes.intermediate, hidden),
-              .down = linear("mlp.c_proj", hidden, sizes.intermediate),
-              .activation = Mlp::Activation::gelu}};
+          mlp};
 }
 
 Model read(const JsonView& config, TensorFinder& tensors) {

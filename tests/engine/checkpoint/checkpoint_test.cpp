@@ -192,6 +192,21 @@ TEST(Checkpoint, MissingFilesAreNamed) {
   expect_refusal(model, ErrorCode::invalid_checkpoint, "outside the folder");
 }
 
+TEST(Checkpoint, EveryMissingTensorIsNamed) {
+  for (const ModelShape& shape : {tiny_qwen3_shape(), tiny_gpt2_shape()}) {
+    TinyModel model(shape);
+    const std::string whole = model.safetensors(Dtype::bf16);
+    model.save();
+    for (const auto& [name, tensor] : model.tensors) {
+      model.folder.write(
+          "model.safetensors",
+          std::string(whole).replace(whole.find(name + '"') + name.size() - 1, 1, "_"));
+      EXPECT_THAT([&] { return model_in(model.folder.path()); },
+                  fails_with(ErrorCode::invalid_checkpoint, name));
+    }
+  }
+}
+
 TEST(Checkpoint, DamagedWeightsAreNamed) {
   TinyModel model;
   model.save();

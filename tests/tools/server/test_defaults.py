@@ -120,3 +120,10 @@ class Checkpoints(unittest.TestCase):
                 count = reply.get("prompt_eval_count") or reply["usage"]["prompt_tokens"]
                 self.assertEqual((reply["id"], count), (huge, expected["prompt_tokens"]), path)
                 self.assertEqual(text_of(reply), text_of(expected), path)
+
+    def test_an_id_keeps_its_spelling(self):
+        with serve() as server:
+            for path in "/v1/completions", "/api/generate":
+                body = b'{"prompt": "Hi", "max_tokens": 1, "stream": false, "id": [1.10, 1e2]}'
+                _, reply = server.ask(encode(path, body))
+                self.assertIn(b'"id":[1.10,1e2]', reply)

@@ -118,7 +118,11 @@ awaitable<std::optional<Reply>> Service::answer(Connection& connection) {
   const Route& route = admit(head);
   if (route.read != nullptr) co_return co_await generate(connection, route);
   if (head.method == "POST") co_await read_body(connection);
-  co_return route.describe(model_);
+  if (!route.may_wait) co_return route.describe(model_);
+  Reply reply;
+  const Work describe = [&] { reply = route.describe(model_); };
+  co_await readers_.run(describe);
+  co_return reply;
 }
 
 /// The key comes first, so that a stranger does not learn which paths exist.
@@ -161,8 +165,9 @@ awaitable<std::optional<Reply>> Service::generate(Connection& connection, const 
   const std::function<void()> wake = run.output_ready.waker();
   const Work submit = [&] {
     if (abandoned.stop_requested()) throw cancellation();
-    const JsonDocument document = parse_body(std::exchange(body, {}));
-    Fields fields(document.root());
+    const std::string text = std::move(body);  // freed before the request runs
+    const JsonDocument document = parse_body(text);
+    Fields fields(document, text);
     const Caller caller(connection.head(), fields);
     TaskOrReply read = route.read(std::move(fields), model_);
     if (const Json* json = std::get_if<Json>(&read)) {

@@ -68,7 +68,7 @@ Task read_shared(Fields& fields, const Model& model, std::optional<Json>& id) {
   fields.refuse("n", {1});
   fields.refuse("echo", {false});
 
-  id = fields.take("id");
+  id = fields.take_id();
   Request& request = task.request = parse_rest(fields);
   apply_ollama_defaults(request, model.engine.info());
   if (penalises_nothing) {

@@ -37,7 +37,7 @@ Envelope read_shared(Fields& fields, const Model& model, const char* id_prefix, 
   stream_options.ignore({"include_obfuscation"});
   stream_options.refuse_the_rest();
   translate_response_format(fields);
-  const std::optional<JsonView> id = fields.take("id");
+  const std::optional<Json> id = fields.take_id();
   task.request = parse_rest(fields);
   apply_openai_defaults(task.request, model.engine.info());
   if (id) {

@@ -24,8 +24,12 @@ constexpr Route health_check(std::string_view path) {
 
 const AddRoute kHealth(health_check("/health"));
 const AddRoute kRoot(health_check("/"));  // Ollama's clients ask for this
-const AddRoute kMetrics(
-    {.method = "GET", .path = "/metrics", .describe = report_metrics, .is_probe = true});
+// The engine's statistics are locked while it hands out a step's tokens.
+const AddRoute kMetrics({.method = "GET",
+                         .path = "/metrics",
+                         .describe = report_metrics,
+                         .may_wait = true,
+                         .is_probe = true});
 
 }  // namespace
 }  // namespace cria::server

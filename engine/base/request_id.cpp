@@ -1,4 +1,4 @@
-#include "engine/api/request_id.h"
+#include "engine/base/request_id.h"
 
 #include "engine/base/json.h"
 
