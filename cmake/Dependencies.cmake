@@ -10,6 +10,10 @@ find_package(CURL REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
 pkg_check_modules(SentencePiece REQUIRED IMPORTED_TARGET sentencepiece)
 pkg_check_modules(Oniguruma REQUIRED IMPORTED_TARGET oniguruma>=6.9.8)
+# Debian's build exports a regcomp of its own, with other types. A program that links it directly
+# must find the C library's first, and g++ would move a plain -lc to the end.
+set_property(TARGET PkgConfig::Oniguruma PROPERTY INTERFACE_LINK_LIBRARIES
+             -l:libc.so.6 ${Oniguruma_LINK_LIBRARIES})
 pkg_check_modules(Utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 if(CRIA_BUILD_TOOLS OR CRIA_BUILD_TESTS)

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include <fstream>
+#include <thread>
 
 #include "tests/engine/engine_test.h"
 
@@ -172,12 +173,15 @@ class Memory : public ::testing::Test {
 TEST_F(Memory, RepeatedLoadingAndUnloadingReturnsEverything) {
   TinyModel model;
   model.save();
+  // On a thread that ends, since the allocator counts a thread's cache of freed blocks as in use.
   const auto cycle = [&](int times) {
-    for (int i = 0; i < times; ++i) {
-      Engine engine(model.folder.path(), {.device = "cpu", .threads = 2});
-      engine.generate(nucleus("Hello", 20, 1));
-      engine.submit(nucleus("Hello", 500, 1)).next();
-    }
+    const std::jthread thread([&] {
+      for (int i = 0; i < times; ++i) {
+        Engine engine(model.folder.path(), {.device = "cpu", .threads = 2});
+        engine.generate(nucleus("Hello", 20, 1));
+        engine.submit(nucleus("Hello", 500, 1)).next();
+      }
+    });
   };
   cycle(20);
   const int64_t heap = heap_bytes();
