@@ -132,13 +132,18 @@ class Backends : public DeviceTest {
     const TinyModel model(shape);
     const std::vector<Token> tokens = Random(1).tokens(140, shape.vocab_size);
     const std::vector<Doubles> expected = reference_logits(model, tokens);
-    for (const Dtype dtype : {Dtype::f16, Dtype::bf16}) {
+    for (const auto& [dtype, exact] :
+         {std::pair{Dtype::f16, false}, {Dtype::bf16, false}, {Dtype::bf16, true}}) {
+      if (exact && on_cuda()) continue;
       SCOPED_TRACE(::testing::Message() << name_of(dtype) << ", " << shape.attention.head_dim);
-      const Doubles errors = row_errors(
-          run_in_steps(*open(model, dtype, false), tokens, {70, 35, 17, 9, 5, 3, 1}), expected);
-      // The yardstick is float64 itself with 16-bit operands. The CPU rounds only its f16 cache.
+      const std::unique_ptr<Backend> backend =
+          open(model.checkpoint(),
+               {.dtype = dtype, .exact_activations = exact, .max_batch = 160, .kv_tokens = 1024});
+      const Doubles errors =
+          row_errors(run_in_steps(*backend, tokens, {70, 35, 17, 9, 5, 3, 1}), expected);
+      // The yardstick is float64 itself with 16-bit operands. The exact path has an f16 cache.
       const Doubles unavoidable =
-          row_errors(reference_logits(model, tokens, on_cuda() ? dtype : Dtype::f16), expected);
+          row_errors(reference_logits(model, tokens, exact ? Dtype::f16 : dtype), expected);
       EXPECT_LT(sum(errors), 1.1 * sum(unavoidable));
       EXPECT_LT(std::ranges::max(errors), 1.5 * std::ranges::max(unavoidable));
     }

@@ -22,7 +22,8 @@ std::filesystem::path parity_data() {
 /// A few times the errors measured, on the CPU and in a GPU's simulator.
 struct Tolerance {
   double mean_logprob;
-  double near_tie;  ///< A lead this small may be lost to rounding.
+  double near_tie;           ///< A lead this small may be lost to rounding.
+  bool bf16_inputs = false;  ///< Whether matmuls may round their inputs so.
 };
 
 double summed_prompt_error(const JsonView& expected, const Result& result) {
@@ -77,7 +78,6 @@ void expect_parity(Engine& engine, const std::string& file, const Tolerance& tol
   const std::vector<Result> results = engine.generate(requests);
   // With bf16 matmul inputs, one short prompt's error is mostly chance. It is then held to what
   // transformers' own bf16 gives on that prompt, and the tolerance to the mean over all.
-  const bool bf16_inputs = engine.info().device != "cpu" && engine.info().dtype == "bf16";
   double total = 0;
   int scored = 0;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -85,8 +85,8 @@ void expect_parity(Engine& engine, const std::string& file, const Tolerance& tol
     const double sum = summed_prompt_error(cases[i], results[i]);
     const int count = results[i].prompt_tokens - 1;
     std::cout << "prompt " << i << ": mean logprob error " << sum / count << '\n';
-    EXPECT_LT(sum / count,
-              bf16_inputs ? cases[i].require<double>("bf16_error") : tolerance.mean_logprob);
+    EXPECT_LT(sum / count, tolerance.bf16_inputs ? cases[i].require<double>("bf16_error")
+                                                 : tolerance.mean_logprob);
     total += sum;
     scored += count;
     expect_greedy_tokens(cases[i], results[i].choices.front(), tolerance);
@@ -161,7 +161,8 @@ class Parity : public DeviceTest {
       if (error.code() != ErrorCode::download || is_set("CRIA_REQUIRE_MODEL")) throw;
       GTEST_SKIP() << error.what();
     }
-    Engine engine(folder, {.device = GetParam(), .kv_tokens = 1024});
+    const char* activations = on_cuda() || tolerance.bf16_inputs ? "auto" : "f32";
+    Engine engine(folder, {.device = GetParam(), .kv_tokens = 1024, .activations = activations});
     expect(engine, file, tolerance);
   }
 
@@ -186,10 +187,12 @@ TEST_P(Parity, TinyGpt2MatchesTransformers) { expect_tiny_parity("tiny_gpt2"); }
 
 TEST_P(Parity, DefaultModelMatchesTransformers) {
   if (simulated() && !is_set("CRIA_SLOW_TESTS")) GTEST_SKIP() << "simulated, it takes minutes";
-  // The GPU rounds each matmul's input to bf16; the CPU rounds only its cache, to f16.
-  expect_real_parity(
-      hub::kDefaultModel, "default_model.json",
-      {.mean_logprob = on_cuda() ? 0.03 : 0.0025, .near_tie = on_cuda() ? 0.1 : 0.01});
+  expect_real_parity(hub::kDefaultModel, "default_model.json",
+                     {.mean_logprob = 0.03, .near_tie = 0.1, .bf16_inputs = true});
+  if (on_cuda()) return;
+  // With fp32 activations, the CPU rounds only its cache, to f16.
+  expect_real_parity(hub::kDefaultModel, "default_model.json",
+                     {.mean_logprob = 0.0025, .near_tie = 0.01});
 }
 
 TEST_P(Parity, RealGpt2MatchesTransformers) {
