@@ -24,6 +24,7 @@ using Floats = hn::CappedTag<float, 16>;
 using Vector = hn::Vec<Floats>;
 inline constexpr Floats kFloats;
 inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(kFloats));
+inline constexpr int kRegisters = kLanes == 16 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
 /// Loads fp32, or widens hwy::float16_t or hwy::bfloat16_t.
 template <class T>
@@ -39,26 +40,6 @@ HWY_INLINE void store(Vector values, float* to) { hn::StoreU(values, kFloats, to
 HWY_INLINE Vector broadcast(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE float sum_of(Vector values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
 HWY_INLINE float max_of(Vector values) { return hn::GetLane(hn::MaxOfLanes(kFloats, values)); }
-
-/// Sums the lanes of each of four vectors. It takes under half the shuffles of four `sum_of`s, and
-/// adds in another order.
-HWY_INLINE void sum_each(Vector a, Vector b, Vector c, Vector d, float (&sums)[4]) {
-#if HWY_TARGET == HWY_SCALAR
-  sums[0] = sum_of(a), sums[1] = sum_of(b), sums[2] = sum_of(c), sums[3] = sum_of(d);
-#else
-  const auto fold = [](Vector even, Vector odd) HWY_ATTR {
-    return hn::Add(hn::InterleaveLower(kFloats, even, odd),
-                   hn::InterleaveUpper(kFloats, even, odd));
-  };
-  // Each run of four lanes ends up with a part of each sum.
-  float parts[kLanes];
-  store(fold(fold(a, c), fold(b, d)), parts);
-  const hn::FixedTag<float, 4> quad;
-  auto total = hn::LoadU(quad, parts);
-  for (int i = 4; i < kLanes; i += 4) total = hn::Add(total, hn::LoadU(quad, parts + i));
-  hn::StoreU(total, quad, sums);
-#endif
-}
 
 /// Loads min(count, kLanes) elements; the other lanes hold `padding`.
 template <class T>

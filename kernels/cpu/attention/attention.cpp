@@ -1,6 +1,7 @@
 #include "kernels/cpu/attention/attention.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "kernels/cpu/softmax.h"
 
@@ -15,26 +16,35 @@ namespace cria::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int kTileRows = 4;
-constexpr int kTileVectors = kPageTokens / kLanes;
+/// A strip is 16 columns of sums: the tokens of a page of keys, or 16 dimensions of the values.
+constexpr int kStripVectors = kPageTokens / kLanes;
+constexpr int kMostStrips = 4;
 
-/// A register tile of sums for `Rows` queries by 16 columns: the tokens of a page of keys, or 16
-/// dimensions of the values. Each element is summed in the order of its terms.
+/// A register tile of sums for `Rows` queries by as many strips as fill half of the registers,
+/// which gives enough independent sums to hide a multiply-add's latency. Each element is summed in
+/// the order of its terms.
 template <int Rows>
 struct TileSums {
-  Vector sums[Rows][kTileVectors];
+  static constexpr int kStrips =
+      std::bit_floor<unsigned>(std::clamp(kRegisters / 2 / (Rows * kStripVectors), 1, kMostStrips));
+  static constexpr int kVectors = kStrips * kStripVectors;
+
+  Vector sums[Rows][kVectors];
 
   HWY_INLINE void clear() {
-    for (auto& row : sums) std::fill_n(row, kTileVectors, broadcast(0));
+    for (auto& row : sums) std::fill_n(row, kVectors, broadcast(0));
   }
 
-  /// sums[row] += factors[row][first + i] * lines[i * stride ...], for each i below `count`.
-  HWY_INLINE void add(const float* const (&factors)[Rows], int first, const Bits16* lines,
-                      int stride, int count) {
+  /// sums[row][strip] += factors[row][first + i] * strips[strip][i * stride ...], for each i below
+  /// `count`.
+  HWY_INLINE void add(const float* const (&factors)[Rows], int first,
+                      const Bits16* const (&strips)[kStrips], int stride, int count) {
     for (int i = 0; i < count; ++i) {
-      const auto* line = reinterpret_cast<const hwy::float16_t*>(lines + i * stride);
-#pragma GCC unroll 4
-      for (int part = 0; part < kTileVectors; ++part) {
-        const Vector terms = load(line + part * kLanes);
+#pragma GCC unroll 16
+      for (int part = 0; part < kVectors; ++part) {
+        const Bits16* line = strips[part / kStripVectors] + i * stride;
+        const Vector terms =
+            load(reinterpret_cast<const hwy::float16_t*>(line) + part % kStripVectors * kLanes);
 #pragma GCC unroll 4
         for (int row = 0; row < Rows; ++row) {
           sums[row][part] = hn::MulAdd(broadcast(factors[row][first + i]), terms, sums[row][part]);
@@ -46,8 +56,8 @@ struct TileSums {
   HWY_INLINE void write(const float (&scales)[Rows], float* const (&to)[Rows], int column) const {
 #pragma GCC unroll 4
     for (int row = 0; row < Rows; ++row) {
-#pragma GCC unroll 4
-      for (int part = 0; part < kTileVectors; ++part) {
+#pragma GCC unroll 16
+      for (int part = 0; part < kVectors; ++part) {
         store(hn::Mul(sums[row][part], broadcast(scales[row])), to[row] + column + part * kLanes);
       }
     }
@@ -82,21 +92,33 @@ void attend_rows(const AttentionTask& task, const AttentionArguments& arguments,
     const int head = task.kv_head * shape.group() + (task.first_row + row) % shape.group();
     queries[row] = arguments.queries + token * arguments.query_stride + head * shape.head_dim;
     outputs[row] = arguments.out + token * shape.q_width() + head * shape.head_dim;
-    scores[row] = scratch + static_cast<size_t>(row) * page_count * kPageTokens;
+    scores[row] =
+        scratch + static_cast<size_t>(row) * round_up(page_count, kMostStrips) * kPageTokens;
     scales[row] = 1 / arguments.score_divisor;
   }
 
   TileSums<Rows> tile;
-  for (int page = 0; page < page_count; ++page) {
-    const size_t offset = shape.page_offset(pages[page], task.kv_head);
-    // Pages are scattered, so the hardware cannot guess the next; the values are needed shortly.
-    const size_t next = shape.page_offset(pages[std::min(page + 1, page_count - 1)], task.kv_head);
-    for (int i = 0; i < kPageTokens * shape.head_dim; i += 32) {
-      __builtin_prefetch(cache.keys + next + i);
-      __builtin_prefetch(cache.values + offset + i, 0, 2);
+  constexpr int kStrips = TileSums<Rows>::kStrips;
+  const Bits16* strips[kStrips];
+  // A page past the end repeats the last, and its scores are not used.
+  const auto offset_of = [&](int page) {
+    return shape.page_offset(pages[std::min(page, page_count - 1)], task.kv_head);
+  };
+  for (int page = 0; page < page_count; page += kStrips) {
+    for (int strip = 0; strip < kStrips; ++strip) {
+      strips[strip] = cache.keys + offset_of(page + strip);
+      // Pages are scattered, so the hardware cannot guess the next; the values are needed shortly.
+      // A head's later tasks find them in the cache.
+      if (task.first_row >= 2 * kTileRows) continue;
+      const Bits16* next_keys = cache.keys + offset_of(page + strip + kStrips);
+      const Bits16* values = cache.values + offset_of(page + strip);
+      for (int i = 0; i < kPageTokens * shape.head_dim; i += 32) {
+        __builtin_prefetch(next_keys + i);
+        __builtin_prefetch(values + i, 0, 2);
+      }
     }
     tile.clear();
-    tile.add(queries, 0, cache.keys + offset, kPageTokens, shape.head_dim);
+    tile.add(queries, 0, strips, kPageTokens, shape.head_dim);
     tile.write(scales, scores, page * kPageTokens);
   }
 
@@ -111,12 +133,14 @@ void attend_rows(const AttentionTask& task, const AttentionArguments& arguments,
     weights[row] = scores[row];
   }
 
-  for (int dim = 0; dim < shape.head_dim; dim += kPageTokens) {
+  for (int dim = 0; dim < shape.head_dim; dim += kStrips * kPageTokens) {
     tile.clear();
     for (int page = 0; page < page_count; ++page) {
       const int first = std::max(page * kPageTokens, start);
-      const Bits16* values = cache.values + shape.page_offset(pages[page], task.kv_head);
-      tile.add(weights, first, values + first % kPageTokens * shape.head_dim + dim, shape.head_dim,
+      const Bits16* values = cache.values + offset_of(page) + first % kPageTokens * shape.head_dim;
+      for (int strip = 0; strip < kStrips; ++strip)
+        strips[strip] = values + dim + strip * kPageTokens;
+      tile.add(weights, first, strips, shape.head_dim,
                std::min((page + 1) * kPageTokens, length) - first);
     }
     tile.write(scales, outputs, dim);
@@ -169,8 +193,8 @@ void attention(ThreadPool& pool, std::span<const AttentionTask> tasks,
   for (const AttentionTask& task : tasks) {
     longest = std::max(longest, task.sequence.position + task.sequence.token_count);
   }
-  const size_t scratch_bytes =
-      sizeof(float) * HWY_STATIC_DISPATCH(kTileRows) * round_up(longest, kPageTokens);
+  const size_t scratch_bytes = sizeof(float) * HWY_STATIC_DISPATCH(kTileRows) *
+                               round_up(longest, HWY_STATIC_DISPATCH(kMostStrips) * kPageTokens);
   pool.run(static_cast<int>(tasks.size()), scratch_bytes, [&](int task, std::byte* scratch) {
     HWY_DYNAMIC_DISPATCH(attend)(tasks[task], arguments, reinterpret_cast<float*>(scratch));
   });

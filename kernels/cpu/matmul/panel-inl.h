@@ -22,7 +22,6 @@ inline constexpr int kPanelVectors = 2;
 inline constexpr int kPanelRows = kPanelVectors * kLanes;
 inline constexpr size_t kLineBytes = kPanelRows * sizeof(int32_t);
 inline constexpr size_t kCacheLineBytes = 64;
-inline constexpr int kRegisters = kLanes == 16 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
 /// One token's sums for a panel's rows.
 struct PanelSums {
