@@ -31,10 +31,6 @@ void check_common_keys(const JsonView& config, const Family& family) {
     config.fail_unsupported(fmt::format("{} does not generate text; cria runs {}",
                                         quote(classes->front()), family.generating_class));
   }
-  if (config.find("quantization_config")) {
-    config.fail_unsupported(
-        "quantised checkpoints are not supported; use bf16, f16 or f32 weights");
-  }
   require_switches(config, {{"is_causal", true}, {"is_encoder_decoder", false}});
   const std::optional<JsonView> per_layer = config.find("per_layer_config");
   if (per_layer && !per_layer->members().empty()) {

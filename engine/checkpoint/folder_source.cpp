@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/checkpoint/gguf/gguf_source.h"
+#include "engine/checkpoint/packed/packed_modules.h"
 #include "engine/checkpoint/safetensors.h"
 #include "engine/checkpoint/source.h"
 #include "tokenizer/folder.h"
@@ -20,7 +21,11 @@ class FolderSource final : public Source {
   [[nodiscard]] std::string name() const override { return folder_.string(); }
 
   JsonView settings() override {
-    if (!config_) config_ = read_config();
+    if (!config_) {
+      JsonDocument config = read_config();
+      read_packing(config.root());
+      config_ = std::move(config);
+    }
     return config_->root();
   }
 
@@ -30,10 +35,25 @@ class FolderSource final : public Source {
     return generation_->root();
   }
 
-  std::vector<std::string> tensor_names() override { return files().names(); }
+  std::vector<std::string> tensor_names() override {
+    const TensorFiles& stored = files();
+    return packing_ ? unpacked_names(stored, *packing_) : stored.names();
+  }
 
   Tensor tensor(const std::string& name, int rows, int columns) override {
-    return rows == 0 ? files().vector(name, columns) : files().matrix(name, rows, columns);
+    const TensorFiles& stored = files();
+    if (rows == 0) return stored.vector(name, columns);
+    if (!packing_ || !is_packed(stored, *packing_, name)) return stored.matrix(name, rows, columns);
+    // GPT-2's Conv1D modules are asked for as [inputs][outputs], and packed like any other.
+    const bool conv1d = settings().find<std::string>("model_type") == "gpt2" &&
+                        name.find(".c_") != std::string::npos;
+    return conv1d ? transposed(packed_weight(stored, *packing_, name, columns, rows))
+                  : packed_weight(stored, *packing_, name, rows, columns);
+  }
+
+  bool is_filler(const std::string& name) override {
+    const TensorFiles& stored = files();
+    return packing_ && is_zero_bias(stored, *packing_, name);
   }
 
   TextModel text_model() override { return read_text_model(folder_); }
@@ -61,14 +81,32 @@ class FolderSource final : public Source {
     return config;
   }
 
+  /// Older tools keep their settings under another key, or in a file of their own.
+  void read_packing(const JsonView& config) {
+    using Method = PackingConfig::Method;
+    for (const char* key : {"quantization_config", "compression_config"}) {
+      const std::optional<JsonView> stated = config.find(key);
+      if (stated && !packing_) packing_ = read_packing_config(*stated);
+    }
+    for (const auto& [file, method] : {std::pair("quantize_config.json", Method::gptq),
+                                       std::pair("quant_config.json", Method::awq)}) {
+      if (packing_ || !has(file)) continue;
+      const JsonDocument stated = JsonDocument::read(folder_ / file);
+      packing_ = read_packing_config(stated.root(), method);
+    }
+  }
+
   const TensorFiles& files() {
-    if (!files_) files_.emplace(folder_);
+    if (files_) return *files_;
+    if (has("config.json")) settings();
+    files_.emplace(folder_, packing_ ? packing_->other_file : "");
     return *files_;
   }
 
   std::filesystem::path folder_;
   std::optional<JsonDocument> config_;
   std::optional<JsonDocument> generation_;
+  std::optional<PackingConfig> packing_;  // read with the config
   std::optional<TensorFiles> files_;
 };
 

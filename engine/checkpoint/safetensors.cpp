@@ -58,9 +58,14 @@ std::string header_of(const OpenFile& file, const fs::path& path) {
   fail(folder, "no model.safetensors or model.safetensors.index.json", ErrorCode::not_found);
 }
 
+void require_bytes(const StoredTensor& stored, uint64_t expected) {
+  if (stored.bytes == expected) return;
+  stored.fail(fmt::format("has {} bytes, which does not match its shape", stored.bytes));
+}
+
 }  // namespace
 
-TensorFiles::TensorFiles(const fs::path& folder) : folder_(folder) {
+TensorFiles::TensorFiles(const fs::path& folder, const std::string& other_file) : folder_(folder) {
   const fs::path single = folder / "model.safetensors";
   const fs::path index = folder / "model.safetensors.index.json";
   std::error_code ignored;
@@ -68,6 +73,8 @@ TensorFiles::TensorFiles(const fs::path& folder) : folder_(folder) {
     entries_ = read_file(single);
   } else if (fs::exists(index, ignored)) {
     read_shards(index);
+  } else if (fs::is_regular_file(folder / other_file, ignored)) {
+    entries_ = read_file(folder / other_file);
   } else {
     fail_without_weights(folder);
   }
@@ -89,7 +96,11 @@ TensorFiles::Entries TensorFiles::read_file(const fs::path& path) {
     }
     ranges.emplace_back(offsets[0], offsets[1]);
     // A range past the end is refused below, before anything reads it.
-    entries[std::string(name)] = {file, start + offsets[0], offsets[1] - offsets[0],
+    entries[std::string(name)] = {std::string(name),
+                                  path.parent_path().string(),
+                                  file,
+                                  start + offsets[0],
+                                  offsets[1] - offsets[0],
                                   tensor.require<std::string>("dtype"),
                                   tensor.require<std::vector<uint64_t>>("shape")};
   }
@@ -127,41 +138,68 @@ std::vector<std::string> TensorFiles::names() const {
   return all;
 }
 
+const StoredTensor* TensorFiles::find(const std::string& name) const {
+  const auto found = entries_.find(name);
+  return found == entries_.end() ? nullptr : &found->second;
+}
+
+const StoredTensor& TensorFiles::at(const std::string& name) const {
+  const StoredTensor* found = find(name);
+  if (found == nullptr) fail(folder_, fmt::format("the weights have no tensor {}", name));
+  return *found;
+}
+
 Tensor TensorFiles::matrix(const std::string& name, int rows, int columns) const {
-  return get(name, {static_cast<uint64_t>(rows), static_cast<uint64_t>(columns)});
+  at(name).require_shape({rows, columns});
+  return at(name).floats(rows, columns);
 }
 
 Tensor TensorFiles::vector(const std::string& name, int size) const {
-  return get(name, {static_cast<uint64_t>(size)});
+  at(name).require_shape({size});
+  return at(name).floats(1, size);
 }
 
-Tensor TensorFiles::get(const std::string& name, const std::vector<uint64_t>& shape) const {
-  const auto found = entries_.find(name);
-  if (found == entries_.end()) fail(folder_, fmt::format("the weights have no tensor {}", name));
-  const Entry& entry = found->second;
+std::optional<Dtype> StoredTensor::float_type() const {
+  if (dtype == "BF16") return Dtype::bf16;
+  if (dtype == "F16") return Dtype::f16;
+  if (dtype == "F32") return Dtype::f32;
+  return std::nullopt;
+}
 
-  Tensor tensor{.rows = shape.size() == 2 ? static_cast<int>(shape.front()) : 1,
-                .columns = static_cast<int>(shape.back()),
-                .file = entry.file,
-                .offset = entry.offset};
-  if (entry.dtype == "BF16") {
-    tensor.dtype = Dtype::bf16;
-  } else if (entry.dtype == "F16") {
-    tensor.dtype = Dtype::f16;
-  } else if (entry.dtype != "F32") {
-    fail(folder_,
-         fmt::format("{} has type {}; cria supports BF16, F16 and F32", name, quote(entry.dtype)),
+Tensor StoredTensor::floats(int rows, int columns) const {
+  const std::optional<Dtype> type = float_type();
+  if (!type) {
+    fail(fmt::format("has type {}; cria supports BF16, F16 and F32", quote(dtype)),
          ErrorCode::unsupported);
   }
-  if (entry.shape != shape) {
-    fail(folder_, fmt::format("{} has shape [{}], but config.json implies [{}]", name,
-                              fmt::join(entry.shape, ", "), fmt::join(shape, ", ")));
-  }
-  if (entry.bytes != tensor.size() * size_of(tensor.dtype)) {
-    fail(folder_,
-         fmt::format("{} has {} bytes, which does not match its shape", name, entry.bytes));
-  }
+  Tensor tensor{.dtype = *type, .rows = rows, .columns = columns, .file = file, .offset = offset};
+  require_bytes(*this, tensor.size() * size_of(*type));
   return tensor;
+}
+
+void StoredTensor::require(std::string_view type, const std::vector<int>& sizes) const {
+  if (dtype != type) {
+    fail(fmt::format("has type {}, and cria reads it only as {}", quote(dtype), type),
+         ErrorCode::unsupported);
+  }
+  require_shape(sizes);
+  uint64_t expected = type == "I32" ? 4 : 1;
+  for (const int size : sizes) expected *= size;
+  require_bytes(*this, expected);
+}
+
+void StoredTensor::require_shape(const std::vector<int>& sizes) const {
+  if (shape == std::vector<uint64_t>(sizes.begin(), sizes.end())) return;
+  fail(fmt::format("has shape [{}], but config.json implies [{}]", fmt::join(shape, ", "),
+                   fmt::join(sizes, ", ")));
+}
+
+void StoredTensor::read(size_t first_byte, std::span<std::byte> out) const {
+  file->read(offset + first_byte, out);
+}
+
+void StoredTensor::fail(std::string_view complaint, ErrorCode code) const {
+  throw Error(code, fmt::format("{}: {} {}", folder, name, complaint));
 }
 
 }  // namespace cria

@@ -3,18 +3,47 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "cria/error.h"
 #include "engine/model/tensor.h"
 
 namespace cria {
+
+/// One entry of a safetensors header. Its bytes lie inside the file, and nothing else is checked.
+struct StoredTensor {
+  std::string name;
+  std::string folder;  ///< For messages.
+  std::shared_ptr<const OpenFile> file;
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+  std::string dtype;
+  std::vector<uint64_t> shape;
+
+  /// Unset unless it is BF16, F16 or F32.
+  [[nodiscard]] std::optional<Dtype> float_type() const;
+  /// Throws unless it has one of those types, and this many elements.
+  [[nodiscard]] Tensor floats(int rows, int columns) const;
+  /// Throws unless it has this shape and type: I32, or a type of one byte.
+  void require(std::string_view type, const std::vector<int>& sizes) const;
+  void require_shape(const std::vector<int>& sizes) const;
+
+  void read(size_t first_byte, std::span<std::byte> out) const;
+  /// Throws "FOLDER: NAME COMPLAINT".
+  [[noreturn]] void fail(std::string_view complaint,
+                         ErrorCode code = ErrorCode::invalid_checkpoint) const;
+};
 
 /// The tensors of a checkpoint folder, located and not read: model.safetensors, or the shards that
 /// model.safetensors.index.json names.
 class TensorFiles {
  public:
-  explicit TensorFiles(const std::filesystem::path& folder);
+  /// `other_file` serves if the folder has neither.
+  explicit TensorFiles(const std::filesystem::path& folder, const std::string& other_file = {});
 
   /// Sorted.
   [[nodiscard]] std::vector<std::string> names() const;
@@ -23,19 +52,15 @@ class TensorFiles {
   [[nodiscard]] Tensor matrix(const std::string& name, int rows, int columns) const;
   [[nodiscard]] Tensor vector(const std::string& name, int size) const;
 
+  /// Null if there is none.
+  [[nodiscard]] const StoredTensor* find(const std::string& name) const;
+  [[nodiscard]] const StoredTensor& at(const std::string& name) const;
+
  private:
-  struct Entry {
-    std::shared_ptr<const OpenFile> file;
-    uint64_t offset = 0;
-    uint64_t bytes = 0;
-    std::string dtype;
-    std::vector<uint64_t> shape;
-  };
-  using Entries = std::map<std::string, Entry>;
+  using Entries = std::map<std::string, StoredTensor>;
 
   static Entries read_file(const std::filesystem::path& path);
   void read_shards(const std::filesystem::path& index_path);
-  [[nodiscard]] Tensor get(const std::string& name, const std::vector<uint64_t>& shape) const;
 
   std::filesystem::path folder_;
   Entries entries_;

@@ -30,6 +30,8 @@ class Source {
   virtual std::vector<std::string> tensor_names() = 0;
   /// Located and not read. Throws unless it exists with this shape. `rows` is 0 for a vector.
   virtual Tensor tensor(const std::string& name, int rows, int columns) = 0;
+  /// Whether a tensor for which the model has no place could not change the result if it had one.
+  virtual bool is_filler(const std::string& /*name*/) { return false; }
 
   /// The tokenizer and the chat template.
   virtual TextModel text_model() = 0;

@@ -68,14 +68,16 @@ Tensor TensorFinder::head_weight(const Tensor& token_table, bool tied) {
   if (tied && (!is_stored(kHeadWeight) || used_.contains(kHeadWeight))) return {};
   Tensor weight = matrix(kHeadWeight, token_table.rows, token_table.columns);
   // If both are stored and differ, transformers unties them.
-  if (tied && same_contents(weight, token_table)) return {};
+  if (tied && !weight.quantised && !token_table.quantised && same_contents(weight, token_table))
+    return {};
   return weight;
 }
 
 void TensorFinder::refuse_unused() {
   const std::string layers = stored_name(prefixes_.layers);
   for (const std::string& name : names()) {
-    if (name.starts_with(layers) && !used_.contains(name) && !is_buffer(name)) {
+    if (name.starts_with(layers) && !used_.contains(name) && !is_buffer(name) &&
+        !source_.is_filler(name)) {
       throw Error(ErrorCode::unsupported,
                   fmt::format("{}: the weights hold {}, for which its settings have no place",
                               source_.name(), quote(name)));
