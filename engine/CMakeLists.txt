@@ -27,7 +27,8 @@ cria_add_folder(cria_checkpoint checkpoint/gguf
   blocks.cpp gguf_source.cpp settings.cpp stored_tensors.cpp tensor_names.cpp)
 cria_add_folder(cria_checkpoint checkpoint/packed
   packed_matrix.cpp packed_modules.cpp packing_config.cpp)
-target_link_libraries(cria_checkpoint PUBLIC cria_common cria_tokenizer)
+cria_add_folder(cria_checkpoint checkpoint/quantise importance.cpp quantise_model.cpp)
+target_link_libraries(cria_checkpoint PUBLIC cria_common cria_cpu_kernels cria_tokenizer)
 add_subdirectory(checkpoint/families)
 
 add_subdirectory(grammar)

@@ -6,6 +6,7 @@ add_library(cria_cpu_kernels STATIC
   cpu/matmul/matrix.cpp
   cpu/matmul/quantised.cpp
   cpu/norm.cpp
+  cpu/quantise.cpp
   cpu/attention/rope.cpp
   cpu/sampler/sampler.cpp
   cpu/sampler/adjust.cpp

@@ -16,7 +16,7 @@ namespace {
 
 std::unique_ptr<Runtime> load(const std::filesystem::path& model, const EngineOptions& options) {
   const std::unique_ptr<Source> source = open_source(model);
-  Checkpoint checkpoint = read_checkpoint(*source);
+  Checkpoint checkpoint = read_checkpoint(*source, options.quantize);
   const TextModel text = source->text_model();
   // A chat model's config often still has its base model's EOS, which ends no turn.
   const std::optional<Token> eos = special_token(

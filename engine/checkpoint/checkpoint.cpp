@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/checkpoint/families/family.h"
+#include "engine/checkpoint/quantise/quantise_model.h"
 #include "engine/checkpoint/source.h"
 
 namespace cria {
@@ -40,7 +41,7 @@ void check_common_keys(const JsonView& config, const Family& family) {
 
 }  // namespace
 
-Checkpoint read_checkpoint(Source& source) {
+Checkpoint read_checkpoint(Source& source, std::string_view quantize) {
   const JsonView config = source.settings();
   const auto model_type = config.require<std::string>("model_type");
   const Family family = find_family(config, model_type);
@@ -50,6 +51,7 @@ Checkpoint read_checkpoint(Source& source) {
   Model model = family.read(config, tensors);
   model.architecture = model_type;
   tensors.refuse_unused();
+  quantise_model(model, quantize);
 
   GenerationConfig generation =
       read_generation_config(source.generation_settings(), config, model.vocab_size());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "engine/checkpoint/generation_config.h"
 #include "engine/model/model.h"
 
@@ -14,7 +16,7 @@ struct Checkpoint {
 };
 
 /// Checks the settings and locates the weights, without reading them. Refuses whatever would
-/// change the result and is not built.
-Checkpoint read_checkpoint(Source& source);
+/// change the result and is not built. `quantize` is the engine's option.
+Checkpoint read_checkpoint(Source& source, std::string_view quantize = {});
 
 }  // namespace cria

@@ -1,5 +1,6 @@
 #include "tools/bench/chosen_model.h"
 
+#include "engine/checkpoint/quantise/quantise_model.h"
 #include "engine/checkpoint/source.h"
 #include "tools/bench/random_model.h"
 #include "tools/console/console.h"
@@ -9,12 +10,14 @@ namespace cria::bench {
 ChosenModel open_model(const Settings& settings) {
   if (settings.shape.empty()) {
     const std::unique_ptr<Source> source = open_source(console::fetch_model(settings.model));
-    return {read_checkpoint(*source), source->text_model().tokenizer};
+    return {read_checkpoint(*source, settings.engine.quantize), source->text_model().tokenizer};
   }
   ModelShape shape = named_shape(settings.shape);
   shape.vocab_size = settings.vocab_size;
   if (settings.layers > 0) shape.layers = settings.layers;
-  return {random_checkpoint(shape), placeholder_tokenizer(shape.vocab_size)};
+  Checkpoint checkpoint = random_checkpoint(shape);
+  quantise_model(checkpoint.model, settings.engine.quantize);
+  return {checkpoint, placeholder_tokenizer(shape.vocab_size)};
 }
 
 StepRig open_step_rig(const Settings& settings, int context) {

@@ -43,7 +43,7 @@ double mean_divergence(const BothLogits& logits) {
 Finding check_model(const Context& context) {
   const Options& options = context.options;
   const std::unique_ptr<Source> source = open_source(options.model);
-  const Checkpoint checkpoint = read_checkpoint(*source);
+  const Checkpoint checkpoint = read_checkpoint(*source, options.engine.quantize);
   const BackendOptions settings{.dtype = choose_dtype(checkpoint.model, options.engine.dtype),
                                 .kv_tokens = kPageTokens,
                                 .memory_budget = options.engine.memory_budget,

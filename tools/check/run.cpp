@@ -39,6 +39,7 @@ std::string describe_settings(const Options& options) {
   std::string flags = fmt::format("--device {} --dtype {} --threads {} --seconds {}", engine.device,
                                   engine.dtype, engine.threads, options.seconds);
   if (engine.memory_budget > 0) flags += fmt::format(" --memory-budget {}", engine.memory_budget);
+  if (!engine.quantize.empty()) flags += " --quantize " + engine.quantize;
   if (engine.reproducible) flags += " --reproducible";
   if (!options.model.empty()) flags += " -m " + options.model_name;
   return flags;

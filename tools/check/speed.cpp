@@ -57,7 +57,9 @@ class TimedModel {
     options_.engine.max_batch = 1;
     const bool named = !options_.model.empty();
     const std::vector<Candidate> candidates =
-        named ? candidates_from(read_checkpoint(*open_source(options_.model)), options_.model_name)
+        named ? candidates_from(
+                    read_checkpoint(*open_source(options_.model), options_.engine.quantize),
+                    options_.model_name)
               : random_candidates(!context.on_cpu());
     // A model that was asked for is worth timing whole even if that leaves few steps.
     const double longest_step = options_.seconds / (named ? 25 : 250);
