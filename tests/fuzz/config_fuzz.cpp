@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/checkpoint/checkpoint.h"
+#include "engine/checkpoint/packed/packing_config.h"
 #include "engine/checkpoint/source.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -64,6 +65,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view config = take_part(input);
   try {
     ObligingSource source(config, input);
+    if (const auto stated = source.settings().find("quantization_config")) {
+      for (const PackingConfig::Block& block : read_packing_config(*stated).blocks) {
+        check(block.rows > 0 && block.columns > 0 && block.columns % 32 == 0,
+              "a back end can take the groups");
+      }
+    }
     check_model(read_checkpoint(source).model);
   } catch (const Error& error) {
     check(error.code() == ErrorCode::invalid_checkpoint || error.code() == ErrorCode::unsupported,

@@ -6,6 +6,7 @@ effect. Files in tests/fuzz/seeds/NAME/ are taken as they are.
 """
 
 import json
+import math
 import re
 import struct
 import sys
@@ -49,7 +50,28 @@ def tokenizer_seeds() -> Iterator[bytes]:
             yield b"\0".join([text, compact(config) if config else b"", file])
 
 
+def packed_seeds() -> Iterator[bytes]:
+    """One module of 8 outputs and 64 inputs, in each layout."""
+    grouped = {"qzeros": ("I32", [2, 1]), "scales": ("F16", [2, 8]), "bias": ("F16", [8])}
+    scale = {"weight_scale": ("BF16", [8, 2])}
+    for parts in (
+        {"qweight": ("I32", [64, 1]), **grouped},
+        {"qweight": ("I32", [8, 8]), "g_idx": ("I32", [64]), **grouped},
+        {"weight_packed": ("I32", [8, 8]), "weight_zero_point": ("I32", [1, 2]), **scale},
+        {"weight": ("I8", [8, 64]), "weight_zero_point": ("I8", [8, 2]), **scale},
+        {"weight": ("F8_E4M3", [8, 64]), "weight_scale_inv": ("BF16", [3, 1])},
+    ):
+        entries, data = {}, b""
+        for part, (dtype, shape) in parts.items():
+            size = math.prod(shape) * {"I32": 4, "F16": 2, "BF16": 2}.get(dtype, 1)
+            offsets = [len(data), len(data) + size]
+            entries[f"m.{part}"] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
+            data += (struct.pack("<2i", 1, 0) * size)[:size]
+        yield bytes([8, 64, 1]) + b"\0".join([b"", compact(entries), data])
+
+
 def safetensors_seeds() -> Iterator[bytes]:
+    yield from packed_seeds()
     shard = min((DATA / "parity/tiny_llama").glob("*.safetensors")).read_bytes()
     real = json.loads(shard[8 : 8 + struct.unpack_from("<Q", shard)[0]])
     names = [name for name in real if name != "__metadata__"][:3]
@@ -85,6 +107,7 @@ def config_seeds() -> Iterator[bytes]:
     folder = DATA / "parity"
     cases = json.loads((folder / "configs.json").read_text())["cases"]
     yield from (compact(case["config"]) for case in cases)
+    yield from (path.read_bytes() for path in sorted(DATA.glob("packed/*/config.json")))
     generation = {"eos_token_id": [2, 3], "temperature": 0.7, "top_k": 20, "max_new_tokens": 9}
     for path in sorted(folder.glob("*/config.json")):
         config = json.loads(path.read_text())

@@ -4,8 +4,10 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "cria/error.h"
+#include "engine/checkpoint/packed/packed_modules.h"
 #include "engine/checkpoint/safetensors.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/temp_folder.h"
@@ -34,6 +36,28 @@ void read_tensors(const TensorFiles& files, int rows, int columns, std::string_v
   }
 }
 
+/// As each method would.
+void read_packed(const TensorFiles& files, int rows, int columns) {
+  using enum PackingConfig::Method;
+  if (rows == 0 || columns == 0) return;
+  for (const PackingConfig::Method method : {awq, gptq, compressed_tensors, fp8}) {
+    const PackingConfig config{method, {4, method == awq ? 4 : 8}, {{1, 32}, {3, 64}}};
+    for (const std::string& name : unpacked_names(files, config)) {
+      try {
+        if (is_zero_bias(files, config, name) || !is_packed(files, config, name)) continue;
+        const auto quantised = packed_weight(files, config, name, rows, columns).quantised;
+        std::vector<QuantisedRow> read(rows, QuantisedRow(quantised->format, columns));
+        quantised->open()(0, read);
+        for (const uint8_t code : read.back().codes) {
+          check(code >> quantised->format.bits == 0, "a code fits its bits");
+        }
+      } catch (const Error& error) {
+        check(*error.what() != '\0', "a refusal has a cause");
+      }
+    }
+  }
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -46,7 +70,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   folder.write(index.empty() ? "model.safetensors" : "shard", contents);
   if (!index.empty()) folder.write("model.safetensors.index.json", index);
   try {
-    read_tensors(TensorFiles(folder.path()), data[0], data[1], contents);
+    const TensorFiles files(folder.path());
+    read_tensors(files, data[0], data[1], contents);
+    read_packed(files, data[0], data[1]);
   } catch (const Error& error) {
     check(*error.what() != '\0', "a refusal has a cause");
   }

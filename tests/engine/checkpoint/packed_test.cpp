@@ -58,6 +58,33 @@ TEST(Packed, EveryWeightEqualsItsLibrarysBitForBit) {
   }
 }
 
+class PackedParity : public DeviceTest {};
+
+TEST_P(PackedParity, WholeModelsMatchTransformers) {
+  for (const char* fixture : kPackedFixtures) {
+    SCOPED_TRACE(fixture);
+    const JsonDocument expected = JsonDocument::read(packed_fixture(fixture) / "expected.json");
+    Engine engine(
+        packed_fixture(fixture),
+        {.device = GetParam(), .kv_tokens = 64, .activations = on_cuda() ? "auto" : "f32"});
+    const Result result =
+        engine.generate(Request{.prompt = expected.root().require<std::vector<Token>>("ids"),
+                                .max_tokens = 1,
+                                .logprobs = 0,
+                                .echo = true});
+    const auto logprobs = expected.root().require<std::vector<double>>("logprobs");
+    double error = 0;
+    for (size_t i = 0; i < logprobs.size(); ++i) {
+      error += std::fabs(result.prompt_logprobs.at(i + 1).value() - logprobs[i]);
+    }
+    error /= static_cast<double>(logprobs.size());
+    std::cout << fixture << ": mean logprob error " << error << '\n';
+    EXPECT_LT(error, on_cuda() ? 0.004 : 0.002);
+  }
+}
+
+CRIA_ON_BOTH_DEVICES(PackedParity);
+
 /// A copy of a fixture, to damage.
 class PackedCopy {
  public:

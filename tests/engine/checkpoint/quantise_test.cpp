@@ -157,5 +157,36 @@ TEST(Quantise, LeavesRowsThatAreNoMultipleOf32) {
   EXPECT_TRUE(model.blocks_of<Attention>().front()->output.weight.quantised);
 }
 
+class QuantisedEngine : public DeviceTest {};
+
+TEST_P(QuantisedEngine, StaysNearTheModelInFewerBytes) {
+  TinyModel tiny(quantisable(tiny_shape()));
+  const auto run = [&](Dtype stored, const char* quantize) {
+    Engine engine(tiny.save(stored), {.device = GetParam(),
+                                      .dtype = "f16",
+                                      .kv_tokens = 64,
+                                      .quantize = quantize,
+                                      .activations = on_cuda() ? "auto" : "f32"});
+    const Result result = engine.generate(Request{.prompt = "Pack my box with five dozen jugs",
+                                                  .max_tokens = 1,
+                                                  .logprobs = 0,
+                                                  .echo = true});
+    std::vector<float> logprobs;
+    for (const auto& logprob : result.prompt_logprobs) logprobs.push_back(logprob.value_or(0));
+    return std::pair(logprobs, static_cast<double>(engine.info().weight_bytes));
+  };
+  const auto [exact, bytes] = run(Dtype::bf16, "");
+  const auto [int8, int8_bytes] = run(Dtype::f16, "int8");
+  const auto [int4, int4_bytes] = run(Dtype::bf16, "int4");
+  std::cout << "RMS logprob errors: " << rms_difference(int8, exact) << " and "
+            << rms_difference(int4, exact) << '\n';
+  EXPECT_LT(rms_difference(int8, exact), 0.06);
+  EXPECT_LT(rms_difference(int4, exact), 0.5);
+  EXPECT_LT(int8_bytes, 0.56 * bytes);
+  EXPECT_LT(int4_bytes, 0.45 * bytes);
+}
+
+CRIA_ON_BOTH_DEVICES(QuantisedEngine);
+
 }  // namespace
 }  // namespace cria::testing
