@@ -3,6 +3,7 @@ cria_add_tests(cria-engine-tests
           checkpoint/checkpoint_test.cpp runtime/generation_test.cpp request/options_test.cpp backend/parity_test.cpp
           runtime/runtime_test.cpp checkpoint/stated_test.cpp output/stop_filter_test.cpp decoding/strategies_test.cpp
           checkpoint/packed_test.cpp checkpoint/quantise_test.cpp
+          checkpoint/gguf/running_test.cpp
   HEAVY scheduler/scheduler_test.cpp
   LIBRARIES cria_test_support cria::hub)
 cria_add_tests(cria-gguf-tests SOURCES checkpoint/gguf/blocks_test.cpp checkpoint/gguf/source_test.cpp

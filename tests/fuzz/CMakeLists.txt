@@ -22,6 +22,7 @@ function(cria_add_fuzzer name)
 endfunction()
 
 cria_add_fuzzer(config cria_checkpoint)
+cria_add_fuzzer(gguf cria_checkpoint)
 cria_add_fuzzer(grammar cria_grammar)
 cria_add_fuzzer(jinja cria_tokenizer)
 cria_add_fuzzer(request cria_core)

@@ -90,6 +90,32 @@ def safetensors_seeds() -> Iterator[bytes]:
         yield bytes([0, 6, 0, 0]) + struct.pack("<Q", claim) + header + data
 
 
+def gguf_seeds() -> Iterator[bytes]:
+    def string(text: bytes) -> bytes:
+        return struct.pack("<Q", len(text)) + text
+
+    def after(header: bytes, marker: bytes, distance: int, value: bytes) -> bytes:
+        place = header.index(marker) + len(marker) + distance
+        return header[:place] + value + header[place + len(value) :]
+
+    tokens = string(b"tokenizer.ggml.tokens")
+    few = tokens + struct.pack("<IIQ", 9, 8, 2) + string(b"a") + string(b"<|im_end|>")
+    few += string(b"tokenizer.ggml.token_type") + struct.pack("<IIQii", 9, 5, 2, 1, 3)
+    for path in sorted((DATA / "parity/gguf").glob("*.gguf")):
+        header = path.read_bytes()[:10_000]
+        if tokens not in header:
+            continue
+        rest = header[header.index(string(b"tokenizer.ggml.merges")) :]
+        last_name = max(rest.rfind(b".weight"), rest.rfind(b".bias"), 100)
+        header = header[: header.index(tokens)] + few + rest[: last_name + 48]
+        yield header
+    # One allocation is limited to 64 MB, so believing any of these is a crash.
+    for claim in (2**16, 2**27, 2**40, 2**64 - 1):
+        for marker, distance in ((b"GGUF", 4), (b"GGUF", 12), (tokens, 8), (b"embd.weight", 12)):
+            yield after(header, marker, distance, struct.pack("<Q", claim))
+    yield from (path.read_bytes() for path in sorted((DATA / "tokenizer/gguf").glob("*.gguf")))
+
+
 def jinja_seeds() -> Iterator[bytes]:
     folder = DATA / "chat"
     yield from (folder / "snippets.txt").read_bytes().replace("⏎".encode(), b"\r").split(b"\n")
@@ -149,6 +175,7 @@ def main() -> None:
     name, folder, dictionary = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
     makers = {
         "config": config_seeds,
+        "gguf": gguf_seeds,
         "grammar": grammar_seeds,
         "jinja": jinja_seeds,
         "request": request_seeds,

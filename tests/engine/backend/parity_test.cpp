@@ -136,12 +136,22 @@ void expect_beam_parity(Engine& engine, const std::string& file, const Tolerance
 
 class Parity : public DeviceTest {
  protected:
-  static void expect_tiny_parity(const std::string& name) {
-    Engine engine(parity_data() / name, {.device = GetParam(), .kv_tokens = 512});
+  /// `converted` is a GGUF file that was made from the checkpoint, to run in its place.
+  static void expect_tiny_parity(const std::string& name, const std::string& converted = "") {
+    Engine engine(converted.empty() ? parity_data() / name : parity_data() / "gguf" / converted,
+                  {.device = GetParam(), .kv_tokens = 512});
     EXPECT_EQ(engine.info().dtype, "f16");
     expect_parity(
         engine, name + ".json",
         {.mean_logprob = on_cuda() ? 0.004 : 0.0015, .near_tie = on_cuda() ? 0.01 : 0.004});
+  }
+
+  static void expect_quantised_gguf_parity(const std::string& name) {
+    Engine engine(parity_data() / "gguf" / (name + ".gguf"),
+                  {.device = GetParam(), .kv_tokens = 512, .activations = "f32"});
+    expect_parity(
+        engine, "gguf/" + name + ".json",
+        {.mean_logprob = on_cuda() ? 0.006 : 0.002, .near_tie = on_cuda() ? 0.015 : 0.004});
   }
 
   static void expect_tiny_beam_parity(const std::string& name) {
@@ -184,6 +194,22 @@ TEST_P(Parity, TinyQwen2MatchesTransformers) { expect_tiny_parity("tiny_qwen2");
 TEST_P(Parity, TinyQwen3MatchesTransformers) { expect_tiny_parity("tiny_qwen3"); }
 TEST_P(Parity, TinyGraniteMatchesTransformers) { expect_tiny_parity("tiny_granite"); }
 TEST_P(Parity, TinyGpt2MatchesTransformers) { expect_tiny_parity("tiny_gpt2"); }
+
+// make_gguf.py says how each file was made.
+TEST_P(Parity, GgufSplitLlama) {
+  expect_tiny_parity("tiny_llama", "tiny_llama-00001-of-00003.gguf");
+}
+TEST_P(Parity, GgufFusedLlama) {
+  expect_tiny_parity("tiny_llama_biases", "tiny_llama_biases.gguf");
+}
+TEST_P(Parity, GgufQwen2) { expect_tiny_parity("tiny_qwen2", "tiny_qwen2.gguf"); }
+TEST_P(Parity, GgufQwen3) { expect_tiny_parity("tiny_qwen3", "tiny_qwen3.gguf"); }
+TEST_P(Parity, GgufGranite) { expect_tiny_parity("tiny_granite", "tiny_granite.gguf"); }
+TEST_P(Parity, GgufGpt2) { expect_tiny_parity("tiny_gpt2", "tiny_gpt2.gguf"); }
+TEST_P(Parity, GgufQuantisedLlama) { expect_quantised_gguf_parity("llama_q4_k_m"); }
+TEST_P(Parity, GgufQuantisedToEveryType) { expect_quantised_gguf_parity("qwen3_every_type"); }
+TEST_P(Parity, GgufQuantisedGranite) { expect_quantised_gguf_parity("granite_fused_q5_k_m"); }
+TEST_P(Parity, GgufQuantisedGpt2) { expect_quantised_gguf_parity("gpt2_q4_0"); }
 
 TEST_P(Parity, DefaultModelMatchesTransformers) {
   if (simulated() && !is_set("CRIA_SLOW_TESTS")) GTEST_SKIP() << "simulated, it takes minutes";

@@ -1,0 +1,43 @@
+// A GGUF file goes wherever a folder does.
+
+#include "cria/tokenizer.h"
+#include "tests/engine/engine_test.h"
+#include "tests/support/gguf_editor.h"
+
+namespace cria::testing {
+namespace {
+
+constexpr const char* kQwenFolder = CRIA_TEST_DATA "/parity/tiny_qwen2";
+constexpr const char* kQwenGguf = CRIA_TEST_DATA "/parity/gguf/tiny_qwen2.gguf";
+
+TEST(GgufRuns, AsATokenizer) {
+  const std::string text = "Zürich, 東京";
+  EXPECT_EQ(Tokenizer(kQwenGguf).tokenize(text), Tokenizer(kQwenFolder).tokenize(text));
+}
+
+TEST(GgufRuns, AsADraft) {
+  const Request request = greedy("Once upon a time,", 16);
+  const Result expected = Engine(kQwenFolder, {.device = "cpu"}).generate(request);
+  Engine engine(kQwenFolder, {.device = "cpu", .draft = kQwenGguf, .draft_tokens = 3});
+  EXPECT_EQ(engine.generate(request).choices[0].tokens, expected.choices[0].tokens);
+  EXPECT_GT(engine.statistics().accepted_tokens, 8);
+}
+
+TEST(GgufRuns, WithTheWindowOfPenaltiesThatItStates) {
+  const TempFolder folder;
+  GgufEditor file(kQwenGguf);
+  file.set("general.sampling.penalty_repeat", 9.0F).set("general.sampling.penalty_last_n", 2);
+  folder.write("stated.gguf", file.contents());
+  const auto tokens_of = [](const std::filesystem::path& model, const SamplingOptions& sampling) {
+    Request request = greedy("Once upon a time,", 32);
+    request.sampling = sampling;
+    request.sampling.temperature = 0;
+    return Engine(model, {.device = "cpu"}).generate(request).choices[0].tokens;
+  };
+  const std::vector<Token> stated = tokens_of(folder.path() / "stated.gguf", {});
+  EXPECT_EQ(stated, tokens_of(kQwenGguf, {.repetition_penalty = 9, .penalty_window = 2}));
+  EXPECT_NE(stated, tokens_of(kQwenGguf, {.repetition_penalty = 9}));
+}
+
+}  // namespace
+}  // namespace cria::testing
