@@ -36,6 +36,10 @@ if(CRIA_HAS_CUDA)
     cuda/matmul/narrow.cu
     cuda/matmul/wide.cu
     cuda/norm.cu
+    cuda/quantised/expand.cu
+    cuda/quantised/narrow.cu
+    cuda/quantised/pack.cpp
+    cuda/quantised/wide.cu
     cuda/queue.cu
     cuda/sampler/sampler.cpp
     cuda/sampler/beams.cu
@@ -43,7 +47,8 @@ if(CRIA_HAS_CUDA)
     cuda/sampler/draw.cu
     cuda/sampler/finish.cu
     cuda/sampler/scan.cu)
-  target_link_libraries(cria_cuda_kernels PUBLIC CUDA::cudart cria_cuda_tuning cria_headers)
+  target_link_libraries(cria_cuda_kernels PUBLIC CUDA::cudart cria_cuda_tuning cria_headers
+                        PRIVATE fmt::fmt)
   # With CRIA_WERROR, a kernel that spills registers or uses local memory fails the build.
   target_compile_options(cria_cuda_kernels PRIVATE
     $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warn-on-local-memory-usage>)

@@ -34,12 +34,8 @@ class WeightLoader {
   WeightLoader(const Model& model, Weights& weights, const LoadProgress& progress)
       : model_(model), weights_(weights), progress_(progress) {}
 
-  /// Transposes here, so that only one matrix at a time has a second copy.
   Matrix matrix(const auto&... parts) {
-    progress_(loaded_);
-    loaded_ += (parts.loaded_bytes() + ...);
-    const auto load = [&](const auto&... ready) { return weights_.load_matrix({&ready...}); };
-    return load(row_major(parts)...);
+    return load([&](const auto&... ready) { return weights_.load_matrix({&ready...}); }, parts...);
   }
 
   Vector vector(const auto&... parts) {
@@ -48,6 +44,15 @@ class WeightLoader {
 
   /// Parts that read the same input become one matrix, and so one matmul.
   Linear linear(const auto&... parts) { return {matrix(parts.weight...), vector(parts.bias...)}; }
+
+  /// For `Weights` whose layout depends on which rows the result's next step combines: those that
+  /// lie `distance` apart. Its `load_matrix` takes that too.
+  Linear paired_linear(int distance, const auto&... parts) {
+    const auto paired = [&](const auto&... ready) {
+      return weights_.load_matrix({&ready...}, distance);
+    };
+    return {load(paired, parts.weight...), vector(parts.bias...)};
+  }
 
   Norm norm(const cria::Norm& norm) {
     return {vector(norm.gain), vector(norm.shift), norm.epsilon};
@@ -60,6 +65,13 @@ class WeightLoader {
   }
 
  private:
+  /// Transposes here, so that only one matrix at a time has a second copy.
+  Matrix load(const auto& load_ready, const auto&... parts) {
+    progress_(loaded_);
+    loaded_ += (parts.loaded_bytes() + ...);
+    return load_ready(row_major(parts)...);
+  }
+
   const Model& model_;
   Weights& weights_;
   const LoadProgress& progress_;

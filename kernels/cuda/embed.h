@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "kernels/cuda/quantised/packed.h"
 #include "kernels/cuda/queue.h"
 #include "kernels/dtype.h"
 
@@ -16,7 +17,10 @@ struct StepToken {
 };
 
 struct EmbedArguments {
-  const Bits16* table = nullptr;      ///< [vocabulary][width]
+  const Bits16* table = nullptr;  ///< [vocabulary][width]; null if it is quantised
+  PackedMatrix packed_table;
+  /// [width], or null: for each column of `packed_table`, which of an embedding's it is.
+  const int32_t* column_order = nullptr;
   const Bits16* positions = nullptr;  ///< [context][width], or null
   Dtype dtype = Dtype::bf16;
   int width = 0;

@@ -26,6 +26,15 @@ __device__ inline void copy_async(uint4* to, const void* from, bool valid) {
                : "memory");
 }
 
+/// Likewise, but does nothing if it is not `wanted`.
+__device__ inline void copy_async_if(bool wanted, uint4* to, const void* from) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(
+          shared_address(to)),
+      "l"(from), "r"(static_cast<int>(wanted))
+      : "memory");
+}
+
 /// Starts bringing a multiple of 16 bytes into the L2 cache. Does nothing before sm_90.
 __device__ inline void prefetch([[maybe_unused]] const void* from, [[maybe_unused]] int bytes) {
 #if __CUDA_ARCH__ >= 900
@@ -102,6 +111,10 @@ __device__ void mma(float4& sums, const uint4& a, uint32_t b_low, uint32_t b_hig
         : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
   }
+}
+
+__device__ inline void add_to(float2& sums, const float2& terms) {
+  sums = {sums.x + terms.x, sums.y + terms.y};
 }
 
 __device__ inline void add_to(float4& sums, const float4& terms) {

@@ -26,6 +26,12 @@ struct Tuning {
   /// to the driver. Kernels that differ in it cannot share a multiprocessor.
   int carveout = 100;
 
+  /// For cuBLAS, quantised weights must first be expanded, which takes about as long as multiplying
+  /// them by 200 tokens.
+  [[nodiscard]] int most_own_tokens(bool quantised) const {
+    return (quantised ? 4 : 1) * own_tokens;
+  }
+
   /// Applies "name=value,...". Throws std::invalid_argument, naming the entry at fault.
   void set(std::string_view settings);
   /// Every setting, in the form that `set` takes.

@@ -9,6 +9,8 @@ cria_add_tests(cria-engine-tests
 cria_add_tests(cria-gguf-tests SOURCES checkpoint/gguf/blocks_test.cpp checkpoint/gguf/source_test.cpp
                LIBRARIES cria_checkpoint)
 if(CRIA_HAS_CUDA)
+  target_sources(cria-engine-tests PRIVATE backend/cuda_quantised_test.cpp)
+  set_source_files_properties(backend/cuda_quantised_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
   # It defines CUDA functions of its own, which the back end's module then calls.
   cria_add_tests(cria-fault-tests SOURCES backend/cuda_fault_test.cpp backend/cuda_guest_test.cpp backend/cuda_spy.cpp
                  LIBRARIES cria_test_support CUDA::cudart)

@@ -4,7 +4,8 @@ cria_add_tests(cria-kernel-tests
         sampler_draw_test.cpp
   LIBRARIES cria_cuda_tuning cria_test_support)
 if(CRIA_HAS_CUDA)
-  target_sources(cria-kernel-tests PRIVATE cuda_rig.cpp)
+  target_sources(cria-kernel-tests PRIVATE cuda_quantised_test.cpp cuda_rig.cpp)
+  set_source_files_properties(cuda_quantised_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
   target_link_libraries(cria-kernel-tests PRIVATE cria_cuda_resources)
 else()
   target_sources(cria-kernel-tests PRIVATE no_cuda_rig.cpp)

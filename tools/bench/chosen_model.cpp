@@ -15,7 +15,8 @@ ChosenModel open_model(const Settings& settings) {
   ModelShape shape = named_shape(settings.shape);
   shape.vocab_size = settings.vocab_size;
   if (settings.layers > 0) shape.layers = settings.layers;
-  Checkpoint checkpoint = random_checkpoint(shape);
+  Checkpoint checkpoint = settings.format.empty() ? random_checkpoint(shape)
+                                                  : random_checkpoint(shape, settings.format);
   quantise_model(checkpoint.model, settings.engine.quantize);
   return {checkpoint, placeholder_tokenizer(shape.vocab_size)};
 }

@@ -21,8 +21,9 @@ ChosenModel open_model(const Settings& settings);
 /// That model, for the largest batch with `context` tokens each.
 StepRig open_step_rig(const Settings& settings, int context);
 
-inline const std::string& model_name(const Settings& settings) {
-  return settings.shape.empty() ? settings.model : settings.shape;
+inline std::string model_name(const Settings& settings) {
+  if (settings.shape.empty()) return settings.model;
+  return settings.format.empty() ? settings.shape : settings.shape + ":" + settings.format;
 }
 
 }  // namespace cria::bench

@@ -1,6 +1,7 @@
 #include "tools/bench/costs.h"
 
 #include <algorithm>
+#include <initializer_list>
 
 namespace cria::bench {
 namespace {
@@ -16,9 +17,7 @@ class CostCounter {
   void count(const Embedding&) {}
 
   void count(const Attention& block) {
-    add_matmul("qkv",
-               block.query.weight.size() + block.key.weight.size() + block.value.weight.size(),
-               tokens_);
+    add_matmul("qkv", {&block.query.weight, &block.key.weight, &block.value.weight}, tokens_);
     double keys = 0;
     double pairs = 0;
     for (const SequenceSpan& sequence : sequences_) {
@@ -29,16 +28,17 @@ class CostCounter {
     }
     add("attention", keys * block.heads.kv_width() * 2 * sizeof(Bits16),
         pairs * block.heads.q_width() * 4);
-    add_matmul("output", block.output.weight.size(), tokens_);
+    add_matmul("output", {&block.output.weight}, tokens_);
   }
 
   void count(const Mlp& block) {
-    add_matmul("mlp_in", block.gate.weight.size() + block.up.weight.size(), tokens_);
-    add_matmul("mlp_out", block.down.weight.size(), tokens_);
+    add_matmul("mlp_in", {&block.gate.weight, &block.up.weight}, tokens_);
+    add_matmul("mlp_out", {&block.down.weight}, tokens_);
   }
 
-  void count(const Head&) {
-    add_matmul("logits", model_.embedding.tokens.size(), sequences_.size());
+  void count(const Head& block) {
+    add_matmul("logits", {model_.tied() ? &model_.embedding.tokens : &block.weight},
+               sequences_.size());
   }
 
   std::vector<Cost> costs;
@@ -52,9 +52,15 @@ class CostCounter {
     cost->flops += flops;
   }
 
-  void add_matmul(std::string_view operation, size_t weights, size_t tokens) {
-    add(operation, static_cast<double>(weights * sizeof(Bits16)),
-        static_cast<double>(2 * weights * tokens));
+  void add_matmul(std::string_view operation, std::initializer_list<const Tensor*> parts,
+                  size_t tokens) {
+    size_t bytes = 0;
+    size_t weights = 0;
+    for (const Tensor* part : parts) {
+      bytes += part->loaded_bytes();
+      weights += part->size();
+    }
+    add(operation, static_cast<double>(bytes), static_cast<double>(2 * weights * tokens));
   }
 
   const Model& model_;

@@ -20,23 +20,25 @@ std::string tuning_of(const Changes& changes) { return fmt::to_string(fmt::join(
 /// The runs that follow the first: a plain repeat, then every other value of every setting. Most
 /// share a run, one value of each setting. A value that would leave other settings with nothing to
 /// act on runs alone.
-std::vector<Changes> plan_runs(int batch) {
+std::vector<Changes> plan_runs(int batch, bool quantised) {
   using cuda::Tuning;
   Tuning usual;
   if (const char* settings = std::getenv("CRIA_CUDA_TUNING")) usual.set(settings);
+  const auto uses_blas = [&](const Tuning& tuning) {
+    return batch > tuning.most_own_tokens(quantised);
+  };
   std::vector<Changes> runs(1);
   std::vector<Changes> alone;
   for (const cuda::Knob& knob : cuda::tuning_knobs()) {
     size_t next = 1;
     for (const int value : knob.values) {
-      const bool changes_kernel = (batch > value) != (batch > usual.*knob.field);
+      Tuning changed = usual;
+      changed.*knob.field = value;
       // cuBLAS sums in another order than our matmul.
-      if (value == usual.*knob.field || (knob.field == &Tuning::own_tokens && changes_kernel)) {
-        continue;
-      }
+      if (value == usual.*knob.field || uses_blas(changed) != uses_blas(usual)) continue;
       const std::string change = fmt::format("{}={}", knob.name, value);
       if (knob.field == &Tuning::dependent_launch ||
-          (knob.field == &Tuning::narrow_tokens && changes_kernel)) {
+          (batch > changed.narrow_tokens) != (batch > usual.narrow_tokens)) {
         alone.push_back({change});
         continue;
       }
@@ -59,8 +61,9 @@ std::string describe_difference(int step, const Changes& changes, const Changes&
 bool hash_batch(StepRig& rig, const Settings& settings, int batch, Budget time) {
   constexpr int kLeastSteps = 2;
   const Decoding decoding{batch, settings.prompt_tokens, settings.tokens};
-  const std::vector<Changes> plan =
-      rig.info().device == "cpu" ? std::vector<Changes>(1) : plan_runs(batch);
+  const std::vector<Changes> plan = rig.info().device == "cpu"
+                                        ? std::vector<Changes>(1)
+                                        : plan_runs(batch, rig.checkpoint().model.quantised());
   const Budget first_run = time.share(plan.size() + 1);
   rig.set_trial({});
   const StepHashes expected = hash_steps(rig, decoding, kLeastSteps, first_run);

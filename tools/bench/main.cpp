@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "tools/bench/random_quantised.h"
 #include "tools/bench/settings.h"
 #include "tools/console/console.h"
 #include "tools/console/engine_flags.h"
@@ -21,6 +22,9 @@ void add_flags(CLI::App& app, Settings& settings) {
       app.add_option("--shape", settings.shape, "Random weights in place of a model")
           ->check(CLI::IsMember({"llama-3.2-1b", "llama-3.1-8b"}))
           ->excludes("--model");
+  app.add_option("--format", settings.format, "Quantise the shape's matrices as such a file does")
+      ->check(CLI::IsMember(recipe_names()))
+      ->needs(shape);
   add_count("--layers", settings.layers, "Layers of the shape; 0 is all", 0, 1024)->needs(shape);
   add_count("--vocab-size", settings.vocab_size, "Of the shape, or of the sampler's rows", 2,
             1 << 20)

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "kernels/cpu/buffer.h"
+#include "tools/bench/random_quantised.h"
 
 namespace cria::bench {
 namespace {
@@ -29,6 +30,11 @@ class PlaceholderTokenizer final : public tokenizer::Tokenizer {
   int size_;
 };
 
+Tensor all_ones(int size) {
+  const auto ones = std::make_shared<std::vector<Bits16>>(size, narrow_bf16(1));
+  return {{ones, reinterpret_cast<const std::byte*>(ones->data())}, Dtype::bf16, 1, size};
+}
+
 }  // namespace
 
 Checkpoint random_checkpoint(const ModelShape& shape) {
@@ -42,12 +48,8 @@ Checkpoint random_checkpoint(const ModelShape& shape) {
   std::shared_ptr<cpu::Buffer<Bits16>> buffer;
   size_t room = 0;
   return made_up_checkpoint(config_json(shape), [&](const std::string&, int rows, int columns) {
-    Tensor tensor{nullptr, Dtype::bf16, std::max(rows, 1), columns};
-    if (rows == 0) {
-      const auto ones = std::make_shared<std::vector<Bits16>>(columns, narrow_bf16(1));
-      tensor.data = {ones, reinterpret_cast<const std::byte*>(ones->data())};
-      return tensor;
-    }
+    if (rows == 0) return all_ones(columns);
+    Tensor tensor{nullptr, Dtype::bf16, rows, columns};
     if (tensor.size() + run.size() > room) {
       room = tensor.size() + run.size();
       buffer = std::make_shared<cpu::Buffer<Bits16>>(room);
@@ -59,6 +61,15 @@ Checkpoint random_checkpoint(const ModelShape& shape) {
     tensor.data = {buffer, reinterpret_cast<const std::byte*>(buffer->data() + start)};
     return tensor;
   });
+}
+
+Checkpoint random_checkpoint(const ModelShape& shape, std::string_view format) {
+  Checkpoint checkpoint =
+      made_up_checkpoint(config_json(shape), [](const std::string& name, int rows, int columns) {
+        return rows == 0 ? all_ones(columns) : shape_only(name, rows, columns);
+      });
+  quantise_at_random(checkpoint.model, recipes_for(format, checkpoint.model));
+  return checkpoint;
 }
 
 Checkpoint lively_checkpoint(const ModelShape& shape) {

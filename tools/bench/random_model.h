@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 
 #include "tokenizer/tokenizer.h"
 #include "tools/bench/model_shape.h"
@@ -10,6 +11,9 @@ namespace cria::bench {
 /// Random bf16 weights, which cost a device exactly what real ones do. They overlap in
 /// memory, since a back end copies them.
 Checkpoint random_checkpoint(const ModelShape& shape);
+
+/// The same, quantised as `recipes_for` says.
+Checkpoint random_checkpoint(const ModelShape& shape, std::string_view format);
 
 /// For comparing results, on small shapes: weights large enough that attention and the logits are
 /// far from flat, and gains and biases that all differ.

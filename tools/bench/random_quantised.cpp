@@ -1,8 +1,12 @@
 #include "tools/bench/random_quantised.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <memory>
+#include <numeric>
 #include <random>
+#include <stdexcept>
 
 namespace cria::bench {
 namespace {
@@ -26,7 +30,8 @@ void fill_codes(const WeightFormat& format, Generator& random, std::vector<uint8
   for (uint8_t& code : codes) code -= (code & 0x7F) == 0x7F ? 1 : 0;  // no NaN
 }
 
-void fill_scales(const WeightFormat& format, float deviation, Generator& random, QuantisedRow& row) {
+void fill_scales(const WeightFormat& format, float deviation, Generator& random,
+                 QuantisedRow& row) {
   const auto near = [&](float value) {
     return value * std::uniform_real_distribution<float>(0.75F, 1.25F)(random);
   };
@@ -46,6 +51,24 @@ void fill_scales(const WeightFormat& format, float deviation, Generator& random,
   for (int8_t& value : row.offset_factors) value = static_cast<int8_t>(near(factor));
 }
 
+const NamedFormat& format_named(std::string_view name) {
+  const auto* found = std::ranges::find(kNamedFormats, name, &NamedFormat::name);
+  if (found != std::end(kNamedFormats)) return *found;
+  throw std::invalid_argument("no format has the name " + std::string(name));
+}
+
+Tensor with_shuffled_columns(Tensor tensor, int seed) {
+  Quantised shuffled = *tensor.quantised;
+  shuffled.column_order = [columns = tensor.columns, seed] {
+    std::vector<int32_t> order(columns);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::shuffle(order, Generator(seed));
+    return order;
+  };
+  tensor.quantised = std::make_shared<Quantised>(std::move(shuffled));
+  return tensor;
+}
+
 }  // namespace
 
 Tensor random_quantised(const NamedFormat& named, int rows, int columns, float deviation,
@@ -63,6 +86,48 @@ Tensor random_quantised(const NamedFormat& named, int rows, int columns, float d
           .quantised = std::make_shared<Quantised>(Quantised{.name = std::string(named.name),
                                                              .format = named.format,
                                                              .open = [read] { return read; }})};
+}
+
+void change_matrices(Model& model, const std::function<Tensor(const Tensor&)>& change) {
+  // The pointers are const, but the model that they point into is not.
+  for (const Tensor* matrix : model.matrices()) *const_cast<Tensor*>(matrix) = change(*matrix);
+}
+
+void quantise_at_random(Model& model, const std::vector<MatrixRecipe>& recipes) {
+  size_t count = 0;
+  change_matrices(model, [&](const Tensor& matrix) {
+    const MatrixRecipe& recipe = recipes[count++ % recipes.size()];
+    if (recipe.format.empty()) return matrix;
+    // Large enough that attention and the logits are far from flat.
+    const float deviation = 1.5F / std::sqrt(static_cast<float>(matrix.columns));
+    const Tensor made = random_quantised(format_named(recipe.format), matrix.rows, matrix.columns,
+                                         deviation, count);
+    return recipe.order_seed == 0 ? made : with_shuffled_columns(made, recipe.order_seed);
+  });
+}
+
+std::vector<std::string> recipe_names() {
+  std::vector<std::string> names = {"Q4_K_M"};
+  for (const NamedFormat& named : kNamedFormats) names.emplace_back(named.name);
+  return names;
+}
+
+std::vector<MatrixRecipe> recipes_for(std::string_view name, const Model& model) {
+  if (name != "Q4_K_M") return {{format_named(name).name}};
+  // llama.cpp gives Q6_K to the head, and to v and down in half of the layers: the first and last
+  // eighths, and every third one between.
+  const MatrixRecipe most{"Q4_K"};
+  const MatrixRecipe finer{"Q6_K"};
+  std::vector<MatrixRecipe> recipes = {model.tied() ? finer : most};
+  const int layers = model.layer_count();
+  for (int layer = 0; layer < layers; ++layer) {
+    const bool favoured =
+        layer < layers / 8 || layer >= 7 * layers / 8 || (layer - layers / 8) % 3 == 2;
+    const MatrixRecipe& some = favoured ? finer : most;
+    recipes.insert(recipes.end(), {most, most, some, most, most, most, some});
+  }
+  recipes.push_back(finer);
+  return recipes;
 }
 
 }  // namespace cria::bench

@@ -12,6 +12,7 @@ namespace cria::bench {
 struct Settings {
   std::string model{hub::kDefaultModel};
   std::string shape;
+  std::string format;       ///< Of the shape's matrices; empty is bf16.
   int layers = 0;           ///< Of the shape; 0 is all.
   int vocab_size = 128256;  ///< Of the shape, or of the sampler's rows.
   EngineOptions engine;

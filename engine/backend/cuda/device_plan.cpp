@@ -7,6 +7,7 @@
 
 #include "engine/backend/capacity.h"
 #include "engine/backend/cuda/data_types.h"
+#include "engine/backend/cuda/weights.h"
 #include "engine/backend/cuda/workspace.h"
 #include "engine/backend/cuda_module.h"
 
@@ -36,9 +37,10 @@ Capacity fit_within(size_t free_bytes, const std::string& device, const Checkpoi
     return working.bytes() + kDriverReserveBytes;
   };
   const std::string name = "GPU memory on " + device;
+  const size_t weight_bytes = device_weight_bytes(checkpoint.model);
   MemoryBudget budget{.memory = name,
                       .free_bytes = free_bytes,
-                      .weight_bytes = checkpoint.model.weight_bytes(),
+                      .weight_bytes = weight_bytes,
                       .working_bytes = working_bytes};
   if (takes_share) budget.cache_share = options.cache_share;
   return fit_capacity(wanted, checkpoint.model, options, budget);

@@ -17,7 +17,7 @@ struct Rows {
 };
 
 /// epilogue(weight . norm(residual))
-void project_normalised(StepContext& context, const Loader::Norm& norm, const Matrix& weight,
+void project_normalised(StepContext& context, const Loader::Norm& norm, const StackedMatrix& weight,
                         Rows rows, const Epilogue& epilogue);
 
 /// The operation that ends a block: residual += multiplier * linear(hidden). The addition may be

@@ -20,7 +20,7 @@ struct StepContext {
   PartialSums pending;
 
   [[nodiscard]] bool uses_blas(int tokens) const {
-    return blas != nullptr && tokens > queue.tuning.own_tokens;
+    return blas != nullptr && tokens > queue.tuning.most_own_tokens(!workspace.expanded.empty());
   }
 };
 

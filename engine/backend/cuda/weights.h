@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
+#include <span>
+#include <vector>
 
 #include "engine/backend/cuda/resources.h"
 #include "engine/backend/cuda/uploader.h"
@@ -10,20 +13,50 @@
 
 namespace cria::cuda {
 
-/// Uploads matrices row-major, the one layout that both our matmul and cuBLAS read.
+/// The rows of several tensors, one after another, on the device.
+struct StackedMatrix {
+  /// Rows that one matmul takes.
+  struct Band {
+    Matrix matrix;
+    const int32_t* column_order = nullptr;  ///< As in `Quantised`; null if they are in order.
+  };
+
+  int rows = 0;
+  int columns = 0;
+  /// One for all the tensors if `share_a_matmul`, and else one for each.
+  std::vector<Band> bands;
+};
+
+/// The pair distance of a matrix whose epilogue combines no rows.
+inline constexpr int kUnpaired = 8;
+
+/// Whether one matmul can take all these tensors. `pair_distance` is between the two rows that its
+/// epilogue combines.
+bool share_a_matmul(std::initializer_list<const Tensor*> parts, int pair_distance);
+
+/// What the model's weights take on the device.
+size_t device_weight_bytes(const Model& model);
+
+/// Uploads 16-bit matrices row-major, the one layout that both our matmul and cuBLAS read, and
+/// quantised ones packed in tiles.
 class Weights {
  public:
-  using Matrix = cuda::Matrix;
+  using Matrix = StackedMatrix;
   using Vector = const float*;
 
   /// `memory` owns what is loaded. `threads` read the files; 0 chooses their number.
   Weights(DeviceMemory& memory, Uploader& uploader, Dtype dtype, int threads);
 
-  Matrix load_matrix(std::initializer_list<const Tensor*> parts);
+  Matrix load_matrix(std::initializer_list<const Tensor*> parts, int pair_distance = kUnpaired);
   Vector load_vector(std::initializer_list<const Tensor*> parts);
 
  private:
-  void send(const Tensor& tensor, Bits16* to);
+  using Parts = std::span<const Tensor* const>;
+
+  Matrix::Band load_band(Parts parts, int pair_distance);
+  const Bits16* load_plain(Parts parts, size_t size);
+  PackedMatrix load_packed(Parts parts, int pair_distance);
+  void send_tiles(Parts parts, int pair_distance, std::byte* to);
 
   DeviceMemory& memory_;
   Uploader& uploader_;

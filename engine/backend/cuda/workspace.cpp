@@ -5,6 +5,7 @@
 #include "engine/backend/cuda/blas.h"
 #include "engine/backend/cuda/blocks/blocks.h"
 #include "engine/backend/cuda/step_packer.h"
+#include "kernels/cuda/quantised/expand.h"
 
 namespace cria::cuda {
 namespace {
@@ -17,6 +18,31 @@ ScratchWidths widest_scratch(const Model& model) {
               std::max(widest.blas_products, widths.blas_products)};
   });
   return widest;
+}
+
+/// The most columns of a matrix that has them in an order of its own.
+int widest_reordered(const Model& model) {
+  int widest = 0;
+  for (const Tensor* matrix : model.matrices()) {
+    if (matrix->columns <= widest || !matrix->quantised) continue;
+    if (!matrix->quantised->column_order().empty()) widest = matrix->columns;
+  }
+  return widest;
+}
+
+/// Enough for a layer's gate and up at once, if that is in proportion to the rest of a step's
+/// buffers: up to 128 MiB for 2,048 tokens.
+size_t expanded_size(const Model& model, size_t step_tokens) {
+  constexpr size_t kMostForEachToken = size_t{32} << 10;
+  size_t thinnest_slice = 0;
+  size_t largest = 0;
+  for (const Tensor* matrix : model.matrices()) {
+    if (!matrix->quantised) continue;
+    thinnest_slice = std::max(thinnest_slice, size_t{kSliceRowStep} * matrix->columns);
+    if (matrix == &model.embedding.tokens || matrix == &model.head.weight) continue;
+    largest = std::max(largest, matrix->size());
+  }
+  return std::max(thinnest_slice, std::min(2 * largest, step_tokens * kMostForEachToken));
 }
 
 }  // namespace
@@ -35,7 +61,13 @@ Workspace::Workspace(DeviceMemory& memory, const Checkpoint& checkpoint,
   normalised = memory.allocate<Bits16>(tokens * checkpoint.model.hidden_size());
   // Attention does not write the rows that pad a batch, and the next matmul reads them.
   hidden = memory.allocate_zeroed<Bits16>(tokens * scratch.hidden);
+  if (const int width = widest_reordered(checkpoint.model); width > 0) {
+    gathered = memory.allocate<Bits16>(tokens * width);
+  }
   if (!options.reproducible) {
+    if (const size_t size = expanded_size(checkpoint.model, tokens); size > 0) {
+      expanded = {memory.allocate<Bits16>(size), size};
+    }
     products = memory.allocate<float>(tokens * scratch.blas_products);
     blas = memory.allocate<std::byte>(Blas::kWorkspaceBytes);
   } else if (scratch.products > 0) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "engine/backend/backend.h"
 #include "engine/backend/cuda/blocks/attention.h"
@@ -29,10 +30,12 @@ struct Workspace {
   // One row for each token of the step.
   float* residual;
   Bits16* normalised;
-  Bits16* hidden;             ///< What a block's last matmul reads.
-  float* products = nullptr;  ///< A matmul's sums, while they await their epilogue.
+  Bits16* hidden;              ///< What a block's last matmul reads.
+  float* products = nullptr;   ///< A matmul's sums, while they await their epilogue.
+  Bits16* gathered = nullptr;  ///< A matmul's input, in the order of its weights' columns.
 
-  std::byte* blas = nullptr;  ///< Null if cuBLAS is not to be used.
+  std::span<Bits16> expanded;  ///< A slice of quantised weights, in f16 for cuBLAS.
+  std::byte* blas = nullptr;   ///< Null if cuBLAS is not to be used.
   MatmulWorkspace matmul;
   AttentionSpace attention;
   SamplerBuffers sampler;

@@ -12,6 +12,7 @@ struct RowPairs {
   int rows;
   int distance;  ///< From a pair's low row to its high one; a multiple of 8.
 
+  RowPairs(int matrix_rows, int pair_distance) : rows(matrix_rows), distance(pair_distance) {}
   RowPairs(const Epilogue& epilogue, int matrix_rows) : rows(matrix_rows), distance(8) {
     if (epilogue.kind == Epilogue::Kind::swiglu) distance = rows / 2;
     if (epilogue.kind == Epilogue::Kind::qkv) distance = epilogue.cache.shape.head_dim / 2;

@@ -6,16 +6,20 @@
 
 #include "kernels/cuda/matmul/epilogue.h"
 #include "kernels/cuda/norm.h"
+#include "kernels/cuda/quantised/packed.h"
 #include "kernels/cuda/queue.h"
 #include "kernels/dtype.h"
 
 namespace cria::cuda {
 
 struct Matrix {
-  const Bits16* data = nullptr;  ///< [rows][columns]
-  Dtype dtype = Dtype::bf16;
+  const Bits16* data = nullptr;  ///< [rows][columns], unless it is quantised
+  Dtype dtype = Dtype::bf16;     ///< Quantised weights are decoded to f16.
   int rows = 0;
-  int columns = 0;  ///< A multiple of 8.
+  int columns = 0;  ///< A multiple of 8, or of 32 if it is quantised.
+  PackedMatrix packed;
+
+  [[nodiscard]] bool quantised() const { return packed.parts[0].data != nullptr; }
 };
 
 /// Where the blocks of a split-k matmul leave their partial sums.

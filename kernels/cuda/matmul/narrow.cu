@@ -18,8 +18,6 @@ static_assert(kMatmulWarps == kParts && kMatmulThreads == kNormThreads);
 constexpr int kMaxStages = 6;
 // Every block repeats a fused norm, which for more tokens costs more than a launch.
 constexpr int kMaxNormTokens = 4;
-// Half of an sm_90 multiprocessor, so that the next kernel can start beside this one.
-constexpr size_t kMaxSharedBytes = 113 << 10;
 
 struct alignas(128) Shared {
   float4 part_sums[2][kParts][kWarpSize];  // double-buffered from one tile to the next
@@ -185,21 +183,6 @@ __device__ float4 sum_part(const MatmulPlan& plan, Ring& ring, const Bits16* nor
   return sums;
 }
 
-/// Adds the parts split by split, as the wide kernel does, so that both give the same bits.
-__device__ float4 add_parts(const float4 (&part_sums)[kParts][kWarpSize], int splits) {
-  const int split_parts = kParts / splits;
-  float4 total = {};
-  float4 split = {};
-#pragma unroll
-  for (int part = 0; part < kParts; ++part) {
-    add_to(split, part_sums[part][lane_id()]);
-    if (((part + 1) & (split_parts - 1)) != 0) continue;
-    add_to(total, split);
-    split = {};
-  }
-  return total;
-}
-
 /// `NormTokens` is 0 to read `x`, or else the most tokens that the fused norm takes.
 template <class T, int NormTokens>
 __global__ void __launch_bounds__(kMatmulThreads, 2)
@@ -265,9 +248,7 @@ void matmul_narrow(const Queue& queue, MatmulPlan plan, const Bits16* x) {
 bool try_norm_matmul_narrow(const Queue& queue, MatmulPlan plan, const NormInput& input) {
   const size_t bytes = fit_rings(queue, plan, 0) +
                        sizeof(Bits16) * plan.tokens * staged_stride(plan.weights.columns);
-  if (input.shift != nullptr || input.pending.splits > 0 ||
-      plan.tokens > std::min(plan.tuning.norm_tokens, plan.tuning.narrow_tokens) ||
-      bytes > std::min(kMaxSharedBytes, queue.max_shared_bytes)) {
+  if (bytes > std::min(kHalfSharedBytes, queue.max_shared_bytes)) {
     return false;
   }
   if (plan.tokens == 1) {

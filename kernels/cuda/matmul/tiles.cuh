@@ -24,7 +24,6 @@ namespace cria::cuda {
 inline constexpr int kMatmulThreads = 256;
 inline constexpr int kMatmulWarps = kMatmulThreads / kWarpSize;
 inline constexpr int kParts = 8;
-inline constexpr int kTileK = 64;
 inline constexpr int kRowPieces = kTileK / kPieceElements;  ///< In one row of a k-tile.
 inline constexpr int kTilePieces = 16 * kRowPieces;
 inline constexpr int kWideTiles = kMatmulWarps;  ///< The most that a wide kernel's block takes.
@@ -36,6 +35,9 @@ inline constexpr int kMostStreamedTokens = 64;
 inline constexpr int kEnoughBlocks = 128;
 /// The most tokens in one launch of a split matrix, which bounds the workspace.
 inline constexpr int kMaxSplitTokens = 256;
+
+/// Half of an sm_90 multiprocessor's shared memory, so that the next kernel can start beside one.
+inline constexpr size_t kHalfSharedBytes = 113 << 10;
 
 struct MatmulPlan {
   Matrix weights;
@@ -52,7 +54,8 @@ struct MatmulPlan {
   MatmulPlan(const Matrix& matrix, int token_count, const Epilogue& its_epilogue,
              const Tuning& settings)
       : weights(matrix),
-        pairs(its_epilogue, matrix.rows),
+        pairs(matrix.quantised() ? RowPairs(matrix.rows, matrix.packed.pair_distance)
+                                 : RowPairs(its_epilogue, matrix.rows)),
         tokens(token_count),
         epilogue(its_epilogue),
         tuning(settings) {
@@ -160,16 +163,42 @@ struct WeightFragment {
   }
 };
 
+/// Adds a narrow kernel's parts split by split, as the wide one does, for the same bits.
+template <class Sums>
+__device__ Sums add_parts(const Sums (&part_sums)[kParts][kWarpSize], int splits) {
+  const int split_parts = kParts / splits;
+  Sums total = {};
+  Sums split = {};
+#pragma unroll
+  for (int part = 0; part < kParts; ++part) {
+    add_to(split, part_sums[part][lane_id()]);
+    if (((part + 1) & (split_parts - 1)) != 0) continue;
+    add_to(total, split);
+    split = {};
+  }
+  return total;
+}
+
 inline int fit_stages(int wanted, size_t stage_bytes, size_t room) {
   return std::min(wanted, static_cast<int>(room / stage_bytes));
 }
 
 /// Up to 8 tokens.
 void matmul_narrow(const Queue& queue, MatmulPlan plan, const Bits16* x);
-/// The same with the norm fused in. Returns false, having done nothing, for a LayerNorm, pending
-/// sums or too many tokens.
+/// Up to 4 tokens, with an RMS norm that has no pending sums fused in. Returns false, having done
+/// nothing, if shared memory has no room for them.
 bool try_norm_matmul_narrow(const Queue& queue, MatmulPlan plan, const NormInput& input);
 void matmul_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                  const MatmulWorkspace& workspace);
+
+// The same kernels for quantised weights, in ../quantised/.
+
+/// 0 if the narrow kernel cannot take these tokens.
+int packed_narrow_stages(const Queue& queue, const MatmulPlan& plan);
+/// If `x` is null, it fuses in `norm`, which is an RMS norm with no pending sums.
+void matmul_packed_narrow(const Queue& queue, MatmulPlan plan, const Bits16* x,
+                          const NormInput& norm);
+void matmul_packed_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
+                        const MatmulWorkspace& workspace);
 
 }  // namespace cria::cuda

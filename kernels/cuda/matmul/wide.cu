@@ -3,37 +3,15 @@
 // the weights do. It fetches a k-tile (64 columns) at a time, into a ring buffer of stages in
 // shared memory. Its warps are arranged 4 along the rows by 2 along the tokens.
 
-#include <algorithm>
-
-#include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/matmul/tiles.cuh"
+#include "kernels/cuda/matmul/wide.cuh"
 
 namespace cria::cuda {
 namespace {
-
-constexpr int kMaxStages = 8;
-// Two blocks' stages fit only in the data-centre chips' shared memory.
-#if __CUDA_ARCH__ == 800 || (__CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1200)
-constexpr int kResidentBlocks = 2;
-#else
-constexpr int kResidentBlocks = 1;
-#endif
-constexpr int kBlockPairs = 8 * kWideTiles;
-// A matrix that is split has at most 2 * kEnoughBlocks blocks.
-static_assert(size_t{2} * kEnoughBlocks * kMaxSplitTokens * kBlockPairs / 2 <=
-              MatmulWorkspace::kPartials);
-static_assert(size_t{kEnoughBlocks} * kMaxSplitTokens / 64 <= MatmulWorkspace::kCounters);
 
 template <int Tokens>
 struct Stage {
   uint4 weights[kWideTiles][kTilePieces];
   uint4 inputs[Tokens * kRowPieces];
-};
-
-template <int Tokens>
-union Shared {
-  Stage<Tokens> stages[kMaxStages];             // only those that the plan uses are allocated
-  float products[Tokens][2 * kBlockPairs + 4];  // pairs' low rows, then high; 4 of bank padding
 };
 
 /// A warp's accumulators: 2 tiles of 16 rows by `Tokens / 16` tiles of 8 tokens.
@@ -131,7 +109,7 @@ __device__ WarpSums<Tokens> sum_split(const MatmulPlan& plan, const Bits16* x, i
     const int part_end = plan.first_k_tile(part + 1);
     for (int k_tile = plan.first_k_tile(part); k_tile < part_end; ++k_tile) {
       if (end - k_tile == plan.tuning.lead_k_tiles) admit_next_kernel();
-      wait_for_copies<kMaxStages - 2>(depth - 1);
+      wait_for_copies<kMaxWideStages - 2>(depth - 1);
       __syncthreads();  // this k-tile has arrived, and the previous one's stage is free
       if (k_tile + depth < end) {
         Stage<Tokens>& free = stages[oldest == 0 ? depth : oldest - 1];
@@ -147,105 +125,33 @@ __device__ WarpSums<Tokens> sum_split(const MatmulPlan& plan, const Bits16* x, i
   return split;
 }
 
-/// Leaves this split's sums in the workspace. Returns true in the last block to finish among those
-/// with the same rows and tokens, whose `sums` then hold all the splits added in order.
-template <int Tokens>
-__device__ bool add_splits(int splits, const MatmulWorkspace& workspace, WarpSums<Tokens>& sums) {
-  constexpr int kCount = WarpSums<Tokens>::kCount;
-  const auto tile = static_cast<int>(blockIdx.y * gridDim.x + blockIdx.x);
-  const auto partial = [&](int split, int i) {
-    return workspace.partials + ((tile * splits + split) * kCount + i) * kMatmulThreads +
-           thread_id();
-  };
-#pragma unroll
-  for (int i = 0; i < kCount; ++i) *partial(static_cast<int>(blockIdx.z), i) = sums.values[i];
-  if (!arrives_last(workspace.counters + tile, splits)) return false;
-
-  sums = {};
-#pragma unroll 2
-  for (int split = 0; split < splits; ++split) {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) add_to(sums.values[i], __ldcg(partial(split, i)));
-  }
-  return true;
-}
-
-/// Goes through shared memory, so that neighbouring threads write neighbouring rows.
-template <int Tokens>
-__device__ void write_products(const MatmulPlan& plan, int first_token,
-                               const WarpSums<Tokens>& sums, Shared<Tokens>& shared) {
-  __syncthreads();
-#pragma unroll
-  for (int i = 0; i < WarpSums<Tokens>::kCount; ++i) {
-    const int token = sums.first_token(i) + lane_id() % 4 * 2;
-    const int pair = 8 * sums.row_tile(i) + lane_id() / 4;
-    shared.products[token][pair] = sums.values[i].x;
-    shared.products[token + 1][pair] = sums.values[i].y;
-    shared.products[token][kBlockPairs + pair] = sums.values[i].z;
-    shared.products[token + 1][kBlockPairs + pair] = sums.values[i].w;
-  }
-  __syncthreads();
-
-  // Each round stalls on loading the epilogue's operands, so a round takes several tokens.
-  constexpr int kAtOnce = Tokens == 16 ? 4 : 8;
-  constexpr int kTokensAtOnce = kAtOnce * kMatmulThreads / kBlockPairs;
-  const int pair = thread_id() % kBlockPairs;
-  if (pair >= 8 * plan.block_tiles) return;
-  const int row = plan.pairs.low_row(static_cast<int>(blockIdx.y) * 8 * plan.block_tiles + pair);
-  const int skipped = plan.splits_apart ? static_cast<int>(blockIdx.z) * plan.tokens : 0;
-#pragma unroll 1
-  for (int first = thread_id() / kBlockPairs * kAtOnce; first < Tokens; first += kTokensAtOnce) {
-    PairWriter writers[kAtOnce];
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      writers[i] = PairWriter(plan.epilogue, plan.pairs, skipped + first_token + first + i,
-                              skipped + plan.tokens, row);
-    }
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      const float* products = shared.products[first + i];
-      writers[i].write(plan.epilogue, plan.pairs, products[pair], products[kBlockPairs + pair]);
-    }
-  }
-}
-
-/// The grid is [token blocks][row blocks][splits], so blocks that read the same weights run
-/// together.
 template <class T, int Tokens>
-__global__ void __launch_bounds__(kMatmulThreads, kResidentBlocks)
+__global__ void __launch_bounds__(kMatmulThreads, kResidentWideBlocks)
     multiply_wide(const __grid_constant__ MatmulPlan plan, const Bits16* x, int launch_token,
                   MatmulWorkspace workspace) {
-  Shared<Tokens>& shared = *dynamic_shared<Shared<Tokens>>();
   const int first_token = launch_token + static_cast<int>(blockIdx.x) * Tokens;
-  WarpSums<Tokens> sums = sum_split<T>(plan, x, first_token, shared.stages);
-  if (plan.splits > 1 && !plan.splits_apart && !add_splits(plan.splits, workspace, sums)) return;
-  write_products(plan, first_token, sums, shared);
+  WarpSums<Tokens> sums = sum_split<T>(plan, x, first_token, dynamic_shared<Stage<Tokens>>());
+  finish_split(plan, first_token, workspace, sums, *dynamic_shared<Products<Tokens>>());
 }
 
 template <int Tokens>
 void launch_wide(const Queue& queue, MatmulPlan plan, const Bits16* x,
                  const MatmulWorkspace& workspace) {
   plan.stages = fit_stages(plan.tuning.wide_stages, sizeof(Stage<Tokens>), queue.max_shared_bytes);
-  const int most = plan.splits > 1 ? kMaxSplitTokens : plan.tokens;
-  for (int first = 0; first < plan.tokens; first += most) {
-    const dim3 blocks(ceil_div(std::min(most, plan.tokens - first), Tokens), plan.row_blocks(),
-                      plan.splits);
+  for_each_wide_launch<Tokens>(plan, [&](dim3 blocks, int first) {
     with_type(plan.weights.dtype, [&]<class T>(T) {
       launch(queue, "run the wide matmul", multiply_wide<T, Tokens>,
              {blocks, kMatmulThreads, sizeof(Stage<Tokens>) * plan.stages}, plan, x, first,
              workspace);
     });
-  }
+  });
 }
 
 }  // namespace
 
 void matmul_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                  const MatmulWorkspace& workspace) {
-  if (plan.tokens <= 16) return launch_wide<16>(queue, plan, x, workspace);
-  if (plan.tokens <= 32 || (plan.tuning.wide_tokens == 32 && plan.tokens <= kMostStreamedTokens))
-    return launch_wide<32>(queue, plan, x, workspace);
-  launch_wide<64>(queue, plan, x, workspace);
+  with_block_tokens(plan, [&]<int Tokens>() { launch_wide<Tokens>(queue, plan, x, workspace); });
 }
 
 }  // namespace cria::cuda

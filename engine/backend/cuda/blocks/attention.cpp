@@ -87,7 +87,8 @@ void add_block(const Attention& block, PassBuilder& builder) {
   const int cache_layer = builder.cache_layers_taken++;
   builder.pass.add(
       "qkv", ProjectQkv{.norm = load.norm(block.norm),
-                        .qkv = load.linear(block.query, block.key, block.value),
+                        .qkv = load.paired_linear(block.heads.head_dim / 2, block.query, block.key,
+                                                  block.value),
                         .head_norms = {load.vector(block.query_norm.gain),
                                        load.vector(block.key_norm.gain), block.query_norm.epsilon},
                         .rope_index = static_cast<size_t>(builder.attention.rope_index(block)),
@@ -99,8 +100,11 @@ void add_block(const Attention& block, PassBuilder& builder) {
 
 ScratchWidths scratch_widths(const Attention& block) {
   const int qkv_width = block.heads.qkv_width();
+  const bool fused = block.query_norm.gain.empty() &&
+                     share_a_matmul({&block.query.weight, &block.key.weight, &block.value.weight},
+                                    block.heads.head_dim / 2);
   return {.hidden = block.heads.q_width(),
-          .products = block.query_norm.gain.empty() ? 0 : qkv_width,
+          .products = fused ? 0 : qkv_width,
           .blas_products = std::max(qkv_width, block.output.weight.rows)};
 }
 

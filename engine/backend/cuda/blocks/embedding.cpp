@@ -1,3 +1,6 @@
+#include <memory>
+#include <vector>
+
 #include "engine/backend/cuda/blocks/blocks.h"
 #include "kernels/cuda/embed.h"
 
@@ -6,7 +9,7 @@ namespace {
 
 /// One launch, which also works out the tokens' rotations for every attention block.
 struct Embed {
-  Matrix tokens;
+  StackedMatrix::Band tokens;
   const Bits16* positions;  // null unless they are learned
   float multiplier;
 
@@ -14,10 +17,12 @@ struct Embed {
     const Workspace& workspace = context.workspace;
     // A plain launch, which waits for the step's upload. Later kernels may start before the one
     // ahead of them has ended, and can then read the step without waiting.
-    embed(context.queue.unchained(), {.table = tokens.data,
+    embed(context.queue.unchained(), {.table = tokens.matrix.data,
+                                      .packed_table = tokens.matrix.packed,
+                                      .column_order = tokens.column_order,
                                       .positions = positions,
-                                      .dtype = tokens.dtype,
-                                      .width = tokens.columns,
+                                      .dtype = tokens.matrix.dtype,
+                                      .width = tokens.matrix.columns,
                                       .multiplier = multiplier,
                                       .tokens = context.step.tokens,
                                       .token_count = context.step.token_count,
@@ -31,11 +36,34 @@ struct Embed {
   }
 };
 
+/// Learned positions are a small table, which the kernel reads only in 16 bits.
+Tensor unquantised(const Tensor& table) {
+  if (!table.quantised) return table;
+  const Quantised& quantised = *table.quantised;
+  const std::vector<int32_t> order = quantised.column_order();
+  const RowReader read = quantised.open();
+  const auto values = std::make_shared<std::vector<float>>(table.size());
+  QuantisedRow row(quantised.format, table.columns);
+  std::vector<float> weights(table.columns);
+  for (int index = 0; index < table.rows; ++index) {
+    read(index, {&row, 1});
+    row.dequantise(quantised.format, weights);
+    float* out = &(*values)[static_cast<size_t>(index) * table.columns];
+    for (int i = 0; i < table.columns; ++i) out[order.empty() ? i : order[i]] = weights[i];
+  }
+  return {{values, reinterpret_cast<const std::byte*>(values->data())},
+          Dtype::f32,
+          table.rows,
+          table.columns};
+}
+
 }  // namespace
 
 void add_block(const Embedding& block, PassBuilder& builder) {
-  Embed embed{.tokens = builder.load.token_table(), .multiplier = block.multiplier};
-  if (!block.positions.empty()) embed.positions = builder.load.matrix(block.positions).data;
+  Embed embed{.tokens = builder.load.token_table().bands.front(), .multiplier = block.multiplier};
+  if (!block.positions.empty()) {
+    embed.positions = builder.load.matrix(unquantised(block.positions)).bands.front().matrix.data;
+  }
   builder.pass.add("embed", embed);
 }
 

@@ -7,7 +7,7 @@ namespace {
 /// Only for the tokens whose logits the step asks for.
 struct ProjectLogits {
   Loader::Norm norm;
-  Matrix weight;
+  StackedMatrix weight;
   float multiplier;
 
   void operator()(StepContext& context) const {

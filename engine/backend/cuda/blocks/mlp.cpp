@@ -30,7 +30,9 @@ void add_block(const Mlp& block, PassBuilder& builder) {
   builder.pass.add(
       "mlp_in",
       ProjectUp{.norm = load.norm(block.norm),
-                .up = block.gated() ? load.linear(block.gate, block.up) : load.linear(block.up),
+                .up = block.gated()
+                          ? load.paired_linear(block.gate.weight.rows, block.gate, block.up)
+                          : load.linear(block.up),
                 .activation = block.gated() ? Epilogue::Kind::swiglu : Epilogue::Kind::gelu,
                 .width = static_cast<size_t>(block.up.weight.rows)});
   builder.pass.add("mlp_out", AddToResidual{load.linear(block.down), block.output_multiplier});
@@ -38,7 +40,10 @@ void add_block(const Mlp& block, PassBuilder& builder) {
 
 ScratchWidths scratch_widths(const Mlp& block) {
   const int width = block.up.weight.rows;
+  const bool fused =
+      !block.gated() || share_a_matmul({&block.gate.weight, &block.up.weight}, width);
   return {.hidden = width,
+          .products = fused ? 0 : 2 * width,
           .blas_products = std::max(block.gate.weight.rows + width, block.down.weight.rows)};
 }
 

@@ -1,0 +1,228 @@
+// The matmul of quantised weights for more tokens than the narrow one takes. Its blocks are those
+// of matmul/wide.cu. Here each warp has one tile and all the block's tokens, so that no weight is
+// decoded twice.
+
+#include <algorithm>
+
+#include "kernels/cuda/matmul/wide.cuh"
+#include "kernels/cuda/quantised/stage.cuh"
+
+namespace cria::cuda {
+namespace {
+
+/// A stage is [k-tiles][tokens][pieces] of inputs, then [warps][warp_pieces] of weights.
+struct StageShape {
+  int k_tiles = 0;
+  int warp_pieces = 0;
+  int input_pieces = 0;
+  int pieces = 0;
+};
+
+/// A warp's accumulators: its tile by `Tokens / 8` tiles of 8 tokens.
+template <int Tokens>
+struct TileSums {
+  static constexpr int kCount = Tokens / 8;
+
+  float4 values[kCount] = {};
+
+  __device__ static int row_tile(int /*i*/) { return warp_id(); }
+  __device__ static int first_token(int i) { return 8 * i; }
+};
+
+/// A piece's place among one k-tile's inputs. Eight lanes read every other piece of two tokens at
+/// once, so odd tokens swap neighbouring pieces to avoid bank conflicts.
+__device__ int input_index(int token, int piece) {
+  return token * kRowPieces + (piece ^ token % 2);
+}
+
+/// The block's copying of its tokens. Eight threads take a k-tile of one token. Past the last token
+/// or column they write zeros.
+template <int Tokens>
+__device__ void fetch_inputs(const MatmulPlan& plan, const Bits16* x, int first_token, int k_tile,
+                             int count, uint4* stage) {
+  constexpr int kLines = kMatmulThreads / kRowPieces;
+  const int line = static_cast<int>(threadIdx.x / kRowPieces);
+  const int own = static_cast<int>(threadIdx.x % kRowPieces);
+  const int row_pieces = plan.weights.columns / kPieceElements;
+#pragma unroll 1
+  for (int nth = line / Tokens; nth < count; nth += ceil_div(kLines, Tokens)) {
+    const int piece = (k_tile + nth) * kRowPieces + own;
+#pragma unroll
+    for (int i = 0; i < ceil_div(Tokens, kLines); ++i) {
+      const int token = line % Tokens + i * kLines;
+      const bool valid = first_token + token < plan.tokens && piece < row_pieces;
+      const uint32_t from = static_cast<uint32_t>(first_token + token) * row_pieces + piece;
+      copy_async(stage + nth * Tokens * kRowPieces + input_index(token, own),
+                 reinterpret_cast<const uint4*>(x) + (valid ? from : 0), valid);
+    }
+  }
+}
+
+/// Walks over the stages of the block's split. No stage spans two parts.
+class StageCursor {
+ public:
+  __device__ StageCursor(const MatmulPlan& plan, const StageShape& shape)
+      : most_(shape.k_tiles),
+        next_part_(static_cast<int>(blockIdx.z) * (kParts / plan.splits)),
+        k_tile_(plan.first_k_tile(next_part_)),
+        part_end_(k_tile_),
+        end_(plan.first_k_tile(next_part_ + kParts / plan.splits)) {
+    find_part(plan);
+  }
+
+  [[nodiscard]] __device__ int k_tile() const { return k_tile_; }
+  [[nodiscard]] __device__ int count() const { return min(most_, part_end_ - k_tile_); }
+  [[nodiscard]] __device__ int left() const { return end_ - k_tile_; }
+  [[nodiscard]] __device__ bool ends_part() const { return k_tile_ + most_ >= part_end_; }
+
+  __device__ void advance(const MatmulPlan& plan) {
+    k_tile_ += count();
+    find_part(plan);
+  }
+
+ private:
+  __device__ void find_part(const MatmulPlan& plan) {
+#pragma unroll 1
+    while (k_tile_ == part_end_ && k_tile_ < end_) part_end_ = plan.first_k_tile(++next_part_);
+  }
+
+  int most_;
+  int next_part_;
+  int k_tile_;
+  int part_end_;
+  int end_;
+};
+
+template <int Tokens>
+__device__ void multiply_stage(const PackedFormat& format, const uint4* inputs,
+                               const uint4* weights, const StageCursor& at,
+                               TileSums<Tokens>& sums) {
+  const uint4* own[2] = {inputs + input_index(lane_id() / 4, lane_id() % 4 * 2),
+                         inputs + input_index(lane_id() / 4, lane_id() % 4 * 2 + 1)};
+  decode_stage<false>(format, weights, at.k_tile(), at.count(), [&](int nth, const Duos& duos) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+#pragma unroll
+      for (int i = 0; i < TileSums<Tokens>::kCount; ++i) {
+        const uint4 x = own[half][(nth * Tokens + 8 * i) * kRowPieces];
+        multiply_half(sums.values[i], duos, half, x);
+      }
+    }
+  });
+}
+
+template <int Tokens>
+__device__ TileSums<Tokens> sum_split(const MatmulPlan& plan, const StageShape& shape,
+                                      const Bits16* x, int first_token, uint4* stages) {
+  const int tile = static_cast<int>(blockIdx.y) * plan.block_tiles + warp_id();
+  const bool has_tile = warp_id() < plan.block_tiles && tile < plan.pairs.tiles();
+  const int own_weights = shape.input_pieces + warp_id() * shape.warp_pieces;
+  const int depth = plan.stages - 1;
+  RecordFetcher weights;
+  weights.start(plan.weights, tile);
+  StageCursor at(plan, shape);
+
+  StageCursor ahead = at;
+#pragma unroll 1
+  for (int stage = 0; has_tile && stage < depth && ahead.left() > 0; ++stage, ahead.advance(plan)) {
+    weights.fetch(ahead.k_tile(), ahead.count(), stages + stage * shape.pieces + own_weights);
+  }
+  wait_for_previous_kernel(at.left() <= plan.tuning.lead_k_tiles);
+  ahead = at;
+#pragma unroll 1
+  for (int stage = 0; stage < depth; ++stage, ahead.advance(plan)) {
+    fetch_inputs<Tokens>(plan, x, first_token, ahead.k_tile(), ahead.count(),
+                         stages + stage * shape.pieces);
+    commit_copies();
+  }
+
+  TileSums<Tokens> split;
+  TileSums<Tokens> part;
+  for (int oldest = 0; at.left() > 0; at.advance(plan), oldest = oldest == depth ? 0 : oldest + 1) {
+    if (at.left() - at.count() < plan.tuning.lead_k_tiles) admit_next_kernel();
+    wait_for_copies<kMaxWideStages - 2>(depth - 1);
+    __syncthreads();  // this stage has arrived, and the previous one is free
+    if (ahead.left() > 0) {
+      uint4* free = stages + (oldest == 0 ? depth : oldest - 1) * shape.pieces;
+      if (has_tile) weights.fetch(ahead.k_tile(), ahead.count(), free + own_weights);
+      fetch_inputs<Tokens>(plan, x, first_token, ahead.k_tile(), ahead.count(), free);
+      ahead.advance(plan);
+    }
+    commit_copies();
+    if (!has_tile) continue;
+    const uint4* stage = stages + oldest * shape.pieces;
+    multiply_stage(plan.weights.packed.part_of(tile).format, stage, stage + own_weights, at, part);
+    if (!at.ends_part()) continue;
+#pragma unroll
+    for (int i = 0; i < TileSums<Tokens>::kCount; ++i) add_to(split.values[i], part.values[i]);
+    part = {};
+  }
+  return split;
+}
+
+/// The sums of 64 tokens and a decoded k-tile take more than half of the registers.
+template <int Tokens>
+__global__ void __launch_bounds__(kMatmulThreads, Tokens < 64 ? kResidentWideBlocks : 1)
+    multiply_packed_wide(const __grid_constant__ MatmulPlan plan, StageShape shape, const Bits16* x,
+                         int launch_token, MatmulWorkspace workspace) {
+  const int first_token = launch_token + static_cast<int>(blockIdx.x) * Tokens;
+  TileSums<Tokens> sums = sum_split<Tokens>(plan, shape, x, first_token, dynamic_shared<uint4>());
+  finish_split(plan, first_token, workspace, sums, *dynamic_shared<Products<Tokens>>());
+}
+
+/// With more than 16 tokens, four k-tiles of them would leave room for too few stages.
+StageShape stage_shape(const MatmulPlan& plan, int tokens) {
+  StageShape shape{.k_tiles = tokens == 16 ? 4 : 2};
+  for (const PackedPart& part : plan.weights.packed.parts) {
+    if (part.data != nullptr) shape.k_tiles = std::min(shape.k_tiles, part.format.stage_k_tiles);
+  }
+  for (const PackedPart& part : plan.weights.packed.parts) {
+    if (part.data == nullptr) continue;
+    // A slot may start at any multiple of 32 columns.
+    const int slots = 1 + ceil_div(shape.k_tiles * kTileK - 32, part.format.slot_columns);
+    shape.warp_pieces = std::max(shape.warp_pieces, shape.k_tiles * part.format.record_pieces +
+                                                        slots * part.format.slot_pieces);
+  }
+  shape.input_pieces = shape.k_tiles * tokens * kRowPieces;
+  shape.pieces = shape.input_pieces + plan.block_tiles * shape.warp_pieces;
+  return shape;
+}
+
+/// Enough to have as many bytes of weights in flight on a multiprocessor as the 16-bit kernel has
+/// with one block, if there is room.
+int stage_count(const Queue& queue, const MatmulPlan& plan, const StageShape& shape, int tokens) {
+  const int blocks = ceil_div(plan.tokens, tokens) * plan.row_blocks() * plan.splits;
+  const bool shares =
+      tokens < 64 && blocks > queue.multiprocessors && queue.max_shared_bytes > kHalfSharedBytes;
+  const int resident = shares ? 2 : 1;
+  const int wanted_pieces = (plan.tuning.wide_stages - 1) * kWideTiles * kTilePieces;
+  // A stage's bytes are those of the widest format, so the first part's may be fewer.
+  const int stage_pieces =
+      plan.block_tiles * shape.k_tiles * plan.weights.packed.parts[0].format.record_pieces;
+  const int wanted = 1 + ceil_div(wanted_pieces, resident * stage_pieces);
+  return std::max(2, fit_stages(std::min(wanted, kMaxWideStages), sizeof(uint4) * shape.pieces,
+                                queue.max_shared_bytes / resident));
+}
+
+template <int Tokens>
+void launch_packed_wide(const Queue& queue, MatmulPlan plan, const Bits16* x,
+                        const MatmulWorkspace& workspace) {
+  const StageShape shape = stage_shape(plan, Tokens);
+  plan.stages = stage_count(queue, plan, shape, Tokens);
+  const size_t bytes =
+      std::max(sizeof(uint4) * shape.pieces * plan.stages, sizeof(Products<Tokens>));
+  for_each_wide_launch<Tokens>(plan, [&](dim3 blocks, int first_token) {
+    launch(queue, "run the wide matmul", multiply_packed_wide<Tokens>,
+           {blocks, kMatmulThreads, bytes}, plan, shape, x, first_token, workspace);
+  });
+}
+
+}  // namespace
+
+void matmul_packed_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
+                        const MatmulWorkspace& workspace) {
+  with_block_tokens(plan,
+                    [&]<int Tokens>() { launch_packed_wide<Tokens>(queue, plan, x, workspace); });
+}
+
+}  // namespace cria::cuda
