@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Prints what can be known without a GPU about decoding one layer of the 8B shape on sm_90.
 
-The counts are the PTX simulator's, and the disassembly is cuobjdump's. Exits with status 1 if a
-count is outside its limit.
+It does so in bf16 and at Q4_K_M. The counts are the PTX simulator's, and the disassembly is
+cuobjdump's. Exits with status 1 if a count is outside its limit.
 """
 
 import argparse
@@ -33,12 +33,19 @@ LIMITS = {
     "conflicts %": (0, 5),
     "spills": (0, 0),
 }
+# Quantised weights are so few bytes that a large batch's activations outweigh them, so "loads" has
+# a limit only at batch 1, as "instructions" has. Those are a thread's, in PTX, for each weight.
+QUANTISED = "Q4_K_M"
+QUANTISED_LIMITS = {**LIMITS, "loads": (1, math.inf), "instructions": (0, math.inf)}
+QUANTISED_LIMITS_ALONE = {**LIMITS, "instructions": (0, 3.5)}
+# Q4_K_M's matmuls that have Q6_K in them.
+WITH_Q6_K = ("qkv", "mlp_out")
 MOST_LAUNCHES = 7
-STREAMING_KERNELS = "multiply_narrow|multiply_wide|attend_decode"
+STREAMING_KERNELS = "multiply_(packed_)?(narrow|wide)|attend_decode"
 
 
-def simulate(command: list[Path], batch: int, operation: str) -> tuple[float, dict[str, Any]]:
-    """The bytes of weights or cache that the operation needs, and the counts of its kernels."""
+def simulate(command: list[Path | str], batch: int, operation: str) -> tuple[Any, dict[str, Any]]:
+    """The bytes and flops that the operation needs, and the counts of its kernels."""
     flags = f"--shape=llama-3.1-8b --layers=1 --vocab-size=256 --device=cuda --once={operation}"
     flags += f" --batch={batch} --prompt-tokens={LOADS[batch]}"
     with tempfile.NamedTemporaryFile() as file:
@@ -47,14 +54,40 @@ def simulate(command: list[Path], batch: int, operation: str) -> tuple[float, di
             env={**os.environ, "PTXSIM_STATS": file.name, "PTXSIM_RACES": "0"},
         )
         kernels = json.loads(Path(file.name).read_text())["kernels"]
-    return json.loads(output)["bytes"], {n: k for n, k in kernels.items() if "embed" not in n}
+    return json.loads(output), {n: k for n, k in kernels.items() if "embed" not in n}
 
 
-def counts_of(name: str, kernel: Any, batch: int, rows: int, needed: float) -> dict[str, float]:
+def quantised_in_flight(name: str, kernel: Any, batch: int, operation: str, cost: Any) -> float:
+    """Bytes of weights on a multiprocessor, in all stages but the one that is being decoded."""
+    tiles = OPERATIONS[operation] // 16
+    k_tiles = cost["flops"] / (2 * batch * tiles * 16 * 64)
+    most, widest_record = (3, 832) if operation in WITH_Q6_K else (4, 576)
+    if "narrow" in name:
+        # Beside 4 KiB of sums and the whole tokens, a stage has 2,560 bytes for each of 8 warps.
+        warps = 8.0
+        stages = (kernel["shared_bytes"] - 4 * KIB - batch * k_tiles * 128) // (8 * 2560)
+    else:
+        # A stage has a few k-tiles of each token and of each of the block's tiles.
+        tokens, most = (16, most) if batch <= 16 else (batch, 2)
+        warps = tiles / kernel["grid"][1]
+        stages = kernel["shared_bytes"] // (most * (128 * tokens + warps * widest_record))
+        room = min(227 * KIB // kernel["shared_bytes"], 256 // kernel["registers"])
+        warps *= min(room, math.ceil(math.prod(kernel["grid"]) / MULTIPROCESSORS))
+    # No stage spans two parts, which are eighths of a row.
+    stage_bytes = cost["bytes"] / (tiles * 8 * math.ceil(k_tiles / 8 / most))
+    return float((stages - 1) * warps * stage_bytes)
+
+
+def counts_of(name: str, kernel: Any, batch: int, operation: str, cost: Any) -> dict[str, float]:
+    rows, needed = OPERATIONS[operation], cost["bytes"]
     blocks = math.prod(kernel["grid"])
     per_multiprocessor = math.ceil(blocks / MULTIPROCESSORS)
     pieces_of_work: float = blocks
-    if "narrow" in name:
+    if "packed" in name:
+        in_flight = quantised_in_flight(name, kernel, batch, operation, cost)
+        if "narrow" in name:
+            pieces_of_work = rows / 16
+    elif "narrow" in name:
         # Beside 8 KiB of sums, a stage has 16 KiB of weights and 1 KiB of each token. With a
         # built-in norm, the tokens are held whole instead.
         staged = kernel["shared_bytes"] - 8 * KIB
@@ -79,27 +112,37 @@ def counts_of(name: str, kernel: Any, batch: int, rows: int, needed: float) -> d
         "SMs filled %": 100 * pieces_of_work / (waves * MULTIPROCESSORS),
         "conflicts %": 100 * kernel["shared_bank_conflicts"] / kernel["shared_requests"],
         "spills": kernel["stack_bytes"] + kernel["local_accesses"],
+        "instructions": 32 * kernel["warp_instructions"] / (cost["flops"] / (2 * batch)),
     }
 
 
-def check_counts(command: list[Path]) -> Iterator[str]:
-    """Prints the table, and gives its faults."""
-    print("batch operation launches", *(f"{name:>8}" for name in LIMITS), sep="  ")
+def check_counts(command: list[Path | str], quantised: bool) -> Iterator[str]:
+    """Prints a table, and gives its faults."""
+    label = QUANTISED if quantised else "bf16"
+    headings = (f"{name:>8}" for name in (QUANTISED_LIMITS if quantised else LIMITS))
+    print(f"{label}\nbatch operation launches", *headings, sep="  ")
+    operations = dict(OPERATIONS)
+    if quantised:
+        command = [*command, f"--format={QUANTISED}"]
+        del operations["attention"]  # it is the same, and one launch
     for batch in LOADS:
-        layer_launches = 0
-        for operation, rows in OPERATIONS.items():
-            needed, kernels = simulate(command, batch, operation)
+        limits = LIMITS
+        if quantised:
+            limits = QUANTISED_LIMITS_ALONE if batch == 1 else QUANTISED_LIMITS
+        layer_launches = len(OPERATIONS) - len(operations)
+        for operation in operations:
+            cost, kernels = simulate(command, batch, operation)
             launches = sum(kernel["launches"] for kernel in kernels.values())
             layer_launches += launches
             (name,) = (name for name in kernels if re.search(STREAMING_KERNELS, name))
-            counts = counts_of(name, kernels[name], batch, rows, needed)
-            cells = (f"{counts[column]:{max(len(column), 8)}.2f}" for column in LIMITS)
+            counts = counts_of(name, kernels[name], batch, operation, cost)
+            cells = (f"{counts[column]:{max(len(column), 8)}.2f}" for column in limits)
             print(f"{batch:5} {operation:9} {launches:8}", *cells, sep="  ", flush=True)
-            for column, (least, most) in LIMITS.items():
+            for column, (least, most) in limits.items():
                 if not least <= counts[column] <= most:
-                    yield f"{operation} at batch {batch}: {column} is {counts[column]:.2f}"
+                    yield f"{label} {operation} at batch {batch}: {column} is {counts[column]:.2f}"
         if layer_launches > MOST_LAUNCHES:
-            yield f"a layer at batch {batch} takes {layer_launches} launches"
+            yield f"a {label} layer at batch {batch} takes {layer_launches} launches"
 
 
 def check_disassembly(module: Path) -> Iterator[str]:
@@ -116,7 +159,7 @@ def check_disassembly(module: Path) -> Iterator[str]:
             yield f"{name} breaks the chain of dependent launches"
         before_wait, _, after_wait = code.partition("ACQBULK")
         if (
-            re.search("rms_norm_row|multiply_narrow.*Li[14]E", name)
+            re.search("rms_norm_row|multiply_narrow.*Li[14]E|multiply_packed_narrow", name)
             and "LDG.E.128" not in before_wait
         ):
             yield f"{name} loads its gains only after the wait"
@@ -133,9 +176,11 @@ def main() -> int:
     parser.add_argument("simulator", type=Path, help="the ptxsim command")
     parser.add_argument("--bin", type=Path, default=Path(__file__).parents[2] / "build" / "bin")
     arguments = parser.parse_args()
+    command = [arguments.simulator, arguments.bin / "cria-bench"]
     faults = [
         *check_disassembly(arguments.bin / "libcria_cuda.so"),
-        *check_counts([arguments.simulator, arguments.bin / "cria-bench"]),
+        *check_counts(command, quantised=False),
+        *check_counts(command, quantised=True),
     ]
     print("\n".join(faults) or "All are within their limits.")
     return 1 if faults else 0

@@ -3,6 +3,7 @@
 from part import START_SECONDS, UNCHAINED, Part, Report, Size, results_of
 
 SMALL, LARGE = "llama-3.2-1b", "llama-3.1-8b"
+QUANTISED = "Q4_K_M"
 QUICK = f"--shape={SMALL} --layers=1 --vocab-size=256 --batch=1 --prompt-tokens=1 --repeats=1"
 # What the speed targets are set on: a shape, a batch and a prompt's length.
 HEADLINES = [(LARGE, 1, 32), (LARGE, 64, 1024), (LARGE, 1, 2048), (SMALL, 1, 32)]
@@ -15,7 +16,7 @@ def describe_decoding(result: Report) -> str:
 
 
 def headline(part: Part) -> None:
-    """Each beside transformers' generate, and then the sampler beside PyTorch's."""
+    """Each beside transformers' generate and 4-bit weights, then the sampler beside PyTorch's."""
     for shape, batch, prompt in HEADLINES[:1] if part.quick else HEADLINES:
         lengths = f"--batch={batch} --prompt-tokens={prompt} --tokens=32"
         flags, peer_flags = f"--shape={shape} {lengths} --seconds=5", f"{shape} {lengths}"
@@ -29,6 +30,9 @@ def headline(part: Part) -> None:
                 detail = "greedy {tokens_per_second:.1f} tok/s, first token {first_token_ms:.1f} ms"
                 detail = f"{detail.format(**peer)}; cria decodes {ratio:.2f} times as fast"
                 part.add("  transformers, eager", True, detail)
+        if shape == LARGE:
+            for ours in results_of(part.bench(f"{flags} --format={QUANTISED}")):
+                part.add(f"  {QUANTISED}", True, describe_decoding(ours))
     sampler(part, part.peer("torch_peer.py", f"{'tiny' if part.quick else LARGE} --batch 1 64"))
 
 
@@ -47,7 +51,10 @@ def sweep(part: Part) -> None:
     runs = {
         Size.QUICK: [QUICK],
         Size.BRIEF: [f"--shape={LARGE} {load} --batch=1,16,64"],
-        Size.FULL: [f"--shape={shape} {load} --batch=1,4,8,16,64" for shape in [LARGE, SMALL]],
+        Size.FULL: [
+            f"--shape={shape} {load} --batch=1,4,8,16,64"
+            for shape in [LARGE, SMALL, f"{LARGE} --format={QUANTISED}"]
+        ],
     }[part.size]
     for done, flags in enumerate(runs):
         share = part.seconds_left() / (len(runs) - done) - START_SECONDS
@@ -72,6 +79,7 @@ def bench(part: Part) -> None:
     for shape in [SMALL, LARGE]:
         decode(shape, f"--shape={shape} --batch=1,4,16,64,256")
         decode(f"{shape}, unchained", f"--shape={shape} --batch=1", UNCHAINED)
+    decode(f"{LARGE}, {QUANTISED}", f"--shape={LARGE} --format={QUANTISED} --batch=1,4,16,64,256")
     decode(f"{LARGE}, prompt of 8192", f"--shape={LARGE} --batch=1 --prompt-tokens=8192")
     flags = f"--serving --shape={LARGE} --batch=64 --prompt-tokens=512 --repeats=1"
     for result in results_of(part.bench(flags)):
@@ -103,6 +111,7 @@ def kernels(part: Part) -> None:
     for label, flags, peers in [
         (LARGE, f"--shape={LARGE}", beside),
         (f"{LARGE}, reproducible", f"--shape={LARGE} --reproducible", []),
+        (f"{LARGE}, {QUANTISED}", f"--shape={LARGE} --format={QUANTISED}", []),
         (SMALL, f"--shape={SMALL}", []),
     ]:
         add_kernels(part, label, "decode", f"{flags} --batch=1,8,16,64 --prompt-tokens=1024", peers)
