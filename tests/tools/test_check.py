@@ -119,6 +119,7 @@ class WrongKernels(unittest.TestCase):
     def test_each_fails_its_check(self) -> None:
         for kernel, name in [
             ("multiply_wideI6__halfLi32E", "logits/gpt2/f16"),
+            ("multiply_packed_wideILi32E", "logits/groups/f16"),
             ("attend_prefill", "logits/gpt2/bf16"),
             ("copy_page", "logits/gpt2/bf16"),
             ("tally_slice", "sampler"),

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "tools/bench/random_model.h"
+#include "tools/bench/random_quantised.h"
 #include "tools/check/reference.h"
 
 namespace cria::check {
@@ -17,9 +18,13 @@ constexpr int kCacheTokens = 320;
 
 struct TrialModel {
   const char* name;
-  double bf16_limit;  ///< Three times the worst row's error, as measured for a simulated GPU.
+  /// Three times the worst row's error, as measured with matmuls' inputs rounded to bf16, or to
+  /// int8 if it is quantised.
+  double coarse_limit;
   void (*change)(bench::ModelShape&);  ///< From `small_shape`.
   bool reproducible = false;           ///< Our matmul then takes the steps that cuBLAS would.
+  /// For the embedding, each layer's q, k, v, output, gate, up and down, and the head.
+  std::vector<bench::MatrixRecipe> quantised = {};
 };
 
 std::vector<TrialModel> trial_models() {
@@ -49,15 +54,57 @@ std::vector<TrialModel> trial_models() {
                            .original_context = 128,
                            .attention_factor = 1.25};
            }},
-          {"gpt2", 1.5e-2, [](bench::ModelShape& shape) {
+          {"gpt2", 1.5e-2,
+           [](bench::ModelShape& shape) {
              shape.architecture = "gpt2";
              shape.hidden_size = 128;
              shape.attention = {2, 2, 64};
              shape.tied_embeddings = true;
-           }}};
+           }},
+          {"superblocks",
+           7e-2,
+           [](bench::ModelShape& shape) {
+             shape.hidden_size = 256;
+             shape.intermediate_size = 2304;  // a warp's part of k is more than one stage
+             shape.attention = {4, 1, 64};
+           },
+           false,
+           {{"Q6_K"},
+            {"Q4_K"},
+            {"Q5_K"},
+            {"Q6_K"},
+            {"Q3_K"},
+            {"Q2_K"},
+            {"Q2_K"},
+            {"Q4_K"},
+            {"IQ4_XS"}}},
+          {"groups",
+           7e-2,
+           [](bench::ModelShape& shape) {
+             shape.hidden_size = 160;
+             shape.intermediate_size = 96;
+             shape.layers = 2;
+             shape.tied_embeddings = true;
+           },
+           false,
+           {{"Q8_0"},
+            {"Q5_0"},
+            {"Q4_0"},
+            {"Q4_1"},
+            {"Q5_1"},
+            {"IQ4_NL"},
+            {"IQ4_NL"},
+            {"W4A16"},
+            {"AWQ", 1},
+            {"GPTQ8", 2},
+            {},
+            {"AWQ", 3},
+            {"FP8"},
+            {"Q8_0"},
+            {"FP8"}}}};
 }
 
-std::vector<Step> trial_steps(int vocab_size) {
+std::vector<Step> trial_steps(int vocab_size, bool quantised) {
   std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): a check should repeat
   std::vector<int32_t> tokens(kCacheTokens);
   for (int32_t& token : tokens) token = static_cast<int32_t>(random() % vocab_size);
@@ -87,6 +134,13 @@ std::vector<Step> trial_steps(int vocab_size) {
   for (int position = 118; position < 138; ++position) {
     add_piece(batch, tokens, pages, position, position + 1, 1);
   }
+
+  // cuBLAS takes quantised weights only for a longer prompt.
+  if (quantised) {
+    pages.resize(kCacheTokens / kPageTokens);
+    std::iota(pages.begin(), pages.end(), 0);
+    add_piece(steps.emplace_back(), tokens, pages, 0, 259, 2);
+  }
   return steps;
 }
 
@@ -101,25 +155,28 @@ double relative_error(const std::vector<float>& logits, const std::vector<float>
   return std::sqrt(errors / squares);
 }
 
-/// A GPU rounds every matmul's inputs to 16 bits, and f16 has three more of them for the fraction.
-/// The CPU rounds only its cache, so two instruction sets differ just where that falls otherwise:
-/// by chance, and by up to 4e-4 as measured.
-double error_limit(const Context& context, const TrialModel& model, Dtype dtype) {
-  if (context.on_cpu()) return 1.5e-3;
-  return dtype == Dtype::bf16 ? model.bf16_limit : model.bf16_limit / 6;
+/// A GPU rounds every matmul's inputs to 16 bits, and f16 has three more of them for the fraction
+/// than bf16 or the CPU's int8. With f16 weights the CPU rounds only its cache, so two instruction
+/// sets differ just where that falls otherwise: by chance, and by up to 4e-4 as measured.
+double error_limit(const Context& context, const TrialModel& trial, const Model& model,
+                   Dtype dtype) {
+  if (!rounds_inputs(context, model, dtype)) return 1.5e-3;
+  return dtype == Dtype::bf16 || context.on_cpu() ? trial.coarse_limit : trial.coarse_limit / 6;
 }
 
 Finding check_logits(const Context& context, const TrialModel& model, Dtype dtype) {
   bench::ModelShape shape = small_shape();
   model.change(shape);
-  const std::vector<Step> steps = trial_steps(shape.vocab_size);
-  const BothLogits logits = run_on_both(context, bench::lively_checkpoint(shape),
+  Checkpoint checkpoint = bench::lively_checkpoint(shape);
+  if (!model.quantised.empty()) bench::quantise_at_random(checkpoint.model, model.quantised);
+  const std::vector<Step> steps = trial_steps(shape.vocab_size, checkpoint.model.quantised());
+  const BothLogits logits = run_on_both(context, checkpoint,
                                         {.dtype = dtype,
                                          .max_batch = kMostRows,
                                          .kv_tokens = kCacheTokens,
                                          .reproducible = model.reproducible},
                                         steps);
-  const double limit = error_limit(context, model, dtype);
+  const double limit = error_limit(context, model, checkpoint.model, dtype);
   double worst = 0;
   for (size_t index = 0; const Step& step : steps) {
     for (size_t row = 0; row < step.rows.size(); ++row, ++index) {
@@ -141,6 +198,7 @@ std::vector<Check> logits_checks() {
   std::vector<Check> checks;
   for (const TrialModel& model : trial_models()) {
     for (const Dtype dtype : {Dtype::bf16, Dtype::f16}) {
+      if (dtype == Dtype::bf16 && !model.quantised.empty()) continue;
       checks.push_back(
           {fmt::format("logits/{}/{}", model.name, name_of(dtype)),
            [=](const Context& context) { return check_logits(context, model, dtype); }});

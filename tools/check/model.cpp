@@ -66,7 +66,7 @@ Finding check_model(const Context& context) {
 
   // Models differ widely in how they take rounding, so this is far above what has been measured.
   // A wrong kernel gives whole nats.
-  const double limit = context.on_cpu() ? 1e-4 : 2e-2;
+  const double limit = rounds_inputs(context, checkpoint.model, settings.dtype) ? 2e-2 : 1e-4;
   const double divergence = mean_divergence(logits);
   const std::string detail =
       fmt::format("{} ({}): the odds after {} tokens are {:.1e} nats from {}; the limit is {:.1e}",

@@ -36,6 +36,7 @@ BothLogits run_on_both(const Context& context, const Checkpoint& checkpoint,
   LogitRows device = logits_of(*context.open(checkpoint, settings), steps);
   const Reference reference(context);
   settings.threads = reference.threads();
+  settings.exact_activations = true;
   return {std::move(device), logits_of(*open_cpu_backend(checkpoint, settings), steps),
           reference.name()};
 }

@@ -8,9 +8,10 @@
 
 namespace cria::check {
 
-/// What a device's results are compared with. For a GPU it is the CPU back end. For the CPU it is
-/// the same code as compiled for the plainest instruction set, on one thread, which shows a fault
-/// in the vector code, the threads or the compiler, but not a mistake in the code that both share.
+/// What a device's results are compared with: the CPU back end, with activations in fp32. If the
+/// device is the CPU, that runs as compiled for the plainest instruction set, on one thread, which
+/// shows a fault in the vector code, the threads or the compiler, but not a mistake in the code
+/// that both share.
 ///
 /// The instruction set is the whole process's, so the device must not run while this lives.
 class Reference {
@@ -27,6 +28,11 @@ class Reference {
   int threads_;
   std::string name_ = "the CPU's";
 };
+
+/// Whether the device may round its matmuls' inputs, as the reference does not.
+inline bool rounds_inputs(const Context& context, const Model& model, Dtype dtype) {
+  return !context.on_cpu() || model.quantised() || dtype == Dtype::bf16;
+}
 
 using LogitRows = std::vector<std::vector<float>>;
 

@@ -64,9 +64,9 @@ def sanitizer(part: Part) -> None:
     # cuBLAS's kernels are not ours to judge.
     only_ours = ["--kernel-name", "kns=cria"]
     for name in ["memcheck", "racecheck", "synccheck"]:
-        # The short form looks for races in the matmuls and attention of one model.
+        # The short form looks for races in the matmuls and attention of two models.
         whole = name == "memcheck" or part.size is Size.FULL
-        chosen = "--only=logits,sampler" if whole else "--only=logits/mistral/bf16"
+        chosen = "--only=logits,sampler" if whole else "--only=logits/mistral/bf16,logits/groups"
         command = [*wrappers[name], *only_ours, *CHECK, chosen]
         passed, output = part.run(command, libraries())
         part.add(f"{name}, cria check", passed, last_line(output))
