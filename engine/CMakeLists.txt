@@ -36,9 +36,11 @@ add_subdirectory(grammar)
 # The library's code with its internals visible, for the tests and the benchmark.
 add_library(cria_core STATIC)
 cria_add_folder(cria_core api
-  c_api.cpp engine.cpp json_read.cpp json_write.cpp names.cpp stream.cpp tokenizer.cpp)
+  c_api.cpp engine.cpp estimate.cpp json_read.cpp json_write.cpp names.cpp stream.cpp tokenizer.cpp)
 
-cria_add_folder(cria_core runtime device_setup.cpp grammar_thread.cpp request_queue.cpp runtime.cpp)
+cria_add_folder(cria_core runtime
+  device_setup.cpp grammar_thread.cpp memory_advice.cpp model_info.cpp opened_model.cpp
+  request_queue.cpp runtime.cpp)
 cria_add_folder(cria_core scheduler
   beam_sequence.cpp sampled_sequence.cpp scheduler.cpp sequence.cpp)
 cria_add_folder(cria_core decoding

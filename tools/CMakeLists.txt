@@ -28,8 +28,8 @@ target_compile_options(cria_server PRIVATE -O1)
 target_compile_options(cria_server PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 
 add_executable(cria-cli cli/arguments.cpp cli/batch.cpp cli/batch_monitor.cpp
-  cli/chat.cpp cli/check.cpp cli/explain.cpp cli/generate.cpp cli/line_reader.cpp cli/main.cpp
-  cli/prompt_file.cpp cli/serve.cpp)
+  cli/chat.cpp cli/check.cpp cli/explain.cpp cli/generate.cpp cli/info.cpp cli/line_reader.cpp
+  cli/main.cpp cli/perplexity.cpp cli/prompt_file.cpp cli/serve.cpp)
 target_link_libraries(cria-cli PRIVATE
   cria::cria cria_base cria_check cria_console cria_server PkgConfig::Editline)
 set_target_properties(cria-cli PROPERTIES OUTPUT_NAME cria)

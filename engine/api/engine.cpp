@@ -7,22 +7,22 @@
 #include "engine/base/errors.h"
 #include "engine/checkpoint/source.h"
 #include "engine/output/explain.h"
-#include "engine/request/text.h"
+#include "engine/runtime/memory_advice.h"
+#include "engine/runtime/opened_model.h"
 #include "engine/runtime/runtime.h"
-#include "tokenizer/chat/chat_template.h"
 
 namespace cria {
 namespace {
 
 std::unique_ptr<Runtime> load(const std::filesystem::path& model, const EngineOptions& options) {
   const std::unique_ptr<Source> source = open_source(model);
-  Checkpoint checkpoint = read_checkpoint(*source, options.quantize);
-  const TextModel text = source->text_model();
-  // A chat model's config often still has its base model's EOS, which ends no turn.
-  const std::optional<Token> eos = special_token(
-      *text.tokenizer, text.chat_template ? text.chat_template->eos_token() : "", "eos_token");
-  if (eos && *eos < checkpoint.model.vocab_size()) checkpoint.generation.add_eos(*eos);
-  return std::make_unique<Runtime>(checkpoint, text.tokenizer, options, text.chat_template);
+  const auto [checkpoint, text] = open_model(*source, options);
+  try {
+    return std::make_unique<Runtime>(checkpoint, text.tokenizer, options, text.chat_template);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::out_of_memory) throw;
+    throw with_advice(error, *source, *text.tokenizer, options);
+  }
 }
 
 }  // namespace

@@ -71,6 +71,38 @@ std::string write_with_id(std::string_view id, Object object) {
   return line.insert(1, fmt::format(R"("id":{},)", without_white_space(id)));
 }
 
+Object info_to_object(const ModelInfo& info) {
+  Object sampling;
+  const auto add = [&](const char* key, const auto& value) {
+    if (value) sampling[key] = *value;
+  };
+  add("temperature", info.sampling.temperature);
+  add("top_k", info.sampling.top_k);
+  add("top_p", info.sampling.top_p);
+  add("min_p", info.sampling.min_p);
+  add("repetition_penalty", info.sampling.repetition_penalty);
+  add("frequency_penalty", info.sampling.frequency_penalty);
+  add("presence_penalty", info.sampling.presence_penalty);
+  add("no_repeat_ngram_size", info.sampling.no_repeat_ngram_size);
+  return Object{{"architecture", info.architecture},
+                {"parameters", info.parameters},
+                {"layers", info.layers},
+                {"vocab_size", info.vocab_size},
+                {"eos_tokens", to_array(info.eos_tokens)},
+                {"device", info.device},
+                {"device_name", info.device_name},
+                {"dtype", info.dtype},
+                {"max_context", info.max_context},
+                {"kv_tokens", info.kv_tokens},
+                {"weight_bytes", info.weight_bytes},
+                {"cache_bytes", info.cache_bytes},
+                {"working_bytes", info.working_bytes},
+                {"sampling", sampling},
+                {"states_length", info.states_length},
+                {"weight_formats", to_array(info.weight_formats, std::identity())},
+                {"cache_bytes_per_token", info.cache_bytes_per_token}};
+}
+
 }  // namespace
 
 std::string format(const Result& result, std::string_view id) {
@@ -117,34 +149,15 @@ std::string format(const RenderedChat& chat) {
       [&] { return write_json(Object{{"text", chat.text}, {"tokens", to_array(chat.tokens)}}); });
 }
 
-std::string format(const ModelInfo& info) {
-  Object sampling;
-  const auto add = [&](const char* key, const auto& value) {
-    if (value) sampling[key] = *value;
-  };
-  add("temperature", info.sampling.temperature);
-  add("top_k", info.sampling.top_k);
-  add("top_p", info.sampling.top_p);
-  add("min_p", info.sampling.min_p);
-  add("repetition_penalty", info.sampling.repetition_penalty);
-  add("frequency_penalty", info.sampling.frequency_penalty);
-  add("presence_penalty", info.sampling.presence_penalty);
-  add("no_repeat_ngram_size", info.sampling.no_repeat_ngram_size);
-  return write_json(Object{{"architecture", info.architecture},
-                           {"parameters", info.parameters},
-                           {"layers", info.layers},
-                           {"vocab_size", info.vocab_size},
-                           {"eos_tokens", to_array(info.eos_tokens)},
-                           {"device", info.device},
-                           {"device_name", info.device_name},
-                           {"dtype", info.dtype},
-                           {"max_context", info.max_context},
-                           {"kv_tokens", info.kv_tokens},
-                           {"weight_bytes", info.weight_bytes},
-                           {"cache_bytes", info.cache_bytes},
-                           {"working_bytes", info.working_bytes},
-                           {"sampling", sampling},
-                           {"states_length", info.states_length}});
+std::string format(const ModelInfo& info) { return write_json(info_to_object(info)); }
+
+std::string format(const Estimate& estimate) {
+  Object out = info_to_object(estimate.info);
+  out["model_context"] = estimate.model_context;
+  out["fits"] = estimate.fits;
+  if (!estimate.fits) out["problem"] = estimate.problem;
+  out["notices"] = to_array(estimate.notices, std::identity());
+  return write_json(out);
 }
 
 std::string format(const Statistics& statistics) {

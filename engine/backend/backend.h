@@ -35,6 +35,8 @@ struct BackendOptions {
   size_t reserved_bytes = 0;
   /// For a model that has a draft model: what that has taken of `memory_budget`.
   size_t draft_bytes = 0;
+  /// For a plan: what an earlier plan would take of the memory that is still free.
+  size_t planned_bytes = 0;
   // As in the sampler's Vocabulary.
   int token_limit = 0;
   std::vector<int32_t> missing_tokens;
@@ -127,5 +129,9 @@ int cuda_ordinal(std::string_view device);
 /// this build has, `why_not_cuda` says why.
 std::unique_ptr<Backend> open_backend(std::string_view device, const Checkpoint& checkpoint,
                                       const BackendOptions& options, std::string& why_not_cuda);
+
+/// The `info()` of the back end that `open_backend` would give, or its error. Nothing is loaded.
+BackendInfo plan_backend(std::string_view device, const Checkpoint& checkpoint,
+                         const BackendOptions& options, std::string& why_not_cuda);
 
 }  // namespace cria

@@ -90,12 +90,16 @@ void require_room(const Capacity& capacity, const Model& model, int pages,
 
 }  // namespace
 
-size_t page_bytes_of(const Model& model) {
-  size_t bytes = kPageTokens * sizeof(int32_t);
+size_t token_bytes_of(const Model& model) {
+  size_t bytes = 0;
   for (const Attention* block : model.blocks_of<Attention>()) {
-    bytes += 2 * sizeof(Bits16) * block->heads.page_size();
+    bytes += 2 * sizeof(Bits16) * block->heads.page_size() / kPageTokens;
   }
   return bytes;
+}
+
+size_t page_bytes_of(const Model& model) {
+  return kPageTokens * (token_bytes_of(model) + sizeof(int32_t));
 }
 
 Capacity wanted_capacity(const Model& model, const BackendOptions& options, int default_step_tokens,
@@ -127,7 +131,8 @@ void resize_cache(Capacity& capacity, const Model& model, int pages) {
 }
 
 Capacity fit_capacity(Capacity wanted, const Model& model, const BackendOptions& options,
-                      const MemoryBudget& budget) {
+                      MemoryBudget budget) {
+  budget.free_bytes -= std::min(budget.free_bytes, options.planned_bytes);
   wanted.weight_bytes = budget.weight_bytes;
   wanted.working_bytes = budget.working_bytes(wanted);
   fit_step(wanted, model, options, budget);

@@ -11,7 +11,10 @@ namespace cria {
 inline constexpr int kMaxKvTokens = 1 << 28;
 inline constexpr int kDefaultKvTokens = 65536;
 
-/// A page's keys and values in every layer, and the token ids that the penalties read.
+/// A token's keys and values in every layer.
+size_t token_bytes_of(const Model& model);
+
+/// Those of a page, and the token ids that the penalties read.
 size_t page_bytes_of(const Model& model);
 
 /// The capacity that the options ask for, before memory is considered.
@@ -33,6 +36,6 @@ struct MemoryBudget {
 /// Shrinks what was left to its default to fit the budget: the cache, the context with it, and then
 /// the step. Throws, with the figures, if the model and the smallest of those do not fit.
 Capacity fit_capacity(Capacity wanted, const Model& model, const BackendOptions& options,
-                      const MemoryBudget& budget);
+                      MemoryBudget budget);
 
 }  // namespace cria

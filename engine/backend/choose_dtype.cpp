@@ -6,14 +6,10 @@
 #include "engine/base/quote.h"
 
 namespace cria {
+namespace {
 
-Dtype choose_dtype(const Model& model, std::string_view requested, const LoadProgress& progress) {
-  const auto all_fit_f16 = [&] {
-    return std::ranges::all_of(model.matrices(), [&](const Tensor* matrix) {
-      progress(0);
-      return matrix->quantised || fits_f16(*matrix);
-    });
-  };
+Dtype choose_dtype_given(const Model& model, std::string_view requested,
+                         const std::function<bool()>& all_fit_f16) {
   // bf16 has too few bits for a code times its scale, so a GPU decodes them to f16.
   if (model.quantised() && requested == "bf16") {
     throw Error(ErrorCode::invalid_option, "quantised weights run with dtype f16, not bf16",
@@ -34,6 +30,21 @@ Dtype choose_dtype(const Model& model, std::string_view requested, const LoadPro
                                    model.layers.front().front());
   if (first->dtype == Dtype::bf16) return Dtype::bf16;
   return all_fit_f16() ? Dtype::f16 : Dtype::bf16;
+}
+
+}  // namespace
+
+Dtype choose_dtype(const Model& model, std::string_view requested, const LoadProgress& progress) {
+  return choose_dtype_given(model, requested, [&] {
+    return std::ranges::all_of(model.matrices(), [&](const Tensor* matrix) {
+      progress(0);
+      return matrix->quantised || fits_f16(*matrix);
+    });
+  });
+}
+
+Dtype likely_dtype(const Model& model, std::string_view requested) {
+  return choose_dtype_given(model, requested, [] { return true; });
 }
 
 }  // namespace cria

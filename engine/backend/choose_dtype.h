@@ -10,4 +10,7 @@ namespace cria {
 Dtype choose_dtype(
     const Model& model, std::string_view requested, const LoadProgress& progress = [](size_t) {});
 
+/// The same without reading a weight, supposing that all fit f16.
+Dtype likely_dtype(const Model& model, std::string_view requested);
+
 }  // namespace cria

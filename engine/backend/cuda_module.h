@@ -21,6 +21,9 @@ class GpuUnavailable : public Error {
   using Error::Error;
 };
 
-using CudaOpen = std::unique_ptr<Backend>(int ordinal, const Checkpoint&, const BackendOptions&);
+struct CudaEntries {
+  BackendInfo (*plan)(int ordinal, const Checkpoint&, const BackendOptions&);
+  std::unique_ptr<Backend> (*open)(int ordinal, const Checkpoint&, const BackendOptions&);
+};
 
 }  // namespace cria

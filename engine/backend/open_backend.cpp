@@ -21,27 +21,44 @@ bool is_built_with_cuda() {
 }
 
 /// Null, with the reason, if this GPU cannot be used.
-CudaOpen* load_cuda(int ordinal, std::string& why_not) {
+const CudaEntries* load_cuda(int ordinal, std::string& why_not) {
   CudaProbe* probe = load_module<CudaProbe>(kProbeModule, why_not);
   if (probe != nullptr) why_not = probe(ordinal);
-  return why_not.empty() ? load_module<CudaOpen>(kCudaModule, why_not) : nullptr;
+  return why_not.empty() ? load_module<const CudaEntries>(kCudaModule, why_not) : nullptr;
 }
 
-std::unique_ptr<Backend> open_gpu_or_cpu(const Checkpoint& checkpoint,
-                                         const BackendOptions& options, std::string& why_not_cuda) {
-  if (CudaOpen* open_cuda = is_built_with_cuda() ? load_cuda(0, why_not_cuda) : nullptr) {
+template <class OnCpu, class OnGpu>
+auto on_gpu_or_cpu(const OnCpu& on_cpu, const OnGpu& on_gpu, std::string& why_not_cuda) {
+  if (const CudaEntries* cuda = is_built_with_cuda() ? load_cuda(0, why_not_cuda) : nullptr) {
     try {
-      return open_cuda(0, checkpoint, options);
+      return on_gpu(*cuda, 0);
     } catch (const GpuUnavailable& error) {
       why_not_cuda = error.what();
     }
   }
   try {
-    return open_cpu_backend(checkpoint, options);
+    return on_cpu();
   } catch (const Error& error) {
     if (error.code() != ErrorCode::out_of_memory || why_not_cuda.empty()) throw;
     throw Error(error.code(), fmt::format("{}; no GPU: {}", error.what(), why_not_cuda));
   }
+}
+
+/// Calls one of the two, as `device` says.
+template <class OnCpu, class OnGpu>
+auto on_device(std::string_view device, const OnCpu& on_cpu, const OnGpu& on_gpu,
+               std::string& why_not_cuda) {
+  if (device == "cpu") return on_cpu();
+  if (device == "auto") return on_gpu_or_cpu(on_cpu, on_gpu, why_not_cuda);
+
+  const int ordinal = cuda_ordinal(device);
+  std::string why_not = fmt::format("there is no {}; build cria with a CUDA compiler",
+                                    module_path(kCudaModule).string());
+  const CudaEntries* cuda = is_built_with_cuda() ? load_cuda(ordinal, why_not) : nullptr;
+  if (cuda == nullptr) {
+    throw Error(ErrorCode::device, fmt::format("cannot use {}: {}", device, why_not));
+  }
+  return on_gpu(*cuda, ordinal);
 }
 
 }  // namespace
@@ -62,17 +79,18 @@ int cuda_ordinal(std::string_view device) {
 
 std::unique_ptr<Backend> open_backend(std::string_view device, const Checkpoint& checkpoint,
                                       const BackendOptions& options, std::string& why_not_cuda) {
-  if (device == "cpu") return open_cpu_backend(checkpoint, options);
-  if (device == "auto") return open_gpu_or_cpu(checkpoint, options, why_not_cuda);
+  return on_device(
+      device, [&] { return open_cpu_backend(checkpoint, options); },
+      [&](const CudaEntries& cuda, int ordinal) { return cuda.open(ordinal, checkpoint, options); },
+      why_not_cuda);
+}
 
-  const int ordinal = cuda_ordinal(device);
-  std::string why_not = fmt::format("there is no {}; build cria with a CUDA compiler",
-                                    module_path(kCudaModule).string());
-  CudaOpen* open_cuda = is_built_with_cuda() ? load_cuda(ordinal, why_not) : nullptr;
-  if (open_cuda == nullptr) {
-    throw Error(ErrorCode::device, fmt::format("cannot use {}: {}", device, why_not));
-  }
-  return open_cuda(ordinal, checkpoint, options);
+BackendInfo plan_backend(std::string_view device, const Checkpoint& checkpoint,
+                         const BackendOptions& options, std::string& why_not_cuda) {
+  return on_device(
+      device, [&] { return plan_cpu_backend(checkpoint, options); },
+      [&](const CudaEntries& cuda, int ordinal) { return cuda.plan(ordinal, checkpoint, options); },
+      why_not_cuda);
 }
 
 }  // namespace cria

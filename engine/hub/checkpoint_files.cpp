@@ -1,5 +1,7 @@
 #include "engine/hub/checkpoint_files.h"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <set>
 
@@ -12,12 +14,14 @@ namespace {
 constexpr const char* kConfig = "config.json";
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kShardIndex = "model.safetensors.index.json";
+constexpr const char* kGptqConfig = "quantize_config.json";
 constexpr std::array kOptionalFiles = {
     "generation_config.json",  "tokenizer.json",
     "tokenizer.model",         "tokenizer_config.json",
     "special_tokens_map.json", "added_tokens.json",
     "chat_template.jinja",     "additional_chat_templates/tool_use.jinja",
-    "adapter_config.json"};
+    "adapter_config.json",     kGptqConfig,
+    "quant_config.json"};
 
 std::set<std::string> shard_names(const std::filesystem::path& index_file) {
   const JsonDocument index = JsonDocument::read(index_file);
@@ -32,6 +36,17 @@ std::set<std::string> shard_names(const std::filesystem::path& index_file) {
   return names;
 }
 
+/// AutoGPTQ names its one file after its settings, unless they name it.
+std::string gptq_file_name(const std::filesystem::path& settings_file) {
+  const JsonDocument document = JsonDocument::read(settings_file);
+  const JsonView settings = document.root();
+  const std::string usual =
+      fmt::format("gptq_model-{}bit-{}g", settings.find<int>("bits").value_or(4),
+                  settings.find<int>("group_size").value_or(-1));
+  const std::string name = settings.find<std::string>("model_file_base_name").value_or(usual);
+  return is_safe_name(name) ? name + ".safetensors" : kWeights;
+}
+
 }  // namespace
 
 std::optional<std::string> obtain_checkpoint(const std::filesystem::path& snapshot, bool weights,
@@ -40,7 +55,10 @@ std::optional<std::string> obtain_checkpoint(const std::filesystem::path& snapsh
   for (const char* name : kOptionalFiles) obtain(name);
   if (!weights || obtain(kWeights)) return {};
 
-  if (!obtain(kShardIndex)) return kWeights;
+  if (!obtain(kShardIndex)) {
+    if (obtain(kGptqConfig) && obtain(gptq_file_name(snapshot / kGptqConfig))) return {};
+    return kWeights;
+  }
   for (const std::string& shard : shard_names(snapshot / kShardIndex)) {
     if (!obtain(shard)) return shard;
   }

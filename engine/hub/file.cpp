@@ -20,6 +20,15 @@ std::string read_text(const fs::path& path) {
   return text.str();
 }
 
+std::vector<std::string> files_under(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, absent)) {
+    if (entry.is_regular_file(absent)) names.push_back(entry.path().lexically_relative(folder));
+  }
+  return names;
+}
+
 File::File(fs::path path) : path_(std::move(path)) {
   fs::create_directories(path_.parent_path());
   descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);

@@ -4,11 +4,15 @@
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace cria::hub {
 
 /// The contents of a small file; empty if it cannot be read.
 std::string read_text(const std::filesystem::path& path);
+
+/// The files at any depth, named from `folder`. A link counts if it leads to a file.
+std::vector<std::string> files_under(const std::filesystem::path& folder);
 
 /// A file that is open for appending. Failures throw `std::filesystem::filesystem_error`.
 class File {

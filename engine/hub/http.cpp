@@ -109,8 +109,24 @@ Reply HttpClient::head(const std::string& url) {
   return perform();
 }
 
-Reply HttpClient::get(const std::string& url, std::uint64_t offset, const BodySink& sink) {
+Reply HttpClient::get(const std::string& url, std::uint64_t offset,
+                      std::optional<std::uint64_t> end, const BodySink& sink) {
   prepare(url, settings_.download_timeout);
+  CURL* curl = curl_.get();
+  set_option(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  set_option(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(settings_.download_timeout.count()));
+  const std::string range = fmt::format("{}-{}", offset, end ? std::to_string(*end - 1) : "");
+  if (offset > 0 || end) set_option(curl, CURLOPT_RANGE, range.c_str());
+  return receive(offset, sink);
+}
+
+Reply HttpClient::get_metadata(const std::string& url, const BodySink& sink) {
+  prepare(url, settings_.metadata_timeout);
+  set_option(curl_.get(), CURLOPT_TIMEOUT, static_cast<long>(settings_.metadata_timeout.count()));
+  return receive(0, sink);
+}
+
+Reply HttpClient::receive(std::uint64_t offset, const BodySink& sink) {
   CURL* curl = curl_.get();
   Transfer transfer{.curl = curl, .sink = &sink, .requested_offset = offset};
   set_option(curl, CURLOPT_WRITEFUNCTION, on_body);
@@ -118,9 +134,6 @@ Reply HttpClient::get(const std::string& url, std::uint64_t offset, const BodySi
   set_option(curl, CURLOPT_BUFFERSIZE, 512L * 1024);
   set_option(curl, CURLOPT_FOLLOWLOCATION, 1L);
   set_option(curl, CURLOPT_MAXREDIRS, 10L);
-  set_option(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  set_option(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(settings_.download_timeout.count()));
-  if (offset > 0) set_option(curl, CURLOPT_RANGE, fmt::format("{}-", offset).c_str());
   Reply reply = perform();
   if (transfer.exception) std::rethrow_exception(transfer.exception);
   return reply;

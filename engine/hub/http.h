@@ -33,8 +33,11 @@ class HttpClient {
 
   /// Follows no redirect.
   Reply head(const std::string& url);
-  /// Asks for the bytes from `offset` on, and follows redirects.
-  Reply get(const std::string& url, std::uint64_t offset, const BodySink& sink);
+  /// Asks for the bytes from `offset` on, up to `end` if there is one, and follows redirects.
+  Reply get(const std::string& url, std::uint64_t offset, std::optional<std::uint64_t> end,
+            const BodySink& sink);
+  /// The same for a short answer, which has only as long as a `head`.
+  Reply get_metadata(const std::string& url, const BodySink& sink);
 
   [[nodiscard]] bool is_at_endpoint(const std::string& url) const;
 
@@ -48,6 +51,7 @@ class HttpClient {
 
   void prepare(const std::string& url, std::chrono::seconds timeout);
   Reply perform();
+  Reply receive(std::uint64_t offset, const BodySink& sink);
 
   Settings settings_;
   Headers public_headers_;

@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <cstring>
 #include <thread>
 #include <utility>
 
 #include "cria/error.h"
+#include "engine/base/json.h"
 #include "engine/hub/names.h"
 
 namespace cria::hub {
@@ -71,6 +73,38 @@ std::string Remote::commit_of(const std::string& revision) {
   return describe(reply, name).commit;
 }
 
+Listing Remote::list(const std::string& revision) {
+  const std::string what = "the list of files";
+  const std::string address =
+      fmt::format("{}/api/models/{}/revision/{}", endpoint_, repository_, url_escape(revision));
+  std::string body;
+  const auto keep = [&](std::uint64_t offset, std::string_view bytes) {
+    body.replace(offset, body.npos, bytes);
+    if (body.size() > kMaxJsonBytes) fail({.failure = "it does not end"}, revision, what);
+  };
+  for (Backoff backoff(retries_);;) {
+    const Reply reply = http_.get_metadata(address, keep);
+    if (succeeded(reply)) break;
+    if (!backoff.wait_after(reply)) fail(reply, revision, what);
+  }
+
+  Listing listing;
+  try {
+    const JsonDocument answer(body, ErrorCode::download);
+    listing.commit = answer.root().require<std::string>("sha");
+    if (!is_safe_name(listing.commit)) answer.root().at("sha").reject("must be a commit");
+    for (const JsonView& entry : answer.root().at("siblings").items()) {
+      auto name = entry.require<std::string>("rfilename");
+      if (is_safe_path(name)) listing.files.push_back(std::move(name));
+    }
+  } catch (const Error& error) {
+    throw Error(ErrorCode::download,
+                fmt::format("{} is no list of files ({}); check HF_ENDPOINT and your proxy",
+                            address, error.what()));
+  }
+  return listing;
+}
+
 std::variant<RemoteFile, Absent> Remote::find(const std::string& commit, const std::string& name) {
   const Reply reply = head(url(commit, name));
   if (succeeded(reply)) return describe(reply, name);
@@ -82,7 +116,8 @@ std::variant<RemoteFile, Absent> Remote::find(const std::string& commit, const s
   fail(reply, commit, name);
 }
 
-void Remote::read(const RemoteFile& file, std::uint64_t offset, const HttpClient::BodySink& sink) {
+void Remote::read(const RemoteFile& file, std::uint64_t offset, const HttpClient::BodySink& sink,
+                  std::optional<std::uint64_t> end) {
   Backoff backoff(retries_);
   // Only bytes beyond the furthest so far reset the count of retries. Otherwise a server that
   // ignores ranges and always breaks off would be retried for ever.
@@ -95,10 +130,30 @@ void Remote::read(const RemoteFile& file, std::uint64_t offset, const HttpClient
   };
   for (;;) {
     // Each try starts at the Hub, because the signed URL that it redirects to expires.
-    const Reply reply = http_.get(url(file.commit, file.name), offset, track);
-    if (succeeded(reply) || (offset > 0 && offset == file.size)) return;
+    const Reply reply = http_.get(url(file.commit, file.name), offset, end, track);
+    if (succeeded(reply) || (offset > 0 && offset == (end ? end : file.size))) return;
     if (!backoff.wait_after(reply)) fail(reply, file.commit, file.name);
   }
+}
+
+void Remote::read_range(const RemoteFile& file, std::uint64_t offset, std::span<std::byte> out) {
+  if (out.empty()) return;
+  struct Enough {};  // breaks off a server that sends the whole file
+  const std::uint64_t end = offset + out.size();
+  std::uint64_t reached = 0;
+  const auto keep = [&](std::uint64_t start, std::string_view bytes) {
+    reached = start + bytes.size();
+    const std::uint64_t first = std::max(start, offset);
+    const std::uint64_t last = std::min(reached, end);
+    if (first < last) std::memcpy(&out[first - offset], &bytes[first - start], last - first);
+    if (reached > end) throw Enough();
+  };
+  try {
+    read(file, offset, keep, end);
+  } catch (const Enough&) {
+    return;
+  }
+  if (reached < end) fail({.failure = "the reply is too short"}, file.commit, file.name);
 }
 
 std::string Remote::url(const std::string& revision, const std::string& name) const {

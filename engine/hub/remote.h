@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "engine/hub/http.h"
 #include "engine/hub/settings.h"
@@ -24,6 +26,12 @@ struct Absent {
   bool is_permanent = false;
 };
 
+/// The files of a commit. All are safe to use as paths.
+struct Listing {
+  std::string commit;
+  std::vector<std::string> files;
+};
+
 /// One repository on the Hub. It retries transient failures, and throws `Error` for the others.
 class Remote {
  public:
@@ -32,11 +40,19 @@ class Remote {
   /// The commit that `revision` stands for now.
   std::string commit_of(const std::string& revision);
 
-  /// `commit` is one that `commit_of` returned.
+  /// The same, with its files.
+  Listing list(const std::string& revision);
+
+  /// `commit` is one that `commit_of` or `list` returned.
   std::variant<RemoteFile, Absent> find(const std::string& commit, const std::string& name);
 
-  /// Streams the file from `offset` to its end, resuming after breaks.
-  void read(const RemoteFile& file, std::uint64_t offset, const HttpClient::BodySink& sink);
+  /// Streams the file from `offset` to `end`, or to its own end, resuming after breaks. A server
+  /// that ignores ranges sends all of it.
+  void read(const RemoteFile& file, std::uint64_t offset, const HttpClient::BodySink& sink,
+            std::optional<std::uint64_t> end = {});
+
+  /// Fills `out` with the bytes from `offset` on, and takes no more than that from any server.
+  void read_range(const RemoteFile& file, std::uint64_t offset, std::span<std::byte> out);
 
  private:
   [[nodiscard]] std::string url(const std::string& revision, const std::string& name) const;

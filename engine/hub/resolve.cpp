@@ -1,139 +1,67 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <future>
-#include <vector>
+#include <fstream>
 
 #include "cria/hub.h"
-#include "engine/hub/cache.h"
-#include "engine/hub/checkpoint_files.h"
-#include "engine/hub/download.h"
+#include "engine/hub/gguf_names.h"
 #include "engine/hub/names.h"
-#include "engine/hub/remote.h"
-#include "engine/hub/settings.h"
+#include "engine/hub/resolve_checkpoint.h"
+#include "engine/hub/resolve_gguf.h"
 
 namespace cria::hub {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// What the cache has of one commit.
-struct Snapshot {
-  bool can_run = false;
-  /// Files that it neither holds nor has recorded as absent. Another client may never have asked
-  /// for them, and a mirror's 404 is not recorded.
-  std::vector<std::string> unknown;
-};
-
-Snapshot inspect(const Cache& cache, const std::optional<std::string>& commit, bool weights) {
-  Snapshot snapshot;
-  if (!commit) return snapshot;
-  const auto missing = obtain_checkpoint(cache.snapshot(*commit), weights, [&](const auto& name) {
-    const bool held = cache.holds(*commit, name);
-    if (!held && !cache.known_absent(*commit, name)) snapshot.unknown.push_back(name);
-    return held;
-  });
-  snapshot.can_run =
-      !missing && (snapshot.unknown.empty() || cache.holds(*commit, "tokenizer.json") ||
-                   cache.holds(*commit, "tokenizer.model"));
-  return snapshot;
+/// Ollama names its GGUF files by their hash.
+bool is_gguf_file(const fs::path& path) {
+  std::string start(4, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == "GGUF" || has_gguf_extension(path.native());
 }
 
-std::optional<RemoteFile> find_file(Remote& remote, const Cache& cache, const std::string& commit,
-                                    const std::string& name) {
-  const std::variant<RemoteFile, Absent> found = remote.find(commit, name);
-  if (const auto* file = std::get_if<RemoteFile>(&found)) return *file;
-  if (std::get<Absent>(found).is_permanent) cache.record_absent(commit, name);
-  return std::nullopt;
+bool holds_tokenizer(const fs::path& folder) {
+  return fs::exists(folder / "tokenizer.json") || fs::exists(folder / "tokenizer.model");
 }
 
-/// The commit to download, if the Hub has one that is newer than the cached `commit`, or has any of
-/// its `unknown` files. There are no retries and no errors, since the cached snapshot can run.
-std::optional<std::string> find_update(const Settings& settings, const Cache& cache,
-                                       const std::string& repository, const std::string& revision,
-                                       const std::string& commit,
-                                       const std::vector<std::string>& unknown) try {
-  if (revision == commit && unknown.empty()) return std::nullopt;
-  std::string latest = Remote(settings, repository, 0).commit_of(revision);
-  if (latest != commit) return latest;
-  // In parallel, since behind a mirror these requests are made at every start.
-  std::vector<std::future<bool>> answers;
-  answers.reserve(unknown.size());
-  for (const std::string& name : unknown) {
-    answers.push_back(std::async(std::launch::async, [&] {
-      Remote remote(settings, repository, 0);
-      return find_file(remote, cache, commit, name).has_value();
-    }));
+/// Telling a repository of GGUFs takes a list of its files, so that is asked for only once there is
+/// cause to. Many such repositories have a config.json too.
+fs::path resolve_untagged(const Repository& repository) {
+  const bool has_ggufs = !gguf_models(repository.cached_files()).empty();
+  if (has_ggufs && !has_cached_checkpoint(repository)) {
+    if (std::optional<fs::path> file = resolve_if_only_ggufs(repository)) return *file;
   }
-  if (std::ranges::any_of(answers, &std::future<bool>::get)) return commit;
-  return std::nullopt;
-} catch (const Error&) {
-  return std::nullopt;
+  fs::path folder;
+  try {
+    folder = resolve_checkpoint(repository);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::not_found) throw;
+    if (std::optional<fs::path> file = resolve_if_only_ggufs(repository)) return *file;
+    throw;
+  }
+  if (repository.options.weights || holds_tokenizer(folder)) return folder;
+  return resolve_if_only_ggufs(repository).value_or(folder);
 }
 
-void fill_snapshot(Remote& remote, const Cache& cache, const std::string& repository,
-                   const std::string& commit, const Options& options) {
-  const auto fetch = [&](const std::string& name) {
-    if (cache.holds(commit, name)) return true;
-    if (cache.known_absent(commit, name)) return false;
-    if (const std::optional<RemoteFile> file = find_file(remote, cache, commit, name)) {
-      download(remote, cache, *file, options.on_progress);
-    }
-    return cache.holds(commit, name);
-  };
-  if (const auto missing = obtain_checkpoint(cache.snapshot(commit), options.weights, fetch)) {
-    throw Error(ErrorCode::not_found,
-                fmt::format("{} has no {}; choose a repository with complete safetensors weights",
-                            repository, *missing));
-  }
-}
-
-fs::path resolve_repository(const std::string& repository, const Options& options) {
-  const Settings settings = Settings::from_environment();
-  const Cache cache(settings.cache_root, repository);
-  const std::optional<std::string> cached = cache.commit_of(options.revision);
-  const Snapshot snapshot = inspect(cache, cached, options.weights);
-
-  std::optional<std::string> commit;
-  if (snapshot.can_run) {
-    if (!settings.offline && cache.is_writable()) {
-      commit =
-          find_update(settings, cache, repository, options.revision, *cached, snapshot.unknown);
-    }
-    if (!commit) return cache.snapshot(*cached);
-  } else if (settings.offline) {
-    throw Error(ErrorCode::not_found,
-                fmt::format("{} is neither a folder nor complete in the cache at {}; unset "
-                            "HF_HUB_OFFLINE to download it",
-                            repository, settings.cache_root.string()));
-  }
-
-  Remote remote(settings, repository, options.retries);
-  if (!commit) commit = remote.commit_of(options.revision);
-  fill_snapshot(remote, cache, repository, *commit, options);
-  // Last, so that an interrupt never points the revision at half a snapshot. A download without
-  // weights leaves the revision at an older commit that has them, which can then still run offline.
-  if (options.weights || !inspect(cache, cached, /*weights=*/true).can_run) {
-    cache.record_commit(options.revision, *commit);
-  }
-  return cache.snapshot(*commit);
-}
-
-}  // namespace
-
-fs::path resolve(std::string_view model, const Options& options) {
+fs::path locate(std::string_view model, const Options& options, StandIns* stand_ins) {
   std::error_code failure;
   const fs::file_status status = fs::status(model, failure);
-  if (fs::is_directory(status)) return model;
+  if (fs::is_directory(status) || (fs::is_regular_file(status) && is_gguf_file(model)))
+    return model;
   if (fs::exists(status)) {
-    throw Error(ErrorCode::not_found,
-                fmt::format("{:?} is a file; name the folder that holds config.json", model));
+    throw Error(
+        ErrorCode::not_found,
+        fmt::format("{:?} is a file, but no GGUF; name the folder that holds config.json", model));
   }
-  if (!is_repository_name(model)) {
-    throw Error(ErrorCode::not_found,
-                fmt::format("cannot open the folder {:?} ({}); name a checkpoint folder, or a Hub "
-                            "model as owner/name",
-                            model, failure.message()));
+  const std::string_view name = model.substr(0, model.find(':'));
+  const bool is_tagged = name.size() < model.size();
+  const std::string_view tag = is_tagged ? model.substr(name.size() + 1) : "";
+  if (!is_repository_name(name) || (is_tagged ? !is_safe_path(tag) : has_gguf_extension(name))) {
+    throw Error(
+        ErrorCode::not_found,
+        fmt::format("cannot open the {} {:?} ({}); name a checkpoint folder, a GGUF file, or "
+                    "a Hub model as owner/name or owner/name:Q4_K_M",
+                    has_gguf_extension(model) ? "file" : "folder", model, failure.message()));
   }
   if (!is_safe_path(options.revision)) {
     throw Error(ErrorCode::invalid_option,
@@ -142,13 +70,26 @@ fs::path resolve(std::string_view model, const Options& options) {
   }
 
   try {
-    return resolve_repository(std::string(model), options);
+    const Repository repository(name, options, stand_ins);
+    return is_tagged ? resolve_gguf(repository, tag) : resolve_untagged(repository);
   } catch (const fs::filesystem_error& error) {
     throw Error(ErrorCode::download,
                 fmt::format("cannot use the download cache at {:?} ({}); set HF_HOME to a folder "
                             "that is writable and has room",
                             error.path1().string(), error.code().message()));
   }
+}
+
+}  // namespace
+
+fs::path resolve(std::string_view model, const Options& options) {
+  return locate(model, options, nullptr);
+}
+
+Preview preview(std::string_view model, const Options& options) {
+  const auto stand_ins = std::make_shared<StandIns>();
+  fs::path path = locate(model, options, stand_ins.get());
+  return {std::move(path), stand_ins->bytes(), stand_ins};
 }
 
 }  // namespace cria::hub

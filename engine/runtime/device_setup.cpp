@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
+#include <future>
 #include <optional>
 #include <utility>
 
@@ -14,6 +16,7 @@
 #include "engine/decoding/model_drafter.h"
 #include "engine/request/request_checks.h"
 #include "engine/request/sampling_options.h"
+#include "engine/runtime/model_info.h"
 
 namespace cria {
 namespace {
@@ -65,8 +68,7 @@ LoadProgress watch_load(const EngineOptions& options, size_t earlier, size_t tot
 BackendOptions backend_options(const EngineOptions& options, const Checkpoint& checkpoint,
                                const tokenizer::Tokenizer& tokenizer,
                                const LoadProgress& progress) {
-  BackendOptions backend{.dtype = choose_dtype(checkpoint.model, options.dtype, progress),
-                         .exact_activations = options.activations == "f32",
+  BackendOptions backend{.exact_activations = options.activations == "f32",
                          .max_batch = options.max_batch,
                          .max_context = std::min(options.max_context, checkpoint.model.max_context),
                          .kv_tokens = options.kv_tokens,
@@ -107,27 +109,6 @@ std::optional<Checkpoint> open_draft(const EngineOptions& options,
   }
 }
 
-ModelInfo describe(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo& backend,
-                   const Capacity& draft) {
-  const Capacity& capacity = backend.capacity;
-  return {
-      .architecture = checkpoint.model.architecture,
-      .parameters = checkpoint.model.parameters(),
-      .layers = checkpoint.model.layer_count(),
-      .vocab_size = checkpoint.model.vocab_size(),
-      .eos_tokens = checkpoint.generation.eos_tokens,
-      .device = backend.device,
-      .device_name = backend.device_name,
-      .dtype = name_of(dtype),
-      .max_context = capacity.context,
-      .kv_tokens = capacity.pages * kPageTokens,
-      .weight_bytes = capacity.weight_bytes + draft.weight_bytes,
-      .cache_bytes = capacity.cache_bytes + draft.cache_bytes,
-      .working_bytes = capacity.working_bytes + draft.working_bytes,
-      .sampling = checkpoint.generation.sampling,
-      .states_length = checkpoint.generation.max_new_tokens || checkpoint.generation.max_length};
-}
-
 std::vector<std::string> notices_of(const EngineOptions& options, const Model& model,
                                     const ModelInfo& info, const std::string& why_not_cuda) {
   std::vector<std::string> notices;
@@ -144,10 +125,14 @@ std::vector<std::string> notices_of(const EngineOptions& options, const Model& m
   return notices;
 }
 
-}  // namespace
+/// Loads or plans one model. It sets the `dtype` of the settings.
+using PlaceModel =
+    std::function<BackendInfo(const std::string& device, const Checkpoint& checkpoint,
+                              BackendOptions& settings, std::string& why_not_cuda)>;
 
-DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
-                          const EngineOptions& options) {
+/// Checks the options, then calls `place` for the draft model, if there is one, and for the model.
+DevicePlan place_models(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
+                        const EngineOptions& options, const PlaceModel& place) {
   check_options(options, checkpoint.model);
   check_defaults(checkpoint.generation.sampling);
   const std::optional<Checkpoint> draft = open_draft(options, tokenizer);
@@ -156,44 +141,78 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
   refuse_weights_over_budget(options, total_bytes);
 
   const bool needs_cpu = options.device == "auto" && options.activations == "f32";
-  std::string device = needs_cpu ? "cpu" : options.device;
+  const std::string device = needs_cpu ? "cpu" : options.device;
   std::string why_not_cuda;
-  std::unique_ptr<Drafter> drafter;
-  Capacity draft_capacity;
-  std::vector<std::string> draft_notices;
+  BackendInfo drafting;
   // The draft model comes first, since the model's cache may take most of what is left.
   if (draft) {
     BackendOptions settings =
         backend_options(options, *draft, tokenizer, watch_load(options, 0, total_bytes));
     settings.reserved_bytes = checkpoint.model.weight_bytes();
     settings.token_limit = std::min(settings.token_limit, checkpoint.model.vocab_size());
-    std::unique_ptr<Backend> backend = open_backend(device, *draft, settings, why_not_cuda);
-    device = backend->info().device;
-    draft_capacity = backend->info().capacity;
-    draft_notices = backend->info().notices;
-    drafter = make_model_drafter(
-        std::move(backend), draft->model.vocab_size(),
-        static_cast<double>(draft_bytes) / static_cast<double>(checkpoint.model.weight_bytes()),
-        options.prefix_cache);
-  } else if (!options.draft.empty()) {
-    drafter = make_lookup_drafter(options.max_batch);
+    drafting = place(device, *draft, settings, why_not_cuda);
   }
 
   BackendOptions settings = backend_options(options, checkpoint, tokenizer,
                                             watch_load(options, draft_bytes, total_bytes));
-  settings.draft_bytes =
-      draft_capacity.weight_bytes + draft_capacity.cache_bytes + draft_capacity.working_bytes;
-  DeviceSetup setup{.backend = open_backend(device, checkpoint, settings, why_not_cuda)};
-  const BackendInfo& info = setup.backend->info();
+  const Capacity& taken = drafting.capacity;
+  settings.draft_bytes = taken.weight_bytes + taken.cache_bytes + taken.working_bytes;
+  const BackendInfo info =
+      place(draft ? drafting.device : device, checkpoint, settings, why_not_cuda);
+  DevicePlan plan;
+  plan.info = describe_model(checkpoint, settings.dtype, info, taken);
+  plan.notices = notices_of(options, checkpoint.model, plan.info, why_not_cuda);
+  std::ranges::copy(drafting.notices, std::back_inserter(plan.notices));
+  std::ranges::copy(info.notices, std::back_inserter(plan.notices));
+  return plan;
+}
+
+}  // namespace
+
+DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
+                          const EngineOptions& options) {
+  DeviceSetup setup;
+  std::unique_ptr<Drafter> drafter;
+  const auto load = [&](const std::string& device, const Checkpoint& placed,
+                        BackendOptions& settings, std::string& why_not_cuda) {
+    settings.dtype = choose_dtype(placed.model, options.dtype, settings.progress);
+    setup.backend = open_backend(device, placed, settings, why_not_cuda);
+    BackendInfo info = setup.backend->info();
+    if (&placed != &checkpoint) {
+      const double cost = static_cast<double>(placed.model.weight_bytes()) /
+                          static_cast<double>(checkpoint.model.weight_bytes());
+      drafter = make_model_drafter(std::move(setup.backend), placed.model.vocab_size(), cost,
+                                   options.prefix_cache);
+    }
+    return info;
+  };
+  DevicePlan plan = place_models(checkpoint, tokenizer, options, load);
+  if (options.draft == "lookup") drafter = make_lookup_drafter(options.max_batch);
   if (drafter) {
-    setup.speculation =
-        std::make_unique<Speculation>(std::move(drafter), options.draft_tokens, info);
+    setup.speculation = std::make_unique<Speculation>(std::move(drafter), options.draft_tokens,
+                                                      setup.backend->info());
   }
-  setup.info = describe(checkpoint, settings.dtype, info, draft_capacity);
-  setup.notices = notices_of(options, checkpoint.model, setup.info, why_not_cuda);
-  std::ranges::copy(draft_notices, std::back_inserter(setup.notices));
-  std::ranges::copy(info.notices, std::back_inserter(setup.notices));
+  setup.info = std::move(plan.info);
+  setup.notices = std::move(plan.notices);
   return setup;
+}
+
+DevicePlan plan_setup(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
+                      const EngineOptions& options) {
+  size_t draft_weight_bytes = 0;
+  const auto plan = [&](const std::string& device, const Checkpoint& placed,
+                        BackendOptions& settings, std::string& why_not_cuda) {
+    settings.dtype = likely_dtype(placed.model, options.dtype);
+    // On the CPU, all but the weights take memory only as they are used.
+    settings.planned_bytes = device == "cpu" ? draft_weight_bytes : settings.draft_bytes;
+    BackendInfo info = plan_backend(device, placed, settings, why_not_cuda);
+    draft_weight_bytes = info.capacity.weight_bytes;
+    return info;
+  };
+  // On a thread of its own, since planning selects the thread's GPU and its mode of capture.
+  return std::async(std::launch::async,
+                    [&] { return place_models(checkpoint, tokenizer, options, plan); })
+      .get();
 }
 
 }  // namespace cria

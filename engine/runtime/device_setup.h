@@ -24,4 +24,14 @@ struct DeviceSetup {
 DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
                           const EngineOptions& options);
 
+/// The part of a `DeviceSetup` that is known beforehand.
+struct DevicePlan {
+  ModelInfo info;
+  std::vector<std::string> notices;
+};
+
+/// What `set_up_device` would give or throw, without loading anything. Any thread may call it.
+DevicePlan plan_setup(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
+                      const EngineOptions& options);
+
 }  // namespace cria

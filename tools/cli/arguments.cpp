@@ -270,6 +270,18 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   add_sampling_flags(explain, arguments.request);
   add_constraint_flags(explain, arguments.request);
 
+  add_command(Command::info, "info", "Say what a model needs and whether it fits; loads no weights")
+      .add_flag("--json", arguments.json, "Print one JSON object");
+
+  CLI::App& perplexity =
+      add_command(Command::perplexity, "perplexity", "Measure how well a model predicts a text");
+  perplexity.add_option("FILE", arguments.operand, "UTF-8 text; - is standard input")->required();
+  perplexity
+      .add_option("--against", arguments.against, "Compare with this model, without --quantize")
+      ->type_name("MODEL");
+  perplexity.add_flag("--json", arguments.json, "Print one JSON object");
+  perplexity.get_option("--max-context")->description("The tokens in a window; 0 is up to 2048");
+
   add_check_flags(add_command(Command::check, "check", "Prove this machine: answers, then speed"),
                   arguments);
 

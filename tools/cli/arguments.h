@@ -12,7 +12,7 @@
 
 namespace cria::cli {
 
-enum class Command { generate, batch, chat, tokenize, explain, check, serve };
+enum class Command { generate, batch, chat, tokenize, explain, info, perplexity, check, serve };
 
 struct Arguments {
   Command command = Command::generate;
@@ -24,6 +24,7 @@ struct Arguments {
   bool json = false;
   bool plain = false;  ///< For `tokenize`.
   int rows = 15;
+  std::optional<std::string> against;  ///< For `perplexity`.
   check::Options check;
   server::Options server;
 };

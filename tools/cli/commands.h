@@ -9,6 +9,8 @@ int run_generate(const Arguments& arguments);
 int run_batch(const Arguments& arguments);
 int run_chat(const Arguments& arguments);
 int run_explain(const Arguments& arguments);
+int run_info(const Arguments& arguments);
+int run_perplexity(const Arguments& arguments);
 int run_check(const Arguments& arguments);
 int run_serve(const Arguments& arguments);
 

@@ -11,7 +11,7 @@ namespace cria::cli {
 namespace {
 
 int run_tokenize(const Arguments& arguments) {
-  const Tokenizer tokenizer(console::fetch_model(arguments.model, /*weights=*/false));
+  const Tokenizer tokenizer(console::preview_model(arguments.model, /*weights=*/false).path);
   const std::vector<Token> ids = arguments.plain ? tokenizer.tokenize_plain(arguments.operand)
                                                  : tokenizer.tokenize(arguments.operand);
   console::print(fmt::format("[{}]\n", fmt::join(ids, ", ")));
@@ -28,6 +28,10 @@ int run(const Arguments& arguments) {
       return run_tokenize(arguments);
     case Command::explain:
       return run_explain(arguments);
+    case Command::info:
+      return run_info(arguments);
+    case Command::perplexity:
+      return run_perplexity(arguments);
     case Command::check:
       return run_check(arguments);
     case Command::serve:
@@ -46,7 +50,8 @@ int main(int argc, char** argv) {
     auto arguments = cria::cli::parse_arguments(argc, argv);
     if (!arguments) return 0;
     cria::cli::hide_api_key({argv, argv + argc});
-    cria::console::fetch_draft(arguments->engine);
+    if (arguments->command != cria::cli::Command::info)
+      cria::console::fetch_draft(arguments->engine);
     return cria::cli::run(*arguments);
   } catch (const std::exception& error) {
     cria::console::report(error.what());

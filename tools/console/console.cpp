@@ -8,8 +8,6 @@
 #include <cstdio>
 #include <system_error>
 
-#include "cria/hub.h"
-
 namespace cria::console {
 namespace {
 
@@ -43,6 +41,13 @@ class ProgressBar {
   int shown_ = kNothing;
 };
 
+hub::Options shown_on(ProgressBar& bar, bool weights) {
+  hub::Options options;
+  options.weights = weights;
+  options.on_progress = [&bar](const hub::Progress& progress) { bar.update(progress); };
+  return options;
+}
+
 }  // namespace
 
 void print(std::string_view text) {
@@ -56,17 +61,18 @@ void report(std::string_view message) {
   std::fputs(line.c_str(), stderr);
 }
 
-std::filesystem::path fetch_model(const std::string& model, bool weights) {
+std::filesystem::path fetch_model(const std::string& model) {
   ProgressBar bar;
-  hub::Options options;
-  options.weights = weights;
-  options.on_progress = [&](const hub::Progress& progress) { bar.update(progress); };
-  return hub::resolve(model, options);
+  return hub::resolve(model, shown_on(bar, true));
+}
+
+hub::Preview preview_model(const std::string& model, bool weights) {
+  ProgressBar bar;
+  return hub::preview(model, shown_on(bar, weights));
 }
 
 void fetch_draft(EngineOptions& options) {
-  if (!options.draft.empty() && options.draft != "lookup")
-    options.draft = fetch_model(options.draft);
+  if (has_draft_model(options)) options.draft = fetch_model(options.draft);
 }
 
 }  // namespace cria::console

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cria/hub.h"
 #include "cria/options.h"
 
 namespace cria::console {
@@ -15,8 +16,17 @@ void print(std::string_view text);
 /// Writes one line to standard error.
 void report(std::string_view message);
 
-/// The checkpoint folder for a folder or a Hub name, with a progress bar while it downloads.
-std::filesystem::path fetch_model(const std::string& model, bool weights = true);
+/// The checkpoint folder or the GGUF file for a path or a Hub name, with a progress bar while it
+/// downloads.
+std::filesystem::path fetch_model(const std::string& model);
+
+/// The same with only the headers of the weights, or without `weights`, only what a tokenizer
+/// needs.
+hub::Preview preview_model(const std::string& model, bool weights = true);
+
+inline bool has_draft_model(const EngineOptions& options) {
+  return !options.draft.empty() && options.draft != "lookup";
+}
 
 /// Turns a draft model's Hub name into its folder.
 void fetch_draft(EngineOptions& options);

@@ -28,7 +28,9 @@ inline void check_numbers(CLI::App& command) {
 }
 
 inline void add_model_flags(CLI::App& command, std::string& model, EngineOptions& options) {
-  command.add_option("-m,--model", model, "A checkpoint folder or a Hugging Face name")
+  command
+      .add_option("-m,--model", model,
+                  "A checkpoint folder, a GGUF file, or a Hub name: OWNER/REPO[:Q4_K_M]")
       ->capture_default_str();
   command.add_option("--device", options.device, "auto, cpu, cuda or cuda:N")
       ->capture_default_str()

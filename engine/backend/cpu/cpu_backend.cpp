@@ -32,6 +32,15 @@ Capacity plan_capacity(const Model& model, const BackendOptions& options) {
                        .on_demand = true});
 }
 
+BackendInfo plan_host(const Model& model, const BackendOptions& options, const ThreadPool& pool) {
+  const Capacity capacity = plan_capacity(model, options);
+  const char* target = hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
+  return {.device = "cpu",
+          .device_name = fmt::format("{} x {}", pool.size(), target),
+          .capacity = capacity,
+          .token_cost = kTokenCost};
+}
+
 ForwardPass<const StepContext> load_model(const Model& model, const AttentionLayout& layout,
                                           Weights& weights, const LoadProgress& progress) {
   PassBuilder builder{Loader(model, weights, progress), layout};
@@ -45,12 +54,7 @@ class CpuBackend final : public Backend {
   CpuBackend(const Checkpoint& checkpoint, const AttentionLayout& layout,
              const BackendOptions& options)
       : pool_(options.threads),
-        info_{.device = "cpu",
-              .device_name =
-                  fmt::format("{} x {}", pool_.size(),
-                              hwy::TargetName(hwy::SupportedAndGeneratedTargets().front())),
-              .capacity = plan_capacity(checkpoint.model, options),
-              .token_cost = kTokenCost},
+        info_(plan_host(checkpoint.model, options, pool_)),
         rounding_(options.exact_activations ? Rounding() : Rounding::fastest()),
         weights_(checkpoint.model, options.dtype, pool_),
         pass_(load_model(checkpoint.model, layout, weights_, options.progress)),
@@ -143,6 +147,10 @@ class CpuBackend final : public Backend {
 }  // namespace cria::cpu
 
 namespace cria {
+
+BackendInfo plan_cpu_backend(const Checkpoint& checkpoint, const BackendOptions& options) {
+  return cpu::plan_host(checkpoint.model, options, cpu::ThreadPool(options.threads));
+}
 
 std::unique_ptr<Backend> open_cpu_backend(const Checkpoint& checkpoint,
                                           const BackendOptions& options) {

@@ -6,6 +6,8 @@
 
 namespace cria {
 
+BackendInfo plan_cpu_backend(const Checkpoint& checkpoint, const BackendOptions& options);
+
 std::unique_ptr<Backend> open_cpu_backend(const Checkpoint& checkpoint,
                                           const BackendOptions& options);
 

@@ -14,30 +14,46 @@ void ignore_others_captures() {
   check(cudaThreadExchangeStreamCaptureMode(&mode), "set the thread's capture mode");
 }
 
-std::unique_ptr<Backend> open(int ordinal, const Checkpoint& checkpoint,
-                              const BackendOptions& options) {
+struct StartedGpu {
   OwnedStream stream;
   Queue queue;
   MemoryState memory;
+};
+
+StartedGpu start_gpu(int ordinal) {
+  StartedGpu gpu;
   // Another process may have the GPU to itself, or have left no room for a context, or the build
   // may have no code for it.
   try {
     // First, since nearly any other call would start a context on GPU 0.
     check(cudaSetDevice(ordinal), "select the device");
     ignore_others_captures();
-    stream = make_stream();
-    queue = make_queue(stream.get());
-    memory = measure_memory();
+    gpu.stream = make_stream();
+    gpu.queue = make_queue(gpu.stream.get());
+    gpu.memory = measure_memory();
   } catch (const Error& error) {
     throw GpuUnavailable(error.code(), error.what());
   }
-  BackendInfo info = plan_device(queue, memory, checkpoint, options);
-  return std::make_unique<CudaBackend>(std::move(stream), queue, std::move(info), checkpoint,
-                                       options);
+  return gpu;
 }
+
+BackendInfo plan(int ordinal, const Checkpoint& checkpoint, const BackendOptions& options) {
+  const StartedGpu gpu = start_gpu(ordinal);
+  return plan_device(gpu.queue, gpu.memory, checkpoint, options);
+}
+
+std::unique_ptr<Backend> open(int ordinal, const Checkpoint& checkpoint,
+                              const BackendOptions& options) {
+  StartedGpu gpu = start_gpu(ordinal);
+  BackendInfo info = plan_device(gpu.queue, gpu.memory, checkpoint, options);
+  return std::make_unique<CudaBackend>(std::move(gpu.stream), gpu.queue, std::move(info),
+                                       checkpoint, options);
+}
+
+constexpr CudaEntries kEntries{plan, open};
 
 }  // namespace
 }  // namespace cria::cuda
 
-extern "C" CRIA_API const cria::Module<cria::CudaOpen> cria_module = {CRIA_VERSION,
-                                                                      cria::cuda::open};
+extern "C" CRIA_API const cria::Module<const cria::CudaEntries> cria_module = {
+    CRIA_VERSION, &cria::cuda::kEntries};

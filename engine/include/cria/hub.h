@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -24,7 +25,8 @@ struct Progress {
 struct Options {
   /// A branch, tag or commit.
   std::string revision = "main";
-  /// False fetches only the configuration and the tokenizer.
+  /// False fetches only the configuration and the tokenizer. A GGUF file holds those, so it is
+  /// fetched all the same; see `preview`.
   bool weights = true;
   /// Further tries after a transient failure. A try that gains bytes starts the count anew.
   int retries = 4;
@@ -34,9 +36,22 @@ struct Options {
   std::function<void(const Progress&)> on_progress;
 };
 
-/// Returns the checkpoint folder for `model`: itself if it is a folder, else the snapshot of the
-/// Hub repository of that name in huggingface_hub's cache, downloading what is missing or new.
+/// Returns the checkpoint folder or the GGUF file for `model`: itself if it is one, else its place
+/// in huggingface_hub's cache, downloading what is missing or new. `model` may be a repository, as
+/// "owner/name", or one of its GGUF files, as "owner/name:Q4_K_M".
 /// Threads and processes may ask for the same model at once. Throws `Error`.
 CRIA_API std::filesystem::path resolve(std::string_view model, const Options& options = {});
+
+/// A model without its weights.
+struct Preview {
+  /// For `Tokenizer` and `estimate`. Not for `Engine`: weights that are missing read as zeros.
+  std::filesystem::path path;
+  std::uint64_t missing_bytes = 0;    ///< What `resolve` would still download.
+  std::shared_ptr<const void> owner;  ///< `path` lasts as long as any copy of this.
+};
+
+/// As `resolve`, except that of weights which the cache lacks, it fetches only the headers, into
+/// a temporary folder.
+CRIA_API Preview preview(std::string_view model, const Options& options = {});
 
 }  // namespace cria::hub

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "cria/error.h"
+#include "cria/estimate.h"
 #include "cria/export.h"
 #include "cria/info.h"
 #include "cria/options.h"
@@ -30,6 +31,7 @@ CRIA_API std::string format(const Error& error, std::string_view id = {});
 CRIA_API std::string format(const Delta& delta, std::string_view id = {});
 CRIA_API std::string format(const RenderedChat& chat);
 CRIA_API std::string format(const ModelInfo& info);
+CRIA_API std::string format(const Estimate& estimate);
 CRIA_API std::string format(const Statistics& statistics);
 CRIA_API std::string format(const Status& status);
 

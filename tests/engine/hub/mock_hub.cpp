@@ -10,6 +10,8 @@ namespace cria::testing {
 MockHub::MockHub() : server_(std::make_unique<httplib::Server>()) {
   server_->Get("/(.+?)/resolve/(refs/pr/1|[^/]+)/(.+)",
                [this](const auto& request, auto& response) { answer(request, response); });
+  server_->Get("/api/models/(.+?)/revision/(.+)",
+               [this](const auto& request, auto& response) { answer(request, response); });
   server_->set_tcp_nodelay(true);
   port_ = server_->bind_to_any_port("127.0.0.1");
   if (port_ < 0) throw std::runtime_error("cannot listen on loopback");
@@ -39,7 +41,8 @@ void MockHub::answer(const httplib::Request& request, httplib::Response& respons
 
   const std::string repository = request.matches[1];
   const std::string revision = request.matches[2];
-  const std::string name = request.matches[3];
+  const bool wants_list = request.target.starts_with("/api/");
+  const std::string name = wants_list ? "" : request.matches[3].str();
   const auto refuse = [&](int status, const std::string& code) {
     response.status = status;
     if (sends_error_codes && !code.empty()) response.set_header("X-Error-Code", code);
@@ -48,18 +51,21 @@ void MockHub::answer(const httplib::Request& request, httplib::Response& respons
   for (const auto& [key, value] : refusal.headers) response.set_header(key, value);
   if (refusal.status != 0) return refuse(refusal.status, refusal.code);
   if (repository == "old-name") {
-    return response.set_redirect("/owner/model/resolve/" + revision + "/" + name, 307);
+    std::string target = request.target;
+    return response.set_redirect(
+        target.replace(target.find(repository), repository.size(), "owner/model"), 307);
   }
   if (repository != "owner/model") return refuse(401, "");
   if (revision != "main" && revision != "refs/pr/1" && revision != commit) {
     return refuse(404, "RevisionNotFound");
   }
+  if (wants_list) return response.set_content(listing(), "application/json");
   if (files.contains(name) || sends_commit_with_errors)
     response.set_header("X-Repo-Commit", commit);
   if (!files.contains(name)) return refuse(404, "EntryNotFound");
 
   const File& file = files.at(name);
-  if (!storage_url.empty() && name.ends_with(".safetensors")) {
+  if (!storage_url.empty() && (name.ends_with(".safetensors") || name.ends_with(".gguf"))) {
     response.set_header("X-Linked-Etag", '"' + file.etag + '"');
     response.set_header("X-Linked-Size", std::to_string(file.contents.size()));
     response.set_header("ETag", "\"of-the-redirect\"");
@@ -67,6 +73,14 @@ void MockHub::answer(const httplib::Request& request, httplib::Response& respons
   }
   response.set_header("ETag", "W/\"" + file.etag + '"');
   send_file(name, request, response);
+}
+
+std::string MockHub::listing() const {
+  std::string entries;
+  for (const auto& [name, file] : files) {
+    entries += std::string(entries.empty() ? "" : ",") + R"({"rfilename": ")" + name + R"("})";
+  }
+  return R"({"sha": ")" + commit + R"(", "siblings": [)" + entries + "]}";
 }
 
 void MockHub::send_file(const std::string& name, const httplib::Request& request,
@@ -84,12 +98,15 @@ void MockHub::send_file(const std::string& name, const httplib::Request& request
   std::string body = fault.body.empty() ? files.at(name).contents : fault.body;
   response.status = 200;
   if (request.has_header("Range") && !fault.ignore_range) {
-    const std::size_t start = std::stoul(request.get_header_value("Range").substr(6));
+    const std::string range = request.get_header_value("Range").substr(6);
+    const std::size_t start = std::stoul(range);
+    const std::size_t last =
+        range.ends_with('-') ? body.size() - 1 : std::stoul(range.substr(range.find('-') + 1));
     response.status = 206;
     response.set_header("Content-Range", "bytes " + std::to_string(start) + "-" +
-                                             std::to_string(body.size() - 1) + "/" +
+                                             std::to_string(last) + "/" +
                                              std::to_string(body.size()));
-    body.erase(0, start);
+    body = body.substr(start, last + 1 - start);
   }
   if (fault.cut_after == 0) return response.set_content(body, "application/octet-stream");
   response.set_content_provider(

@@ -65,6 +65,7 @@ class MockHub {
 
  private:
   void answer(const httplib::Request& request, httplib::Response& response);
+  [[nodiscard]] std::string listing() const;
   void send_file(const std::string& name, const httplib::Request& request,
                  httplib::Response& response);
 

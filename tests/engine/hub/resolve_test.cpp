@@ -115,6 +115,16 @@ TEST_F(HubResolve, FetchesEveryFileThatTheTokenizerAndTheChatRead) {
   for (const std::string& name : names) EXPECT_EQ(read_file(snapshot / name), name);
 }
 
+TEST_F(HubResolve, FetchesAutoGptqsSettingsAndTheFileThatTheyName) {
+  server.files["quantize_config.json"] = {R"({"bits": 4, "group_size": 128})", "opaque-gptq"};
+  EXPECT_TRUE(fs::exists(hub::resolve(kModel) / "quantize_config.json"));
+
+  fs::remove_all(repository);
+  server.files.erase(kWeightsFile);
+  server.files["gptq_model-4bit-128g.safetensors"] = {"packed", "opaque-packed"};
+  EXPECT_EQ(read_file(hub::resolve(kModel) / "gptq_model-4bit-128g.safetensors"), "packed");
+}
+
 TEST_F(HubResolve, WeightsCanComeLater) {
   const fs::path snapshot = hub::resolve(kModel, {.weights = false});
   EXPECT_TRUE(fs::exists(snapshot / "tokenizer.json"));

@@ -7,12 +7,14 @@ Json details(const ModelInfo& info) {
   const auto count = static_cast<double>(info.parameters);
   const std::string size =
       count < 1e9 ? fmt::format("{:.2f}M", count / 1e6) : fmt::format("{:.1f}B", count / 1e9);
+  const std::string& level = info.weight_formats.front();
+  const bool has_gguf_types = level.starts_with('Q') || level.starts_with("IQ");
   return Json::object({{"parent_model", ""},
-                       {"format", "safetensors"},
+                       {"format", has_gguf_types ? "gguf" : "safetensors"},
                        {"family", info.architecture},
                        {"families", Json::array({info.architecture})},
                        {"parameter_size", size},
-                       {"quantization_level", info.dtype == "bf16" ? "BF16" : "F16"}});
+                       {"quantization_level", level}});
 }
 
 Reply list_models(const Model& model) {

@@ -1,0 +1,45 @@
+#include "cria/estimate.h"
+
+#include <utility>
+
+#include "engine/backend/choose_dtype.h"
+#include "engine/base/errors.h"
+#include "engine/checkpoint/source.h"
+#include "engine/runtime/device_setup.h"
+#include "engine/runtime/memory_advice.h"
+#include "engine/runtime/model_info.h"
+#include "engine/runtime/opened_model.h"
+
+namespace cria {
+namespace {
+
+Estimate estimate_source(Source& source, EngineOptions options) {
+  const auto [checkpoint, text] = open_model(source, options);
+  Estimate estimate{.model_context = checkpoint.model.max_context};
+  std::string_view cache_option = "kv_tokens";
+  try {
+    DevicePlan plan = plan_setup(checkpoint, *text.tokenizer, options);
+    // A default cache leaves memory free, so a context that it cuts short may still have room.
+    if (plan.info.max_context < options.max_context) {
+      options.kv_tokens = options.max_context;
+      cache_option = "max_context";
+      plan_setup(checkpoint, *text.tokenizer, options);
+    }
+    estimate.info = std::move(plan.info);
+    estimate.notices = std::move(plan.notices);
+    estimate.fits = true;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::out_of_memory) throw;
+    estimate.info = describe_model(checkpoint, likely_dtype(checkpoint.model, options.dtype));
+    estimate.problem = with_advice(error, source, *text.tokenizer, options, cache_option).what();
+  }
+  return estimate;
+}
+
+}  // namespace
+
+Estimate estimate(const std::filesystem::path& model, const EngineOptions& options) {
+  return throwing_only_errors([&] { return estimate_source(*open_source(model), options); });
+}
+
+}  // namespace cria

@@ -1,0 +1,47 @@
+#include "engine/hub/repository.h"
+
+#include "engine/hub/download.h"
+#include "engine/hub/file.h"
+#include "engine/hub/gguf_names.h"
+
+namespace cria::hub {
+
+Repository::Repository(std::string_view repository, const Options& wanted, StandIns* for_weights)
+    : name(repository),
+      options(wanted),
+      stand_ins(for_weights),
+      settings(Settings::from_environment()),
+      cache(settings.cache_root, name),
+      cached_commit(cache.commit_of(options.revision)) {}
+
+std::vector<std::string> Repository::cached_files() const {
+  return cached_commit ? files_under(cache.snapshot(*cached_commit)) : std::vector<std::string>();
+}
+
+std::optional<RemoteFile> Repository::find(Remote& remote, const std::string& commit,
+                                           const std::string& file) const {
+  const std::variant<RemoteFile, Absent> found = remote.find(commit, file);
+  if (const auto* described = std::get_if<RemoteFile>(&found)) return *described;
+  if (std::get<Absent>(found).is_permanent) cache.record_absent(commit, file);
+  return std::nullopt;
+}
+
+bool Repository::fetch(Remote& remote, const std::string& commit, const std::string& file) const {
+  if (cache.holds(commit, file)) return true;
+  if (cache.known_absent(commit, file)) return false;
+  const std::optional<RemoteFile> found = find(remote, commit, file);
+  if (!found) return false;
+  const bool is_weights = file.ends_with(".safetensors") || has_gguf_extension(file);
+  if (stand_ins != nullptr && is_weights && !std::filesystem::exists(cache.blob(found->etag))) {
+    stand_ins->add(remote, *found);
+    return true;
+  }
+  download(remote, cache, *found, options.on_progress);
+  return cache.holds(commit, file);
+}
+
+std::filesystem::path Repository::folder(const std::string& commit) const {
+  return stand_ins != nullptr ? stand_ins->over(cache.snapshot(commit)) : cache.snapshot(commit);
+}
+
+}  // namespace cria::hub

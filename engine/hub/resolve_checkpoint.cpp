@@ -1,0 +1,107 @@
+#include "engine/hub/resolve_checkpoint.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <future>
+#include <vector>
+
+#include "engine/hub/checkpoint_files.h"
+#include "engine/hub/gguf_names.h"
+
+namespace cria::hub {
+namespace {
+
+/// What the cache has of one commit.
+struct Snapshot {
+  bool can_run = false;
+  /// Files that it neither holds nor has recorded as absent. Another client may never have asked
+  /// for them, and a mirror's 404 is not recorded.
+  std::vector<std::string> unknown;
+};
+
+Snapshot inspect(const Cache& cache, const std::optional<std::string>& commit, bool weights) {
+  Snapshot snapshot;
+  if (!commit) return snapshot;
+  const auto missing = obtain_checkpoint(cache.snapshot(*commit), weights, [&](const auto& name) {
+    const bool held = cache.holds(*commit, name);
+    if (!held && !cache.known_absent(*commit, name)) snapshot.unknown.push_back(name);
+    return held;
+  });
+  snapshot.can_run =
+      !missing && (snapshot.unknown.empty() || cache.holds(*commit, "tokenizer.json") ||
+                   cache.holds(*commit, "tokenizer.model"));
+  return snapshot;
+}
+
+/// The commit to download, if the Hub has one that is newer than the cached one, or has any of its
+/// `unknown` files. There are no retries and no errors, since the cached snapshot can run.
+std::optional<std::string> find_update(const Repository& repository,
+                                       const std::vector<std::string>& unknown) try {
+  const std::string& revision = repository.options.revision;
+  const std::string& commit = *repository.cached_commit;
+  if (revision == commit && unknown.empty()) return std::nullopt;
+  std::string latest = Remote(repository.settings, repository.name, 0).commit_of(revision);
+  if (latest != commit) return latest;
+  // In parallel, since behind a mirror these requests are made at every start.
+  std::vector<std::future<bool>> answers;
+  answers.reserve(unknown.size());
+  for (const std::string& name : unknown) {
+    answers.push_back(std::async(std::launch::async, [&] {
+      Remote remote(repository.settings, repository.name, 0);
+      return repository.find(remote, commit, name).has_value();
+    }));
+  }
+  if (std::ranges::any_of(answers, &std::future<bool>::get)) return commit;
+  return std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+void fill_snapshot(Remote& remote, const Repository& repository, const std::string& commit) {
+  const auto fetch = [&](const std::string& name) {
+    return repository.fetch(remote, commit, name);
+  };
+  if (const auto missing =
+          obtain_checkpoint(repository.cache.snapshot(commit), repository.options.weights, fetch)) {
+    throw Error(ErrorCode::not_found,
+                fmt::format("{} has no {}; choose a repository with complete safetensors weights",
+                            repository.name, *missing));
+  }
+}
+
+}  // namespace
+
+bool has_cached_checkpoint(const Repository& repository) {
+  return inspect(repository.cache, repository.cached_commit, repository.options.weights).can_run;
+}
+
+std::filesystem::path resolve_checkpoint(const Repository& repository) {
+  const auto& [name, options, stand_ins, settings, cache, cached] = repository;
+  const Snapshot snapshot = inspect(cache, cached, options.weights);
+
+  std::optional<std::string> commit;
+  if (snapshot.can_run) {
+    if (!settings.offline && cache.is_writable())
+      commit = find_update(repository, snapshot.unknown);
+    if (!commit) return cache.snapshot(*cached);
+  } else if (settings.offline) {
+    throw Error(ErrorCode::not_found,
+                fmt::format("{} is neither a folder nor complete in the cache at {}; unset "
+                            "HF_HUB_OFFLINE to download it",
+                            name, settings.cache_root.string()));
+  }
+
+  Remote remote(settings, name, options.retries);
+  if (!commit) commit = remote.commit_of(options.revision);
+  fill_snapshot(remote, repository, *commit);
+  // Last, so that an interrupt never points the revision at half a snapshot. A download without
+  // weights leaves the revision at an older commit that has them, which can then still run offline.
+  const bool has_weights = options.weights && !repository.lacks_weights();
+  const bool older_has_weights = inspect(cache, cached, /*weights=*/true).can_run ||
+                                 !gguf_models(repository.cached_files()).empty();
+  if (has_weights || !older_has_weights) cache.record_commit(options.revision, *commit);
+  return repository.folder(*commit);
+}
+
+}  // namespace cria::hub

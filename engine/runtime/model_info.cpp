@@ -1,0 +1,61 @@
+#include "engine/runtime/model_info.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "engine/backend/capacity.h"
+
+namespace cria {
+namespace {
+
+std::vector<std::string> weight_formats_of(const Model& model, Dtype dtype) {
+  const std::string unquantised = dtype == Dtype::bf16 ? "BF16" : "F16";
+  std::map<std::string, size_t> weights;
+  for (const Tensor* matrix : model.matrices()) {
+    weights[matrix->quantised ? matrix->quantised->name : unquantised] += matrix->size();
+  }
+  std::vector<std::string> names;
+  names.reserve(weights.size());
+  for (const auto& entry : weights) names.push_back(entry.first);
+  std::ranges::stable_sort(names, std::greater(),
+                           [&](const std::string& name) { return weights.at(name); });
+  return names;
+}
+
+}  // namespace
+
+ModelInfo describe_model(const Checkpoint& checkpoint, Dtype dtype) {
+  const auto& [model, generation] = checkpoint;
+  ModelInfo info;
+  info.architecture = model.architecture;
+  info.parameters = model.parameters();
+  info.layers = model.layer_count();
+  info.vocab_size = model.vocab_size();
+  info.eos_tokens = generation.eos_tokens;
+  info.dtype = name_of(dtype);
+  info.weight_bytes = model.weight_bytes();
+  info.sampling = generation.sampling;
+  info.states_length = generation.max_new_tokens || generation.max_length;
+  info.weight_formats = weight_formats_of(model, dtype);
+  info.cache_bytes_per_token = token_bytes_of(model);
+  return info;
+}
+
+ModelInfo describe_model(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo& backend,
+                         const Capacity& draft) {
+  const Capacity& capacity = backend.capacity;
+  ModelInfo info = describe_model(checkpoint, dtype);
+  info.device = backend.device;
+  info.device_name = backend.device_name;
+  info.max_context = capacity.context;
+  info.kv_tokens = capacity.pages * kPageTokens;
+  info.weight_bytes = capacity.weight_bytes + draft.weight_bytes;
+  info.cache_bytes = capacity.cache_bytes + draft.cache_bytes;
+  info.working_bytes = capacity.working_bytes + draft.working_bytes;
+  return info;
+}
+
+}  // namespace cria

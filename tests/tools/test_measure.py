@@ -1,0 +1,236 @@
+"""`cria info`, `cria perplexity` and the advice on a lack of memory, on the CPU."""
+
+import json
+import math
+import re
+import shutil
+import struct
+import tempfile
+import threading
+import unittest
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from commands import EXPECTED, MODEL, PARITY, failure_line, run
+
+HIDDEN, LAYERS, KV_WIDTH, VOCABULARY = 512, 4, 128, 256
+MATRICES = {
+    "self_attn.q_proj": (HIDDEN, HIDDEN),
+    "self_attn.k_proj": (KV_WIDTH, HIDDEN),
+    "self_attn.v_proj": (KV_WIDTH, HIDDEN),
+    "self_attn.o_proj": (HIDDEN, HIDDEN),
+    "mlp.gate_proj": (4 * HIDDEN, HIDDEN),
+    "mlp.up_proj": (4 * HIDDEN, HIDDEN),
+    "mlp.down_proj": (HIDDEN, 4 * HIDDEN),
+    "input_layernorm": (HIDDEN,),
+    "post_attention_layernorm": (HIDDEN,),
+}
+SHAPES = {f"layers.{i}.{name}": shape for i in range(LAYERS) for name, shape in MATRICES.items()}
+SHAPES |= {"embed_tokens": (VOCABULARY, HIDDEN), "norm": (HIDDEN,)}
+PARAMETERS = sum(math.prod(shape) for shape in SHAPES.values())
+TOKEN_BYTES = LAYERS * 2 * KV_WIDTH * 2
+
+
+def cria(command, model, *arguments, **options):
+    return run("cria", command, "-m", model, "--device", "cpu", *arguments, **options)
+
+
+def write_hollow_model(folder):
+    """29 MiB of bf16 zeros."""
+    header, end = {}, 0
+    for name, shape in SHAPES.items():
+        start, end = end, end + 2 * math.prod(shape)
+        header[f"model.{name}.weight"] = {
+            "dtype": "BF16",
+            "shape": shape,
+            "data_offsets": [start, end],
+        }
+    text = json.dumps(header).encode()
+    with open(folder / "model.safetensors", "wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        file.truncate(file.tell() + end)
+    config = {
+        "model_type": "llama",
+        "hidden_size": HIDDEN,
+        "intermediate_size": 4 * HIDDEN,
+        "num_hidden_layers": LAYERS,
+        "num_attention_heads": 8,
+        "num_key_value_heads": 2,
+        "vocab_size": VOCABULARY,
+        "max_position_embeddings": 32768,
+        "tie_word_embeddings": True,
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    shutil.copy(MODEL / "tokenizer.json", folder)
+
+
+class WithHollowModel(unittest.TestCase):
+    def setUp(self):
+        self.model = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        write_hollow_model(self.model)
+
+    def info(self, *flags, model=None, **options):
+        done = cria("info", model or self.model, "--json", *flags, **options)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return json.loads(done.stdout)
+
+
+class Info(WithHollowModel):
+    def test_gives_the_sizes(self):
+        info = self.info()
+        self.assertEqual((info["architecture"], info["parameters"]), ("llama", PARAMETERS))
+        self.assertEqual((info["weight_bytes"], info["weight_formats"]), (2 * PARAMETERS, ["BF16"]))
+        self.assertEqual((info["cache_bytes_per_token"], info["fits"]), (TOKEN_BYTES, True))
+        self.assertRegex(cria("info", self.model).stdout, r"weights +29\.\d MiB \(BF16\)\n")
+        quantised = self.info("--quantize=int8")
+        self.assertAlmostEqual(quantised["weight_bytes"] / PARAMETERS, 1.05, delta=0.05)
+
+    def test_says_what_a_load_then_does(self):
+        for flags in [[], ["--draft", self.model]]:
+            for mebibytes in [20, 40, 80]:
+                budget = [*flags, "--memory-budget", f"{mebibytes}MiB"]
+                info = self.info(*budget)
+                done = cria("generate", self.model, *budget, "--max-tokens=0", "Hi")
+                self.assertEqual(info["fits"], mebibytes > 30 * (1 + bool(flags)), budget)
+                said = info["notices"] if info["fits"] else [info["problem"]]
+                self.assertEqual(done.stderr, "".join(f"cria: {line}\n" for line in said))
+
+    def test_a_stated_context_has_to_fit(self):
+        self.assertTrue(self.info("--memory-budget=48MiB", "--max-context=4096")["fits"])
+        info = self.info("--memory-budget=48MiB", "--max-context=16384")
+        self.assertFalse(info["fits"])
+        [context] = re.findall(r"fit with max_context (\d+)", info["problem"])
+        self.assertTrue(self.info("--memory-budget=48MiB", "--max-context", context)["fits"])
+
+    def test_refuses_what_a_load_would(self):
+        self.assertIn("dtype must be", failure_line(self, cria("info", MODEL, "--dtype=f8")))
+
+    def test_downloads_no_weights(self):
+        folder, sent = self.model, []
+
+        class Hub(BaseHTTPRequestHandler):
+            def do_HEAD(self):
+                file = folder / Path(self.path).name
+                body = file.read_bytes() if file.exists() else b""
+                first, last = self.headers.get("Range", "bytes=0-")[6:].split("-")
+                body = body[int(first) : int(last) + 1 if last else None]
+                self.send_response(404 if not body else 206 if last else 200)
+                self.send_header("X-Repo-Commit", "a" * 40)
+                self.send_header("ETag", file.name)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                return body
+
+            def do_GET(self):
+                sent.append(self.wfile.write(self.do_HEAD()))
+
+            def log_message(self, *arguments):
+                pass
+
+        server = self.enterContext(ThreadingHTTPServer(("127.0.0.1", 0), Hub))
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        self.addCleanup(server.shutdown)
+        env = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HUB_CACHE": str(folder / "cache"),
+            "HF_HUB_OFFLINE": "0",
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+            "no_proxy": "*",
+        }
+        info = self.info("--memory-budget=80MiB", model="owner/model", env=env)
+        size = (folder / "model.safetensors").stat().st_size
+        self.assertEqual(info, self.info("--memory-budget=80MiB") | {"download_bytes": size})
+        self.assertLess(sum(sent), 10_000)
+
+
+class Advice(WithHollowModel):
+    def advice(self, *flags):
+        line = failure_line(self, cria("generate", self.model, *flags, "Hi"))
+        return line.strip().partition("; it would fit with ")[2].split(", or with ")
+
+    def test_names_the_mildest_quantisation_that_fits(self):
+        larger = "a larger memory_budget"
+        self.assertEqual(self.advice("--memory-budget=26MiB"), [larger, "quantize int8"])
+        for flags in [[], ["--quantize=int8"]]:
+            self.assertEqual(
+                self.advice("--memory-budget=15MiB", *flags), [larger, "quantize int4"]
+            )
+        self.assertEqual(self.advice("--memory-budget=2MiB"), [larger])
+
+    def test_names_a_cache_that_fits(self):
+        [first, *_] = self.advice("--memory-budget=48MiB", "--kv-tokens=32768")
+        option, tokens = first.split()
+        self.assertEqual(option, "kv_tokens")
+        self.assertTrue(self.info("--memory-budget=48MiB", "--kv-tokens", tokens)["fits"])
+
+    def test_names_changes_that_only_fit_together(self):
+        flags = ["--memory-budget=26MiB", "--draft", self.model, "--max-step-tokens=8192"]
+        together = "quantize int8 and the default max_step_tokens and no draft"
+        self.assertIn(together, self.advice(*flags))
+
+
+class Perplexity(unittest.TestCase):
+    def measure(self, text, *flags, model=MODEL):
+        done = cria("perplexity", model, "--json", *flags, "-", stdin=text.encode())
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return json.loads(done.stdout)
+
+    def test_is_that_of_transformers(self):
+        logprobs = EXPECTED["prompt_logprobs"]
+        found = self.measure(EXPECTED["prompt"])
+        self.assertEqual((found["tokens"], found["window"]), (len(logprobs), 512))
+        self.assertAlmostEqual(
+            math.log(found["perplexity"]), -sum(logprobs) / len(logprobs), delta=0.001
+        )
+
+    def test_windows_predict_each_token_once_and_each_start_with_bos(self):
+        text = "abcdefghij"
+        with tempfile.TemporaryDirectory() as folder:
+            with_bos = Path(shutil.copytree(MODEL, Path(folder, "model")))
+            tokenizer = json.loads((MODEL / "tokenizer.json").read_text())
+            tokenizer["post_processor"] = {
+                "type": "TemplateProcessing",
+                "single": [{"SpecialToken": {"id": "!"}}, {"Sequence": {"id": "A"}}],
+                "special_tokens": {"!": {"ids": [tokenizer["model"]["vocab"]["!"]]}},
+            }
+            (with_bos / "tokenizer.json").write_text(json.dumps(tokenizer))
+            # A letter is a token. In each window, those after the bar are predicted.
+            for model, windows in [
+                (MODEL, ["a|bcde", "e|fghi", "i|j"]),
+                (with_bos, ["!|abcd", "!d|efg", "!g|hij"]),
+            ]:
+                logprobs = []
+                for window in windows:
+                    flags = ["--echo", "--max-tokens=0", window.replace("|", "")]
+                    result = json.loads(cria("generate", MODEL, *flags).stdout)
+                    logprobs += result["prompt_logprobs"][window.index("|") :]
+                found = self.measure(text, "--max-context=5", model=model)
+                self.assertEqual(found["tokens"], len(logprobs))
+                expected = -sum(logprobs) / len(logprobs)
+                self.assertAlmostEqual(math.log(found["perplexity"]), expected, delta=1e-5)
+
+    def test_compares_with_another_model(self):
+        text, other = EXPECTED["prompt"], PARITY / "tiny_qwen2"
+        itself = self.measure(text, "--against", MODEL)
+        self.assertEqual(itself["against_perplexity"], itself["perplexity"])
+        self.assertEqual(itself["agreement"], 1)
+        found = self.measure(text, "--against", other)
+        self.assertEqual(found["against_perplexity"], self.measure(text, model=other)["perplexity"])
+        self.assertLess(found["agreement"], 0.5)
+
+    def test_only_the_first_model_is_quantised(self):
+        text = EXPECTED["prompt"]
+        found = self.measure(text, "--quantize=int4", "--against", MODEL)
+        self.assertEqual(found["against_perplexity"], self.measure(text)["perplexity"])
+        self.assertNotEqual(found["perplexity"], found["against_perplexity"])
+
+    def test_refusals(self):
+        def refusal(text, *flags):
+            return failure_line(self, cria("perplexity", MODEL, *flags, "-", stdin=text))
+
+        self.assertIn("too short", refusal(b"a"))
+        self.assertIn("too short", refusal(b"abc", "--max-context=1"))
+        self.assertIn("UTF-8", refusal(b"ab\xff"))
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.copy(PARITY.parent / "tokenizer" / "byte_level.json", f"{folder}/tokenizer.json")
+            self.assertIn("same vocabulary", refusal(b"abc", "--against", folder))

@@ -1,0 +1,72 @@
+#include <boost/json/parse.hpp>
+#include <boost/json/value.hpp>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "cria/estimate.h"
+#include "cria/json.h"
+#include "engine/base/json_writer.h"
+#include "tools/cli/commands.h"
+#include "tools/console/console.h"
+
+namespace cria::cli {
+namespace {
+
+std::string readable_bytes(uint64_t bytes) {
+  const auto in_units = [&](int bits) { return std::ldexp(static_cast<double>(bytes), -bits); };
+  if (bytes >> 30 > 0) return fmt::format("{:.2f} GiB", in_units(30));
+  return bytes >> 20 > 0 ? fmt::format("{:.1f} MiB", in_units(20))
+                         : fmt::format("{:.1f} KiB", in_units(10));
+}
+
+void print_estimate(const Estimate& estimate, uint64_t download_bytes) {
+  const ModelInfo& info = estimate.info;
+  const auto line = [](std::string_view name, const std::string& text) {
+    console::print(fmt::format("{:<14}{}\n", name, text));
+  };
+  const auto millions = static_cast<double>(info.parameters) / 1e6;
+  line("architecture", fmt::format("{}, {} layers, a context of {} tokens", info.architecture,
+                                   info.layers, estimate.model_context));
+  line("parameters", millions < 1000 ? fmt::format("{:.1f} million", millions)
+                                     : fmt::format("{:.2f} billion", millions / 1000));
+  if (download_bytes > 0) line("download", readable_bytes(download_bytes));
+  line("weights", fmt::format("{} ({})", readable_bytes(info.weight_bytes),
+                              fmt::join(info.weight_formats, ", ")));
+  std::string cache = readable_bytes(info.cache_bytes_per_token) + " a token";
+  if (!estimate.fits) {
+    line("cache", cache);
+    return line("fits", "no: " + estimate.problem);
+  }
+  line("cache", fmt::format("{}, up to {} for {} tokens", cache, readable_bytes(info.cache_bytes),
+                            info.kv_tokens));
+  line("working space", readable_bytes(info.working_bytes));
+  line("fits", fmt::format("yes, on {} ({}), with a context of {} tokens", info.device,
+                           info.device_name, info.max_context));
+}
+
+}  // namespace
+
+int run_info(const Arguments& arguments) {
+  EngineOptions options = arguments.engine;
+  const hub::Preview model = console::preview_model(arguments.model);
+  hub::Preview draft;
+  if (console::has_draft_model(options)) {
+    draft = console::preview_model(options.draft);
+    options.draft = draft.path;
+  }
+  const Estimate found = estimate(model.path, options);
+  const uint64_t download_bytes = model.missing_bytes + draft.missing_bytes;
+  for (const std::string& notice : found.notices) console::report(notice);
+  if (arguments.json) {
+    boost::json::value object = boost::json::parse(json::format(found));
+    object.as_object()["download_bytes"] = download_bytes;
+    console::print(write_json(object) + "\n");
+  } else {
+    print_estimate(found, download_bytes);
+  }
+  return 0;
+}
+
+}  // namespace cria::cli
