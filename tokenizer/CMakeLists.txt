@@ -11,6 +11,7 @@ cria_add_folder(cria_tokenizer readers
   sentencepiece_file.cpp template_sources.cpp tokenizer_config.cpp)
 cria_add_folder(cria_tokenizer algorithms
   added_tokens.cpp bpe.cpp byte_level.cpp nfc.cpp normalizers.cpp oniguruma.cpp pieces.cpp
-  pipeline.cpp pre_tokenizers.cpp regex.cpp scored_bpe.cpp sentencepiece_model.cpp traced_text.cpp)
+  pipeline.cpp pre_tokenizers.cpp regex.cpp scored_bpe.cpp sentencepiece_model.cpp traced_text.cpp
+  vocabulary.cpp)
 target_link_libraries(cria_tokenizer PUBLIC cria_base PRIVATE
   PkgConfig::Oniguruma PkgConfig::SentencePiece PkgConfig::Utf8proc ${CMAKE_DL_LIBS})

@@ -5,7 +5,9 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <sstream>
 
+#include "engine/base/json.h"
 #include "tests/support/errors.h"
 #include "tests/tokenizer/fixtures.h"
 #include "tests/tokenizer/gguf_keys.h"
@@ -42,6 +44,25 @@ chat::Prompt render_with(const GgufKeys& keys, std::string_view role, std::strin
   message.set("content", chat::Text(content, chat::Author::caller));
   return text.chat_template->render({message}, chat::read_json(arguments, budget).dict(),
                                     *text.tokenizer, budget);
+}
+
+TEST(GgufTokenizer, EachNameOfAPreTokenizerGivesLlamaCppsIds) {
+  GgufKeys keys("gpt-2");
+  keys.erase("tokenizer.ggml.add_bos_token");
+  std::istringstream lines(read_fixture("named_splits.jsonl"));
+  int names = 0;
+  for (std::string line; std::getline(lines, line);) {
+    const JsonDocument document(line, ErrorCode::internal);
+    const JsonView record = document.root();
+    for (const std::string& name : record.require<std::vector<std::string>>("names")) {
+      const auto tokenizer = load_keys(keys.set("tokenizer.ggml.pre", name));
+      EXPECT_EQ(tokenizer->encode(record.require<std::string>("text"), true),
+                record.require<Ids>("ids"))
+          << name;
+      ++names;
+    }
+  }
+  EXPECT_GT(names, 40);
 }
 
 TEST(GgufTokenizer, HasNoTokenForPadding) {

@@ -48,10 +48,8 @@ class Bpe::WordMerger {
     if (word.size() > std::numeric_limits<int32_t>::max()) {
       throw Error(ErrorCode::invalid_request, "the text has a word of over 2 GiB");
     }
-    const auto whole = bpe_.whole_words_.find(word);
-    if (whole != bpe_.whole_words_.end() && usable(whole->second)) {
-      return ids_.push_back(whole->second);
-    }
+    const int32_t whole = bpe_.whole_words_.find(word).value_or(kNone);
+    if (usable(whole)) return ids_.push_back(whole);
     add_characters(word);
     merge_and_emit();
   }
@@ -162,8 +160,8 @@ Bpe::Bpe(Vocabulary vocabulary, std::vector<Merge> merges, Options options)
     mergeable_[boundary_of(merge.left, merge.right)] = true;
   }
   for (int byte = 0; byte < 256; ++byte) {
-    const auto token = vocabulary.find(byte_token(byte));
-    byte_ids_[byte] = options.byte_fallback && token != vocabulary.end() ? token->second : kNone;
+    byte_ids_[byte] =
+        options.byte_fallback ? vocabulary.find(byte_token(byte)).value_or(kNone) : kNone;
   }
   if (options.ignore_merges) whole_words_ = std::move(vocabulary);
 }

@@ -2,23 +2,15 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "tokenizer/algorithms/pre_tokenizers.h"
+#include "tokenizer/algorithms/vocabulary.h"
 
 namespace cria::tokenizer {
-
-struct TokenHash {
-  using is_transparent = void;
-  size_t operator()(std::string_view token) const { return std::hash<std::string_view>{}(token); }
-};
-
-using Vocabulary = std::unordered_map<std::string, int32_t, TokenHash, std::equal_to<>>;
 
 /// The name of the token that stands for one byte, such as <0x0A>. With `byte_fallback`, these
 /// spell the characters that the vocabulary lacks.

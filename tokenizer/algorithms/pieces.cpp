@@ -7,7 +7,7 @@ namespace cria::tokenizer {
 Vocabulary pieces_of_kind(std::span<const Piece> pieces, PieceKind kind) {
   Vocabulary vocabulary(std::ranges::count(pieces, kind, &Piece::kind));
   for (int32_t id = 0; id < std::ssize(pieces); ++id) {
-    if (pieces[id].kind == kind) vocabulary.emplace(pieces[id].text, id);
+    if (pieces[id].kind == kind) vocabulary.assign(pieces[id].text, id);
   }
   return vocabulary;
 }

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "tokenizer/algorithms/bpe.h"
+#include "tokenizer/algorithms/vocabulary.h"
 
 namespace cria::tokenizer {
 

@@ -25,10 +25,9 @@ std::vector<Bpe::Merge> merges_by_score(std::span<const Piece> pieces, const Voc
     const auto rank = static_cast<int32_t>(scores.end() - std::ranges::upper_bound(scores, score));
     for (size_t cut = 1; cut < text.size(); ++cut) {
       if (is_continuation(text[cut])) continue;
-      const auto left = symbols.find(text.substr(0, cut));
-      if (left == symbols.end()) continue;
-      const auto right = symbols.find(text.substr(cut));
-      if (right != symbols.end()) merges.push_back({left->second, right->second, id, rank});
+      const std::optional<int32_t> left = symbols.find(text.substr(0, cut));
+      const std::optional<int32_t> right = left ? symbols.find(text.substr(cut)) : std::nullopt;
+      if (right) merges.push_back({*left, *right, id, rank});
     }
   }
   return merges;
@@ -39,8 +38,8 @@ std::vector<int32_t> spell_character(std::string_view character, const Vocabular
   std::vector<int32_t> ids;
   for (const char byte : character) {
     const auto found = bytes.find(byte_token(byte));
-    if (found == bytes.end()) return unknown ? std::vector{*unknown} : std::vector<int32_t>();
-    ids.push_back(found->second);
+    if (!found) return unknown ? std::vector{*unknown} : std::vector<int32_t>();
+    ids.push_back(*found);
   }
   return ids;
 }
@@ -55,7 +54,7 @@ ScoredBpe::ScoredBpe(std::span<const Piece> pieces, std::optional<int32_t> unkno
 
 Bpe ScoredBpe::build(std::span<const Piece> pieces, bool byte_fallback) {
   Vocabulary symbols = pieces_of_kind(pieces, PieceKind::normal);
-  Vocabulary bytes = byte_fallback ? pieces_of_kind(pieces, PieceKind::byte) : Vocabulary();
+  const Vocabulary bytes = byte_fallback ? pieces_of_kind(pieces, PieceKind::byte) : Vocabulary();
   for (const Piece& piece : pieces) {
     if (piece.kind != PieceKind::normal) continue;
     if (piece.text.size() > kLongestPiece) {
@@ -65,12 +64,12 @@ Bpe ScoredBpe::build(std::span<const Piece> pieces, bool byte_fallback) {
       const std::string_view character = rest.substr(0, scan_utf8(rest).size);
       rest.remove_prefix(character.size());
       if (symbols.contains(character)) continue;
-      symbols.emplace(character, first_stand_in_ + spellings_.size());
+      symbols.assign(character, first_stand_in_ + static_cast<int32_t>(spellings_.size()));
       spellings_.push_back(spell_character(character, bytes, unknown_));
     }
   }
   std::vector<Bpe::Merge> merges = merges_by_score(pieces, symbols);
-  symbols.merge(bytes);
+  for (const auto& [name, id] : bytes) symbols.assign(name, id);
   return {std::move(symbols),
           std::move(merges),
           {.unknown = unknown_, .fuse_unknown = true, .byte_fallback = byte_fallback}};

@@ -10,6 +10,7 @@
 
 #include "engine/base/quote.h"
 #include "tokenizer/algorithms/added_tokens.h"
+#include "tokenizer/algorithms/bpe.h"
 #include "tokenizer/algorithms/scored_bpe.h"
 #include "tokenizer/errors.h"
 #include "tokenizer/unicode.h"

@@ -135,7 +135,7 @@ const NamedSplit& read_named_split(const GgufFile& file) {
 Bpe read_gguf_bpe(const GgufFile& file, const std::vector<Piece>& pieces, bool ignores_merges) {
   Vocabulary ids(pieces.size());
   for (int32_t id = 0; id < std::ssize(pieces); ++id) {
-    if (pieces[id].kind != PieceKind::unused) ids.emplace(pieces[id].text, id);
+    if (pieces[id].kind != PieceKind::unused) ids.assign(pieces[id].text, id);
   }
   const auto pairs = file.require<std::vector<std::string_view>>("tokenizer.ggml.merges");
   std::vector<Bpe::Merge> merges;
@@ -150,9 +150,8 @@ Bpe read_gguf_bpe(const GgufFile& file, const std::vector<Piece>& pieces, bool i
     const auto right = ids.find(pair.substr(space + 1));
     const auto both = ids.find(joined.assign(pair).erase(space, 1));
     // The converter respells added tokens, so a merge may name a token that is no longer there.
-    if (left == ids.end() || right == ids.end() || both == ids.end()) continue;
-    merges.push_back(
-        {left->second, right->second, both->second, static_cast<int32_t>(merges.size())});
+    if (!left || !right || !both) continue;
+    merges.push_back({*left, *right, *both, static_cast<int32_t>(merges.size())});
   }
   return {std::move(ids), std::move(merges), {.ignore_merges = ignores_merges}};
 }

@@ -1,6 +1,7 @@
 #include "tokenizer/readers/read_sentencepiece.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "tokenizer/readers/sentencepiece_file.h"
@@ -8,22 +9,28 @@
 namespace cria::tokenizer {
 namespace {
 
-std::vector<AddedToken> added_tokens_of(const SentencePieceSpec& spec, TokenizerConfig& config) {
+/// By id. A checkpoint may rename a piece that the model reserved, to use it as an added token.
+std::vector<std::string_view> piece_names(const SentencePieceSpec& spec,
+                                          const TokenizerConfig& config) {
   std::vector<std::string_view> names;
-  Vocabulary vocabulary(spec.pieces.size());
-  for (const auto& piece : spec.pieces) {
-    vocabulary.emplace(piece.text, names.size());
-    names.push_back(piece.text);
-  }
-  // A checkpoint may rename a piece that the model reserved, to use it as an added token.
+  names.reserve(spec.pieces.size());
+  for (const Piece& piece : spec.pieces) names.push_back(piece.text);
+  std::unordered_set<std::string_view> taken;  // few checkpoints need it
   for (const AddedToken& token : config.numbered) {
-    const bool is_new_name = !token.content.empty() && !vocabulary.contains(token.content);
-    if (token.id >= std::ssize(names) || !is_new_name) continue;
-    vocabulary.erase(std::string(names[token.id]));
-    vocabulary.emplace(token.content, token.id);
-    names[token.id] = token.content;
+    if (token.content.empty() || token.id >= std::ssize(names)) continue;
+    if (names[token.id] == token.content) continue;
+    if (taken.empty()) taken.insert(names.begin(), names.end());
+    if (taken.insert(token.content).second)
+      taken.erase(std::exchange(names[token.id], token.content));
   }
-  for (size_t id = 0; id < names.size(); ++id) {
+  return names;
+}
+
+std::vector<AddedToken> added_tokens_of(const SentencePieceSpec& spec, TokenizerConfig& config) {
+  const std::vector<std::string_view> names = piece_names(spec, config);
+  Vocabulary vocabulary(names.size());
+  for (int32_t id = 0; id < std::ssize(names); ++id) {
+    vocabulary.assign(names[id], id);
     const PieceKind kind = spec.pieces[id].kind;
     if (kind == PieceKind::control || kind == PieceKind::unknown) {
       config.extra.push_back({.content = std::string(names[id]), .special = true});

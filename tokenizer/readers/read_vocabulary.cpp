@@ -1,6 +1,7 @@
 #include "tokenizer/readers/read_vocabulary.h"
 
 #include <tuple>
+#include <unordered_map>
 #include <utility>
 
 #include "tokenizer/algorithms/byte_level.h"
@@ -48,11 +49,9 @@ std::vector<Bpe::Merge> read_merges(JsonView list, const Vocabulary& vocabulary)
       continue;
     }
     const auto id_of = [&](std::string_view token) {
-      const auto entry = vocabulary.find(token);
-      if (entry == vocabulary.end()) {
-        merge.reject("needs " + quote(token) + ", which is not in the vocabulary");
-      }
-      return entry->second;
+      const std::optional<int32_t> id = vocabulary.find(token);
+      if (!id) merge.reject("needs " + quote(token) + ", which is not in the vocabulary");
+      return *id;
     };
     const auto [left, right] = read_pair(merge);
     merges.push_back({id_of(left), id_of(right), id_of(joined.assign(left).append(right)),
@@ -73,8 +72,7 @@ bool has_every_byte(const Vocabulary& vocabulary, bool byte_fallback) {
 std::optional<int32_t> read_unknown(JsonView model, const Vocabulary& vocabulary) {
   const auto name = model.find("unk_token");
   if (!name) return std::nullopt;
-  const auto entry = vocabulary.find(name->as<std::string_view>());
-  if (entry != vocabulary.end()) return entry->second;
+  if (const auto id = vocabulary.find(name->as<std::string_view>())) return id;
   // Hugging Face looks the name up only on meeting an unknown character, which may be never.
   if (!has_every_byte(vocabulary, read_flag(model, "byte_fallback", false))) {
     name->reject("is not in the vocabulary");
@@ -95,7 +93,7 @@ Vocabulary read_vocabulary(JsonView model) {
     const int32_t id = read_id(value, limit);
     if (taken[id]) value.reject("repeats the id " + std::to_string(id));
     taken[id] = true;
-    vocabulary.insert_or_assign(std::string(token), id);
+    vocabulary.assign(token, id);
   }
   return vocabulary;
 }
@@ -134,8 +132,7 @@ std::vector<AddedToken> read_added_tokens(JsonView root, const Vocabulary& vocab
     const auto [position, is_new] = position_of.emplace(content, tokens.size());
     if (is_new) {
       const auto known = vocabulary.find(content);
-      tokens.push_back(
-          {std::string(content), known != vocabulary.end() ? known->second : next_id++});
+      tokens.push_back({std::string(content), known ? *known : next_id++});
     }
     read_token_flags(entry, tokens[position->second]);
   }

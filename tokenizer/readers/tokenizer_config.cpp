@@ -152,7 +152,7 @@ void add_configured_tokens(const TokenizerConfig& config, const Vocabulary& voca
     if (is_new) {
       const auto known = vocabulary.find(token.content);
       tokens.push_back(token);
-      tokens.back().id = known != vocabulary.end() ? known->second : next_id++;
+      tokens.back().id = known ? *known : next_id++;
     }
     return tokens[position->second];
   };
