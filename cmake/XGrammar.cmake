@@ -26,7 +26,7 @@ target_compile_definitions(cria_xgrammar PUBLIC XGRAMMAR_ENABLE_CPPTRACE=0 XGRAM
 # Nearly all the time of matching goes to the parser, and most of the rest is never called.
 target_compile_options(cria_xgrammar PRIVATE -w $<$<NOT:$<CONFIG:Debug>>:-O1>)
 set_source_files_properties(${xgrammar_SOURCE_DIR}/cpp/earley_parser.cc PROPERTIES
-  COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3>)
+  COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug,Sanitize>>:-O3>)
 # The linker has to drop the unused functions, some of which refer to the sources that are left out.
 # It would keep any that a program or library exports.
 target_compile_options(cria_xgrammar PUBLIC -ffunction-sections -fdata-sections)

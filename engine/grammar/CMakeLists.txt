@@ -16,4 +16,4 @@ target_compile_definitions(cria_grammar PRIVATE VALIJSON_USE_EXCEPTIONS=1)
 # Higher levels take much longer to build, and only matching runs for every token.
 target_compile_options(cria_grammar PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 set_source_files_properties(masks/xgrammar_internals.cpp PROPERTIES
-  COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)
+  COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug,Sanitize>>:-O2>)
