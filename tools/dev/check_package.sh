@@ -48,7 +48,7 @@ depends=$(dpkg-deb --field "$scratch"/packages/cria_*.deb Depends)
 needs=$(grep -oE 'libcpp-httplib|libedit|libsentencepiece|cuda|cublas' <<<"$depends" | xargs)
 expect "the .deb's needs" "$needs" "libedit libsentencepiece"
 
-readonly public='^(cria_|CRIA_|cria::(Engine|Stream|Tokenizer|to_string|json|hub|check::run)\b|.* for cria::Error@)'
+readonly public='^(cria_|CRIA_|cria::(Engine|Stream|Tokenizer|estimate|to_string|json|hub|check::run)\b|.* for cria::Error@)'
 exported=$(find "$scratch/installed" -type f -name 'libcria*.so*' -exec nm -DCj --defined-only {} \;)
 expect "internal symbols are hidden" "$(grep -Ev "$public" <<<"$exported" || true)" ""
 if [[ -f $build/bin/libcria_cuda.so ]]; then

@@ -7,9 +7,8 @@
 // A line is 4 bytes of each of a panel's rows. A 16-bit panel is a line for each pair of bf16
 // columns, or half a line for each f16 column. A quantised panel is, for each block of 32 columns:
 //   1. where a superblock starts, the rows' scales, then their offsets;
-//   2. for each group that starts in the block, the rows' scales, then their offsets or zeros; or
-//   if
-//      they are nested, the factors of those, which share a byte if they have 4 bits;
+//   2. for each group that starts in the block, the rows' scales, then their offsets or zeros;
+//      or if they are nested, the factors of those, which share a byte if they have 4 bits;
 //   3. a line for each bit of a code. See `CodePlanes`.
 
 #include <cstddef>

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import resource
 import time
 from typing import Any
 
@@ -57,6 +58,10 @@ class Session:
         }
 
 
+def peak_bytes() -> int:
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gguf")
@@ -65,12 +70,14 @@ def main() -> None:
     arguments = parser.parse_args()
     load = (arguments.batch, arguments.prompt_tokens, arguments.tokens)
 
-    # Python's start and the loading of the library are left out, in llama.cpp's favour.
+    # Python's time and memory, and loading the library, are left out, in llama.cpp's favour.
+    python_bytes = peak_bytes()
     start = time.perf_counter()
     session = Session(arguments.gguf, load[0], load[1] + load[2], arguments.threads)
     loading_ms = 1e3 * (time.perf_counter() - start)
     cold = session.time_generate(*load[:2], 2)
     result = {"start_ms": loading_ms + cold["first_token_ms"], **session.time_generate(*load)}
+    result["peak_bytes"] = peak_bytes() - python_bytes
     print(json.dumps({"llama_cpp_python": llama.__version__, "results": [result]}))
 
 
