@@ -100,6 +100,7 @@ void expect_beam_parity(Engine& engine, const std::string& file, const Tolerance
   const JsonDocument document = JsonDocument::read(parity_data() / file);
   const std::vector<JsonView> cases = document.root().at("cases").items();
   std::vector<Request> requests;
+  requests.reserve(cases.size());
   for (const JsonView& expected : cases)
     requests.push_back(json::parse_request(expected.at("request").text()));
   const std::vector<Result> results = engine.generate(requests);

@@ -38,7 +38,7 @@ std::string refusal(std::string_view text) {
 }
 
 TEST(Json, ReadsEveryDecimalAsStrtodDoes) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): the test should repeat
   for (int i = 0; i < 20000; ++i) {
     const std::string text = (i % 2 == 0 ? "-" : "") + std::to_string(random() % 1000) + "." +
                              std::to_string(random() >> (random() % 64)) + "e" +

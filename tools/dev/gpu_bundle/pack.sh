@@ -16,7 +16,7 @@ cp -P "$build"/bin/{cria,cria-bench,cria-engine-tests,cria-fault-tests,cria-kern
 rm -f "$bundle"/bin/libcria_{lost_device,wrong_kernel}.so
 find "$bundle/bin" -type f -exec strip --strip-unneeded {} +
 cp -r "$root/tests/data/parity" "$bundle/data"
-cp "$root"/tools/{gpu_bundle,peers}/*.py "$bundle"
+cp "$root"/tools/{dev/gpu_bundle,bench/peers}/*.py "$bundle"
 
 # The host has its own CUDA, and its own C and C++ runtimes, which must match its driver's.
 readonly from_host='^lib(cria|cuda|cublas|nv|c\.|m\.|dl\.|rt\.|pthread|resolv|stdc\+\+|gcc_s)'
