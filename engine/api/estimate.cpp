@@ -1,5 +1,7 @@
 #include "cria/estimate.h"
 
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "engine/backend/choose_dtype.h"
@@ -20,10 +22,12 @@ Estimate estimate_source(Source& source, EngineOptions options) {
   try {
     DevicePlan plan = plan_setup(checkpoint, *text.tokenizer, options);
     // A default cache leaves memory free, so a context that it cuts short may still have room.
-    if (plan.info.max_context < options.max_context) {
+    if (plan.info.max_context < options.max_context && options.kv_tokens == 0) {
       options.kv_tokens = options.max_context;
       cache_option = "max_context";
       plan_setup(checkpoint, *text.tokenizer, options);
+      plan.notices.push_back(
+          fmt::format("there is room for the whole context, with kv_tokens {}", options.kv_tokens));
     }
     estimate.info = std::move(plan.info);
     estimate.notices = std::move(plan.notices);

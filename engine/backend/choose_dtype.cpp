@@ -18,7 +18,8 @@ Dtype choose_dtype_given(const Model& model, std::string_view requested,
   if (requested == "bf16") return Dtype::bf16;
   if (requested == "f16" || (requested == "auto" && model.quantised())) {
     if (all_fit_f16()) return Dtype::f16;
-    throw Error(ErrorCode::invalid_option, "dtype f16 cannot hold this model's weights; use bf16",
+    const std::string remedy = model.quantised() ? "run it unquantised, in bf16" : "use bf16";
+    throw Error(ErrorCode::invalid_option, "dtype f16 cannot hold this model's weights; " + remedy,
                 "dtype");
   }
   if (requested != "auto") {

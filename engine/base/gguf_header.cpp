@@ -38,7 +38,7 @@ constexpr GgufType kGgufTypes[] = {
     {29, "IQ1_M", 256, 56},   {30, "BF16", 1, 2},       {31, "Q4_0_4_4", 32, 18},
     {32, "Q4_0_4_8", 32, 18}, {33, "Q4_0_8_8", 32, 18}, {34, "TQ1_0", 256, 54},
     {35, "TQ2_0", 256, 66},   {39, "MXFP4", 32, 17},    {40, "NVFP4", 64, 36},
-    {41, "Q1_0", 128, 18}};
+    {41, "Q1_0", 128, 18},    {42, "Q2_0", 64, 18},     {43, "F8_E4M3", 1, 1}};
 
 GgufType find_gguf_type(uint32_t id) {
   const GgufType* type = std::ranges::find(kGgufTypes, id, &GgufType::id);

@@ -169,7 +169,9 @@ std::optional<Dtype> StoredTensor::float_type() const {
 Tensor StoredTensor::floats(int rows, int columns) const {
   const std::optional<Dtype> type = float_type();
   if (!type) {
-    fail(fmt::format("has type {}; cria supports BF16, F16 and F32", quote(dtype)),
+    fail(fmt::format("has type {}, but only BF16, F16 and F32 are supported unless a "
+                     "quantization_config says how it is quantised",
+                     quote(dtype)),
          ErrorCode::unsupported);
   }
   Tensor tensor{.dtype = *type, .rows = rows, .columns = columns, .file = file, .offset = offset};

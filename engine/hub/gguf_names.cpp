@@ -38,6 +38,21 @@ GgufName parse_gguf_name(std::string_view name) {
   return {name, std::stoi(end.substr(1)), std::stoi(end.substr(end.rfind('-') + 1))};
 }
 
+/// What repositories keep beside a model: projectors, importance matrices and drafting heads.
+bool is_side_file(std::string_view file) {
+  constexpr std::string_view kStarts[] = {"imatrix", "mtp-", "eagle3-", "dflash-", "dspark-"};
+  const std::string name = lower_case(last_component(file));
+  return name.find("mmproj") != name.npos ||
+         std::ranges::any_of(kStarts, [&](auto start) { return name.starts_with(start); });
+}
+
+/// The same for a whole file, its split copy, and Unsloth's variant with UD- before the type.
+std::string model_of(std::string_view file) {
+  std::string stem(parse_gguf_name(file).stem);
+  if (const size_t at = stem.rfind("-UD-"); at != stem.npos) stem.erase(at, 3);
+  return stem;
+}
+
 enum class TagMatch { none, inside, ending, whole };
 
 /// Both are in lower case. Q4_K is no match for Q4_K_M, nor F16 for BF16.
@@ -67,8 +82,7 @@ std::vector<std::string> gguf_models(const std::vector<std::string>& files) {
   std::vector<std::string> models;
   for (const std::string& file : files) {
     if (!has_gguf_extension(file) || parse_gguf_name(file).part != 1) continue;
-    const std::string name = lower_case(last_component(file));
-    if (name.find("mmproj") == name.npos && !name.starts_with("imatrix")) models.push_back(file);
+    if (!is_side_file(file)) models.push_back(file);
   }
   std::ranges::sort(models);
   return models;
@@ -80,14 +94,14 @@ std::vector<std::string> find_tagged(const std::vector<std::string>& models, std
     return found.empty() ? find_tagged(models, "Q8_0") : found;
   }
   TagMatch best = TagMatch::inside;
-  // Some repositories have a model both whole and split. The whole one has the shorter name.
+  // Of one model's files, the whole and plain one has the shortest name.
   std::map<std::string, std::string> by_stem;
   for (const std::string& model : models) {
     const TagMatch match = match_tag(lower_case(model), lower_case(tag));
     if (match < best) continue;
     if (match > best) by_stem.clear();
     best = match;
-    std::string& kept = by_stem[std::string(parse_gguf_name(model).stem)];
+    std::string& kept = by_stem[model_of(model)];
     if (kept.empty() || model.size() < kept.size()) kept = model;
   }
   std::vector<std::string> found;

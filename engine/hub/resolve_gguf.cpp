@@ -8,6 +8,7 @@
 
 #include "engine/hub/download.h"
 #include "engine/hub/gguf_names.h"
+#include "engine/hub/resolve_checkpoint.h"
 
 namespace cria::hub {
 namespace {
@@ -37,6 +38,30 @@ std::optional<Listing> try_listing(const Repository& repository) try {
   return Remote(repository.settings, repository.name, 0).list(repository.options.revision);
 } catch (const Error&) {
   return std::nullopt;
+}
+
+/// For when all that is left is an error. A Hub that is out of reach is then the truer one.
+std::optional<Listing> listing_if_any(const Repository& repository) try {
+  if (repository.settings.offline) return std::nullopt;
+  return Remote(repository.settings, repository.name, repository.options.retries)
+      .list(repository.options.revision);
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::not_found) throw;
+  return std::nullopt;
+}
+
+bool has_safetensors(const Listing& listing) {
+  return std::ranges::any_of(
+      listing.files, [](const std::string& file) { return file.ends_with(".safetensors"); });
+}
+
+/// With both of these recorded as absent, a name with no tag is known to mean a GGUF.
+constexpr const char* kCheckpointFiles[] = {"model.safetensors", "model.safetensors.index.json"};
+
+bool known_to_have_only_ggufs(const Repository& repository) {
+  return repository.cached_commit && std::ranges::all_of(kCheckpointFiles, [&](const char* file) {
+           return repository.cache.known_absent(*repository.cached_commit, file);
+         });
 }
 
 std::string choose_gguf(const Repository& repository, const Listing& listing,
@@ -87,6 +112,10 @@ fs::path fetch_gguf(const Repository& repository, const Listing& listing, std::s
   }
   if (!repository.lacks_weights()) {
     keep_earlier_files(remote, repository, listing);
+    if (!has_safetensors(listing)) {
+      for (const char* file : kCheckpointFiles)
+        repository.cache.record_absent(listing.commit, file);
+    }
     repository.cache.record_commit(repository.options.revision, listing.commit);
   }
   return repository.folder(listing.commit) / model;
@@ -116,18 +145,15 @@ fs::path resolve_gguf(const Repository& repository, std::string_view tag) {
 }
 
 std::optional<fs::path> resolve_if_only_ggufs(const Repository& repository) {
-  const bool has_any = !gguf_models(repository.cached_files()).empty();
-  if (repository.settings.offline && has_any) return resolve_gguf(repository, "");
-  std::optional<fs::path> cached = find_cached_gguf(repository, "");
+  const bool is_known = known_to_have_only_ggufs(repository);
+  if (repository.settings.offline && is_known) return resolve_gguf(repository, "");
+  std::optional<fs::path> cached = is_known ? find_cached_gguf(repository, "") : std::nullopt;
   if (cached && !repository.cache.is_writable()) return cached;
-  const std::optional<Listing> listing = try_listing(repository);
+  const bool has_fallback = cached || has_cached_checkpoint(repository);
+  const std::optional<Listing> listing =
+      has_fallback ? try_listing(repository) : listing_if_any(repository);
   if (!listing) return cached;
-  const auto is_safetensors = [](const std::string& file) {
-    return file.ends_with(".safetensors");
-  };
-  if (gguf_models(listing->files).empty() || std::ranges::any_of(listing->files, is_safetensors)) {
-    return std::nullopt;
-  }
+  if (gguf_models(listing->files).empty() || has_safetensors(*listing)) return std::nullopt;
   return fetch_gguf(repository, *listing, "");
 }
 

@@ -22,6 +22,8 @@ struct Quantised {
   /// by group, and column i then multiplies input `column_order[i]`. Empty if they are in order.
   /// It reads the file, as `open` does.
   std::function<std::vector<int32_t>()> column_order = [] { return std::vector<int32_t>(); };
+  /// Whether that order can be other than empty. Plans go by this, since they read no weights.
+  bool may_reorder = false;
   /// The reader may hold the whole matrix as it is stored, so keep only one at a time.
   std::function<RowReader()> open;
 };

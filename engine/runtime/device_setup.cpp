@@ -85,10 +85,12 @@ BackendOptions backend_options(const EngineOptions& options, const Checkpoint& c
   return backend;
 }
 
-/// Special tokens may differ, as a chat model's do from its base model's.
+/// Special tokens may differ, as a chat model's do from its base model's. A GGUF also has some as
+/// special that are text in the checkpoint that it came from.
 void require_same_vocabulary(const tokenizer::Tokenizer& model, const tokenizer::Tokenizer& draft) {
   for (int token = 0; token < std::max(model.size(), draft.size()); ++token) {
     if (model.bytes(token) == draft.bytes(token)) continue;
+    if (model.is_special(token) || draft.is_special(token)) continue;
     throw Error(kBadOption,
                 fmt::format("it has another vocabulary: {} tokens to the model's {}, and the first "
                             "that differs is {}",
@@ -123,6 +125,11 @@ std::vector<std::string> notices_of(const EngineOptions& options, const Model& m
                     info.max_context, wanted));
   }
   return notices;
+}
+
+/// A quantised draft has no choice, so `dtype` is then for the model alone.
+std::string_view dtype_for(const Checkpoint& placed, bool is_draft, const EngineOptions& options) {
+  return is_draft && placed.model.quantised() ? "auto" : std::string_view(options.dtype);
 }
 
 /// Loads or plans one model. It sets the `dtype` of the settings.
@@ -175,10 +182,12 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
   std::unique_ptr<Drafter> drafter;
   const auto load = [&](const std::string& device, const Checkpoint& placed,
                         BackendOptions& settings, std::string& why_not_cuda) {
-    settings.dtype = choose_dtype(placed.model, options.dtype, settings.progress);
+    const bool is_draft = &placed != &checkpoint;
+    settings.dtype =
+        choose_dtype(placed.model, dtype_for(placed, is_draft, options), settings.progress);
     setup.backend = open_backend(device, placed, settings, why_not_cuda);
     BackendInfo info = setup.backend->info();
-    if (&placed != &checkpoint) {
+    if (is_draft) {
       const double cost = static_cast<double>(placed.model.weight_bytes()) /
                           static_cast<double>(checkpoint.model.weight_bytes());
       drafter = make_model_drafter(std::move(setup.backend), placed.model.vocab_size(), cost,
@@ -202,7 +211,7 @@ DevicePlan plan_setup(const Checkpoint& checkpoint, const tokenizer::Tokenizer& 
   size_t draft_weight_bytes = 0;
   const auto plan = [&](const std::string& device, const Checkpoint& placed,
                         BackendOptions& settings, std::string& why_not_cuda) {
-    settings.dtype = likely_dtype(placed.model, options.dtype);
+    settings.dtype = likely_dtype(placed.model, dtype_for(placed, &placed != &checkpoint, options));
     // On the CPU, all but the weights take memory only as they are used.
     settings.planned_bytes = device == "cpu" ? draft_weight_bytes : settings.draft_bytes;
     BackendInfo info = plan_backend(device, placed, settings, why_not_cuda);

@@ -23,7 +23,7 @@ class Adviser {
   std::string advice() {
     // Then the plan was sound, and it was an allocation that failed.
     if (plan(given_)) return "";
-    for (const auto change : {smaller_cache, smaller_steps, no_draft, no_budget}) {
+    for (const auto change : {smaller_cache, smaller_steps, no_draft}) {
       offer(changed(given_, change));
     }
     offer_quantised(given_);
@@ -32,9 +32,14 @@ class Adviser {
           changed(changed(changed(given_, smaller_cache), smaller_steps), no_draft);
       if (!offer(leanest)) offer_quantised(leanest);
     }
+    offer(changed(given_, no_budget));
     offer(changed(given_, [](EngineOptions& options) { options.device = "cpu"; }));
     if (remedies_.empty()) return "; choose a smaller model, or a file with fewer bits a weight";
-    return fmt::format("; it would fit with {}", fmt::join(remedies_, ", or with "));
+    const bool is_quantised_file =
+        checkpoints_.contains("") && checkpoints_.at("").model.quantised();
+    return fmt::format("{}; it would fit with {}",
+                       is_quantised_file ? "; a file with fewer bits a weight needs less" : "",
+                       fmt::join(remedies_, ", or with "));
   }
 
  private:

@@ -18,6 +18,8 @@ class Buffer {
 
   [[nodiscard]] T* data() const { return data_.get(); }
   [[nodiscard]] size_t size() const { return data_.get_deleter().bytes / sizeof(T); }
+  /// For memory that is filled from its start. A system with no huge pages gives small ones.
+  void prefer_huge_pages() const { madvise(data(), size() * sizeof(T), MADV_HUGEPAGE); }
   T& operator[](size_t index) const { return data_.get()[index]; }
 
  private:

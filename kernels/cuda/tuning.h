@@ -10,8 +10,8 @@ namespace cria::cuda {
 /// cuBLAS is used. A k-tile is 64 columns of weights, and a stage is shared memory for one k-tile.
 struct Tuning {
   int dependent_launch = 1;  ///< Whether a kernel may start before the previous one ends.
-  int own_tokens = 64;       ///< With more tokens, cuBLAS multiplies, if it is in use.
-  int narrow_tokens = 8;     ///< The most tokens for the narrow matmul; the wide one takes more.
+  int own_tokens = 64;       ///< With more, cuBLAS multiplies, if in use; see `most_own_tokens`.
+  int narrow_tokens = 8;     ///< The most for the narrow matmul; up to 4 if weights are quantised.
   int norm_tokens = 4;       ///< The most tokens that the narrow matmul normalises itself.
   int norm_adds = 1;         ///< Whether a norm adds up the splits of the split-k matmul before it.
   int narrow_stages = 4;

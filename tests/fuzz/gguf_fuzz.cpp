@@ -1,5 +1,6 @@
 // An input is the start of a GGUF file, which goes on with filler up to a fixed size, so that a
-// short input can describe a whole model. A later part of a split file is the same bytes.
+// short input can describe a whole model. The second part of a split file starts at the input's
+// last "GGUF".
 
 #include <algorithm>
 #include <cmath>
@@ -62,7 +63,10 @@ void attempt(const auto& call) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
-  const auto open_part = [&](const std::string& name) { return open_with_filler(name, input); };
+  const auto open_part = [&](const std::string& name) {
+    const bool is_first = name.ends_with("00001-of-00002.gguf");
+    return open_with_filler(name, input.substr(is_first ? 0 : input.rfind("GGUF")));
+  };
   std::unique_ptr<Source> source;
   attempt([&] { source = open_gguf_source(open_part("a-00001-of-00002.gguf"), open_part); });
   if (!source) return 0;

@@ -109,6 +109,9 @@ def gguf_seeds() -> Iterator[bytes]:
         last_name = max(rest.rfind(b".weight"), rest.rfind(b".bias"), 100)
         header = header[: header.index(tokens)] + few + rest[: last_name + 48]
         yield header
+    # A split file of two parts.
+    parts = [path.read_bytes()[:6_000] for path in sorted(DATA.glob("parity/gguf/*-of-*"))[:2]]
+    yield b"".join(after(part, b"split.count", 4, struct.pack("<H", 2)) for part in parts)
     # One allocation is limited to 64 MB, so believing any of these is a crash.
     for claim in (2**16, 2**27, 2**40, 2**64 - 1):
         for marker, distance in ((b"GGUF", 4), (b"GGUF", 12), (tokens, 8), (b"embd.weight", 12)):

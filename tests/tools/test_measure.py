@@ -150,12 +150,16 @@ class Advice(WithHollowModel):
 
     def test_names_the_mildest_quantisation_that_fits(self):
         larger = "a larger memory_budget"
-        self.assertEqual(self.advice("--memory-budget=26MiB"), [larger, "quantize int8"])
+        self.assertEqual(self.advice("--memory-budget=26MiB"), ["quantize int8", larger])
         for flags in [[], ["--quantize=int8"]]:
             self.assertEqual(
-                self.advice("--memory-budget=15MiB", *flags), [larger, "quantize int4"]
+                self.advice("--memory-budget=15MiB", *flags), ["quantize int4", larger]
             )
         self.assertEqual(self.advice("--memory-budget=2MiB"), [larger])
+
+    def test_suggests_a_smaller_file_for_a_quantised_one(self):
+        done = cria("generate", PARITY / "gguf/llama_q4_k_m.gguf", "--memory-budget=100KiB", "Hi")
+        self.assertIn("fewer bits", failure_line(self, done))
 
     def test_names_a_cache_that_fits(self):
         [first, *_] = self.advice("--memory-budget=48MiB", "--kv-tokens=32768")
@@ -218,6 +222,13 @@ class Perplexity(unittest.TestCase):
         self.assertEqual(found["against_perplexity"], self.measure(text, model=other)["perplexity"])
         self.assertLess(found["agreement"], 0.5)
 
+    def test_the_window_suits_both_models(self):
+        with tempfile.TemporaryDirectory() as folder:
+            short = Path(shutil.copytree(MODEL, Path(folder, "model")))
+            config = json.loads((MODEL / "config.json").read_text())
+            (short / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 8}))
+            self.assertEqual(self.measure(EXPECTED["prompt"], "--against", short)["window"], 8)
+
     def test_only_the_first_model_is_quantised(self):
         text = EXPECTED["prompt"]
         found = self.measure(text, "--quantize=int4", "--against", MODEL)
@@ -229,8 +240,13 @@ class Perplexity(unittest.TestCase):
             return failure_line(self, cria("perplexity", MODEL, *flags, "-", stdin=text))
 
         self.assertIn("too short", refusal(b"a"))
+        with tempfile.TemporaryDirectory() as folder:
+            write_hollow_model(Path(folder))
+            flags = ["--memory-budget=20MiB", "--against", folder]
+            self.assertIn("--against does not fit", refusal(b"abc", *flags))
         self.assertIn("too short", refusal(b"abc", "--max-context=1"))
         self.assertIn("UTF-8", refusal(b"ab\xff"))
         with tempfile.TemporaryDirectory() as folder:
+            shutil.copytree(MODEL, folder, dirs_exist_ok=True)
             shutil.copy(PARITY.parent / "tokenizer" / "byte_level.json", f"{folder}/tokenizer.json")
             self.assertIn("same vocabulary", refusal(b"abc", "--against", folder))

@@ -116,13 +116,22 @@ Pipeline read_scored_pipeline(const GgufFile& file, const GgufVocabulary& vocabu
   return pipeline;
 }
 
-const NamedSplit& read_named_split(const GgufFile& file) {
+/// Files before May 2024 name no pre-tokenizer. Two architectures had only one, and Llama 3 is
+/// known by its BOS. Any other guess would give ids that the model was not trained on.
+std::string_view implied_split(const GgufFile& file, const GgufVocabulary& vocabulary) {
+  const auto architecture = file.find<std::string_view>("general.architecture");
+  if (architecture == "gpt2") return "gpt-2";
+  if (architecture == "qwen2") return "qwen2";
+  const auto bos = vocabulary.with_role("bos_token");
+  if (bos && vocabulary.pieces[*bos].text == "<|begin_of_text|>") return "llama-bpe";
+  file.fail_unsupported(
+      "it does not say how to cut text into words (tokenizer.ggml.pre); download a file that was "
+      "converted after April 2024");
+}
+
+const NamedSplit& read_named_split(const GgufFile& file, const GgufVocabulary& vocabulary) {
   std::string_view name = file.find<std::string_view>("tokenizer.ggml.pre").value_or("");
-  if (name.empty()) {
-    // Files before May 2024 name none, but two architectures had only one.
-    const auto architecture = file.find<std::string_view>("general.architecture");
-    name = architecture == "gpt2" ? "gpt-2" : architecture == "qwen2" ? "qwen2" : "default";
-  }
+  if (name.empty()) name = implied_split(file, vocabulary);
   const NamedSplit* split = find_named_split(name);
   if (split == nullptr) {
     file.fail_unsupported(fmt::format(
@@ -157,7 +166,7 @@ Bpe read_gguf_bpe(const GgufFile& file, const std::vector<Piece>& pieces, bool i
 }
 
 Pipeline read_byte_level_pipeline(const GgufFile& file, const GgufVocabulary& vocabulary) {
-  const NamedSplit& split = read_named_split(file);
+  const NamedSplit& split = read_named_split(file, vocabulary);
   Pipeline pipeline;
   if (read_switch(file, "normalizer.nfc", split.composes))
     pipeline.normalizers.emplace_back(to_nfc);

@@ -59,6 +59,7 @@ const NamedFormat& format_named(std::string_view name) {
 
 Tensor with_shuffled_columns(Tensor tensor, int seed) {
   Quantised shuffled = *tensor.quantised;
+  shuffled.may_reorder = true;
   shuffled.column_order = [columns = tensor.columns, seed] {
     std::vector<int32_t> order(columns);
     std::iota(order.begin(), order.end(), 0);

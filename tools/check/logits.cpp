@@ -174,6 +174,7 @@ Finding check_logits(const Context& context, const TrialModel& model, Dtype dtyp
                                         {.dtype = dtype,
                                          .max_batch = kMostRows,
                                          .kv_tokens = kCacheTokens,
+                                         .max_step_tokens = kCacheTokens,
                                          .reproducible = model.reproducible},
                                         steps);
   const double limit = error_limit(context, model, checkpoint.model, dtype);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cria/engine.h"
+#include "cria/estimate.h"
 #include "engine/base/json_writer.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/prompt_file.h"
@@ -48,12 +49,38 @@ ScoredText encode_text(const Tokenizer& tokenizer, const std::string& text) {
 
 void require_same_tokens(const ScoredText& text, const Tokenizer& model, const Tokenizer& other) {
   for (const Token id : std::set(text.ids.begin(), text.ids.end())) {
-    if (model.token_bytes(id) == other.token_bytes(id)) continue;
+    const auto ours = model.token_bytes(id);
+    const auto theirs = other.token_bytes(id);
+    // A special token has no bytes, and a GGUF has more of them than its checkpoint.
+    if (ours == theirs || ours.empty() || theirs.empty()) continue;
     throw Error(ErrorCode::invalid_option,
                 fmt::format("--against needs a model with the same vocabulary, but the token {} "
                             "differs",
                             id));
   }
+}
+
+/// How the model of --against will run.
+struct Yardstick {
+  std::filesystem::path path;
+  EngineOptions options;
+  int max_context;
+};
+
+/// Before either model is loaded, so that no time goes into a comparison that cannot end. The
+/// unquantised model may well be too large for the card.
+Yardstick plan_yardstick(const std::filesystem::path& path, EngineOptions options) {
+  options.quantize.clear();
+  Estimate found = estimate(path, options);
+  if (!found.fits && options.device == "auto") {
+    options.device = "cpu";
+    found = estimate(path, options);
+  }
+  if (!found.fits) {
+    throw Error(ErrorCode::out_of_memory,
+                "the model of --against does not fit, and is never quantised: " + found.problem);
+  }
+  return {path, options, found.info.max_context};
 }
 
 /// Cuts the text into windows. A later one starts with the opening and the last id of the one
@@ -99,18 +126,23 @@ double agreement(const Predictions& a, const Predictions& b) {
 int run_perplexity(const Arguments& arguments) {
   const std::string contents = read_prompt_file(arguments.operand);
   const std::filesystem::path path = console::fetch_model(arguments.model);
-  const std::filesystem::path other_path =
-      arguments.against ? console::fetch_model(*arguments.against) : "";
   EngineOptions options = arguments.engine;
   options.prefix_cache = false;
+  std::optional<Yardstick> yardstick;
+  if (arguments.against) {
+    yardstick = plan_yardstick(console::fetch_model(*arguments.against), options);
+  }
 
   // One model at a time, since the two together may not fit.
   console::Notices notices;
   std::optional<Engine> engine(std::in_place, path, notices.attach(options));
   const ScoredText text = encode_text(engine->tokenizer(), contents);
-  if (arguments.against) require_same_tokens(text, engine->tokenizer(), Tokenizer(other_path));
-  const int window = std::min(engine->info().max_context,
-                              options.max_context > 0 ? options.max_context : kDefaultWindow);
+  int window = std::min(engine->info().max_context,
+                        options.max_context > 0 ? options.max_context : kDefaultWindow);
+  if (yardstick) {
+    require_same_tokens(text, engine->tokenizer(), Tokenizer(yardstick->path));
+    window = std::min(window, yardstick->max_context);
+  }
   notices.show();
   const Predictions predictions = predict(*engine, text, window);
   const size_t tokens = predictions.likeliest.size();
@@ -121,10 +153,9 @@ int run_perplexity(const Arguments& arguments) {
                                predictions.perplexity(), tokens, window));
   }
 
-  if (arguments.against) {
-    options.quantize.clear();
-    options.device = engine->info().device;
-    engine.emplace(other_path, options);
+  if (yardstick) {
+    engine.emplace(yardstick->path, notices.attach(yardstick->options));
+    notices.show();
     const Predictions other = predict(*engine, text, window);
     summary["against_perplexity"] = other.perplexity();
     summary["agreement"] = agreement(predictions, other);

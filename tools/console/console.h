@@ -41,8 +41,10 @@ class Notices {
     return options;
   }
 
-  void show() const {
+  /// Those that have come since the last call.
+  void show() {
     for (const std::string& line : lines_) report(line);
+    lines_.clear();
   }
 
  private:

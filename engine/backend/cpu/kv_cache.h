@@ -14,33 +14,31 @@ class KvCache {
  public:
   KvCache(const AttentionLayout& layout, size_t pages)
       : heads_(layout.heads),
-        layers_(layout.cache_layers),
-        half_size_(pages * heads_.page_size()),
-        data_(2 * half_size_ * layers_),
-        history_(pages * kPageTokens) {}
+        page_stride_(2 * heads_.page_size() * layout.cache_layers + heads_.page_offset(0, 1)),
+        data_(pages * page_stride_),
+        history_(pages * kPageTokens) {
+    data_.prefer_huge_pages();
+  }
 
   [[nodiscard]] LayerCache layer(int index) const {
-    Bits16* keys = data_.data() + 2 * half_size_ * index;
-    return {heads_, keys, keys + half_size_};
+    Bits16* keys = data_.data() + 2 * heads_.page_size() * index;
+    return {heads_, keys, keys + heads_.page_size(), page_stride_};
   }
 
   /// A token id for each cache index.
   [[nodiscard]] int32_t* history() const { return history_.data(); }
 
   void copy_page(const PageCopy& copy) const {
-    const size_t size = heads_.page_size();
-    for (int half = 0; half < 2 * layers_; ++half) {
-      Bits16* pages = data_.data() + half * half_size_;
-      std::copy_n(pages + copy.from * size, size, pages + copy.to * size);
-    }
+    std::copy_n(&data_[copy.from * page_stride_], page_stride_, &data_[copy.to * page_stride_]);
     std::copy_n(&history_[copy.from * kPageTokens], kPageTokens, &history_[copy.to * kPageTokens]);
   }
 
  private:
   HeadShape heads_;
-  int layers_;
-  size_t half_size_;     // of one layer's keys, or its values
-  Buffer<Bits16> data_;  // [layer][keys, values][page]...
+  // With one head's share to spare, so that a head's pages do not all fall in the same cache sets.
+  size_t page_stride_;
+  Buffer<Bits16>
+      data_;  // [page][layer][keys, values]..., so the pages in use are one run of memory
   Buffer<int32_t> history_;
 };
 

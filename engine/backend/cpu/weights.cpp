@@ -1,7 +1,5 @@
 #include "engine/backend/cpu/weights.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <atomic>
 
@@ -47,8 +45,7 @@ Weights::Weights(const Model& model, Dtype dtype, ThreadPool& pool) : dtype_(dty
   size_t bytes = 0;
   for (const Tensor* matrix : model.matrices()) bytes += padded_bytes(layout_of(*matrix, dtype));
   matrices_ = Buffer<std::byte>(bytes);
-  // Only advice: a system with no huge pages gives small ones.
-  madvise(matrices_.data(), bytes, MADV_HUGEPAGE);
+  matrices_.prefer_huge_pages();
 }
 
 Weights::Matrix Weights::load_matrix(std::initializer_list<const Tensor*> parts) {

@@ -54,9 +54,10 @@ CudaBackend::CudaBackend(OwnedStream stream, const Queue& queue, BackendInfo inf
       info_(std::move(info)),
       memory_(stream_.get()),
       uploader_(stream_.get()),
-      pass_(load_model(checkpoint.model, layout_,
-                       Weights(memory_, uploader_, types_.weights, options.threads),
-                       options.progress)),
+      pass_(
+          load_model(checkpoint.model, layout_,
+                     Weights(checkpoint.model, memory_, uploader_, types_.weights, options.threads),
+                     options.progress)),
       workspace_(memory_, checkpoint, layout_, options, info_.capacity),
       blas_(
           start_blas(stream_.get(), workspace_, types_.activations, info_.capacity, layout_.heads)),

@@ -15,13 +15,17 @@ namespace cria::cuda {
 namespace {
 
 constexpr int kDefaultStepTokens = 2048;
-// For `BackendInfo::token_cost`: an estimate for an H100, by which 64 sequences take 1.75 times as
-// long as one.
-constexpr double kTokenCost = 0.012;
 // For what the driver allocates itself: kernels as they load, graphs, cuBLAS's handle.
 constexpr size_t kDriverReserveBytes = size_t{128} << 20;
 // About what a card has in use when it is idle, our own context included.
 constexpr size_t kIdleBytes = size_t{512} << 20;
+
+/// An estimate for an H100, by which 64 sequences take 1.75 times as long as one in 16 bits. With
+/// fewer bytes to read a step is shorter, and a token's arithmetic is not.
+double token_cost(const Model& model) {
+  const auto sixteen_bit_bytes = static_cast<double>(model.parameters() * sizeof(Bits16));
+  return 0.012 * sixteen_bit_bytes / static_cast<double>(model.weight_bytes());
+}
 
 Capacity fit_within(size_t free_bytes, const std::string& device, const Checkpoint& checkpoint,
                     const BackendOptions& options) {
@@ -95,7 +99,7 @@ BackendInfo plan_device(const Queue& queue, const MemoryState& memory, const Che
           .device_name = card.name,
           .capacity = fit_to_memory(memory, device, checkpoint, options),
           .asynchronous = true,
-          .token_cost = kTokenCost,
+          .token_cost = token_cost(checkpoint.model),
           .details = {
               {"card", fmt::format("{}, sm_{}{}, {} multiprocessors, {} of {} MiB free", card.name,
                                    card.major, card.minor, queue.multiprocessors,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "engine/backend/read_weights.h"
 #include "kernels/cuda/quantised/pack.h"
@@ -64,30 +65,54 @@ class TileReader {
   std::vector<RowReader> readers_;
 };
 
-}  // namespace
-
-bool share_a_matmul(std::initializer_list<const Tensor*> parts, int pair_distance) {
+bool formats_share_a_matmul(std::initializer_list<const Tensor*> parts, int pair_distance) {
   const auto is_quantised = [](const Tensor* part) { return part->quantised != nullptr; };
-  if (parts.size() == 1 || std::ranges::none_of(parts, is_quantised)) return true;
+  if (std::ranges::none_of(parts, is_quantised)) return true;
   if (!std::ranges::all_of(parts, is_quantised)) return false;
-  const Quantised& first = *(*parts.begin())->quantised;
-  const std::vector<int32_t> order = first.column_order();
-  return std::all_of(parts.begin() + 1, parts.end(), [&](const Tensor* part) {
-    return (part->quantised->format == first.format || !pairs_span(parts, pair_distance)) &&
-           part->quantised->column_order() == order;
-  });
+  return !pairs_span(parts, pair_distance) ||
+         parts.begin()[0]->quantised->format == parts.begin()[1]->quantised->format;
 }
 
-size_t device_weight_bytes(const Model& model) {
-  size_t bytes = model.weight_bytes();
+bool share_a_matmul(std::initializer_list<const Tensor*> parts, int pair_distance) {
+  if (!formats_share_a_matmul(parts, pair_distance)) return false;
+  if (std::ranges::none_of(parts, may_reorder)) return true;
+  const std::vector<int32_t> order = (*parts.begin())->quantised->column_order();
+  return std::all_of(parts.begin() + 1, parts.end(),
+                     [&](const Tensor* part) { return part->quantised->column_order() == order; });
+}
+
+/// So that each matrix starts a cache line.
+size_t aligned(size_t bytes) { return (bytes + 127) / 128 * 128; }
+
+size_t all_packed_bytes(const Model& model) {
+  size_t bytes = 0;
   for (const Tensor* matrix : model.matrices()) {
-    if (matrix->quantised) bytes += packed_bytes(*matrix, matrix->rows) - matrix->loaded_bytes();
+    if (matrix->quantised) bytes += aligned(packed_bytes(*matrix, matrix->rows));
   }
   return bytes;
 }
 
-Weights::Weights(DeviceMemory& memory, Uploader& uploader, Dtype dtype, int threads)
-    : memory_(memory), uploader_(uploader), dtype_(dtype), readers_(reader_count(threads)) {}
+}  // namespace
+
+bool surely_share_a_matmul(std::initializer_list<const Tensor*> parts, int pair_distance) {
+  return formats_share_a_matmul(parts, pair_distance) && std::ranges::none_of(parts, may_reorder);
+}
+
+size_t device_weight_bytes(const Model& model) {
+  size_t bytes = model.weight_bytes() + all_packed_bytes(model);
+  for (const Tensor* matrix : model.matrices()) {
+    if (matrix->quantised) bytes -= matrix->loaded_bytes();
+  }
+  return bytes;
+}
+
+Weights::Weights(const Model& model, DeviceMemory& memory, Uploader& uploader, Dtype dtype,
+                 int threads)
+    : memory_(memory),
+      uploader_(uploader),
+      dtype_(dtype),
+      packed_(memory.allocate<std::byte>(all_packed_bytes(model))),
+      readers_(reader_count(threads)) {}
 
 StackedMatrix Weights::load_matrix(std::initializer_list<const Tensor*> parts, int pair_distance) {
   StackedMatrix stack{.rows = rows_of(parts), .columns = (*parts.begin())->columns};
@@ -147,7 +172,7 @@ PackedMatrix Weights::load_packed(Parts parts, int pair_distance) {
   }
 
   PackedMatrix packed{.pair_distance = pair_distance};
-  auto* next = memory_.allocate<std::byte>(bytes);
+  std::byte* next = std::exchange(packed_, packed_ + aligned(bytes));
   int first_tile = 0;
   for (PackedPart* part = packed.parts; const Parts run : runs) {
     const TilePacker packer(run.front()->quantised->format, run.front()->columns);

@@ -23,16 +23,20 @@ struct StackedMatrix {
 
   int rows = 0;
   int columns = 0;
-  /// One for all the tensors if `share_a_matmul`, and else one for each.
+  /// One for all the tensors if they can share a matmul, and else one for each.
   std::vector<Band> bands;
 };
 
 /// The pair distance of a matrix whose epilogue combines no rows.
 inline constexpr int kUnpaired = 8;
 
-/// Whether one matmul can take all these tensors. `pair_distance` is between the two rows that its
-/// epilogue combines.
-bool share_a_matmul(std::initializer_list<const Tensor*> parts, int pair_distance);
+inline bool may_reorder(const Tensor* tensor) {
+  return tensor->quantised && tensor->quantised->may_reorder;
+}
+
+/// Whether one matmul can take all these tensors, whatever the file holds. `pair_distance` is
+/// between the two rows that its epilogue combines.
+bool surely_share_a_matmul(std::initializer_list<const Tensor*> parts, int pair_distance);
 
 /// What the model's weights take on the device.
 size_t device_weight_bytes(const Model& model);
@@ -45,7 +49,7 @@ class Weights {
   using Vector = const float*;
 
   /// `memory` owns what is loaded. `threads` read the files; 0 chooses their number.
-  Weights(DeviceMemory& memory, Uploader& uploader, Dtype dtype, int threads);
+  Weights(const Model& model, DeviceMemory& memory, Uploader& uploader, Dtype dtype, int threads);
 
   Matrix load_matrix(std::initializer_list<const Tensor*> parts, int pair_distance = kUnpaired);
   Vector load_vector(std::initializer_list<const Tensor*> parts);
@@ -61,6 +65,9 @@ class Weights {
   DeviceMemory& memory_;
   Uploader& uploader_;
   Dtype dtype_;
+  /// The next free byte of the one allocation for quantised matrices. Their sizes are odd, and the
+  /// driver would round each up to 2 MiB.
+  std::byte* packed_;
   cpu::ThreadPool readers_;
 };
 

@@ -20,12 +20,11 @@ ScratchWidths widest_scratch(const Model& model) {
   return widest;
 }
 
-/// The most columns of a matrix that has them in an order of its own.
+/// The most columns of a matrix that may have them in an order of its own.
 int widest_reordered(const Model& model) {
   int widest = 0;
   for (const Tensor* matrix : model.matrices()) {
-    if (matrix->columns <= widest || !matrix->quantised) continue;
-    if (!matrix->quantised->column_order().empty()) widest = matrix->columns;
+    if (may_reorder(matrix)) widest = std::max(widest, matrix->columns);
   }
   return widest;
 }

@@ -232,6 +232,9 @@ JsonDocument read_generation_settings(const GgufFile& file,
 
   object config;
   config["eos_token_id"] = boost::json::array(stop_tokens.begin(), stop_tokens.end());
+  if (const auto banned = file.find<std::vector<int>>("tokenizer.ggml.suppress_tokens")) {
+    config["suppress_tokens"] = boost::json::array(banned->begin(), banned->end());
+  }
   copy_number(keys, "temp", config, "temperature");
   copy_number(keys, "top_p", config, "top_p");
   copy_number(keys, "min_p", config, "min_p");

@@ -119,6 +119,8 @@ StoredTensors read_parts(const std::shared_ptr<const GgufFile>& first,
       if (!tensors.emplace(record.name, StoredTensor{file, record}).second) {
         file->fail(fmt::format("the tensor {} is in an earlier part too", quote(record.name)));
       }
+      // Now, since other types may bring tensors of their own, which would be refused less clearly.
+      if (!float_type(record.type)) block_type({file, record});
     }
   };
   add(first);

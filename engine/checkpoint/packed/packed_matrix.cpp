@@ -159,6 +159,7 @@ Tensor as_tensor(PackedMatrix matrix) {
                         : fmt::format("{} int{}", shared->method, shared->format.bits);
   quantised->format = shared->format;
   quantised->column_order = [shared] { return read_column_order(*shared); };
+  quantised->may_reorder = shared->group_index.has_value();
   quantised->open = [shared]() -> RowReader {
     return std::bind_front(&MatrixReader::read, std::make_shared<const MatrixReader>(*shared));
   };

@@ -102,7 +102,7 @@ void attend_rows(const AttentionTask& task, const AttentionArguments& arguments,
   const Bits16* strips[kStrips];
   // A page past the end repeats the last, and its scores are not used.
   const auto offset_of = [&](int page) {
-    return shape.page_offset(pages[std::min(page, page_count - 1)], task.kv_head);
+    return cache.offset_of(pages[std::min(page, page_count - 1)], task.kv_head);
   };
   for (int page = 0; page < page_count; page += kStrips) {
     for (int strip = 0; strip < kStrips; ++strip) {

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 #include <numeric>
 
+#include "cria/estimate.h"
 #include "engine/backend/backend.h"
 #include "tests/support/devices.h"
 #include "tests/support/random.h"
+#include "tests/support/temp_folder.h"
+#include "tests/support/test_data.h"
 #include "tools/bench/random_model.h"
 #include "tools/bench/random_quantised.h"
 
@@ -75,11 +79,8 @@ class QuantisedOnCuda : public DeviceTest {
       }
       // From rounding weights and activations to f16: up to 3e-3, as measured.
       ASSERT_LT(std::sqrt(errors / squares), 8e-3) << "token " << row;
-      if (getenv("SHOW")) worst = std::max(worst, std::sqrt(errors / squares));
     }
-    if (getenv("SHOW")) printf("worst %g\n", worst);
   }
-  mutable double worst = 0;
 
   /// By each of our matmuls, with and without the buffers that cuBLAS brings, and by cuBLAS.
   void expect_the_cpus_logits_on_every_path() const {
@@ -148,6 +149,19 @@ TEST_P(QuantisedOnCuda, ColumnsInAnOrderOfTheirOwnGiveTheCpusLogits) {
   expect_the_cpus_logits_on_every_path();
   make_model(shape, {{"AWQ", 1}, {"GPTQ8", 2}, {"AWQ"}, {"AWQ", 3}});
   expect_the_cpus_logits_on_every_path();
+}
+
+TEST_P(QuantisedOnCuda, APlanReadsNoOrderOfColumns) {
+  // As in a preview, where all but the header reads as zeros.
+  const TempFolder folder;
+  std::filesystem::copy(test_data() / "packed" / "gptq_v1", folder.path());
+  const std::filesystem::path file = folder.path() / "model.safetensors";
+  const uintmax_t size = std::filesystem::file_size(file);
+  uint64_t header_bytes = 0;
+  std::ifstream(file).read(reinterpret_cast<char*>(&header_bytes), sizeof(header_bytes));
+  std::filesystem::resize_file(file, sizeof(header_bytes) + header_bytes);
+  std::filesystem::resize_file(file, size);
+  EXPECT_TRUE(estimate(folder.path(), {.device = "cuda"}).fits);
 }
 
 TEST_P(QuantisedOnCuda, Qwen3AndGpt2GiveTheCpusLogits) {

@@ -8,16 +8,13 @@
 #include "cria/json.h"
 #include "engine/base/json.h"
 #include "tests/support/devices.h"
+#include "tests/support/test_data.h"
 #include "tools/bench/model_shape.h"
 
 namespace cria::testing {
 namespace {
 
-/// The bundle for GPU hosts moves the data.
-std::filesystem::path parity_data() {
-  const char* moved = std::getenv("CRIA_TEST_DATA");
-  return std::filesystem::path(moved != nullptr ? moved : CRIA_TEST_DATA) / "parity";
-}
+std::filesystem::path parity_data() { return test_data() / "parity"; }
 
 /// A few times the errors measured, on the CPU and in a GPU's simulator.
 struct Tolerance {

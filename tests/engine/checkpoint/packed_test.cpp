@@ -13,6 +13,7 @@
 #include "tests/support/devices.h"
 #include "tests/support/errors.h"
 #include "tests/support/temp_folder.h"
+#include "tests/support/test_data.h"
 
 namespace cria::testing {
 namespace {
@@ -21,10 +22,8 @@ constexpr const char* kPackedFixtures[] = {
     "awq",       "auto_gptq",  "gptq_gpt2",         "gptq_v1",          "gptq_v2",
     "fp8_block", "fp8_scalar", "compressed_packed", "compressed_bytes", "compressed_order"};
 
-/// The bundle for GPU hosts moves the data.
 std::filesystem::path packed_fixture(const std::string& name) {
-  const char* moved = std::getenv("CRIA_TEST_DATA");
-  return std::filesystem::path(moved != nullptr ? moved : CRIA_TEST_DATA) / "packed" / name;
+  return test_data() / "packed" / name;
 }
 
 /// FNV-1a over the weights' bits, once they are rounded to torch's `dtype`.
@@ -149,7 +148,8 @@ TEST(Packed, ColumnsThatAreInOrderNeedNoGathering) {
 TEST(Packed, OnlyASpareBiasOfZerosIsIgnored) {
   PackedCopy("auto_gptq", "gptq_model-4bit-64g.safetensors")
       .overwrite("model.layers.0.mlp.up_proj.bias", {0, 1})
-      .expect_refusal("up_proj.bias\", for which its settings have no place", ErrorCode::unsupported);
+      .expect_refusal("up_proj.bias\", for which its settings have no place",
+                      ErrorCode::unsupported);
 }
 
 TEST(Packed, TensorsThatContradictTheSettingsAreNamed) {

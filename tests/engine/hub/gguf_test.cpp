@@ -73,6 +73,21 @@ TEST_F(HubGguf, SeveralModelsOfOneTypeMustBeNamed) {
   EXPECT_EQ(fetched(":small-Q4_K_M"), "small-Q4_K_M.gguf");
 }
 
+TEST_F(HubGguf, SideFilesAndVariantsDoNotHideAModel) {
+  offer({"m-Q8_0.gguf", "m-UD-Q8_0.gguf", "eagle3-m-Q8_0.gguf", "imatrix-Q8_0.gguf"});
+  EXPECT_EQ(fetched(":Q8_0"), "m-Q8_0.gguf");
+  EXPECT_EQ(fetched(":UD-Q8_0"), "m-UD-Q8_0.gguf");
+}
+
+TEST_F(HubGguf, ACachedGgufNeverStandsInForTheSafetensorsBesideIt) {
+  offer({"config.json", "tokenizer.json", kWeightsFile, "m-Q4_K_M.gguf"});
+  hub::resolve("owner/model:Q4_K_M");
+  server.refusal = {.status = 503};
+  expect_error(kModel, ErrorCode::download, "503", {.retries = 0});
+  set_variable("HF_HUB_OFFLINE", "1");
+  expect_error(kModel, ErrorCode::not_found, "complete in the cache");
+}
+
 TEST_F(HubGguf, ASplitFileComesWithAllItsParts) {
   const std::string stem = "Q8_0/m-Q8_0-0000";
   offer({stem + "1-of-00002.gguf", "m-F16.gguf", "m-F16-00001-of-00002.gguf"});

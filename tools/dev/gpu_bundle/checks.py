@@ -7,11 +7,12 @@ from part import START_SECONDS, UNCHAINED, Part, Size, last_line, libraries, pro
 
 TESTS = ["cria-kernel-tests", "cria-engine-tests", "cria-fault-tests"]
 CHECK = [program("cria"), "check", "--device=cuda"]
+MATMULS = "Matmul.*Edge/cuda:CudaQuantised.*Edge*/cuda"
 # Under the sanitizer a kernel runs up to a hundred times slower, so it gets fewer tests.
 SANITIZED = {
     "memcheck": "*/cuda-Slow*:*ChiSquare*:*DefaultModel*:Running.Sixteen*:Loading.*",
-    "racecheck": "Matmul.*Edge/cuda:Attention.*/cuda:SamplerCut.*Equal*/cuda:SamplerAdjust.*/cuda",
-    "synccheck": "Matmul.*Edge/cuda:Attention.*/cuda:SamplerCut.*/cuda:Backends.Logits*/cuda",
+    "racecheck": f"{MATMULS}:Attention.*/cuda:SamplerCut.*Equal*/cuda:SamplerAdjust.*/cuda",
+    "synccheck": f"{MATMULS}:Attention.*/cuda:SamplerCut.*/cuda:Backends.Logits*/cuda",
 }
 
 
@@ -44,12 +45,13 @@ def hashes(part: Part) -> None:
     elif part.quick:
         flags = "--shape=llama-3.2-1b --layers=1 --vocab-size=256 --batch=1 --prompt-tokens=1"
         flags += " --tokens=2"
-    seconds = max(part.seconds_left() - START_SECONDS, 1)
-    for report in part.bench(f"--hash {flags} --seconds={seconds:.0f}"):
-        differing = [run["tuning"] or "a repeat" for run in report["runs"] if not run["ok"]]
-        detail = f"{len(report['runs']) + 1} runs of {report['steps']} steps"
-        detail += f" differ with {'; '.join(differing)}" if differing else " agree"
-        part.add(f"hash, batch {report['batch']}", report["ok"], detail)
+    seconds = max(part.seconds_left() / 2 - START_SECONDS, 1)
+    for name, weights in [("bf16", ""), ("Q4_K_M", " --format=Q4_K_M")]:
+        for report in part.bench(f"--hash {flags}{weights} --seconds={seconds:.0f}"):
+            differing = [run["tuning"] or "a repeat" for run in report["runs"] if not run["ok"]]
+            detail = f"{len(report['runs']) + 1} runs of {report['steps']} steps"
+            detail += f" differ with {'; '.join(differing)}" if differing else " agree"
+            part.add(f"hash, {name}, batch {report['batch']}", report["ok"], detail)
 
 
 def sanitizer(part: Part) -> None:

@@ -100,9 +100,10 @@ void add_block(const Attention& block, PassBuilder& builder) {
 
 ScratchWidths scratch_widths(const Attention& block) {
   const int qkv_width = block.heads.qkv_width();
-  const bool fused = block.query_norm.gain.empty() &&
-                     share_a_matmul({&block.query.weight, &block.key.weight, &block.value.weight},
-                                    block.heads.head_dim / 2);
+  const bool fused =
+      block.query_norm.gain.empty() &&
+      surely_share_a_matmul({&block.query.weight, &block.key.weight, &block.value.weight},
+                            block.heads.head_dim / 2);
   return {.hidden = block.heads.q_width(),
           .products = fused ? 0 : qkv_width,
           .blas_products = std::max(qkv_width, block.output.weight.rows)};

@@ -41,7 +41,7 @@ void add_block(const Mlp& block, PassBuilder& builder) {
 ScratchWidths scratch_widths(const Mlp& block) {
   const int width = block.up.weight.rows;
   const bool fused =
-      !block.gated() || share_a_matmul({&block.gate.weight, &block.up.weight}, width);
+      !block.gated() || surely_share_a_matmul({&block.gate.weight, &block.up.weight}, width);
   return {.hidden = width,
           .products = fused ? 0 : 2 * width,
           .blas_products = std::max(block.gate.weight.rows + width, block.down.weight.rows)};

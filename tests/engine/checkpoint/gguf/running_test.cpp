@@ -23,6 +23,28 @@ TEST(GgufRuns, AsADraft) {
   EXPECT_GT(engine.statistics().accepted_tokens, 8);
 }
 
+TEST(GgufRuns, AsADraftThoughItIsQuantisedAndHasMoreSpecialTokens) {
+  constexpr int kControl = 3;
+  const TempFolder folder;
+  GgufEditor file(CRIA_TEST_DATA "/parity/gguf/llama_q4_k_m.gguf");
+  folder.write("draft.gguf", file.set_token(255, "<|fim_prefix|>", kControl).contents());
+  Engine engine(kQwenFolder,
+                {.device = "cpu", .dtype = "bf16", .draft = folder.path() / "draft.gguf"});
+  EXPECT_EQ(engine.generate(greedy("Once", 4)).choices[0].tokens.size(), 4);
+}
+
+TEST(GgufRuns, WithoutTheTokensThatItSuppresses) {
+  const auto first_token = [](const std::filesystem::path& model) {
+    return Engine(model, {.device = "cpu"}).generate(greedy("Once", 1)).choices[0].tokens.at(0);
+  };
+  const Token usual = first_token(kQwenGguf);
+  const TempFolder folder;
+  GgufEditor file(kQwenGguf);
+  file.set("tokenizer.ggml.suppress_tokens", std::vector{usual});
+  folder.write("stated.gguf", file.contents());
+  EXPECT_NE(first_token(folder.path() / "stated.gguf"), usual);
+}
+
 TEST(GgufRuns, WithTheWindowOfPenaltiesThatItStates) {
   const TempFolder folder;
   GgufEditor file(kQwenGguf);
