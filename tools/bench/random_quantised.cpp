@@ -38,7 +38,7 @@ void fill_scales(const WeightFormat& format, float deviation, Generator& random,
   const auto rounded = [](float value, Dtype type) {
     return type == Dtype::f32 ? value : widen(narrow(value, type), type);
   };
-  const auto middle = static_cast<float>(1 << format.bits) / 2;
+  const auto middle = static_cast<float>((1 << format.bits) - 1) / 2;
   const float factor = format.factor_bits == 8 ? 48 : format.nested() ? 12 : 1;
   // As in real files, a scale may be negative where there is no offset.
   const auto sign = [&] { return row.offsets.empty() && random() % 2 == 0 ? -1.0F : 1.0F; };
@@ -99,8 +99,8 @@ void quantise_at_random(Model& model, const std::vector<MatrixRecipe>& recipes) 
   change_matrices(model, [&](const Tensor& matrix) {
     const MatrixRecipe& recipe = recipes[count++ % recipes.size()];
     if (recipe.format.empty()) return matrix;
-    // Large enough that attention and the logits are far from flat.
-    const float deviation = 1.5F / std::sqrt(static_cast<float>(matrix.columns));
+    // Each output is then as large as an input. With more, attention magnifies every rounding.
+    const float deviation = 1 / std::sqrt(static_cast<float>(matrix.columns));
     const Tensor made = random_quantised(format_named(recipe.format), matrix.rows, matrix.columns,
                                          deviation, count);
     return recipe.order_seed == 0 ? made : with_shuffled_columns(made, recipe.order_seed);

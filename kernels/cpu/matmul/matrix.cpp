@@ -24,6 +24,21 @@ void transpose(const std::byte* from, size_t rows, size_t count, std::byte* to, 
   }
 }
 
+/// A word of each of four rows, which any processor has a register for.
+using FourWords = uint32_t __attribute__((vector_size(16)));
+
+/// Turns four rows of four words into four columns.
+void transpose(const FourWords (&rows)[4], FourWords* columns) {
+  const FourWords low[] = {__builtin_shufflevector(rows[0], rows[1], 0, 4, 1, 5),
+                           __builtin_shufflevector(rows[2], rows[3], 0, 4, 1, 5)};
+  const FourWords high[] = {__builtin_shufflevector(rows[0], rows[1], 2, 6, 3, 7),
+                            __builtin_shufflevector(rows[2], rows[3], 2, 6, 3, 7)};
+  columns[0] = __builtin_shufflevector(low[0], low[1], 0, 1, 4, 5);
+  columns[1] = __builtin_shufflevector(low[0], low[1], 2, 3, 6, 7);
+  columns[2] = __builtin_shufflevector(high[0], high[1], 0, 1, 4, 5);
+  columns[3] = __builtin_shufflevector(high[0], high[1], 2, 3, 6, 7);
+}
+
 /// Appends to a quantised panel.
 class PanelWriter {
  public:
@@ -92,19 +107,36 @@ class PanelWriter {
   void add_lines(int column, int first_bit) {
     constexpr uint32_t kMask = 0x01010101U * ((1U << Bits) - 1);
     const size_t line_bytes = height_ * sizeof(uint32_t);
-    std::byte* to = next_;
-    for (const QuantisedRow& row : rows_) {
-      uint32_t quads[kBlockQuads];
-      std::memcpy(quads, &row.codes[column], sizeof(quads));
-      uint32_t lanes[Bits] = {};
+    std::byte* const start = next_;
+    const std::span rows = rows_;
+    for (size_t first = 0; first < rows.size(); first += 4) {
+      const size_t count = std::min<size_t>(4, rows.size() - first);
+      FourWords quads[kBlockQuads];
+#pragma GCC unroll 2
+      for (int quad = 0; quad < kBlockQuads; quad += 4) {
+        FourWords of_rows[4] = {};
+#pragma GCC unroll 4
+        for (size_t i = 0; i < count; ++i) {
+          std::memcpy(&of_rows[i], &rows[first + i].codes[column + 4 * quad], sizeof(FourWords));
+        }
+        transpose(of_rows, quads + quad);
+      }
+      FourWords lines[Bits] = {};
 #pragma GCC unroll 8
       for (int quad = 0; quad < kBlockQuads; ++quad) {
-        lanes[quad * Bits / 8] |= (quads[quad] >> first_bit & kMask) << (quad * Bits % 8);
+        lines[quad * Bits / 8] |= (quads[quad] >> first_bit & kMask) << (quad * Bits % 8);
       }
+#pragma GCC unroll 8
       for (int line = 0; line < Bits; ++line) {
-        std::memcpy(to + line * line_bytes, &lanes[line], sizeof(uint32_t));
+        std::byte* to = start + line * line_bytes + first * sizeof(uint32_t);
+        // Apart, so that the usual case is one store.
+        if (count == 4) {
+          std::memcpy(to, &lines[line], sizeof(FourWords));
+        } else {
+          const FourWords words = lines[line];
+          std::memcpy(to, &words, count * sizeof(uint32_t));
+        }
       }
-      to += sizeof(uint32_t);
     }
     next_ += Bits * line_bytes;
   }

@@ -160,7 +160,9 @@ TEST(Quantise, LeavesRowsThatAreNoMultipleOf32) {
 class QuantisedEngine : public DeviceTest {};
 
 TEST_P(QuantisedEngine, StaysNearTheModelInFewerBytes) {
-  TinyModel tiny(quantisable(tiny_shape()));
+  ModelShape shape = quantisable(tiny_shape());
+  shape.hidden_size = 128;  // a GPU pads rows to a multiple of 64, as real ones already are
+  TinyModel tiny(shape);
   const auto run = [&](Dtype stored, const char* quantize) {
     Engine engine(tiny.save(stored), {.device = GetParam(),
                                       .dtype = "f16",

@@ -11,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 from statistics import median
+from subprocess import DEVNULL, PIPE
 from typing import Any, NamedTuple
 
 HERE = Path(__file__).resolve().parent
@@ -49,30 +50,39 @@ class Engines:
     def prefill(self, tokens: int) -> Pair:
         return Pair(*(1e3 * tokens / one["first_token_ms"] for one in self.results(1, tokens, 2)))
 
-    def peer_after(self, prompt: str) -> Any:
-        """llama.cpp's result for a prompt of as many tokens."""
+    def peer_on(self, prompt: str) -> list[Any]:
+        """llama.cpp's command for a prompt of as many tokens."""
         length = report_of([*self.generate, "--json", "--max-tokens=1", prompt])["prompt_tokens"]
-        return report_of([*self.peer, f"--prompt-tokens={length}", "--tokens=2"])["results"][0]
+        return [*self.peer, f"--prompt-tokens={length}", "--tokens=2"]
 
-    def start_ms(self) -> Pair:
-        """cria's runs from the start of the process to the first byte of its output."""
+    def our_start_ms(self) -> float:
+        """From the start of the process to the first byte of its output."""
         start = time.perf_counter()
         command = [*self.generate, "--max-tokens=1", START_PROMPT]
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        with subprocess.Popen(command, stdout=PIPE, stderr=DEVNULL) as process:
             if process.stdout is None or not process.stdout.read(1):
                 raise SystemExit("cria generate printed nothing")
-            ours = 1e3 * (time.perf_counter() - start)
+            elapsed = time.perf_counter() - start
             process.communicate()
-        return Pair(ours, self.peer_after(START_PROMPT)["start_ms"])
+        return 1e3 * elapsed
+
+    def start_ms(self) -> Pair:
+        """The best of three, since a virtual machine may first have to get memory from its host."""
+        peer = self.peer_on(START_PROMPT)
+        return Pair(
+            min(self.our_start_ms() for _ in range(3)),
+            min(report_of(peer)["results"][0]["start_ms"] for _ in range(3)),
+        )
 
     def peak_megabytes(self) -> Pair:
         prompt = " ".join([START_PROMPT] * 32)
         command = [*self.generate, "--max-tokens=2", prompt]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        with subprocess.Popen(command, stdout=DEVNULL, stderr=DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         if status != 0:
             raise SystemExit("cria generate failed")
-        return Pair(usage.ru_maxrss * 1024 / 1e6, self.peer_after(prompt)["peak_bytes"] / 1e6)
+        theirs = report_of(self.peer_on(prompt))["results"][0]["peak_bytes"]
+        return Pair(usage.ru_maxrss * 1024 / 1e6, theirs / 1e6)
 
     def bandwidth_share(self) -> float:
         report = report_of([*self.bench, "--kernels", "--batch=1", "--prompt-tokens=96"])
