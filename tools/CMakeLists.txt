@@ -1,5 +1,5 @@
 add_library(cria_console STATIC console/console.cpp)
-target_link_libraries(cria_console PUBLIC cria::hub fmt::fmt CLI11::CLI11)
+target_link_libraries(cria_console PUBLIC cria::cria cria::hub fmt::fmt CLI11::CLI11)
 
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 find_package(ZLIB REQUIRED)

@@ -15,19 +15,15 @@
 namespace cria {
 namespace {
 
-Estimate estimate_source(Source& source, EngineOptions options) {
+Estimate estimate_source(Source& source, const EngineOptions& options) {
   const auto [checkpoint, text] = open_model(source, options);
   Estimate estimate{.model_context = checkpoint.model.max_context};
-  std::string_view cache_option = "kv_tokens";
   try {
     DevicePlan plan = plan_setup(checkpoint, *text.tokenizer, options);
-    // A default cache leaves memory free, so a context that it cuts short may still have room.
-    if (plan.info.max_context < options.max_context && options.kv_tokens == 0) {
-      options.kv_tokens = options.max_context;
-      cache_option = "max_context";
-      plan_setup(checkpoint, *text.tokenizer, options);
-      plan.notices.push_back(
-          fmt::format("there is room for the whole context, with kv_tokens {}", options.kv_tokens));
+    if (plan.info.max_context < options.max_context) {
+      throw Error(ErrorCode::out_of_memory,
+                  fmt::format("the cache on {} has room for a context of {} tokens, not {}",
+                              plan.info.device, plan.info.max_context, options.max_context));
     }
     estimate.info = std::move(plan.info);
     estimate.notices = std::move(plan.notices);
@@ -35,7 +31,7 @@ Estimate estimate_source(Source& source, EngineOptions options) {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::out_of_memory) throw;
     estimate.info = describe_model(checkpoint, likely_dtype(checkpoint.model, options.dtype));
-    estimate.problem = with_advice(error, source, *text.tokenizer, options, cache_option).what();
+    estimate.problem = with_advice(error, source, *text.tokenizer, options).what();
   }
   return estimate;
 }

@@ -99,6 +99,7 @@ Object info_to_object(const ModelInfo& info) {
                 {"working_bytes", info.working_bytes},
                 {"sampling", sampling},
                 {"states_length", info.states_length},
+                {"file_format", info.file_format},
                 {"weight_formats", to_array(info.weight_formats, std::identity())},
                 {"cache_bytes_per_token", info.cache_bytes_per_token}};
 }

@@ -27,14 +27,16 @@ constexpr double kDraftCacheShare = 0.2;
 // Where pages take memory on demand, what a default cache may add just to remember prefixes.
 constexpr size_t kSpareBytes = size_t{32} << 20;
 
-double mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
-
 size_t allowed_bytes(const BackendOptions& options) {
   return options.memory_budget > 0 ? options.memory_budget - options.draft_bytes : SIZE_MAX;
 }
 
+int stated_context_pages(const BackendOptions& options) {
+  return ceil_div(options.max_context, kPageTokens);
+}
+
 /// What the cache may take. Negative if the model alone does not fit.
-double cache_room(const Capacity& capacity, const BackendOptions& options,
+double cache_room(const Capacity& capacity, const Model& model, const BackendOptions& options,
                   const MemoryBudget& budget) {
   const auto model_bytes =
       static_cast<double>(capacity.weight_bytes + options.reserved_bytes + capacity.working_bytes);
@@ -42,27 +44,35 @@ double cache_room(const Capacity& capacity, const BackendOptions& options,
   const double allowed_left = static_cast<double>(allowed_bytes(options)) - model_bytes;
   const double left = std::min(free_left, allowed_left);
   if (options.kv_tokens > 0) return left;
-  if (options.reserved_bytes == 0) return std::min(budget.cache_share * free_left, allowed_left);
-  // The main model, loaded after the draft model, needs at least as much working space.
-  return kDraftCacheShare * (left - static_cast<double>(capacity.working_bytes));
+  if (options.reserved_bytes > 0) {
+    // The main model, loaded after the draft model, needs at least as much working space.
+    return kDraftCacheShare * (left - static_cast<double>(capacity.working_bytes));
+  }
+  // A stated context goes before the default share, but not before a stated one.
+  const size_t context_bytes =
+      options.cache_share > 0 ? 0 : stated_context_pages(options) * page_bytes_of(model);
+  return std::min(left,
+                  std::max(budget.cache_share * free_left, static_cast<double>(context_bytes)));
 }
 
-/// Halves a default step while its working space crowds out the cache.
-void fit_step(Capacity& capacity, const Model& model, const BackendOptions& options,
-              const MemoryBudget& budget) {
+/// Halves a default step while its working space crowds out the cache, which needs `least_pages`.
+Capacity fit_step(Capacity capacity, int least_pages, const Model& model,
+                  const BackendOptions& options, const MemoryBudget& budget) {
   const int least_tokens = std::max(kLeastDefaultStepTokens, options.max_batch);
-  const auto pages_for = [&](int steps) {
-    if (options.kv_tokens > 0) return capacity.pages;
-    return std::min(capacity.pages, steps * capacity.step_tokens / kPageTokens);
+  const auto needed_pages = [&] {
+    return std::min(capacity.pages,
+                    std::max(least_pages, kStepsInCache * capacity.step_tokens / kPageTokens));
   };
   while (options.max_step_tokens == 0 && capacity.step_tokens > least_tokens &&
-         cache_room(capacity, options, budget) <
-             static_cast<double>(pages_for(kStepsInCache) * page_bytes_of(model))) {
+         cache_room(capacity, model, options, budget) <
+             static_cast<double>(needed_pages() * page_bytes_of(model))) {
     // Working space grows with the cache too, so measure it for a cache that can be had.
-    resize_cache(capacity, model, pages_for(kStepsInCache));
+    resize_cache(capacity, model,
+                 std::max(needed_pages(), std::min(capacity.pages, stated_context_pages(options))));
     capacity.step_tokens = std::max(capacity.step_tokens / 2, least_tokens);
     capacity.working_bytes = budget.working_bytes(capacity);
   }
+  return capacity;
 }
 
 void require_room(const Capacity& capacity, const Model& model, int pages,
@@ -135,14 +145,20 @@ Capacity fit_capacity(Capacity wanted, const Model& model, const BackendOptions&
   budget.free_bytes -= std::min(budget.free_bytes, options.planned_bytes);
   wanted.weight_bytes = budget.weight_bytes;
   wanted.working_bytes = budget.working_bytes(wanted);
-  fit_step(wanted, model, options, budget);
 
   const size_t page_bytes = page_bytes_of(model);
   const bool fixed = options.kv_tokens > 0;
+  const int stated_pages = fixed ? wanted.pages : stated_context_pages(options);
+  const Capacity lean = fit_step(wanted, stated_pages, model, options, budget);
+  // Short steps read prompts slowly, which is not worth it for a context that has to shrink anyway.
+  const bool is_enough =
+      cache_room(lean, model, options, budget) >= static_cast<double>(stated_pages * page_bytes);
+  wanted = fixed || is_enough ? lean : fit_step(wanted, 0, model, options, budget);
+
   const int least_pages =
       fixed ? wanted.pages : std::min(wanted.pages, kLeastDefaultKvTokens / kPageTokens);
   require_room(wanted, model, least_pages, options, budget);
-  const double pages = cache_room(wanted, options, budget) / static_cast<double>(page_bytes);
+  const double pages = cache_room(wanted, model, options, budget) / static_cast<double>(page_bytes);
   resize_cache(wanted, model,
                static_cast<int>(std::clamp<double>(pages, least_pages, wanted.pages)));
   wanted.spare_pages =

@@ -11,6 +11,8 @@ namespace cria {
 inline constexpr int kMaxKvTokens = 1 << 28;
 inline constexpr int kDefaultKvTokens = 65536;
 
+inline double mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
 /// A token's keys and values in every layer.
 size_t token_bytes_of(const Model& model);
 

@@ -50,6 +50,7 @@ Checkpoint read_checkpoint(Source& source, std::string_view quantize) {
   TensorFinder tensors(source, family.prefixes);
   Model model = family.read(config, tensors);
   model.architecture = model_type;
+  model.file_format = source.file_format();
   tensors.refuse_unused();
   quantise_model(model, quantize);
 

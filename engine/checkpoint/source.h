@@ -22,6 +22,8 @@ class Source {
   /// For messages.
   [[nodiscard]] virtual std::string name() const = 0;
 
+  [[nodiscard]] virtual std::string file_format() const { return "safetensors"; }
+
   virtual JsonView settings() = 0;
   /// The keys of generation_config.json.
   virtual JsonView generation_settings() = 0;

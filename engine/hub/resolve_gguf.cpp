@@ -70,10 +70,10 @@ std::string choose_gguf(const Repository& repository, const Listing& listing,
   const std::vector<std::string> found = find_tagged(models, tag);
   if (found.size() == 1) return found.front();
   if (models.empty()) {
-    throw Error(
-        ErrorCode::not_found,
-        fmt::format("{} has no GGUF files; leave out \":{}\", or name a repository that has",
-                    repository.name, tag));
+    throw Error(ErrorCode::not_found,
+                fmt::format("{} has no GGUF files; leave out \":{}\" and set quantize to int4 or "
+                            "int8, or name a repository that has",
+                            repository.name, tag));
   }
   throw Error(ErrorCode::not_found,
               fmt::format("{0} has {1} for {2}; give {0}:NAME, with the name or the type of one of "

@@ -15,6 +15,7 @@ using Layer = std::vector<Block>;
 /// What a model computes, as plain data. Its tensors are located, and have not been read.
 struct Model {
   std::string architecture;  ///< The `model_type`. It is only for show: the blocks say it all.
+  std::string file_format;   ///< Also only for show.
   int max_context = 0;
   Embedding embedding;
   std::vector<Layer> layers;

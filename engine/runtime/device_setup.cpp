@@ -50,8 +50,9 @@ void refuse_weights_over_budget(const EngineOptions& options, size_t bytes) {
   if (options.memory_budget == 0 || bytes <= options.memory_budget) return;
   throw Error(
       ErrorCode::out_of_memory,
-      fmt::format("not enough memory: memory_budget is {} bytes, and the weights alone take {}",
-                  options.memory_budget, bytes),
+      fmt::format(
+          "not enough memory: memory_budget is {:.1f} MiB, and the weights alone take {:.1f}",
+          mebibytes(options.memory_budget), mebibytes(bytes)),
       "memory_budget");
 }
 

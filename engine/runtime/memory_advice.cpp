@@ -14,25 +14,28 @@
 namespace cria {
 namespace {
 
+constexpr int kAmpleContext = 4096;
+constexpr uint64_t kMebibyte = 1 << 20;
+
 class Adviser {
  public:
-  Adviser(Source& source, const tokenizer::Tokenizer& tokenizer, const EngineOptions& options,
-          std::string_view cache_option)
-      : source_(source), tokenizer_(tokenizer), given_(options), cache_option_(cache_option) {}
+  Adviser(Source& source, const tokenizer::Tokenizer& tokenizer, const EngineOptions& options)
+      : source_(source), tokenizer_(tokenizer), given_(options) {}
 
   std::string advice() {
     // Then the plan was sound, and it was an allocation that failed.
-    if (plan(given_)) return "";
+    if (plan_with_context(given_)) return "";
     for (const auto change : {smaller_cache, smaller_steps, no_draft}) {
       offer(changed(given_, change));
     }
+    offer(with_possible_context(given_));
     offer_quantised(given_);
     if (remedies_.empty()) {
       const EngineOptions leanest =
           changed(changed(changed(given_, smaller_cache), smaller_steps), no_draft);
-      if (!offer(leanest)) offer_quantised(leanest);
+      if (!offer(with_possible_context(leanest))) offer_quantised(leanest, /*may_shorten=*/true);
     }
-    offer(changed(given_, no_budget));
+    offer_budget();
     offer(changed(given_, [](EngineOptions& options) { options.device = "cpu"; }));
     if (remedies_.empty()) return "; choose a smaller model, or a file with fewer bits a weight";
     const bool is_quantised_file =
@@ -54,7 +57,6 @@ class Adviser {
     options.draft.clear();
     options.draft_tokens = 0;
   }
-  static void no_budget(EngineOptions& options) { options.memory_budget = 0; }
 
   static EngineOptions changed(EngineOptions options, Change change) {
     change(options);
@@ -71,37 +73,79 @@ class Adviser {
     return std::nullopt;
   }
 
-  /// The mildest that is enough.
-  void offer_quantised(EngineOptions options) {
+  std::optional<ModelInfo> plan_with_context(const EngineOptions& options) {
+    std::optional<ModelInfo> info = plan(options);
+    return info && info->max_context >= options.max_context ? info : std::nullopt;
+  }
+
+  /// Cuts a stated context to what there is room for.
+  EngineOptions with_possible_context(EngineOptions options) {
+    if (const std::optional<ModelInfo> info = plan(options)) {
+      options.max_context = std::min(options.max_context, info->max_context);
+    }
+    return options;
+  }
+
+  /// The context that was stated, or else one that is long enough for most chats.
+  [[nodiscard]] int wanted_context() const {
+    if (given_.max_context > 0) return given_.max_context;
+    return std::min(kAmpleContext, checkpoints_.begin()->second.model.max_context);
+  }
+
+  /// The milder first, and the other too unless that leaves enough context.
+  void offer_quantised(EngineOptions options, bool may_shorten = false) {
     for (const char* format : {"int8", "int4"}) {
+      if (format == given_.quantize) continue;
       options.quantize = format;
-      if (format != given_.quantize && offer(options)) return;
+      const auto info = offer(may_shorten ? with_possible_context(options) : options);
+      if (info && info->max_context >= wanted_context()) return;
+    }
+  }
+
+  /// About the least that is enough.
+  void offer_budget() {
+    if (given_.memory_budget == 0) return;
+    EngineOptions options = given_;
+    options.memory_budget = 0;
+    const std::optional<ModelInfo> unlimited = plan_with_context(options);
+    if (!unlimited) return;
+    const int tokens = std::max(given_.kv_tokens, wanted_context());
+    const uint64_t model_bytes = unlimited->weight_bytes + unlimited->working_bytes;
+    const uint64_t cache_bytes = unlimited->cache_bytes / unlimited->kv_tokens * tokens;
+    // The first try is enough, unless a draft model's cache takes some of it.
+    for (uint64_t room = cache_bytes; room <= 4 * cache_bytes; room *= 2) {
+      options.memory_budget = ((model_bytes + room) / kMebibyte + 1) * kMebibyte;
+      if (offer(options)) return;
     }
   }
 
   /// Adds `options` to the remedies if they fit.
-  bool offer(const EngineOptions& options) {
-    const std::optional<ModelInfo> info = plan(options);
-    if (!info) return false;
+  std::optional<ModelInfo> offer(const EngineOptions& options) {
+    std::optional<ModelInfo> info = plan_with_context(options);
+    if (!info) return std::nullopt;
     std::vector<std::string> changes;
     const auto note = [&](auto EngineOptions::* field, const std::string& words) {
       if (options.*field != given_.*field) changes.push_back(words);
     };
     note(&EngineOptions::quantize, "quantize " + options.quantize);
-    note(&EngineOptions::kv_tokens, fmt::format("{} {}", cache_option_, info->kv_tokens));
+    note(&EngineOptions::kv_tokens, fmt::format("kv_tokens {}", info->kv_tokens));
+    note(&EngineOptions::max_context, fmt::format("max_context {}", options.max_context));
     note(&EngineOptions::max_batch, fmt::format("max_batch {}", options.max_batch));
     note(&EngineOptions::max_step_tokens, "the default max_step_tokens");
     note(&EngineOptions::draft, "no draft");
-    note(&EngineOptions::memory_budget, "a larger memory_budget");
+    note(&EngineOptions::memory_budget,
+         fmt::format("memory_budget {}MiB", options.memory_budget / kMebibyte));
     note(&EngineOptions::device, "device cpu");
-    remedies_.push_back(fmt::format("{}", fmt::join(changes, " and ")));
-    return true;
+    const bool is_short = options.max_context == 0 && info->max_context < wanted_context();
+    remedies_.push_back(
+        fmt::format("{}{}", fmt::join(changes, " and "),
+                    is_short ? fmt::format(" (for a context of {})", info->max_context) : ""));
+    return info;
   }
 
   Source& source_;
   const tokenizer::Tokenizer& tokenizer_;
   const EngineOptions& given_;
-  std::string_view cache_option_;
   std::map<std::string, Checkpoint> checkpoints_;  // by `quantize`
   std::vector<std::string> remedies_;
 };
@@ -109,8 +153,8 @@ class Adviser {
 }  // namespace
 
 Error with_advice(const Error& error, Source& source, const tokenizer::Tokenizer& tokenizer,
-                  const EngineOptions& options, std::string_view cache_option) {
-  return {error.code(), error.what() + Adviser(source, tokenizer, options, cache_option).advice(),
+                  const EngineOptions& options) {
+  return {error.code(), error.what() + Adviser(source, tokenizer, options).advice(),
           error.parameter()};
 }
 

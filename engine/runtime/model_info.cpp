@@ -39,6 +39,7 @@ ModelInfo describe_model(const Checkpoint& checkpoint, Dtype dtype) {
   info.weight_bytes = model.weight_bytes();
   info.sampling = generation.sampling;
   info.states_length = generation.max_new_tokens || generation.max_length;
+  info.file_format = model.file_format;
   info.weight_formats = weight_formats_of(model, dtype);
   info.cache_bytes_per_token = token_bytes_of(model);
   return info;

@@ -35,6 +35,14 @@ def cria(command, model, *arguments, **options):
     return run("cria", command, "-m", model, "--device", "cpu", *arguments, **options)
 
 
+def remedies(message):
+    return message.strip().partition("; it would fit with ")[2].split(", or with ")
+
+
+def as_flags(options):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+
+
 def write_hollow_model(folder):
     """29 MiB of bf16 zeros."""
     header, end = {}, 0
@@ -84,6 +92,8 @@ class Info(WithHollowModel):
         self.assertRegex(cria("info", self.model).stdout, r"weights +29\.\d MiB \(BF16\)\n")
         quantised = self.info("--quantize=int8")
         self.assertAlmostEqual(quantised["weight_bytes"] / PARAMETERS, 1.05, delta=0.05)
+        self.assertEqual(quantised["file_format"], "safetensors")
+        self.assertEqual(self.info(model=PARITY / "gguf/llama_q4_k_m.gguf")["file_format"], "gguf")
 
     def test_says_what_a_load_then_does(self):
         for flags in [[], ["--draft", self.model]]:
@@ -105,7 +115,8 @@ class Info(WithHollowModel):
     def test_refuses_what_a_load_would(self):
         self.assertIn("dtype must be", failure_line(self, cria("info", MODEL, "--dtype=f8")))
 
-    def test_downloads_no_weights(self):
+    def serve_as_hub(self):
+        """The environment that points at it, and the sizes of the bodies that it has sent."""
         folder, sent = self.model, []
 
         class Hub(BaseHTTPRequestHandler):
@@ -137,25 +148,57 @@ class Info(WithHollowModel):
             "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
             "no_proxy": "*",
         }
+        return env, sent
+
+    def test_downloads_no_weights(self):
+        env, sent = self.serve_as_hub()
         info = self.info("--memory-budget=80MiB", model="owner/model", env=env)
-        size = (folder / "model.safetensors").stat().st_size
+        size = (self.model / "model.safetensors").stat().st_size
         self.assertEqual(info, self.info("--memory-budget=80MiB") | {"download_bytes": size})
         self.assertLess(sum(sent), 10_000)
+
+    def test_other_commands_refuse_before_the_download(self):
+        env, sent = self.serve_as_hub()
+        for flag, words in [("--quantize=q4", "int8 or int4"), ("--memory-budget=9MiB", "enough")]:
+            done = cria("generate", "owner/model", flag, "Hi", env=env)
+            self.assertEqual(done.returncode, 1)
+            self.assertIn(words, done.stderr)
+        self.assertLess(sum(sent), 20_000)
+
+    def test_downloads_where_there_is_no_temporary_folder(self):
+        env, _ = self.serve_as_hub()
+        env["TMPDIR"] = str(self.model / "missing")
+        done = cria("generate", "owner/model", "--max-tokens=0", "Hi", env=env)
+        self.assertEqual(done.returncode, 0, done.stderr)
 
 
 class Advice(WithHollowModel):
     def advice(self, *flags):
         line = failure_line(self, cria("generate", self.model, *flags, "Hi"))
-        return line.strip().partition("; it would fit with ")[2].split(", or with ")
+        return remedies(line)
 
     def test_names_the_mildest_quantisation_that_fits(self):
-        larger = "a larger memory_budget"
-        self.assertEqual(self.advice("--memory-budget=26MiB"), ["quantize int8", larger])
-        for flags in [[], ["--quantize=int8"]]:
-            self.assertEqual(
-                self.advice("--memory-budget=15MiB", *flags), ["quantize int4", larger]
-            )
-        self.assertEqual(self.advice("--memory-budget=2MiB"), [larger])
+        def formats(*flags):
+            return re.findall(r"quantize (\w+)", " ".join(self.advice(*flags)))
+
+        self.assertEqual(formats("--memory-budget=26MiB", "--max-context=256"), ["int8"])
+        self.assertEqual(formats("--memory-budget=15MiB"), ["int4"])
+        self.assertEqual(formats("--memory-budget=15MiB", "--quantize=int8"), ["int4"])
+        self.assertEqual(formats("--memory-budget=2MiB"), [])
+
+    def test_says_when_a_remedy_leaves_a_short_context(self):
+        int8, int4, _ = self.advice("--memory-budget=24MiB")
+        context = self.info("--memory-budget=24MiB", "--quantize=int8")["max_context"]
+        self.assertEqual(
+            (int8, int4), (f"quantize int8 (for a context of {context})", "quantize int4")
+        )
+
+    def test_every_remedy_fits_with_the_flags_that_were_given(self):
+        for budget, context in [(2, 0), (15, 16384), (26, 0), (26, 4096), (36, 8192), (48, 16384)]:
+            given = {"memory_budget": f"{budget}MiB", "max_context": context}
+            for remedy in remedies(self.info(*as_flags(given))["problem"]):
+                changes = dict(change.split()[:2] for change in remedy.split(" and "))
+                self.assertTrue(self.info(*as_flags(given | changes))["fits"], (given, remedy))
 
     def test_suggests_a_smaller_file_for_a_quantised_one(self):
         done = cria("generate", PARITY / "gguf/llama_q4_k_m.gguf", "--memory-budget=100KiB", "Hi")
@@ -163,14 +206,14 @@ class Advice(WithHollowModel):
 
     def test_names_a_cache_that_fits(self):
         [first, *_] = self.advice("--memory-budget=48MiB", "--kv-tokens=32768")
-        option, tokens = first.split()
+        option, tokens = first.split()[:2]
         self.assertEqual(option, "kv_tokens")
         self.assertTrue(self.info("--memory-budget=48MiB", "--kv-tokens", tokens)["fits"])
 
     def test_names_changes_that_only_fit_together(self):
         flags = ["--memory-budget=26MiB", "--draft", self.model, "--max-step-tokens=8192"]
         together = "quantize int8 and the default max_step_tokens and no draft"
-        self.assertIn(together, self.advice(*flags))
+        self.assertIn(together, self.advice(*flags)[0])
 
 
 class Perplexity(unittest.TestCase):

@@ -225,7 +225,8 @@ void add_server_flags(CLI::App& command, server::Options& options) {
 
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   Arguments arguments;
-  CLI::App app("Generates text from Hugging Face LLaMA-style checkpoints.", "cria");
+  CLI::App app("Generates text from LLaMA-style models: GGUF files and Hugging Face checkpoints.",
+               "cria");
   app.set_version_flag("--version", "cria " CRIA_VERSION);
   app.require_subcommand(0, 1);
 

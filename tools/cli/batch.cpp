@@ -89,7 +89,8 @@ int run_batch(const Arguments& arguments) {
     if (!file) throw std::system_error(errno, std::generic_category(), "cannot read " + name);
   }
   console::Notices notices;
-  Engine engine(console::fetch_model(arguments.model), notices.attach(arguments.engine));
+  Engine engine(console::fetch_model(arguments.model, arguments.engine),
+                notices.attach(arguments.engine));
   notices.show();
 
   BatchLines lines(std::min(kLinesAhead, arguments.engine.max_queue));

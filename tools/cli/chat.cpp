@@ -163,7 +163,8 @@ class Conversation {
 
 int run_chat(const Arguments& arguments) {
   console::Notices notices;
-  Engine engine(console::fetch_model(arguments.model), notices.attach(arguments.engine));
+  Engine engine(console::fetch_model(arguments.model, arguments.engine),
+                notices.attach(arguments.engine));
   Conversation conversation(engine, arguments);
   conversation.check();
   notices.show();

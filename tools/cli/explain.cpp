@@ -100,7 +100,8 @@ std::string describe_stages(const Explanation& explanation, const Tokenizer& tok
 
 int run_explain(const Arguments& arguments) {
   console::Notices notices;
-  Engine engine(console::fetch_model(arguments.model), notices.attach(arguments.engine));
+  Engine engine(console::fetch_model(arguments.model, arguments.engine),
+                notices.attach(arguments.engine));
   const Explanation explanation = engine.explain(arguments.request, arguments.rows);
   notices.show();
   console::print(describe_candidates(explanation, engine.tokenizer()) + "\n" +

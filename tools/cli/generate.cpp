@@ -43,7 +43,8 @@ std::string shortfall_of(const Choice& choice, const Request& request, int promp
 
 int run_generate(const Arguments& arguments) {
   console::Notices notices;
-  Engine engine(console::fetch_model(arguments.model), notices.attach(arguments.engine));
+  Engine engine(console::fetch_model(arguments.model, arguments.engine),
+                notices.attach(arguments.engine));
   const Request& request = arguments.request;
   Stream stream = engine.submit(request);
   notices.show();

@@ -21,7 +21,7 @@ std::string readable_bytes(uint64_t bytes) {
                          : fmt::format("{:.1f} KiB", in_units(10));
 }
 
-void print_estimate(const Estimate& estimate, uint64_t download_bytes) {
+void print_estimate(const Estimate& estimate, uint64_t download_bytes, bool has_draft) {
   const ModelInfo& info = estimate.info;
   const auto line = [](std::string_view name, const std::string& text) {
     console::print(fmt::format("{:<14}{}\n", name, text));
@@ -32,15 +32,16 @@ void print_estimate(const Estimate& estimate, uint64_t download_bytes) {
   line("parameters", millions < 1000 ? fmt::format("{:.1f} million", millions)
                                      : fmt::format("{:.2f} billion", millions / 1000));
   if (download_bytes > 0) line("download", readable_bytes(download_bytes));
-  line("weights", fmt::format("{} ({})", readable_bytes(info.weight_bytes),
-                              fmt::join(info.weight_formats, ", ")));
+  const char* with_draft = has_draft && estimate.fits ? ", with the draft model's" : "";
+  line("weights", fmt::format("{} ({}){}", readable_bytes(info.weight_bytes),
+                              fmt::join(info.weight_formats, ", "), with_draft));
   std::string cache = readable_bytes(info.cache_bytes_per_token) + " a token";
   if (!estimate.fits) {
     line("cache", cache);
     return line("fits", "no: " + estimate.problem);
   }
-  line("cache", fmt::format("{}, up to {} for {} tokens", cache, readable_bytes(info.cache_bytes),
-                            info.kv_tokens));
+  line("cache", fmt::format("{}, up to {} for {} tokens{}", cache, readable_bytes(info.cache_bytes),
+                            info.kv_tokens, with_draft));
   line("working space", readable_bytes(info.working_bytes));
   line("fits", fmt::format("yes, on {} ({}), with a context of {} tokens", info.device,
                            info.device_name, info.max_context));
@@ -64,7 +65,7 @@ int run_info(const Arguments& arguments) {
     object.as_object()["download_bytes"] = download_bytes;
     console::print(write_json(object) + "\n");
   } else {
-    print_estimate(found, download_bytes);
+    print_estimate(found, download_bytes, console::has_draft_model(options));
   }
   return 0;
 }

@@ -78,7 +78,9 @@ Yardstick plan_yardstick(const std::filesystem::path& path, EngineOptions option
   }
   if (!found.fits) {
     throw Error(ErrorCode::out_of_memory,
-                "the model of --against does not fit, and is never quantised: " + found.problem);
+                fmt::format("the model of --against does not fit, with {} MiB of weights; name a "
+                            "smaller one, such as a Q8_0 file",
+                            found.info.weight_bytes >> 20));
   }
   return {path, options, found.info.max_context};
 }
@@ -125,7 +127,7 @@ double agreement(const Predictions& a, const Predictions& b) {
 
 int run_perplexity(const Arguments& arguments) {
   const std::string contents = read_prompt_file(arguments.operand);
-  const std::filesystem::path path = console::fetch_model(arguments.model);
+  const std::filesystem::path path = console::fetch_model(arguments.model, arguments.engine);
   EngineOptions options = arguments.engine;
   options.prefix_cache = false;
   std::optional<Yardstick> yardstick;

@@ -25,12 +25,12 @@ int run_serve(const Arguments& arguments) {
   // Exit on SIGTERM while the model loads: a container's first process would otherwise ignore it.
   std::signal(SIGTERM, [](int number) { std::_Exit(128 + number); });
   console::Notices notices;
-  server::serve(options, notices.attach(arguments.engine),
-                [&](const EngineOptions& engine_options) {
-                  Engine engine(console::fetch_model(arguments.model), engine_options);
-                  notices.show();
-                  return engine;
-                });
+  server::serve(
+      options, notices.attach(arguments.engine), [&](const EngineOptions& engine_options) {
+        Engine engine(console::fetch_model(arguments.model, engine_options), engine_options);
+        notices.show();
+        return engine;
+      });
   return 0;
 }
 

@@ -6,7 +6,11 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <optional>
 #include <system_error>
+
+#include "cria/error.h"
+#include "cria/estimate.h"
 
 namespace cria::console {
 namespace {
@@ -30,9 +34,12 @@ class ProgressBar {
     const int step = terminal_ ? percent : percent / 25;
     if (!done && (step == shown_ || (!terminal_ && step == 0))) return;
     shown_ = done ? kNothing : step;
-    fmt::print(stderr, "{}{:<28.28} [{:<{}}] {:3}% of {:.1f} MB{}", terminal_ ? "\r" : "",
-               progress.file, std::string(std::min(percent, 100) * kWidth / 100, '#'), kWidth,
-               percent, total / 1e6, done || !terminal_ ? "\n" : "");
+    // The end of a name has its type and its part.
+    const std::string_view file = progress.file;
+    const std::string_view name = file.substr(file.size() - std::min<size_t>(file.size(), 28));
+    fmt::print(stderr, "{}{:<28} [{:<{}}] {:3}% of {:.1f} MB{}", terminal_ ? "\r" : "", name,
+               std::string(std::min(percent, 100) * kWidth / 100, '#'), kWidth, percent,
+               total / 1e6, done || !terminal_ ? "\n" : "");
   }
 
  private:
@@ -46,6 +53,25 @@ hub::Options shown_on(ProgressBar& bar, bool weights) {
   options.weights = weights;
   options.on_progress = [&bar](const hub::Progress& progress) { bar.update(progress); };
   return options;
+}
+
+/// A download may work where this does not: it retries, and needs no temporary folder.
+std::optional<hub::Preview> try_preview(const std::string& model) try {
+  ProgressBar bar;
+  hub::Options options = shown_on(bar, true);
+  options.retries = 0;
+  return hub::preview(model, options);
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::download) throw;
+  return std::nullopt;
+}
+
+void require_fit(const std::filesystem::path& model, EngineOptions options) {
+  const Estimate found = estimate(model, options);
+  if (found.fits) return;
+  // An engine loads even where a stated context has to shrink.
+  options.max_context = 0;
+  if (!estimate(model, options).fits) throw Error(ErrorCode::out_of_memory, found.problem);
 }
 
 }  // namespace
@@ -64,6 +90,14 @@ void report(std::string_view message) {
 std::filesystem::path fetch_model(const std::string& model) {
   ProgressBar bar;
   return hub::resolve(model, shown_on(bar, true));
+}
+
+std::filesystem::path fetch_model(const std::string& model, const EngineOptions& options) {
+  if (const std::optional<hub::Preview> preview = try_preview(model)) {
+    if (preview->missing_bytes == 0) return preview->path;
+    require_fit(preview->path, options);
+  }
+  return fetch_model(model);
 }
 
 hub::Preview preview_model(const std::string& model, bool weights) {

@@ -20,7 +20,11 @@ void report(std::string_view message);
 /// downloads.
 std::filesystem::path fetch_model(const std::string& model);
 
-/// The same with only the headers of the weights, or without `weights`, only what a tokenizer
+/// The same for an engine. If the weights' headers show that it would refuse them, or `options`,
+/// this throws before the download.
+std::filesystem::path fetch_model(const std::string& model, const EngineOptions& options);
+
+/// A model with only the headers of the weights, or without `weights`, only what a tokenizer
 /// needs.
 hub::Preview preview_model(const std::string& model, bool weights = true);
 

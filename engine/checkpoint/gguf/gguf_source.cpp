@@ -20,6 +20,7 @@ class GgufSource final : public Source {
   }
 
   [[nodiscard]] std::string name() const override { return first_->name(); }
+  [[nodiscard]] std::string file_format() const override { return "gguf"; }
 
   JsonView settings() override { return weights().settings.root(); }
 

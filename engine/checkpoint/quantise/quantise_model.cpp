@@ -142,10 +142,10 @@ void quantise_model(Model& model, std::string_view quantize) {
   }
   for (const Tensor* matrix : model.matrices()) {
     if (!matrix->quantised) continue;
-    refuse(
-        fmt::format("this checkpoint is already quantised (it has {}); leave quantize out, or "
-                    "give it the 16-bit original",
-                    matrix->quantised->name));
+    refuse(fmt::format(
+        "this checkpoint is already quantised (some of it as {}); leave quantize out, or "
+        "give it the 16-bit original",
+        matrix->quantised->name));
   }
   ModelQuantiser(model, quantize).run();
 }

@@ -30,6 +30,7 @@ struct ModelInfo {
   /// The defaults that the checkpoint states. The other fields are unset.
   SamplingOptions sampling;
   bool states_length = false;  ///< Whether the checkpoint has a default for `max_tokens`.
+  std::string file_format;     ///< "safetensors" or "gguf".
   /// How the matrices are held, such as "BF16", or "Q4_K" and "Q6_K": first the format that has the
   /// most weights.
   std::vector<std::string> weight_formats;

@@ -308,6 +308,10 @@ TEST(Capacity, ADefaultCacheTakesAtMost64kTokensAndHalfTheFreeMemory) {
   EXPECT_EQ(fit({.max_batch = 8, .max_context = 80'000}, size_t{1} << 40).context, 80'000);
   EXPECT_EQ(fit({.max_batch = 8, .max_context = 100}, size_t{1} << 40).pages, 8 * 7);
   EXPECT_EQ(fit({.max_batch = 8}, 100 * kPageBytes).context, 50 * 16);
+  for (const auto& [stated_pages, pages] : {std::pair{40, 50}, {80, 80}, {120, 100}}) {
+    const BackendOptions options{.max_batch = 8, .max_context = 16 * stated_pages};
+    EXPECT_EQ(fit(options, 100 * kPageBytes).pages, pages);
+  }
   EXPECT_EQ(fit({.max_batch = 8, .kv_tokens = 1600}, 100 * kPageBytes).pages, 100);
   EXPECT_EQ(fit({.max_batch = 8, .memory_budget = 5000 + 30 * kPageBytes}, 100 * kPageBytes).pages,
             30);
@@ -332,6 +336,8 @@ TEST(Capacity, ADefaultStepShrinksUntilTheCacheHoldsFourOfThem) {
   EXPECT_EQ(fit({}, 128 + 256).step_tokens, 128);
   EXPECT_EQ(fit({.max_batch = 200}, 200 + 256).step_tokens, 200);
   EXPECT_EQ(fit({.kv_tokens = 4096}, 4096 + 600).step_tokens, 512);
+  EXPECT_EQ(fit({.max_context = 8192}, 8192 + 300).step_tokens, 256);
+  EXPECT_EQ(fit({.max_context = 8192}, 8192).step_tokens, 1024);
   const auto refused = fails_with(ErrorCode::out_of_memory, "not enough memory");
   EXPECT_THAT([&] { fit({}, 128 + 255); }, refused);
   EXPECT_THAT([&] { fit({.max_step_tokens = 2048}, 2048 + 255); }, refused);

@@ -143,7 +143,7 @@ TEST(Quantise, WhatItCannotDoIsNamed) {
   Model model = tiny.checkpoint().model;
   expect_refusal(model, "q4", "quantize must be int8 or int4, got \"q4\"");
   quantise_model(model, "int8");
-  expect_refusal(model, "int4", "already quantised (it has Q8_0)");
+  expect_refusal(model, "int4", "already quantised (some of it as Q8_0)");
   for (const float weight : {1e6F, NAN}) {
     tiny.tensors.at("lm_head.weight").values.back() = weight;
     expect_refusal(tiny.checkpoint().model, "int8", "NaN or beyond f16's range");

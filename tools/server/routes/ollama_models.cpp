@@ -7,14 +7,12 @@ Json details(const ModelInfo& info) {
   const auto count = static_cast<double>(info.parameters);
   const std::string size =
       count < 1e9 ? fmt::format("{:.2f}M", count / 1e6) : fmt::format("{:.1f}B", count / 1e9);
-  const std::string& level = info.weight_formats.front();
-  const bool has_gguf_types = level.starts_with('Q') || level.starts_with("IQ");
   return Json::object({{"parent_model", ""},
-                       {"format", has_gguf_types ? "gguf" : "safetensors"},
+                       {"format", info.file_format},
                        {"family", info.architecture},
                        {"families", Json::array({info.architecture})},
                        {"parameter_size", size},
-                       {"quantization_level", level}});
+                       {"quantization_level", info.weight_formats.front()}});
 }
 
 Reply list_models(const Model& model) {
