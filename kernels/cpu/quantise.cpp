@@ -1,6 +1,6 @@
-// Each group tries several grids of levels. It rounds its weights to each, refits the grid to those
-// codes by least squares, and keeps the fit with the least error. A lane holds a group, so no sum
-// crosses lanes and the width of a vector cannot change the result.
+// Below 8 bits, each group tries several grids of levels. It rounds its weights to each, refits the
+// grid to those codes by least squares, and keeps the fit with the least error. A lane holds a
+// group, so no sum crosses lanes and the width of a vector cannot change the result.
 
 #include "kernels/cpu/quantise.h"
 
@@ -44,7 +44,7 @@ HWY_INLINE Vector nearest_level(const WeightFormat& format, Vector position) {
   return hn::Round(hn::Min(hn::Max(position, broadcast(-format.zero)), highest));
 }
 
-/// The sums are of residuals and not of weights, which would cancel at 8 bits.
+/// The sums are of residuals and not of weights, which would nearly cancel.
 template <bool kHasOffset>
 Fit refit(const WeightFormat& format, const Tile& tile, const Grid& grid) {
   const Vector inverse = divide(broadcast(1), grid.scale);
@@ -93,7 +93,7 @@ Grid search(const WeightFormat& format, const Tile& tile) {
   if (format.shift == WeightFormat::Shift::none) {
     // There is one more level below zero than above, so the largest weight goes to that side.
     const Vector largest = hn::IfThenElse(high > hn::Neg(low), high, low);
-    const float stride = format.bits == 8 ? 0.6F : format.bits == 6 ? 0.35F : 0.22F;
+    const float stride = format.bits == 6 ? 0.35F : 0.22F;
     for (int i = 0; i < 16; ++i) {
       const float position = format.zero + 0.7F - stride * i;
       keep_better(refit<false>(format, tile, {largest / broadcast(-position), none}), best);
@@ -155,15 +155,18 @@ HWY_EXPORT(round_groups);
 
 namespace {
 
+float largest_magnitude(std::span<const float> values) {
+  float largest = 0;
+  for (const float value : values) largest = std::max(largest, std::fabs(value));
+  return largest;
+}
+
 /// Spells each of `values` as its superblock's f16 times a factor, and rounds it to that product.
 void nest(std::span<float> values, std::span<float> outer, std::span<int8_t> factors) {
   const size_t count = values.size() / outer.size();
   for (size_t block = 0; block < outer.size(); ++block) {
     const size_t first = block * count;
-    float largest = 0;
-    for (const float value : values.subspan(first, count)) {
-      largest = std::max(largest, std::fabs(value));
-    }
+    const float largest = largest_magnitude(values.subspan(first, count));
     // The next f16 up, so that no factor overflows and nothing is divided by 0.
     outer[block] = widen_f16(narrow_f16(largest / INT8_MAX) + 1);
     for (size_t i = first; i < first + count; ++i) {
@@ -173,10 +176,28 @@ void nest(std::span<float> values, std::span<float> outer, std::span<int8_t> fac
   }
 }
 
+/// llama.cpp's rule, to the bit: a group's largest weight is 127 levels, and halves round away from
+/// 0.
+void round_to_q8_0(const WeightFormat& format, std::span<const float> weights, QuantisedRow& row) {
+  for (size_t first = 0; first < weights.size(); first += format.group) {
+    const std::span<const float> group = weights.subspan(first, format.group);
+    const float scale = largest_magnitude(group) / INT8_MAX;
+    const float inverse = std::isnormal(scale) ? 1 / scale : 0;
+    row.scales[first / format.group] = widen_f16(narrow_f16(scale));
+    uint8_t* codes = &row.codes[first];
+    for (const float weight : group) {
+      // As std::lround does, but without a call or a branch.
+      const int halves = static_cast<int>(2 * (weight * inverse));
+      *codes++ = static_cast<uint8_t>(halves - halves / 2 + format.zero);
+    }
+  }
+}
+
 }  // namespace
 
 void quantise_row(const WeightFormat& format, std::span<const float> weights,
                   std::span<const float> importance, QuantisedRow& row) {
+  if (format.bits == 8) return round_to_q8_0(format, weights, row);
   const int groups = format.groups(static_cast<int>(weights.size()));
   std::vector<float> scales(groups);
   std::vector<float> offsets(groups);

@@ -10,7 +10,7 @@ import numpy as np
 
 ggml = ctypes.CDLL(sys.argv[1])
 weights = np.random.default_rng(0).standard_normal(1 << 20, dtype=np.float32)
-for name in ("Q8_0", "Q5_0", "Q6_K", "Q4_K"):
+for name in ("Q5_0", "Q6_K", "Q4_K"):
     kind = gguf.GGMLQuantizationType[name]
     blocks = np.zeros(gguf.quant_shape_to_byte_shape(weights.shape, kind), np.uint8)
     first, rows, columns = map(ctypes.c_int64, (0, 1, weights.size))

@@ -8,6 +8,7 @@
 #include <iostream>
 
 #include "cria/engine.h"
+#include "engine/checkpoint/gguf/stored_tensors.h"
 #include "engine/checkpoint/quantise/quantise_model.h"
 #include "kernels/named_formats.h"
 #include "tests/engine/checkpoint/unpacked_weights.h"
@@ -20,10 +21,8 @@ namespace cria::testing {
 namespace {
 
 /// With llama.cpp's RMS error on standard normal weights, from packed/llama_cpp_errors.py.
-constexpr std::pair<WeightFormat, double> kPeerErrors[] = {{formats::kQ8_0, 0.00535},
-                                                           {formats::kQ5_0, 0.0427},
-                                                           {formats::kQ6_K, 0.0177},
-                                                           {formats::kQ4_K, 0.0714}};
+constexpr std::pair<WeightFormat, double> kPeerErrors[] = {
+    {formats::kQ5_0, 0.0427}, {formats::kQ6_K, 0.0177}, {formats::kQ4_K, 0.0714}};
 
 std::vector<float> round_trip(const WeightFormat& format, std::vector<float> weights) {
   QuantisedRow row(format, static_cast<int>(weights.size()));
@@ -52,9 +51,18 @@ TEST(Quantise, BeatsLlamaCppAndIsTheSameOnEveryInstructionSet) {
   }
 }
 
+TEST(Quantise, Int8IsLlamaCppsToTheBit) {
+  const gguf::StoredTensors stored =
+      gguf::read_parts(std::make_shared<const GgufFile>(CRIA_TEST_DATA "/gguf/rounded.gguf"), {});
+  const Tensor original = stored.at("original").locate(0, 512);
+  const Tensor rounded = stored.at("Q8_0").locate(0, 512);
+  EXPECT_EQ(round_trip(formats::kQ8_0, to_floats({&original})), to_floats({&rounded}));
+}
+
 /// To within the rounding of an f16 scale, which is one and a half units at most.
 TEST(Quantise, KeepsRowsThatAreFlatOrExtreme) {
-  for (const auto& [format, peer_error] : kPeerErrors) {
+  for (const WeightFormat& format :
+       {formats::kQ8_0, formats::kQ5_0, formats::kQ6_K, formats::kQ4_K}) {
     for (const float value : {0.0F, 1e-40F, 1e-12F, 0.37F, -0.37F, kLargestF16}) {
       const std::vector<float> flat(256, value);
       std::vector<float> lone(256);
