@@ -26,12 +26,13 @@ __device__ inline void copy_async(uint4* to, const void* from, bool valid) {
                : "memory");
 }
 
-/// Likewise, but does nothing if it is not `wanted`.
-__device__ inline void copy_async_if(bool wanted, uint4* to, const void* from) {
+/// Starts copying piece `Index`, if that is below `count`.
+template <int Index>
+__device__ void copy_piece_async(uint4* to, const uint4* from, int count) {
   asm volatile(
-      "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(
-          shared_address(to)),
-      "l"(from), "r"(static_cast<int>(wanted))
+      "{ .reg .pred p; setp.gt.s32 p, %2, %3; @p cp.async.cg.shared.global [%0+%4], [%1+%4], 16; "
+      "}" ::"r"(shared_address(to)),
+      "l"(from), "r"(count), "n"(Index), "n"(Index * sizeof(uint4))
       : "memory");
 }
 
@@ -72,6 +73,17 @@ __device__ void wait_for_copies(int pending) {
     if (pending < Most) return wait_for_copies<Most - 1>(pending);
   }
   wait_for_copies<Most>();
+}
+
+/// From shared memory. The compiler may split a plain load, and the parts would have bank
+/// conflicts.
+__device__ inline uint4 load_whole_piece(const uint4* from) {
+  uint4 out;
+  asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(out.x), "=r"(out.y), "=r"(out.z), "=r"(out.w)
+               : "r"(shared_address(from))
+               : "memory");
+  return out;
 }
 
 /// Four 8 by 8 matrices; lane i gives the address of row i % 8 of matrix i / 8.

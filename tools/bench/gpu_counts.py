@@ -34,19 +34,27 @@ LIMITS = {
     "spills": (0, 0),
 }
 # Quantised weights are so few bytes that a large batch's activations outweigh them, so "loads" has
-# a limit only at batch 1, as "instructions" has. Those are a thread's, in PTX, for each weight.
+# a limit only at batch 1.
 QUANTISED = "Q4_K_M"
-QUANTISED_LIMITS = {**LIMITS, "loads": (1, math.inf), "instructions": (0, math.inf)}
-QUANTISED_LIMITS_ALONE = {**LIMITS, "instructions": (0, 3.5)}
-# Q4_K_M's matmuls that have Q6_K in them.
-WITH_Q6_K = ("qkv", "mlp_out")
+QUANTISED_BATCH_LIMITS = {**LIMITS, "loads": (1, math.inf)}
+# A thread's PTX instructions for each weight, at batch 1.
+MOST_INSTRUCTIONS = 3.5
+# A type's most k-tiles in a stage, and the bytes of a k-tile's record, without and with its scales.
+Q4_K = (4, 576, 592)
+Q6_K = (3, 832, 840)
+# In a layer that has Q6_K. The widest type is last.
+TYPES = {"qkv": [Q4_K, Q6_K], "output": [Q4_K], "mlp_in": [Q4_K], "mlp_out": [Q6_K]}
 MOST_LAUNCHES = 7
 STREAMING_KERNELS = "multiply_(packed_)?(narrow|wide)|attend_decode"
 
 
-def simulate(command: list[Path | str], batch: int, operation: str) -> tuple[Any, dict[str, Any]]:
+def simulate(
+    command: list[Path | str], batch: int, operation: str, layers: int = 1
+) -> tuple[Any, dict[str, Any]]:
     """The bytes and flops that the operation needs, and the counts of its kernels."""
-    flags = f"--shape=llama-3.1-8b --layers=1 --vocab-size=256 --device=cuda --once={operation}"
+    flags = (
+        f"--shape=llama-3.1-8b --layers={layers} --vocab-size=256 --device=cuda --once={operation}"
+    )
     flags += f" --batch={batch} --prompt-tokens={LOADS[batch]}"
     with tempfile.NamedTemporaryFile() as file:
         output = subprocess.check_output(
@@ -61,11 +69,18 @@ def quantised_in_flight(name: str, kernel: Any, batch: int, operation: str, cost
     """Bytes of weights on a multiprocessor, in all stages but the one that is being decoded."""
     tiles = OPERATIONS[operation] // 16
     k_tiles = cost["flops"] / (2 * batch * tiles * 16 * 64)
-    most, widest_record = (3, 832) if operation in WITH_Q6_K else (4, 576)
+    most, widest_record, _ = TYPES[operation][-1]
+
+    def stages_in_part(stage_k_tiles: int) -> int:
+        """No stage spans two parts, which are eighths of a row."""
+        return int(math.ceil(k_tiles / 8 / stage_k_tiles))
+
     if "narrow" in name:
         # Beside 4 KiB of sums and the whole tokens, a stage has 2,560 bytes for each of 8 warps.
         warps = 8.0
         stages = (kernel["shared_bytes"] - 4 * KIB - batch * k_tiles * 128) // (8 * 2560)
+        # Each type has stages of its own, and the least counts.
+        stage_bytes = min(size * k_tiles / 8 / stages_in_part(n) for n, _, size in TYPES[operation])
     else:
         # A stage has a few k-tiles of each token and of each of the block's tiles.
         tokens, most = (16, most) if batch <= 16 else (batch, 2)
@@ -73,8 +88,7 @@ def quantised_in_flight(name: str, kernel: Any, batch: int, operation: str, cost
         stages = kernel["shared_bytes"] // (most * (128 * tokens + warps * widest_record))
         room = min(227 * KIB // kernel["shared_bytes"], 256 // kernel["registers"])
         warps *= min(room, math.ceil(math.prod(kernel["grid"]) / MULTIPROCESSORS))
-    # No stage spans two parts, which are eighths of a row.
-    stage_bytes = cost["bytes"] / (tiles * 8 * math.ceil(k_tiles / 8 / most))
+        stage_bytes = cost["bytes"] / (tiles * 8 * stages_in_part(most))
     return float((stages - 1) * warps * stage_bytes)
 
 
@@ -112,23 +126,20 @@ def counts_of(name: str, kernel: Any, batch: int, operation: str, cost: Any) -> 
         "SMs filled %": 100 * pieces_of_work / (waves * MULTIPROCESSORS),
         "conflicts %": 100 * kernel["shared_bank_conflicts"] / kernel["shared_requests"],
         "spills": kernel["stack_bytes"] + kernel["local_accesses"],
-        "instructions": 32 * kernel["warp_instructions"] / (cost["flops"] / (2 * batch)),
     }
 
 
 def check_counts(command: list[Path | str], quantised: bool) -> Iterator[str]:
     """Prints a table, and gives its faults."""
     label = QUANTISED if quantised else "bf16"
-    headings = (f"{name:>8}" for name in (QUANTISED_LIMITS if quantised else LIMITS))
+    headings = (f"{name:>8}" for name in LIMITS)
     print(f"{label}\nbatch operation launches", *headings, sep="  ")
     operations = dict(OPERATIONS)
     if quantised:
         command = [*command, f"--format={QUANTISED}"]
         del operations["attention"]  # it is the same, and one launch
     for batch in LOADS:
-        limits = LIMITS
-        if quantised:
-            limits = QUANTISED_LIMITS_ALONE if batch == 1 else QUANTISED_LIMITS
+        limits = QUANTISED_BATCH_LIMITS if quantised and batch > 1 else LIMITS
         layer_launches = len(OPERATIONS) - len(operations)
         for operation in operations:
             cost, kernels = simulate(command, batch, operation)
@@ -143,6 +154,20 @@ def check_counts(command: list[Path | str], quantised: bool) -> Iterator[str]:
                     yield f"{label} {operation} at batch {batch}: {column} is {counts[column]:.2f}"
         if layer_launches > MOST_LAUNCHES:
             yield f"a {label} layer at batch {batch} takes {layer_launches} launches"
+
+
+def check_instructions(command: list[Path | str]) -> Iterator[str]:
+    """Over two layers, one with Q6_K and one without, as the whole model has them."""
+    instructions, weights = {}, {}
+    for operation in TYPES:
+        cost, kernels = simulate([*command, f"--format={QUANTISED}"], 1, operation, layers=2)
+        instructions[operation] = 32 * sum(one["warp_instructions"] for one in kernels.values())
+        weights[operation] = cost["flops"] / 2
+    mean = sum(instructions.values()) / sum(weights.values())
+    each = ", ".join(f"{name} {instructions[name] / weights[name]:.2f}" for name in TYPES)
+    print(f"Instructions a weight at batch 1: {mean:.2f} ({each})")
+    if mean > MOST_INSTRUCTIONS:
+        yield f"{QUANTISED} takes {mean:.2f} instructions a weight"
 
 
 def check_disassembly(module: Path) -> Iterator[str]:
@@ -181,6 +206,7 @@ def main() -> int:
         *check_disassembly(arguments.bin / "libcria_cuda.so"),
         *check_counts(command, quantised=False),
         *check_counts(command, quantised=True),
+        *check_instructions(command),
     ]
     print("\n".join(faults) or "All are within their limits.")
     return 1 if faults else 0

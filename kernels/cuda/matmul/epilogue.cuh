@@ -19,7 +19,7 @@ struct RowPairs {
   }
 
   /// A tile is 8 pairs. In the last tile, either row of a pair may be past the matrix's end.
-  [[nodiscard]] __host__ __device__ int tiles() const { return ceil_div(rows, 16); }
+  [[nodiscard]] __host__ __device__ int tiles() const { return (rows + 15) >> 4; }
   [[nodiscard]] __device__ int low_row(int pair) const { return pair + pair / distance * distance; }
 };
 

@@ -43,6 +43,7 @@ struct MatmulPlan {
   Matrix weights;
   RowPairs pairs;
   int tokens;
+  int k_tiles;
   int splits = 1;
   int block_tiles = kWideTiles;  ///< For the wide kernel.
   /// The wide kernel leaves the splits unadded: split s writes as tokens s * `tokens` and on.
@@ -57,6 +58,7 @@ struct MatmulPlan {
         pairs(matrix.quantised() ? RowPairs(matrix.rows, matrix.packed.pair_distance)
                                  : RowPairs(its_epilogue, matrix.rows)),
         tokens(token_count),
+        k_tiles(ceil_div(matrix.columns, kTileK)),
         epilogue(its_epilogue),
         tuning(settings) {
     while (splits < kParts && row_blocks() * splits < kEnoughBlocks) splits *= 2;
@@ -71,7 +73,7 @@ struct MatmulPlan {
     return ceil_div(pairs.tiles(), block_tiles);
   }
   [[nodiscard]] __device__ int first_k_tile(int part) const {
-    return part * ceil_div(weights.columns, kTileK) / kParts;
+    return static_cast<int>(static_cast<unsigned>(part * k_tiles) / kParts);
   }
 };
 

@@ -30,6 +30,7 @@ inline constexpr WeightFormat kDecoders[] = {
     formats::kIq4Xs, formats::kIq4Nl, {.values = formats::e4m3}};
 inline constexpr int kDecoderCount = static_cast<int>(std::size(kDecoders));
 
+inline constexpr unsigned kSuperblockKTiles = WeightFormat::kSuperblock / kTileK;
 inline constexpr int kTilePairs = 8;
 inline constexpr int kLaneColumns = 16;
 inline constexpr int kLaneDuos = 16;

@@ -49,6 +49,12 @@ struct PackedMatrix {
   [[nodiscard]] CRIA_HOST_DEVICE const PackedPart& part_of(int tile) const {
     return parts[(tile >= parts[1].first_tile ? 1 : 0) + (tile >= parts[2].first_tile ? 1 : 0)];
   }
+
+  /// Where the part that has `tile` ends, in a matrix of `tiles`.
+  [[nodiscard]] CRIA_HOST_DEVICE int end_of_part(int tile, int tiles) const {
+    const int next = parts[tile < parts[1].first_tile ? 1 : 2].first_tile;
+    return tile < next && next < tiles ? next : tiles;
+  }
 };
 
 }  // namespace cria::cuda

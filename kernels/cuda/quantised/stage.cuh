@@ -12,58 +12,63 @@ namespace cria::cuda {
 /// A warp's copying of one tile.
 class RecordFetcher {
  public:
-  __device__ void start(const Matrix& weights, int tile) {
-    const PackedPart& part = weights.packed.part_of(tile);
+  __device__ void start(const MatmulPlan& plan, int tile) {
+    const PackedPart& part = plan.weights.packed.part_of(tile);
     record_pieces_ = part.format.record_pieces;
     slot_pieces_ = part.format.slot_pieces;
     slot_reciprocal_ = part.format.slot_reciprocal;
-    records_ =
-        part.data + static_cast<size_t>(tile - part.first_tile) * part.tile_pieces + lane_id();
-    slots_ = records_ + ceil_div(weights.columns, kTileK) * record_pieces_;
+    first_ = part.data + static_cast<size_t>(tile - part.first_tile) * part.tile_pieces + lane_id();
+    slots_start_ = plan.k_tiles * record_pieces_;
   }
 
+  /// Moves to another tile of the same format.
+  __device__ void skip(int pieces) { first_ += pieces; }
+
   __device__ void fetch(int k_tile, int count, uint4* stage) const {
-    const uint4* from = records_ + k_tile * record_pieces_;
     uint4* to = stage + lane_id();
     const int pieces = count * record_pieces_;
-#pragma unroll
-    for (int first = 0; first < kStagePieces; first += kWarpSize) {
-      copy_async_if(first < pieces - lane_id(), to + first, from + first);
-    }
+    copy_records(to, first_ + k_tile * record_pieces_, pieces - lane_id(),
+                 std::make_integer_sequence<int, kStagePieces / kWarpSize>());
     const int first_slot = slot_of(slot_reciprocal_, 4 * k_tile);
     const int last_slot = slot_of(slot_reciprocal_, 4 * (k_tile + count) - 1);
-    copy_async_if(lane_id() < (last_slot - first_slot + 1) * slot_pieces_, to + pieces,
-                  slots_ + first_slot * slot_pieces_);
+    copy_piece_async<0>(to + pieces, first_ + (slots_start_ + first_slot * slot_pieces_),
+                        (last_slot - first_slot) * slot_pieces_ + (slot_pieces_ - lane_id()));
   }
 
  private:
-  // The lane's first piece of each.
-  const uint4* records_;
-  const uint4* slots_;
+  template <int... Round>
+  __device__ static void copy_records(uint4* to, const uint4* from, int count,
+                                      std::integer_sequence<int, Round...>) {
+    (copy_piece_async<Round * kWarpSize>(to, from, count), ...);
+  }
+
+  const uint4* first_;  // the lane's first piece
+  int slots_start_;
   int record_pieces_;
   int slot_pieces_;
   uint32_t slot_reciprocal_;
 };
 
-/// Calls `use(nth, duos)` for each of a stage's `count` k-tiles, of which there is at least one.
-template <bool Unrolled, class Use>
+/// Calls `use(nth, duos)` for each of a stage's `count` k-tiles.
+template <class L, class Use>
 __device__ void decode_stage(const PackedFormat& format, const uint4* stage, int k_tile, int count,
                              const Use& use) {
-  with_layout(format.decoder, [&]<class L>(L) {
-    const Decoder<L> decode(format, stage + count * L::kRecordPieces, k_tile, lane_id());
-    if constexpr (Unrolled) {
-#pragma unroll
-      for (int nth = 0; nth < L::kStageKTiles; ++nth) {
-        if (nth > 0 && nth == count) break;
-        use(nth, decode(stage + nth * L::kRecordPieces, k_tile + nth));
-      }
-    } else {
+  Decoder<L> decode(format, stage + count * L::kRecordPieces, k_tile, lane_id());
 #pragma unroll 1
-      for (int nth = 0; nth < count; ++nth) {
-        use(nth, decode(stage + nth * L::kRecordPieces, k_tile + nth));
-      }
-    }
-  });
+  for (int nth = 0; nth < count; ++nth) {
+    use(nth, decode(stage + nth * L::kRecordPieces, nth));
+  }
+}
+
+/// The same for a full stage, with no branch, so that its loads all start early.
+template <class L, class Use>
+__device__ void decode_full_stage(const PackedFormat& format, const uint4* stage, int k_tile,
+                                  const Use& use) {
+  Decoder<L> decode(format, stage + L::kStageKTiles * L::kRecordPieces, k_tile, lane_id());
+#pragma unroll
+  for (int nth = 0; nth < L::kStageKTiles; ++nth) {
+    use(nth, decode(stage + nth * L::kRecordPieces, nth));
+  }
 }
 
 /// `x` is the first or the second 8 of the lane's 16 columns, of token lane / 4.

@@ -99,15 +99,18 @@ __device__ void multiply_stage(const PackedFormat& format, const uint4* inputs,
                                TileSums<Tokens>& sums) {
   const uint4* own[2] = {inputs + input_index(lane_id() / 4, lane_id() % 4 * 2),
                          inputs + input_index(lane_id() / 4, lane_id() % 4 * 2 + 1)};
-  decode_stage<false>(format, weights, at.k_tile(), at.count(), [&](int nth, const Duos& duos) {
+  const auto multiply = [&](int nth, const Duos& duos) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
 #pragma unroll
       for (int i = 0; i < TileSums<Tokens>::kCount; ++i) {
-        const uint4 x = own[half][(nth * Tokens + 8 * i) * kRowPieces];
+        const uint4 x = load_whole_piece(own[half] + (nth * Tokens + 8 * i) * kRowPieces);
         multiply_half(sums.values[i], duos, half, x);
       }
     }
+  };
+  with_layout(format.decoder, [&]<class L>(L) {
+    decode_stage<L>(format, weights, at.k_tile(), at.count(), multiply);
   });
 }
 
@@ -119,7 +122,7 @@ __device__ TileSums<Tokens> sum_split(const MatmulPlan& plan, const StageShape& 
   const int own_weights = shape.input_pieces + warp_id() * shape.warp_pieces;
   const int depth = plan.stages - 1;
   RecordFetcher weights;
-  weights.start(plan.weights, tile);
+  weights.start(plan, tile);
   StageCursor at(plan, shape);
 
   StageCursor ahead = at;
