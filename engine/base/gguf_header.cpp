@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <set>
 #include <utility>
 
@@ -105,8 +104,8 @@ class GgufFile::Parser {
 
   template <class T>
   T number() {
-    T result;
-    std::memcpy(&result, take(sizeof(T)).data(), sizeof(T));
+    T result{};
+    take(sizeof(T)).copy(reinterpret_cast<char*>(&result), sizeof(T));
     return result;
   }
 

@@ -3,7 +3,6 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -15,8 +14,8 @@ namespace {
 
 template <class T>
 T pop_number(std::string_view& bytes) {
-  T number;
-  std::memcpy(&number, bytes.data(), sizeof(T));
+  T number{};
+  bytes.copy(reinterpret_cast<char*>(&number), sizeof(T));
   bytes.remove_prefix(sizeof(T));
   return number;
 }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "engine/backend/capacity.h"
@@ -20,8 +21,8 @@ std::vector<std::string> weight_formats_of(const Model& model, Dtype dtype) {
   std::vector<std::string> names;
   names.reserve(weights.size());
   for (const auto& entry : weights) names.push_back(entry.first);
-  std::ranges::stable_sort(names, std::greater(),
-                           [&](const std::string& name) { return weights.at(name); });
+  std::ranges::sort(names, std::greater(),
+                    [&](const std::string& name) { return std::pair(weights.at(name), name); });
   return names;
 }
 

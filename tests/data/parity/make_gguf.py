@@ -86,7 +86,7 @@ def convert(folder: Path, out: Path, keys: dict[str, Any] | None = None, **optio
     writer = converter.gguf_writer
 
     def set_vocabulary() -> None:
-        """The converter knows only real tokenizers. It needs a merge, and this one never applies."""
+        """The converter knows only real tokenizers. It needs a merge; this one never applies."""
         tokens = [TOKENIZER.id_to_token(i) or f"[PAD{i}]" for i in range(config["vocab_size"])]
         writer.add_tokenizer_model("gpt2")
         writer.add_tokenizer_pre("gpt-2")

@@ -145,8 +145,9 @@ class Parity : public DeviceTest {
   }
 
   static void expect_quantised_gguf_parity(const std::string& name) {
-    Engine engine(parity_data() / "gguf" / (name + ".gguf"),
-                  {.device = GetParam(), .kv_tokens = 512, .activations = on_cuda() ? "auto" : "f32"});
+    Engine engine(
+        parity_data() / "gguf" / (name + ".gguf"),
+        {.device = GetParam(), .kv_tokens = 512, .activations = on_cuda() ? "auto" : "f32"});
     expect_parity(
         engine, "gguf/" + name + ".json",
         {.mean_logprob = on_cuda() ? 0.006 : 0.002, .near_tie = on_cuda() ? 0.015 : 0.004});

@@ -182,6 +182,7 @@ TEST_P(QuantisedEngine, StaysNearTheModelInFewerBytes) {
                                                   .logprobs = 0,
                                                   .echo = true});
     std::vector<float> logprobs;
+    logprobs.reserve(result.prompt_logprobs.size());
     for (const auto& logprob : result.prompt_logprobs) logprobs.push_back(logprob.value_or(0));
     return std::pair(logprobs, static_cast<double>(engine.info().weight_bytes));
   };

@@ -34,7 +34,13 @@ class Engines:
     def __init__(self, gguf: Path, programs: Path, threads: int) -> None:
         ours = ["-m", gguf, "--device=cpu", f"--threads={threads}"]
         self.bench = [programs / "cria-bench", *ours, "--json", "--repeats=1"]
-        self.generate = [programs / "cria", "generate", *ours, "--ignore-eos", "--temperature=0"]
+        self.generate: list[Any] = [
+            programs / "cria",
+            "generate",
+            *ours,
+            "--ignore-eos",
+            "--temperature=0",
+        ]
         self.peer = [sys.executable, HERE / "llama_cpp_peer.py", gguf, f"--threads={threads}"]
 
     def results(self, batch: int, prompt: int, tokens: int) -> tuple[Any, Any]:

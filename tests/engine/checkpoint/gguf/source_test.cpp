@@ -100,8 +100,7 @@ TEST(GgufSource, KeysThatChangeNothingAreTaken) {
 }
 
 TEST(GgufSource, DamagedKeysAndTensorsAreNamed) {
-  const GgufEditor sound = edited("tiny_qwen2");
-  const auto copy = [&] { return sound; };
+  const auto copy = [] { return edited("tiny_qwen2"); };
   expect_invalid(copy().erase("qwen2.block_count"), "qwen2.block_count is missing");
   expect_invalid(copy().erase("qwen2.feed_forward_length"), "feed_forward_length is missing");
   expect_invalid(copy().set("qwen2.attention.head_count", 0), "head_count must be from 1");
