@@ -73,7 +73,7 @@ def quantised_in_flight(name: str, kernel: Any, batch: int, operation: str, cost
 
     def stages_in_part(stage_k_tiles: int) -> int:
         """No stage spans two parts, which are eighths of a row."""
-        return int(math.ceil(k_tiles / 8 / stage_k_tiles))
+        return math.ceil(float(k_tiles) / 8 / stage_k_tiles)
 
     if "narrow" in name:
         # Beside 4 KiB of sums and the whole tokens, a stage has 2,560 bytes for each of 8 warps.
