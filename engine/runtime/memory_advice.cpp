@@ -109,7 +109,7 @@ class Adviser {
     options.memory_budget = 0;
     const std::optional<ModelInfo> unlimited = plan_with_context(options);
     if (!unlimited) return;
-    const int tokens = std::max(given_.kv_tokens, wanted_context());
+    const int tokens = given_.kv_tokens > 0 ? given_.kv_tokens : wanted_context();
     const uint64_t model_bytes = unlimited->weight_bytes + unlimited->working_bytes;
     const uint64_t cache_bytes = unlimited->cache_bytes / unlimited->kv_tokens * tokens;
     // The first try is enough, unless a draft model's cache takes some of it.
@@ -128,7 +128,7 @@ class Adviser {
       if (options.*field != given_.*field) changes.push_back(words);
     };
     note(&EngineOptions::quantize, "quantize " + options.quantize);
-    note(&EngineOptions::kv_tokens, fmt::format("kv_tokens {}", info->kv_tokens));
+    note(&EngineOptions::kv_tokens, "the default kv_tokens");
     note(&EngineOptions::max_context, fmt::format("max_context {}", options.max_context));
     note(&EngineOptions::max_batch, fmt::format("max_batch {}", options.max_batch));
     note(&EngineOptions::max_step_tokens, "the default max_step_tokens");
@@ -136,7 +136,8 @@ class Adviser {
     note(&EngineOptions::memory_budget,
          fmt::format("memory_budget {}MiB", options.memory_budget / kMebibyte));
     note(&EngineOptions::device, "device cpu");
-    const bool is_short = options.max_context == 0 && info->max_context < wanted_context();
+    const bool is_short =
+        options.max_context == 0 && options.kv_tokens == 0 && info->max_context < wanted_context();
     remedies_.push_back(
         fmt::format("{}{}", fmt::join(changes, " and "),
                     is_short ? fmt::format(" (for a context of {})", info->max_context) : ""));

@@ -206,9 +206,15 @@ class Advice(WithHollowModel):
 
     def test_names_a_cache_that_fits(self):
         [first, *_] = self.advice("--memory-budget=48MiB", "--kv-tokens=32768")
-        option, tokens = first.split()[:2]
-        self.assertEqual(option, "kv_tokens")
-        self.assertTrue(self.info("--memory-budget=48MiB", "--kv-tokens", tokens)["fits"])
+        self.assertEqual(first, "the default kv_tokens")
+        self.assertTrue(self.info("--memory-budget=48MiB")["fits"])
+
+    def test_names_a_budget_that_is_about_the_least(self):
+        [*_, budget] = self.advice("--memory-budget=2MiB", "--kv-tokens=512")
+        mebibytes = int(re.fullmatch(r"memory_budget (\d+)MiB", budget)[1])
+        self.assertTrue(self.info(f"--memory-budget={mebibytes}MiB", "--kv-tokens=512")["fits"])
+        self.assertFalse(self.info("--memory-budget=30MiB", "--kv-tokens=512")["fits"])
+        self.assertLess(mebibytes, 40)
 
     def test_names_changes_that_only_fit_together(self):
         flags = ["--memory-budget=26MiB", "--draft", self.model, "--max-step-tokens=8192"]
@@ -271,6 +277,10 @@ class Perplexity(unittest.TestCase):
             config = json.loads((MODEL / "config.json").read_text())
             (short / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 8}))
             self.assertEqual(self.measure(EXPECTED["prompt"], "--against", short)["window"], 8)
+
+    def test_the_window_shrinks_to_the_cache(self):
+        flags = ["--against", MODEL, "--max-context=64", "--kv-tokens=16"]
+        self.assertEqual(self.measure(EXPECTED["prompt"], *flags)["window"], 16)
 
     def test_only_the_first_model_is_quantised(self):
         text = EXPECTED["prompt"]

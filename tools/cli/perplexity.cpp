@@ -76,6 +76,10 @@ Yardstick plan_yardstick(const std::filesystem::path& path, EngineOptions option
     options.device = "cpu";
     found = estimate(path, options);
   }
+  if (!found.fits && options.max_context > 0) {
+    options.max_context = 0;  // the window shrinks instead
+    found = estimate(path, options);
+  }
   if (!found.fits) {
     throw Error(ErrorCode::out_of_memory,
                 fmt::format("the model of --against does not fit, with {} MiB of weights; name a "
