@@ -18,6 +18,15 @@
 
 namespace cria {
 
+/// Takes a number from the front of `bytes`, which must hold one.
+template <class T>
+T pop_number(std::string_view& bytes) {
+  T number{};
+  bytes.copy(reinterpret_cast<char*>(&number), sizeof(T));
+  bytes.remove_prefix(sizeof(T));
+  return number;
+}
+
 class OpenFile;
 
 /// How a tensor stores its elements. cria does not decode every type that has a name here.

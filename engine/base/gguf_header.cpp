@@ -104,9 +104,8 @@ class GgufFile::Parser {
 
   template <class T>
   T number() {
-    T result{};
-    take(sizeof(T)).copy(reinterpret_cast<char*>(&result), sizeof(T));
-    return result;
+    std::string_view bytes = take(sizeof(T));
+    return pop_number<T>(bytes);
   }
 
   std::string_view string() { return take(number<uint64_t>()); }

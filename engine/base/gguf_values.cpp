@@ -12,14 +12,6 @@
 namespace cria {
 namespace {
 
-template <class T>
-T pop_number(std::string_view& bytes) {
-  T number{};
-  bytes.copy(reinterpret_cast<char*>(&number), sizeof(T));
-  bytes.remove_prefix(sizeof(T));
-  return number;
-}
-
 template <class T, class Stored>
 bool pop_as(std::string_view& bytes, T& item) {
   const auto number = pop_number<Stored>(bytes);
