@@ -219,7 +219,7 @@ class Advice(WithHollowModel):
     def test_names_changes_that_only_fit_together(self):
         flags = ["--memory-budget=26MiB", "--draft", self.model, "--max-step-tokens=8192"]
         together = "quantize int8 and the default max_step_tokens and no draft"
-        self.assertIn(together, self.advice(*flags)[0])
+        self.assertEqual(self.advice(*flags)[0].partition(" (for a context")[0], together)
 
 
 class Perplexity(unittest.TestCase):
