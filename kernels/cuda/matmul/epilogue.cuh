@@ -19,6 +19,8 @@ struct RowPairs {
   }
 
   /// A tile is 8 pairs. In the last tile, either row of a pair may be past the matrix's end.
+  /// Kernels ask for each tile, and `ceil_div`'s signed division would take three more
+  /// instructions.
   [[nodiscard]] __host__ __device__ int tiles() const { return (rows + 15) >> 4; }
   [[nodiscard]] __device__ int low_row(int pair) const { return pair + pair / distance * distance; }
 };
