@@ -31,6 +31,7 @@ test-simulated: build ## Test as sm_89 too, and check the kernels' counts; GPU_L
 	@tools/dev/test_simulated.sh $(GPU_LAUNCHER)
 
 test-sanitized: configure ## Run the CPU's tests under AddressSanitizer and UndefinedBehaviorSanitizer
+	@tools/dev/install_packages.sh tools/dev/sanitize_packages.txt
 	@tools/dev/install_test_clients.sh
 	@cmake --preset sanitize
 	@cmake --build build-sanitize
@@ -39,7 +40,7 @@ test-sanitized: configure ## Run the CPU's tests under AddressSanitizer and Unde
 test-threads: configure ## Run the engine's tests under ThreadSanitizer
 	@cmake --preset threads
 	@cmake --build build-threads --target cria-engine-tests
-	@build-threads/bin/cria-engine-tests --gtest_brief=1 --gtest_filter='Running.*/cpu:CApi.*'
+	@build-threads/bin/cria-engine-tests --gtest_brief=1 --gtest_filter='Running.*/cpu:CApi.*:Wakeups.*'
 
 test-newer: test-debian test-conda ## Try newer compilers and libraries, with the next two
 

@@ -40,6 +40,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
+# A host's copy of a library may be older than ours. Bound lazily, a function that it lacks would end
+# the process when first called, instead of failing the load.
+add_link_options(LINKER:-z,now)
+
 # Internal headers are named from the repository root, public ones as "cria/...".
 include_directories(${PROJECT_SOURCE_DIR})
 

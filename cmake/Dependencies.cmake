@@ -4,11 +4,8 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(Boost 1.81 CONFIG REQUIRED)
-# Only headers, whose CMake package names its target differently from one version to the next.
-find_path(CRIA_VALIJSON_INCLUDE valijson/validator.hpp REQUIRED)
 find_package(CURL REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
-pkg_check_modules(SentencePiece REQUIRED IMPORTED_TARGET sentencepiece)
 pkg_check_modules(Oniguruma REQUIRED IMPORTED_TARGET oniguruma>=6.9.8)
 # Debian's build exports a regcomp of its own, with other types. A program that links it directly
 # must find the C library's first, and g++ would move a plain -lc to the end.

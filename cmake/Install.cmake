@@ -1,5 +1,5 @@
-# cmake --install, find_package(cria) and CPack. The CUDA modules are a component of their own, so
-# that the rest can be installed on a machine with no CUDA libraries.
+# cmake --install, find_package(cria), pkg-config and CPack. The CUDA modules are a component of
+# their own, so that the rest can be installed on a machine with no CUDA libraries.
 
 include(CMakePackageConfigHelpers)
 
@@ -7,6 +7,7 @@ install(TARGETS cria cria_hub cria_headers EXPORT cria LIBRARY COMPONENT core)
 install(DIRECTORY engine/include/cria TYPE INCLUDE COMPONENT core)
 install(FILES CHANGELOG.md LICENSE README.md TYPE DOC COMPONENT core)
 install(DIRECTORY docs TYPE DOC COMPONENT core)
+include(cmake/Licences.cmake)
 
 # The public headers need no other package, so the exported targets are the whole configuration.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/cria)
@@ -16,10 +17,23 @@ write_basic_package_version_file(criaConfigVersion.cmake COMPATIBILITY AnyNewerV
 install(FILES ${PROJECT_BINARY_DIR}/criaConfigVersion.cmake DESTINATION ${package_folder}
         COMPONENT core)
 
+# Its paths start from its own folder, so the installation can be moved.
+function(cria_install_pkg_config library description requires)
+  string(REPLACE _ - name ${library})
+  file(RELATIVE_PATH pc_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+  string(REGEX REPLACE "/$" "" pc_to_prefix ${pc_to_prefix})
+  file(RELATIVE_PATH prefix_to_headers ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  file(RELATIVE_PATH prefix_to_libraries ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
+  configure_file(cmake/library.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
+          COMPONENT core)
+endfunction()
+cria_install_pkg_config(cria "${PROJECT_DESCRIPTION}" "")
+cria_install_pkg_config(cria_hub "Downloads models for cria" "cria = ${PROJECT_VERSION}")
+
 set(installed cria cria_hub)
 if(CRIA_BUILD_TOOLS)
   file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(cria-cli cria-bench PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/${to_libraries}")
   list(APPEND installed cria-cli cria-bench cria_check)
   install(TARGETS cria-cli cria-bench RUNTIME COMPONENT core)
   install(TARGETS cria_check LIBRARY COMPONENT core NAMELINK_SKIP)
@@ -35,6 +49,15 @@ if(CRIA_HAS_CUDA)
   endif()
   list(APPEND installed ${modules})
   install(TARGETS ${modules} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)
+endif()
+
+# An archive's copies of other libraries have a folder of their own. Beside ours, they would take
+# the place of the system's for any program that links cria and one of them.
+set(bundled cria-bundled)
+set_target_properties(${installed} PROPERTIES INSTALL_RPATH "$ORIGIN/${bundled};$ORIGIN")
+if(CRIA_BUILD_TOOLS)
+  set_target_properties(cria-cli cria-bench PROPERTIES
+    INSTALL_RPATH "$ORIGIN;$ORIGIN/${to_libraries}/${bundled};$ORIGIN/${to_libraries}")
 endif()
 
 # One RUNPATH serves the build folder and the installation. To have room to rewrite it, CMake would
@@ -60,5 +83,19 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "cria (= ${PROJECT_VERSION})")
   set(CPACK_DEBIAN_CUDA_DESCRIPTION
       "The GPU back end. It needs the runtime and cuBLAS of CUDA ${CUDAToolkit_VERSION_MAJOR}.")
+
+  set(CPACK_PRE_BUILD_SCRIPTS ${PROJECT_SOURCE_DIR}/cmake/CompletePackage.cmake)
+  set(CPACK_CRIA_PROGRAMS ${CMAKE_INSTALL_BINDIR})
+  set(CPACK_CRIA_LIBRARIES ${CMAKE_INSTALL_LIBDIR})
+  set(CPACK_CRIA_BUNDLED_LIBRARIES ${CMAKE_INSTALL_LIBDIR}/${bundled})
+  set(CPACK_CRIA_LICENCES ${licence_folder})
+  # A header of each library that is compiled in and has no file of its own to carry.
+  find_file(boost_header boost/json.hpp HINTS ${Boost_INCLUDE_DIRS} NO_CACHE REQUIRED)
+  set(CPACK_CRIA_COMPILED_IN ${boost_header})
+  if(CRIA_BUILD_TOOLS)
+    get_target_property(cli11_folders CLI11::CLI11 INTERFACE_INCLUDE_DIRECTORIES)
+    find_file(cli11_header CLI/CLI.hpp HINTS ${cli11_folders} NO_CACHE REQUIRED)
+    list(APPEND CPACK_CRIA_COMPILED_IN ${cli11_header})
+  endif()
   include(CPack)
 endif()

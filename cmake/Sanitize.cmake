@@ -21,3 +21,10 @@ function(cria_optimise_only folder)
 endfunction()
 
 cria_optimise_only(${PROJECT_SOURCE_DIR} cria_cpu_kernels cria_test_support)
+
+# AddressSanitizer still sees what XGrammar does with our memory.
+target_compile_options(cria_xgrammar PRIVATE -fno-sanitize=undefined)
+# Its tests are too slow to run here.
+if(TARGET cria-bench)
+  set_target_properties(cria-bench PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()

@@ -32,8 +32,3 @@ set_source_files_properties(${xgrammar_SOURCE_DIR}/cpp/earley_parser.cc PROPERTI
 target_compile_options(cria_xgrammar PUBLIC -ffunction-sections -fdata-sections)
 target_link_options(cria_xgrammar INTERFACE
   LINKER:--gc-sections LINKER:--exclude-libs=libcria_grammar.a:libcria_xgrammar.a)
-
-if(CRIA_INSTALL)
-  install(FILES ${xgrammar_SOURCE_DIR}/LICENSE ${xgrammar_SOURCE_DIR}/NOTICE
-          DESTINATION ${CMAKE_INSTALL_DOCDIR}/xgrammar COMPONENT core)
-endif()

@@ -8,8 +8,8 @@ target_compile_features(cria_headers INTERFACE cxx_std_20)
 # The floor that every other part may use.
 add_library(cria_base STATIC base/boost_json.cpp)
 cria_add_folder(cria_base base
-  gguf_header.cpp gguf_values.cpp json_document.cpp json_view.cpp json_writer.cpp open_file.cpp
-  quote.cpp request_id.cpp saved_text.cpp utf8.cpp)
+  cgroups.cpp gguf_header.cpp gguf_values.cpp host_limits.cpp json_document.cpp json_view.cpp
+  json_writer.cpp open_file.cpp quote.cpp request_id.cpp saved_text.cpp utf8.cpp)
 target_link_libraries(cria_base PUBLIC cria_headers Boost::headers fmt::fmt)
 target_compile_definitions(cria_base PUBLIC CRIA_VERSION="${PROJECT_VERSION}")
 
@@ -22,7 +22,7 @@ target_link_libraries(cria_common PUBLIC cria_base)
 add_library(cria_checkpoint STATIC)
 cria_add_folder(cria_checkpoint checkpoint
   checkpoint.cpp config_values.cpp folder_source.cpp generation_config.cpp rope_config.cpp
-  safetensors.cpp tensor_finder.cpp)
+  safetensors.cpp sentence_transformer.cpp tensor_finder.cpp)
 cria_add_folder(cria_checkpoint checkpoint/gguf
   blocks.cpp gguf_source.cpp settings.cpp stored_tensors.cpp tensor_names.cpp)
 cria_add_folder(cria_checkpoint checkpoint/packed
@@ -36,26 +36,31 @@ add_subdirectory(grammar)
 # The library's code with its internals visible, for the tests and the benchmark.
 add_library(cria_core STATIC)
 cria_add_folder(cria_core api
-  c_api.cpp engine.cpp estimate.cpp json_read.cpp json_write.cpp names.cpp stream.cpp tokenizer.cpp)
+  c_api.cpp embedding.cpp engine.cpp estimate.cpp json_read.cpp json_read_chat.cpp json_write.cpp
+  json_write_request.cpp names.cpp stream.cpp tokenizer.cpp wakeup.cpp)
 
 cria_add_folder(cria_core runtime
-  device_setup.cpp grammar_thread.cpp memory_advice.cpp model_info.cpp opened_model.cpp
-  request_queue.cpp runtime.cpp)
+  device_setup.cpp exit_hook.cpp grammar_queue.cpp memory_advice.cpp model_info.cpp
+  opened_model.cpp request_queue.cpp runtime.cpp step_loop.cpp)
 cria_add_folder(cria_core scheduler
-  beam_sequence.cpp sampled_sequence.cpp scheduler.cpp sequence.cpp)
+  beam_sequence.cpp mask_writer.cpp pooled_sequence.cpp sampled_sequence.cpp scheduler.cpp
+  scored_sequence.cpp sequence.cpp waiting_line.cpp warming_sequence.cpp)
 cria_add_folder(cria_core decoding
   beam_search.cpp constraint.cpp draft_lengths.cpp lookup_drafter.cpp model_drafter.cpp
-  speculation.cpp)
-cria_add_folder(cria_core output channel.cpp choice_writer.cpp explain.cpp stop_filter.cpp)
+  parsed_output.cpp speculation.cpp)
+cria_add_folder(cria_core output
+  call_arguments.cpp call_reader.cpp channel.cpp choice_writer.cpp explain.cpp ready_streams.cpp
+  reply_parser.cpp stop_filter.cpp)
 cria_add_folder(cria_core cache page_pool.cpp page_table.cpp)
 
 cria_add_folder(cria_core request
-  beam_options.cpp chat.cpp job.cpp sampling_options.cpp stop_strings.cpp text.cpp)
+  beam_options.cpp chat.cpp continuations.cpp embedding_job.cpp infill.cpp job.cpp long_chat.cpp
+  prompt.cpp reply.cpp sampling_options.cpp stop_strings.cpp text.cpp token_rules.cpp tools.cpp)
 
 cria_add_folder(cria_core backend choose_dtype.cpp modules.cpp open_backend.cpp)
 cria_add_folder(cria_core backend/cpu
-  cpu_backend.cpp host_memory.cpp projection.cpp weights.cpp workspace.cpp
-  blocks/attention.cpp blocks/embedding.cpp blocks/head.cpp blocks/mlp.cpp)
+  cpu_backend.cpp projection.cpp weights.cpp workspace.cpp
+  blocks/attention.cpp blocks/embedding.cpp blocks/head.cpp blocks/mlp.cpp blocks/pooling.cpp)
 target_link_libraries(cria_core PUBLIC
   cria_checkpoint cria_cpu_kernels cria_grammar ${CMAKE_DL_LIBS})
 
@@ -75,7 +80,7 @@ if(CRIA_HAS_CUDA)
   cria_add_folder(cria_cuda backend/cuda
     cuda_backend.cpp device_plan.cpp module.cpp projection.cpp step_graphs.cpp uploader.cpp
     weights.cpp workspace.cpp blocks/attention.cpp blocks/embedding.cpp blocks/head.cpp
-    blocks/mlp.cpp)
+    blocks/mlp.cpp blocks/pooling.cpp)
   target_link_libraries(cria_cuda PRIVATE
     cria_common cria_cpu_kernels cria_cuda_blas ${CMAKE_DL_LIBS})
   target_link_options(cria_cuda PRIVATE LINKER:--no-undefined)

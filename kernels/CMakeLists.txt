@@ -1,6 +1,7 @@
 add_library(cria_cpu_kernels STATIC
   cpu/activation.cpp
   cpu/attention/attention.cpp
+  cpu/instruction_set.cpp
   cpu/matmul/dense.cpp
   cpu/matmul/matmul.cpp
   cpu/matmul/matrix.cpp
@@ -17,8 +18,20 @@ target_link_libraries(cria_cpu_kernels PUBLIC PkgConfig::Highway Threads::Thread
 # Left to itself the compiler fuses a multiply and an add in some tile shapes and not in others.
 target_compile_options(cria_cpu_kernels PRIVATE -ffp-contract=off)
 # Register tiles are arrays of vectors, which scalable instruction sets cannot have; NEON serves.
-target_compile_definitions(cria_cpu_kernels PUBLIC
-  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSSE3)")
+set(left_out "HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSSE3")
+# Under the sanitizers each takes a minute to compile, so only this machine's widest and the
+# portable one are kept.
+if(CMAKE_BUILD_TYPE STREQUAL Sanitize)
+  file(STRINGS /proc/cpuinfo has_avx512 REGEX avx512f)
+  if(has_avx512)
+    string(APPEND left_out "|HWY_SSE4|HWY_AVX2")
+  else()
+    string(APPEND left_out "|HWY_SSE4|HWY_AVX3|HWY_AVX3_DL")
+  endif()
+endif()
+target_compile_definitions(cria_cpu_kernels PUBLIC "HWY_DISABLED_TARGETS=(${left_out})")
+# See cpu/instruction_set.cpp.
+target_compile_definitions(cria_cpu_kernels PRIVATE GetChosenTarget=cria_chosen_target)
 
 # The benchmark reads the settings' names even where it cannot try them.
 add_library(cria_cuda_tuning STATIC cuda/tuning.cpp)
@@ -36,6 +49,7 @@ if(CRIA_HAS_CUDA)
     cuda/matmul/narrow.cu
     cuda/matmul/wide.cu
     cuda/norm.cu
+    cuda/pool.cu
     cuda/quantised/expand.cu
     cuda/quantised/narrow.cu
     cuda/quantised/pack.cpp

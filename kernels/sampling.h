@@ -199,10 +199,34 @@ struct History {
     return tokens[cache_index(pages, position)];
   }
 
-  /// Whether choosing the token at `position` again would repeat the n-gram that ends there.
-  [[nodiscard]] CRIA_HOST_DEVICE bool would_repeat(int position, int n) const {
-    if (position < n - 1) return false;
-    for (int back = 1; back < n; ++back) {
+  /// Calls `ban(token)` for each token at a position from `first` to `end` that, chosen again,
+  /// would repeat the n-gram that ends there, if `is_open(token)`. That is false once a token is
+  /// banned. With it and a rolling hash, the time does not grow with n times the length.
+  template <class IsOpen, class Ban>
+  CRIA_HOST_DEVICE void ban_repeats(int n, int first, int end, const IsOpen& is_open,
+                                    const Ban& ban) const {
+    constexpr uint64_t kBase = 0x9E3779B97F4A7C15;
+    const int lead = n - 1;  // the tokens of an n-gram before its last
+    if (first < lead) first = lead;
+    if (first >= end) return;
+    uint64_t wanted = 0;   // the hash of the lead that ends the history
+    uint64_t rolling = 0;  // and of the one before `position`
+    uint64_t power = 1;
+    for (int back = lead; back > 0; --back) {
+      wanted = wanted * kBase + (*this)[length - back];
+      rolling = rolling * kBase + (*this)[first - back];
+      power *= kBase;
+    }
+    for (int position = first; position < end; ++position) {
+      const int token = (*this)[position];
+      if (rolling == wanted && is_open(token) && ends_as_before(position, lead)) ban(token);
+      rolling = rolling * kBase + token - power * (*this)[position - lead];
+    }
+  }
+
+  /// Whether the last `count` tokens are the same as those before `position`.
+  [[nodiscard]] CRIA_HOST_DEVICE bool ends_as_before(int position, int count) const {
+    for (int back = 1; back <= count; ++back) {
       if ((*this)[position - back] != (*this)[length - back]) return false;
     }
     return true;

@@ -12,7 +12,7 @@ namespace cria::tokenizer {
   throw Error(ErrorCode::invalid_checkpoint, cause);
 }
 
-/// `what` is a noun phrase, such as `the normalizer "NFKC"`.
+/// `what` is a noun phrase, such as `the normalizer "Lowercase"`.
 [[noreturn]] inline void throw_unsupported(const std::string& what) {
   throw Error(ErrorCode::unsupported, what + " is not supported");
 }

@@ -8,10 +8,11 @@
 
 namespace cria {
 
-TextModel read_text_model(const std::filesystem::path& folder) {
+TextModel read_text_model(const std::filesystem::path& folder, std::string_view replacement) {
   tokenizer::TokenizerConfig config = tokenizer::read_tokenizer_config(folder);
-  auto chat_template =
-      std::make_shared<const chat::ChatTemplate>(tokenizer::read_template_sources(folder, config));
+  tokenizer::TemplateSources sources = tokenizer::read_template_sources(folder, config);
+  sources.replace_with(replacement);
+  auto chat_template = std::make_shared<const chat::ChatTemplate>(sources);
   // The tokenizer keeps messages from spelling the tokens with which the template marks turns.
   config.sample_chat = chat_template->sample();
   return {tokenizer::read_tokenizer(folder, config), std::move(chat_template)};

@@ -8,10 +8,11 @@
 
 namespace cria {
 
-TextModel read_text_model(const GgufFile& file) {
+TextModel read_text_model(const GgufFile& file, std::string_view replacement) {
   const tokenizer::GgufVocabulary vocabulary = tokenizer::read_gguf_vocabulary(file);
-  auto chat_template =
-      std::make_shared<const chat::ChatTemplate>(tokenizer::read_gguf_templates(file, vocabulary));
+  tokenizer::TemplateSources sources = tokenizer::read_gguf_templates(file, vocabulary);
+  sources.replace_with(replacement);
+  auto chat_template = std::make_shared<const chat::ChatTemplate>(sources);
   tokenizer::Pipeline pipeline =
       tokenizer::read_gguf_pipeline(file, vocabulary, chat_template->sample());
   return {std::make_shared<const tokenizer::PipelineTokenizer>(std::move(pipeline)),

@@ -13,8 +13,12 @@ StreamDecoder::StreamDecoder(const Tokenizer& tokenizer, std::span<const int32_t
 
 void StreamDecoder::push(int32_t id, std::string& text) {
   std::string_view bytes = tokenizer_->bytes(id);
-  if (bytes.empty()) return;
-  if (at_start_) bytes = tokenizer_->opening_bytes(id);
+  if (!bytes.empty()) {
+    if (at_start_) bytes = tokenizer_->opening_bytes(id);
+  } else {
+    if (!skips_special_tokens_) bytes = tokenizer_->spelling(id);
+    if (bytes.empty()) return;
+  }
   at_start_ = false;
 
   const auto is_ascii = [](unsigned char byte) { return byte < 0x80; };
@@ -47,8 +51,10 @@ void StreamDecoder::replace(size_t bad_bytes, std::string& text) const {
   for (size_t i = 0; i < count; ++i) text += "\uFFFD";
 }
 
-std::string decode(const Tokenizer& tokenizer, std::span<const int32_t> ids) {
+std::string decode(const Tokenizer& tokenizer, std::span<const int32_t> ids,
+                   bool skip_special_tokens) {
   StreamDecoder decoder(tokenizer);
+  decoder.set_skips_special_tokens(skip_special_tokens);
   std::string text;
   for (const int32_t id : ids) decoder.push(id, text);
   decoder.finish(text);

@@ -16,8 +16,10 @@ class StreamDecoder {
   /// has no text. `tokenizer` must outlive the decoder.
   explicit StreamDecoder(const Tokenizer& tokenizer, std::span<const int32_t> context = {});
 
-  /// Before the first `push`: makes the text exactly the tokens' bytes, whatever the context.
-  void keep_leading_space() { at_start_ = false; }
+  // Before the first `push`.
+  /// Overrules the context. If false, the text is exactly the tokens' bytes.
+  void set_drops_leading_space(bool drops) { at_start_ = drops; }
+  void set_skips_special_tokens(bool skips) { skips_special_tokens_ = skips; }
 
   /// Appends the text that `id` completes to `text`.
   void push(int32_t id, std::string& text);
@@ -30,10 +32,12 @@ class StreamDecoder {
 
   const Tokenizer* tokenizer_;
   bool at_start_;
+  bool skips_special_tokens_ = true;
   std::string held_;  // the start of a character: at most three bytes
 };
 
-/// The text of a whole sequence, without its special tokens.
-std::string decode(const Tokenizer& tokenizer, std::span<const int32_t> ids);
+/// The text of a whole sequence.
+std::string decode(const Tokenizer& tokenizer, std::span<const int32_t> ids,
+                   bool skip_special_tokens = true);
 
 }  // namespace cria::tokenizer

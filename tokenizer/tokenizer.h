@@ -14,6 +14,12 @@ struct Range {
   size_t end;
 };
 
+/// The special tokens around a prompt.
+struct PromptAffixes {
+  std::vector<int32_t> before;
+  std::vector<int32_t> after;
+};
+
 /// Turns text into token ids, and ids into bytes. Immutable, so any thread may use it.
 class Tokenizer {
  public:
@@ -23,6 +29,9 @@ class Tokenizer {
   /// Throws `Error`, naming the byte offset, if `text` is not UTF-8.
   [[nodiscard]] virtual std::vector<int32_t> encode(std::string_view text,
                                                     bool add_special_tokens) const = 0;
+
+  /// What `add_special_tokens` adds.
+  [[nodiscard]] virtual PromptAffixes affixes() const { return {}; }
 
   /// Encodes a rendered chat as `encode(text, false)` does, but keeps its messages from forging
   /// added tokens (those that are found whole in the text, such as `<|im_start|>`). The ranges in
@@ -50,6 +59,9 @@ class Tokenizer {
   /// What `id` adds to decoded text, which may be part of a character. Empty for special tokens
   /// and for ids that the tokenizer lacks.
   [[nodiscard]] virtual std::string_view bytes(int32_t id) const = 0;
+
+  /// As bytes(id), except that a special token is spelt as a prompt would spell it.
+  [[nodiscard]] virtual std::string_view spelling(int32_t id) const { return bytes(id); }
 
   /// What `id` adds in place of bytes(id) if no text comes before it.
   [[nodiscard]] virtual std::string_view opening_bytes(int32_t id) const {

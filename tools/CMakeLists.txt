@@ -1,4 +1,5 @@
-add_library(cria_console STATIC console/console.cpp)
+add_library(cria_console STATIC console/console.cpp console/fetch.cpp)
+cria_compile_together(cria_console)
 target_link_libraries(cria_console PUBLIC cria::cria cria::hub fmt::fmt CLI11::CLI11)
 
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
@@ -6,8 +7,13 @@ find_package(ZLIB REQUIRED)
 # Not an archive, from which the linker could drop a route that nothing names.
 add_library(cria_server OBJECT)
 cria_add_folder(cria_server server
-  caller.cpp decompress.cpp defaults.cpp dialect.cpp fields.cpp generation.cpp json_text.cpp
-  metrics.cpp origins.cpp route.cpp task.cpp
+  block_writer.cpp caller.cpp capabilities.cpp decompress.cpp defaults.cpp dialect.cpp fields.cpp
+  generation.cpp json_text.cpp logprobs.cpp memory_budget.cpp metrics.cpp origins.cpp
+  request_log.cpp route.cpp
+  task.cpp task_size.cpp thinking.cpp transcript.cpp
+  routes/anthropic_messages.cpp
+  routes/anthropic_reply.cpp
+  routes/embeddings.cpp
   routes/ollama.cpp
   routes/ollama_chat.cpp
   routes/ollama_context.cpp
@@ -16,8 +22,15 @@ cria_add_folder(cria_server server
   routes/openai.cpp
   routes/openai_chat.cpp
   routes/openai_completions.cpp
+  routes/openai_llama_cpp.cpp
   routes/openai_models.cpp
-  routes/probes.cpp)
+  routes/openai_reply.cpp
+  routes/openai_vllm.cpp
+  routes/probes.cpp
+  routes/responses.cpp
+  routes/responses_reply.cpp
+  routes/text_offsets.cpp
+  routes/tokenize.cpp)
 # The one unit that includes Boost.Beast and Asio, which are slow to compile.
 cria_add_folder(cria_server server/http connection.cpp listener.cpp serve.cpp service.cpp)
 target_link_libraries(cria_server PUBLIC cria::cria
@@ -27,18 +40,15 @@ target_compile_options(cria_server PRIVATE -O1)
 # Under ThreadSanitizer, GCC warns of the fences in Asio. Mutexes order the same accesses.
 target_compile_options(cria_server PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 
-add_executable(cria-cli cli/arguments.cpp cli/batch.cpp cli/batch_monitor.cpp
-  cli/chat.cpp cli/check.cpp cli/explain.cpp cli/generate.cpp cli/info.cpp cli/line_reader.cpp
-  cli/main.cpp cli/perplexity.cpp cli/prompt_file.cpp cli/serve.cpp)
+add_executable(cria-cli cli/arguments.cpp cli/batch.cpp cli/batch_load.cpp cli/batch_monitor.cpp
+  cli/chat.cpp cli/check.cpp cli/explain.cpp cli/generate.cpp cli/info.cpp cli/input.cpp
+  cli/line_reader.cpp cli/main.cpp cli/perplexity.cpp cli/prompt_file.cpp cli/reply_printer.cpp
+  cli/serve.cpp cli/signals.cpp)
 target_link_libraries(cria-cli PRIVATE
   cria::cria cria_base cria_check cria_console cria_server PkgConfig::Editline)
 set_target_properties(cria-cli PROPERTIES OUTPUT_NAME cria)
 
-foreach(example hello text_completion chat_completion streaming)
-  add_executable(cria-example-${example} examples/${example}.cpp)
-  target_link_libraries(cria-example-${example} PRIVATE cria::cria)
-endforeach()
-
+add_subdirectory(examples)
 add_subdirectory(dev/tokenizers)
 
 # The check and the benchmark reach below the public API, for random weights and for steps made by
@@ -52,8 +62,8 @@ target_link_libraries(cria_rigs PUBLIC cria_core)
 # A library of its own, so that the command still sees only the public API.
 add_library(cria_check SHARED
   check/checks.cpp check/fitting.cpp check/frequencies.cpp check/host.cpp check/logits.cpp
-  check/model.cpp check/reference.cpp check/repeat.cpp check/run.cpp check/sampler.cpp
-  check/speed.cpp)
+  check/model.cpp check/pooling.cpp check/reference.cpp check/repeat.cpp check/run.cpp
+  check/sampler.cpp check/speed.cpp)
 target_link_libraries(cria_check PUBLIC cria_headers PRIVATE cria_rigs)
 target_compile_definitions(cria_check PRIVATE
   CRIA_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/base/errors.h"
+#include "engine/base/thread.h"
 #include "engine/checkpoint/source.h"
 #include "engine/output/explain.h"
 #include "engine/runtime/memory_advice.h"
@@ -28,11 +29,21 @@ std::unique_ptr<Runtime> load(const std::filesystem::path& model, const EngineOp
 }  // namespace
 
 Engine::Engine(const std::filesystem::path& model, const EngineOptions& options)
-    : runtime_(throwing_only_errors([&] { return load(model, options); })) {}
+    : runtime_(throwing_only_errors(
+          [&] { return on_own_thread([&] { return load(model, options); }); })) {}
 
 Engine::Engine(Engine&& other) noexcept = default;
-Engine& Engine::operator=(Engine&& other) noexcept = default;
-Engine::~Engine() = default;
+
+Engine& Engine::operator=(Engine&& other) noexcept {
+  Engine taken(std::move(other));
+  std::swap(runtime_, taken.runtime_);  // the old one is destroyed with `taken`
+  return *this;
+}
+
+Engine::~Engine() {
+  // A child of `fork` can neither join the threads nor take the locks, so it frees nothing.
+  if (runtime_ && !runtime_->is_at_home()) std::ignore = runtime_.release();
+}
 
 Result Engine::generate(const Request& request, const DeltaCallback& on_delta) {
   Stream stream = throwing_only_errors([&] {
@@ -88,6 +99,11 @@ Explanation Engine::explain(const Request& request, int count) {
                   "explain shows how one token is chosen, and beam search chooses sequences",
                   "num_beams");
     }
+    if (!request.continuations.empty()) {
+      throw Error(ErrorCode::invalid_request,
+                  "explain shows how one token is chosen, and continuations choose none",
+                  "continuations");
+    }
     Job job = runtime_->prepare(request);
     if (job.max_tokens == 0) {
       throw Error(ErrorCode::invalid_request,
@@ -122,6 +138,10 @@ std::string Engine::detokenize(std::span<const Token> tokens) const {
 RenderedChat Engine::render_chat(std::span<const Message> messages,
                                  std::string_view chat_template_kwargs) const {
   return tokenizer().render_chat(messages, chat_template_kwargs);
+}
+
+RenderedChat Engine::render_chat(const Request& request) const {
+  return throwing_only_errors([&] { return runtime_->render_chat(request); });
 }
 
 const ModelInfo& Engine::info() const { return runtime_->info(); }

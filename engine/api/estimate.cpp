@@ -6,6 +6,7 @@
 
 #include "engine/backend/choose_dtype.h"
 #include "engine/base/errors.h"
+#include "engine/base/thread.h"
 #include "engine/checkpoint/source.h"
 #include "engine/runtime/device_setup.h"
 #include "engine/runtime/memory_advice.h"
@@ -39,7 +40,9 @@ Estimate estimate_source(Source& source, const EngineOptions& options) {
 }  // namespace
 
 Estimate estimate(const std::filesystem::path& model, const EngineOptions& options) {
-  return throwing_only_errors([&] { return estimate_source(*open_source(model), options); });
+  // Planning selects its thread's GPU and mode of capture.
+  return throwing_only_errors(
+      [&] { return on_own_thread([&] { return estimate_source(*open_source(model), options); }); });
 }
 
 }  // namespace cria

@@ -1,102 +1,31 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <cmath>
 #include <set>
 
 #include "cria/json.h"
+#include "engine/api/json_read_chat.h"
+#include "engine/api/request_keys.h"
 #include "engine/base/errors.h"
 #include "engine/base/json.h"
-#include "engine/base/json_writer.h"
 #include "engine/base/request_id.h"
 #include "engine/base/utf8.h"
 
 namespace cria::json {
 namespace {
 
-using Kind = JsonView::Kind;
-
-/// Notes each key that is asked for, so that whatever is left can be refused.
-class KeyReader {
- public:
-  explicit KeyReader(JsonView object) : object_(object) {}
-
-  std::optional<JsonView> find(std::string_view key) {
-    known_.insert(key);
-    return object_.find(key);
-  }
-
-  // An absent key leaves its field as it is.
-  template <class T>
-  void read(std::string_view key, T& field) {
-    if (const std::optional<JsonView> value = find(key)) field = value->as<T>();
-  }
-  template <class T>
-  void read(std::string_view key, std::optional<T>& field) {
-    if (const std::optional<JsonView> value = find(key)) field = value->as<T>();
-  }
-  template <class T, class Convert>
-  void read(std::string_view key, T& field, const Convert& convert) {
-    if (const std::optional<JsonView> value = find(key)) field = convert(*value);
-  }
-
-  void refuse_unknown_keys(ErrorCode code) const {
-    for (const auto& [key, value] : object_.members()) {
-      if (!known_.contains(key)) throw Error(code, "unknown key " + quote(key), value.path());
-    }
-  }
-
- private:
-  JsonView object_;
-  std::set<std::string_view> known_;
-};
-
-decltype(Request::prompt) read_prompt(JsonView prompt) {
+TextOrTokens read_prompt(JsonView prompt) {
   if (prompt.is(Kind::array)) return prompt.as<std::vector<Token>>();
   return prompt.as<std::string>();
 }
 
-/// OpenAI's other form of content is a list of parts. They become lines, since most templates need
-/// a string.
-std::string read_content(JsonView content) {
-  if (!content.is(Kind::array)) return content.as<std::string>();
-  std::string lines;
-  for (const JsonView& part : content.items()) {
-    if (!part.is(Kind::object) || part.find<std::string_view>("type") != "text") {
-      part.reject(R"(must be like {"type": "text", "text": "..."})");
-    }
-    lines.append(part.require<std::string_view>("text")) += '\n';
-  }
-  if (!lines.empty()) lines.pop_back();
-  return lines;
-}
-
-Message read_message(JsonView object) {
-  Message message{.role = object.require<std::string>("role")};
-  if (const auto content = object.find("content")) message.content = read_content(*content);
-  for (const auto& [key, value] : object.members()) {
-    if (key == "role" || key == "content") continue;
-    message.extra += message.extra.empty() ? '{' : ',';
-    message.extra += write_json_string(key) + ':' + value.text();
-  }
-  if (!message.extra.empty()) message.extra += '}';
-  return message;
-}
-
-std::vector<Message> read_messages(JsonView list) {
-  if (!list.is(Kind::array) || list.size() == 0) {
-    list.reject("must be an array of one or more objects");
-  }
-  std::vector<Message> messages;
-  for (const JsonView& message : list.items()) messages.push_back(read_message(message));
-  return messages;
-}
-
-std::string read_template_kwargs(JsonView object) {
-  return object.members().empty() ? std::string() : object.text();
-}
-
-std::string read_schema(JsonView schema) {
-  return schema.is(Kind::string) ? schema.as<std::string>() : schema.text();
+std::vector<TextOrTokens> read_continuations(JsonView list) {
+  if (!list.is(Kind::array) || list.size() == 0)
+    list.reject("must be an array of one or more texts or arrays of ids");
+  std::vector<TextOrTokens> continuations;
+  for (const JsonView& item : list.items()) continuations.push_back(read_prompt(item));
+  return continuations;
 }
 
 std::map<Token, double> read_logit_bias(JsonView object) {
@@ -105,7 +34,8 @@ std::map<Token, double> read_logit_bias(JsonView object) {
     Token token = 0;
     const auto [end, error] = std::from_chars(key.begin(), key.end(), token);
     if (error != std::errc() || end != key.end()) object.fail(quote(key) + " is not a token id");
-    if (!biases.emplace(token, bias.as<double>()).second) {
+    const bool bans = bias.is(Kind::boolean) && !bias.as<bool>();
+    if (!biases.emplace(token, bans ? -HUGE_VAL : bias.as<double>()).second) {
       object.fail(fmt::format("token {} is given twice", token));
     }
   }
@@ -122,41 +52,76 @@ EarlyStopping read_early_stopping(JsonView value) {
   return EarlyStopping::never;
 }
 
-Request read_request(JsonView object) {
-  Request request;
-  KeyReader reader(object);
-  reader.find("id");
-  reader.read("prompt", request.prompt, read_prompt);
-  reader.read("messages", request.messages, read_messages);
-  reader.read("chat_template_kwargs", request.chat_template_kwargs, read_template_kwargs);
-  reader.read("max_tokens", request.max_tokens);
-  reader.read("min_tokens", request.min_tokens);
-  reader.read("stop", request.stop);
-  reader.read("ignore_eos", request.ignore_eos);
-  reader.read("n", request.n);
-  reader.read("logprobs", request.logprobs);
-  reader.read("echo", request.echo);
-  reader.read("num_beams", request.num_beams);
-  reader.read("length_penalty", request.length_penalty);
-  reader.read("early_stopping", request.early_stopping, read_early_stopping);
-  reader.read("json_schema", request.json_schema, read_schema);
-  reader.read("regex", request.regex);
-  reader.read("grammar", request.grammar);
-  reader.read("cache_salt", request.cache_salt);
+TruncationSide read_truncation_side(JsonView value) {
+  const auto side = value.as<std::string_view>();
+  if (side != "left" && side != "right") value.reject(R"(must be "left" or "right")");
+  return side == "left" ? TruncationSide::left : TruncationSide::right;
+}
 
-  SamplingOptions& sampling = request.sampling;
-  reader.read("temperature", sampling.temperature);
-  reader.read("top_k", sampling.top_k);
-  reader.read("top_p", sampling.top_p);
-  reader.read("min_p", sampling.min_p);
-  reader.read("temperature_last", sampling.temperature_last);
-  reader.read("repetition_penalty", sampling.repetition_penalty);
-  reader.read("frequency_penalty", sampling.frequency_penalty);
-  reader.read("presence_penalty", sampling.presence_penalty);
-  reader.read("penalty_window", sampling.penalty_window);
-  reader.read("no_repeat_ngram_size", sampling.no_repeat_ngram_size);
-  reader.read("logit_bias", sampling.logit_bias, read_logit_bias);
-  reader.read("seed", sampling.seed);
+template <class T>
+void assign(JsonView value, T& field) {
+  field = value.as<T>();
+}
+template <class T>
+void assign(JsonView value, std::optional<T>& field) {
+  field = value.as<T>();
+}
+void assign(JsonView value, TextOrTokens& field) { field = read_prompt(value); }
+void assign(JsonView value, std::vector<TextOrTokens>& field) { field = read_continuations(value); }
+void assign(JsonView value, std::vector<Message>& field) { field = read_messages(value); }
+void assign(JsonView value, std::vector<Tool>& field) { field = read_tools(value); }
+void assign(JsonView value, ToolChoice& field) { field = read_tool_choice(value); }
+void assign(JsonView value, LogitBias& field) { field = read_logit_bias(value); }
+void assign(JsonView value, EarlyStopping& field) { field = read_early_stopping(value); }
+void assign(JsonView value, TruncationSide& field) { field = read_truncation_side(value); }
+void assign(JsonView value, Embedded<std::string> object) {
+  object.field = value.members().empty() ? std::string() : value.text();
+}
+void assign(JsonView value, Embedded<std::optional<std::string>> schema) {
+  schema.field = json_text_of(value);
+}
+
+/// Notes each key that is asked for, so that whatever is left can be refused.
+class KeyReader {
+ public:
+  explicit KeyReader(JsonView object) : object_(object) {}
+
+  std::optional<JsonView> find(std::string_view key) {
+    known_.insert(key);
+    return object_.find(key);
+  }
+
+  /// An absent key leaves its field as it is.
+  template <class T>
+  void read(std::string_view key, T& field) {
+    if (const std::optional<JsonView> value = find(key)) assign(*value, field);
+  }
+
+  [[nodiscard]] std::vector<std::string> known_keys() const {
+    return {known_.begin(), known_.end()};
+  }
+
+  void refuse_unknown_keys(ErrorCode code) const {
+    for (const auto& [key, value] : object_.members()) {
+      if (!known_.contains(key)) throw Error(code, "unknown key " + quote(key), value.path());
+    }
+  }
+
+ private:
+  JsonView object_;
+  std::set<std::string_view> known_;
+};
+
+Request read_request_keys(KeyReader& reader) {
+  Request request;
+  reader.find("id");
+  for_each_key(request, [&](const char* key, auto&& field) { reader.read(key, field); });
+  return request;
+}
+
+Request read_request(JsonView object) {
+  KeyReader reader(object);
+  Request request = read_request_keys(reader);
   reader.refuse_unknown_keys(ErrorCode::invalid_request);
 
   const bool has_prompt = object.find("prompt").has_value();
@@ -170,9 +135,35 @@ Request read_request(JsonView object) {
   return request;
 }
 
-}  // namespace
+/// As in OpenAI's API: one text, one array of ids, or an array of either.
+std::vector<TextOrTokens> read_inputs(JsonView input) {
+  if (!input.is(Kind::array) || (input.size() > 0 && input.item(0).is_number())) {
+    return {read_prompt(input)};
+  }
+  std::vector<TextOrTokens> inputs;
+  for (const JsonView& item : input.items()) inputs.push_back(read_prompt(item));
+  return inputs;
+}
 
-Request parse_request(std::string_view text, std::string* id) {
+EmbeddingRequest read_embedding_request(JsonView object) {
+  KeyReader reader(object);
+  EmbeddingRequest request;
+  reader.find("id");
+  if (const auto input = reader.find("input")) request.input = read_inputs(*input);
+  reader.read("prompt_name", request.prompt_name);
+  reader.read("prompt", request.prompt);
+  reader.read("dimensions", request.dimensions);
+  reader.read("normalize", request.normalize);
+  reader.read("truncate", request.truncate);
+  reader.read("cache_salt", request.cache_salt);
+  reader.read("priority", request.priority);
+  reader.refuse_unknown_keys(ErrorCode::invalid_request);
+  if (!object.find("input")) throw Error(ErrorCode::invalid_request, "input is missing", "input");
+  return request;
+}
+
+template <class Read>
+auto parse_with_id(std::string_view text, std::string* id, const Read& read) {
   return throwing_only_errors([&] {
     if (id != nullptr) id->clear();
     if (text.size() > kMaxRequestBytes) {
@@ -182,7 +173,26 @@ Request parse_request(std::string_view text, std::string* id) {
     require_utf8(text, "the request");
     const JsonDocument document(text, ErrorCode::invalid_request);
     if (id != nullptr && document.root().find("id")) *id = id_as_written(text);
-    return read_request(document.root());
+    return read(document.root());
+  });
+}
+
+}  // namespace
+
+Request parse_request(std::string_view text, std::string* id) {
+  return parse_with_id(text, id, read_request);
+}
+
+EmbeddingRequest parse_embedding_request(std::string_view text, std::string* id) {
+  return parse_with_id(text, id, read_embedding_request);
+}
+
+std::vector<std::string> request_keys() {
+  return throwing_only_errors([] {
+    const JsonDocument nothing("{}", ErrorCode::internal);
+    KeyReader reader(nothing.root());
+    read_request_keys(reader);
+    return reader.known_keys();
   });
 }
 
@@ -207,6 +217,7 @@ EngineOptions parse_options(std::string_view text) {
     reader.read("cache_share", options.cache_share);
     reader.read("quantize", options.quantize);
     reader.read("activations", options.activations);
+    reader.read("chat_template", options.chat_template);
     reader.refuse_unknown_keys(ErrorCode::invalid_option);
     return options;
   });

@@ -42,6 +42,16 @@ Object with_output(const Output& output, Object out) {
   out["tokens"] = to_array(output.tokens);
   const std::optional<FinishReason> reason = output.finish_reason;
   out["finish_reason"] = reason ? Value(to_string(*reason)) : Value();
+  if (output.stop_string) out["stop_string"] = *output.stop_string;
+  if (output.reasoning_tokens > 0 || !output.reasoning.empty()) {
+    out["reasoning"] = output.reasoning;
+    out["reasoning_tokens"] = output.reasoning_tokens;
+  }
+  if (!output.tool_calls.empty()) {
+    out["tool_calls"] = to_array(output.tool_calls, [](const ToolCall& call) {
+      return Object{{"id", call.id}, {"name", call.name}, {"arguments", call.arguments}};
+    });
+  }
   if (output.score) out["score"] = with_float_digits(*output.score);
   if (!output.logprobs.empty()) out["logprobs"] = to_array(output.logprobs, with_float_digits);
   if (!output.top_logprobs.empty()) {
@@ -71,6 +81,15 @@ std::string write_with_id(std::string_view id, Object object) {
   return line.insert(1, fmt::format(R"("id":{},)", without_white_space(id)));
 }
 
+Object to_object(const EmbeddingInfo& info) {
+  Object out{
+      {"dimensions", info.dimensions}, {"pooling", info.pooling}, {"normalize", info.normalize}};
+  Object& prompts = out["prompts"].emplace_object();
+  for (const auto& [name, text] : info.prompts) prompts[name] = text;
+  if (info.default_prompt_name) out["default_prompt_name"] = *info.default_prompt_name;
+  return out;
+}
+
 Object info_to_object(const ModelInfo& info) {
   Object sampling;
   const auto add = [&](const char* key, const auto& value) {
@@ -84,24 +103,26 @@ Object info_to_object(const ModelInfo& info) {
   add("frequency_penalty", info.sampling.frequency_penalty);
   add("presence_penalty", info.sampling.presence_penalty);
   add("no_repeat_ngram_size", info.sampling.no_repeat_ngram_size);
-  return Object{{"architecture", info.architecture},
-                {"parameters", info.parameters},
-                {"layers", info.layers},
-                {"vocab_size", info.vocab_size},
-                {"eos_tokens", to_array(info.eos_tokens)},
-                {"device", info.device},
-                {"device_name", info.device_name},
-                {"dtype", info.dtype},
-                {"max_context", info.max_context},
-                {"kv_tokens", info.kv_tokens},
-                {"weight_bytes", info.weight_bytes},
-                {"cache_bytes", info.cache_bytes},
-                {"working_bytes", info.working_bytes},
-                {"sampling", sampling},
-                {"states_length", info.states_length},
-                {"file_format", info.file_format},
-                {"weight_formats", to_array(info.weight_formats, std::identity())},
-                {"cache_bytes_per_token", info.cache_bytes_per_token}};
+  Object out{{"architecture", info.architecture},
+             {"parameters", info.parameters},
+             {"layers", info.layers},
+             {"vocab_size", info.vocab_size},
+             {"eos_tokens", to_array(info.eos_tokens)},
+             {"device", info.device},
+             {"device_name", info.device_name},
+             {"dtype", info.dtype},
+             {"max_context", info.max_context},
+             {"kv_tokens", info.kv_tokens},
+             {"weight_bytes", info.weight_bytes},
+             {"cache_bytes", info.cache_bytes},
+             {"working_bytes", info.working_bytes},
+             {"sampling", sampling},
+             {"states_length", info.states_length},
+             {"file_format", info.file_format},
+             {"weight_formats", to_array(info.weight_formats, std::identity())},
+             {"cache_bytes_per_token", info.cache_bytes_per_token}};
+  if (info.embedding) out["embedding"] = to_object(*info.embedding);
+  return out;
 }
 
 }  // namespace
@@ -117,6 +138,7 @@ std::string format(const Result& result, std::string_view id) {
     out["seed"] = result.seed;
     out["prompt_tokens"] = result.prompt_tokens;
     out["cached_tokens"] = result.cached_tokens;
+    if (result.dropped_messages > 0) out["dropped_messages"] = result.dropped_messages;
     if (!result.prompt_logprobs.empty()) {
       out["prompt_logprobs"] = to_array(result.prompt_logprobs, [](std::optional<float> logprob) {
         return logprob ? Value(with_float_digits(*logprob)) : Value();
@@ -125,6 +147,10 @@ std::string format(const Result& result, std::string_view id) {
     if (!result.prompt_top_logprobs.empty()) {
       out["prompt_top_logprobs"] = to_array(result.prompt_top_logprobs, likeliest_to_array);
     }
+    out["timings"] =
+        Object{{"queue_seconds", with_float_digits(result.timings.queue_seconds)},
+               {"first_token_seconds", with_float_digits(result.timings.first_token_seconds)},
+               {"total_seconds", with_float_digits(result.timings.total_seconds)}};
     return write_with_id(id, std::move(out));
   });
 }
@@ -141,7 +167,22 @@ std::string format(const Delta& delta, std::string_view id) {
   return throwing_only_errors([&] {
     Object out;
     out["index"] = delta.index;
+    if (const auto& progress = delta.prompt_progress)
+      out["prompt_progress"] = Object{{"done", progress->done}, {"total", progress->total}};
     return write_with_id(id, with_output(delta, std::move(out)));
+  });
+}
+
+std::string format(const Embeddings& embeddings, std::string_view id) {
+  return throwing_only_errors([&] {
+    Object out;
+    out["embeddings"] = to_array(embeddings.vectors, [](const std::vector<float>& vector) {
+      return to_array(vector, with_float_digits);
+    });
+    out["truncated"] = to_array(embeddings.truncated);
+    out["prompt_tokens"] = embeddings.prompt_tokens;
+    out["cached_tokens"] = embeddings.cached_tokens;
+    return write_with_id(id, std::move(out));
   });
 }
 
@@ -150,7 +191,12 @@ std::string format(const RenderedChat& chat) {
       [&] { return write_json(Object{{"text", chat.text}, {"tokens", to_array(chat.tokens)}}); });
 }
 
-std::string format(const ModelInfo& info) { return write_json(info_to_object(info)); }
+std::string format(const ModelInfo& info) {
+  Object out = info_to_object(info);
+  out["reasons"] = info.reasons;
+  out["fills_in"] = info.fills_in;
+  return write_json(out);
+}
 
 std::string format(const Estimate& estimate) {
   Object out = info_to_object(estimate.info);

@@ -5,6 +5,7 @@ namespace cria {
 
 const char* to_string(FinishReason reason) {
   if (reason == FinishReason::stop) return "stop";
+  if (reason == FinishReason::tool_calls) return "tool_calls";
   if (reason == FinishReason::invalid) return "invalid";
   return reason == FinishReason::length ? "length" : "cancelled";
 }

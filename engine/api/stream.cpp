@@ -10,7 +10,7 @@ Stream::Stream(std::shared_ptr<Channel> channel) : channel_(std::move(channel)) 
 Stream::Stream(Stream&& other) noexcept = default;
 
 Stream::~Stream() {
-  if (channel_) channel_->on_ready({});
+  if (channel_) channel_->watch(nullptr);
   cancel();
 }
 
@@ -22,8 +22,9 @@ Stream& Stream::operator=(Stream&& other) noexcept {
 
 std::optional<Delta> Stream::next() { return channel_->next(); }
 bool Stream::wait_for(std::chrono::milliseconds timeout) { return channel_->wait_for(timeout); }
-void Stream::on_ready(std::function<void()> callback) { channel_->on_ready(std::move(callback)); }
 std::uint64_t Stream::seed() const { return channel_->job().row.seed; }
+std::span<const Token> Stream::prompt() const { return channel_->job().prompt; }
+std::size_t Stream::output_bytes() const { return channel_->output_bytes(); }
 
 Result Stream::result() {
   Result result = channel_->outcome();

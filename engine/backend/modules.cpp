@@ -11,14 +11,16 @@ namespace {
 namespace fs = std::filesystem;
 
 /// The file that holds this code. Found at load time, because the loader may give a path relative
-/// to a working directory that the program later leaves.
-const fs::path kOwnFile = []() noexcept {
+/// to a working directory that the program later leaves. Never freed, for the sake of callers
+/// that are still at work during `exit`.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): only if there is no memory at all
+const fs::path& kOwnFile = *[] {
   Dl_info own{};
-  dladdr(&kOwnFile, &own);
+  dladdr(reinterpret_cast<const void*>(&open_module), &own);
   std::error_code ignored;
   // For a main program the loader gives only the name that it was started by.
   const bool has_folder = fs::path(own.dli_fname).has_parent_path();
-  return fs::canonical(has_folder ? own.dli_fname : "/proc/self/exe", ignored);
+  return new fs::path(fs::canonical(has_folder ? own.dli_fname : "/proc/self/exe", ignored));
 }();
 
 }  // namespace

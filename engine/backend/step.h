@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/pooling.h"
 #include "kernels/sampling.h"
 #include "kernels/shapes.h"
 
@@ -24,6 +25,10 @@ struct Step {
   std::vector<SampleRow> rows;
   std::vector<TokenBias> biases;
   int candidate_count = 0;  ///< Of all its beam searches.
+
+  // For an embedding model, whose rows are not sampled: row i gives the embedding of text i.
+  std::vector<PagePiece> pieces;
+  std::vector<PooledText> texts;
 
   int mask_count = 0;
   /// [mask_count][mask_words]. Written last, while the forward pass runs.
@@ -55,6 +60,8 @@ struct Step {
     logit_tokens.clear();
     rows.clear();
     biases.clear();
+    pieces.clear();
+    texts.clear();
     candidate_count = mask_count = 0;
     overlaps = true;
   }
@@ -65,6 +72,9 @@ struct StepResult {
   /// [rows][kMaxTopLogprobs]; only the entries that a row asked for are meaningful.
   std::vector<Sampled> top_logprobs;
   std::vector<BeamCandidate> candidates;
+  /// [texts][embedding_stride], in place of the above; only a text's `dimensions` are meaningful.
+  std::vector<float> embeddings;
+  size_t embedding_stride = 0;
 };
 
 }  // namespace cria

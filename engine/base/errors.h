@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cria/error.h"
+#include "engine/base/floating_point.h"
 
 namespace cria {
 
@@ -15,7 +16,7 @@ inline Error with_place(std::string_view place, const Error& error) {
           error.context_overflow()};
 }
 
-/// The exception being handled, as the one type that callers are promised.
+/// The `std::exception` being handled, as the one type that callers are promised.
 inline Error current_error() {
   try {
     throw;
@@ -25,13 +26,14 @@ inline Error current_error() {
     return {ErrorCode::out_of_memory, "out of host memory"};
   } catch (const std::exception& error) {
     return {ErrorCode::internal, error.what()};
-  } catch (...) {
-    return {ErrorCode::internal, "an exception of unknown type"};
   }
 }
 
+/// For a public function. What is not a `std::exception` passes, such as the unwinding by which
+/// `pthread_exit` and `pthread_cancel` end a thread. The host's floating-point state is set aside.
 template <class Call>
 auto throwing_only_errors(const Call& call) {
+  const DefaultFloatingPoint floating_point;
   try {
     return call();
   } catch (const std::exception&) {

@@ -196,21 +196,32 @@ std::string describe_failure(std::string_view text, size_t offset, const error_c
                      has_half_pair ? ": a UTF-16 surrogate lacks its other half" : "");
 }
 
-/// Python writes `Infinity` for a setting such as `model_max_length`. The number that replaces it
-/// is as long, so that errors keep their offsets.
-void replace_infinities(std::string& text) {
-  constexpr std::string_view kInfinity = "Infinity";
-  const size_t last = text.find(kInfinity) == std::string::npos ? 0 : text.size();
+/// Python writes `Infinity` and `NaN`, which JSON lacks. The first becomes a number that is as
+/// long, so that errors keep their offsets. The second becomes a string, so that it is refused
+/// wherever a number is read.
+std::string without_python_numbers(std::string text) {
+  constexpr std::pair<std::string_view, std::string_view> kStandIns[] = {{"Infinity", "1.00e308"},
+                                                                         {"NaN", R"("NaN")"}};
+  std::string replaced;
+  size_t copied = 0;
   bool in_string = false;
-  for (size_t i = 0; i < last; ++i) {
+  for (size_t i = 0; i < text.size(); ++i) {
     if (text[i] == '"') {
       in_string = !in_string;
     } else if (in_string) {
       if (text[i] == '\\') ++i;
-    } else if (text[i] == 'I' && std::string_view(text).substr(i).starts_with(kInfinity)) {
-      text.replace(i, kInfinity.size(), "1.00e308");
+    } else {
+      for (const auto& [name, stand_in] : kStandIns) {
+        if (text[i] != name.front() || text.compare(i, name.size(), name) != 0) continue;
+        replaced.append(text, copied, i - copied).append(stand_in);
+        copied = i + name.size();
+        i = copied - 1;
+        break;
+      }
     }
   }
+  if (copied == 0) return text;
+  return replaced.append(text, copied);
 }
 
 }  // namespace
@@ -242,8 +253,8 @@ JsonDocument JsonDocument::read(const std::filesystem::path& path) {
 }
 
 JsonDocument JsonDocument::of_file(std::string contents, std::string source) {
-  replace_infinities(contents);
-  return {contents, ErrorCode::invalid_checkpoint, std::move(source), RepeatedKeys::keep_last};
+  return {without_python_numbers(std::move(contents)), ErrorCode::invalid_checkpoint,
+          std::move(source), RepeatedKeys::keep_last};
 }
 
 JsonView JsonDocument::root() const& { return {*contents_, contents_->root}; }

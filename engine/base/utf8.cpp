@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "cria/error.h"
 
 namespace cria {
@@ -37,6 +39,10 @@ void require_utf8(std::string_view text, std::string_view what, std::string_view
     }
     offset += prefix.size;
   }
+}
+
+size_t count_characters(std::string_view bytes) {
+  return bytes.size() - std::ranges::count_if(bytes, is_continuation);
 }
 
 char32_t previous_character(std::string_view text, size_t& offset) {

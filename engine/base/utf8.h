@@ -23,6 +23,9 @@ void require_utf8(std::string_view text, std::string_view what = {},
 
 inline bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
 
+/// Counts those that start in `bytes`.
+size_t count_characters(std::string_view bytes);
+
 /// Reads the character at `offset` of valid UTF-8, and moves `offset` past it.
 inline char32_t next_character(std::string_view text, size_t& offset) {
   const auto lead = static_cast<unsigned char>(text[offset++]);

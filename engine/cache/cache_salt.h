@@ -11,6 +11,9 @@ namespace cria {
 /// A request's `cache_salt`. Copies share the text, so cached pages can keep it without allocating.
 class CacheSalt {
  public:
+  /// The most that a request may give, since the cache keeps a salt after its request has ended.
+  static constexpr size_t kMaxBytes = 1024;
+
   CacheSalt() = default;
   explicit CacheSalt(const std::string& text)
       : text_(text.empty() ? nullptr : std::make_shared<const std::string>(text)) {}

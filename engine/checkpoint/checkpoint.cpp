@@ -20,15 +20,22 @@ Family find_family(const JsonView& config, std::string_view model_type) {
     if (std::ranges::count(family.model_types, model_type) > 0) return family;
     supported.insert(supported.end(), family.model_types.begin(), family.model_types.end());
   }
-  config.fail_unsupported(fmt::format("model_type {} is not supported; cria runs {}",
-                                      quote(model_type), fmt::join(supported, ", ")));
+  config.fail_unsupported(fmt::format("model_type {} is not supported{}; cria runs {}",
+                                      quote(model_type), note_if_encoder(model_type),
+                                      fmt::join(supported, ", ")));
+}
+
+/// transformers loads any class as the generating one. Those that are "For" another task were not
+/// trained to predict text, but a bare one such as GPT2Model may have been, if its head is tied.
+bool may_generate(std::string_view class_name) {
+  const size_t task = class_name.rfind("For");
+  return task == std::string_view::npos || class_name.substr(task).starts_with("ForCausalLM");
 }
 
 /// What transformers heeds whatever the family.
 void check_common_keys(const JsonView& config, const Family& family) {
   const auto classes = config.find<std::vector<std::string>>("architectures");
-  if (classes && !classes->empty() && !classes->front().ends_with("ForCausalLM") &&
-      classes->front() != family.generating_class) {
+  if (classes && !classes->empty() && !may_generate(classes->front())) {
     config.fail_unsupported(fmt::format("{} does not generate text; cria runs {}",
                                         quote(classes->front()), family.generating_class));
   }
@@ -39,6 +46,33 @@ void check_common_keys(const JsonView& config, const Family& family) {
   }
 }
 
+/// An embedding model often keeps its family's `model_type`, and yet lets each token see the whole
+/// text. Its own code may do that too, with nothing in its settings to say so.
+void refuse_bidirectional(const JsonView& config) {
+  require_switches(config, {{"use_bidirectional_attention", false}});
+  for (const std::string& name : config.find<std::vector<std::string>>("architectures")
+                                     .value_or(std::vector<std::string>())) {
+    if (name.find("Bidirectional") != std::string::npos || name.ends_with("BiModel")) {
+      config.fail_unsupported(quote(name) + " has bidirectional attention, which is not supported");
+    }
+  }
+  const std::optional<JsonView> classes = config.find("auto_map");
+  if (const auto own = classes ? classes->find<std::string>("AutoModel") : std::nullopt) {
+    config.fail_unsupported(
+        fmt::format("auto_map names the model's own code, {}, which cria cannot run and which may "
+                    "have bidirectional attention",
+                    quote(*own)));
+  }
+}
+
+void make_pooled(Model& model, EmbeddingConfig& config) {
+  model.head.pools = true;
+  model.max_context = std::min(model.max_context, config.max_tokens);
+  config.hidden_size = model.hidden_size();
+  int& dimensions = config.defaults.dimensions;
+  if (dimensions == 0 || dimensions > config.hidden_size) dimensions = config.hidden_size;
+}
+
 }  // namespace
 
 Checkpoint read_checkpoint(Source& source, std::string_view quantize) {
@@ -47,12 +81,17 @@ Checkpoint read_checkpoint(Source& source, std::string_view quantize) {
   const Family family = find_family(config, model_type);
   check_common_keys(config, family);
 
-  TensorFinder tensors(source, family.prefixes);
+  std::optional<EmbeddingConfig> embedding = source.embedding_config();
+  if (embedding) refuse_bidirectional(config);
+
+  TensorFinder tensors(source, family.prefixes, /*wants_head=*/!embedding);
   Model model = family.read(config, tensors);
+  if (embedding) make_pooled(model, *embedding);
   model.architecture = model_type;
   model.file_format = source.file_format();
   tensors.refuse_unused();
   quantise_model(model, quantize);
+  if (embedding) return {std::move(model), {}, std::move(embedding)};
 
   GenerationConfig generation =
       read_generation_config(source.generation_settings(), config, model.vocab_size());

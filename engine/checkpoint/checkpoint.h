@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
+#include "engine/checkpoint/embedding_config.h"
 #include "engine/checkpoint/generation_config.h"
 #include "engine/model/model.h"
 
@@ -13,6 +15,7 @@ class Source;
 struct Checkpoint {
   Model model;
   GenerationConfig generation;
+  std::optional<EmbeddingConfig> embedding;  ///< Set if the model's head pools.
 };
 
 /// Checks the settings and locates the weights, without reading them. Refuses whatever would

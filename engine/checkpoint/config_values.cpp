@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <limits>
 #include <string>
 
@@ -18,11 +17,9 @@ int read_size(const JsonView& config, std::string_view key, int most, std::optio
   return value;
 }
 
-int read_nullable_size(const JsonView& config, std::string_view key, int most, int if_missing,
-                       int if_null) {
-  if (config.find(key)) return read_size(config, key, most);
-  const auto is_key = [&](const auto& member) { return member.first == key; };
-  return std::ranges::any_of(config.members(), is_key) ? if_null : if_missing;
+int read_length(const JsonView& config, std::string_view key, int fallback) {
+  if (config.find<double>(key) > kMaxContext) return kMaxContext;
+  return read_size(config, key, kMaxContext, fallback);
 }
 
 int read_width(const JsonView& config, std::string_view key, std::optional<int> fallback) {
@@ -73,8 +70,9 @@ void check_heads(const JsonView& config, const HeadShape& shape) {
 }
 
 std::vector<int> read_windows(const JsonView& config, int layers, bool enabled, int first_sliding) {
-  const int window =
-      enabled ? read_nullable_size(config, "sliding_window", kMaxContext, 4096, /*if_null=*/0) : 0;
+  const std::optional<JsonView> stated = config.find_including_null("sliding_window");
+  const bool is_off = !enabled || (stated && stated->is(JsonView::Kind::null));
+  const int window = is_off ? 0 : read_length(config, "sliding_window", 4096);
   const auto types = config.find<std::vector<std::string>>("layer_types");
   if (types && std::ssize(*types) != layers) {
     config.fail(fmt::format("layer_types has {} entries for {} layers", types->size(), layers));

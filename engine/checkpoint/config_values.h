@@ -29,9 +29,9 @@ inline constexpr const char* kSlidingLayer = "sliding_attention";
 int read_size(const JsonView& config, std::string_view key, int most,
               std::optional<int> fallback = std::nullopt);
 
-/// For the sizes whose null means something other than their absence.
-int read_nullable_size(const JsonView& config, std::string_view key, int most, int if_missing,
-                       int if_null);
+/// A number of positions. One above `kMaxContext`, which is how some write "no limit", is cut to
+/// it.
+int read_length(const JsonView& config, std::string_view key, int fallback);
 
 /// The width of a matrix, which the kernels need to be a multiple of 8.
 int read_width(const JsonView& config, std::string_view key,
@@ -57,7 +57,13 @@ void check_heads(const JsonView& config, const HeadShape& shape);
 /// layers from `first_sliding` on have the window, if it is `enabled`.
 std::vector<int> read_windows(const JsonView& config, int layers, bool enabled, int first_sliding);
 
-/// transformers 4 writes rope_theta beside rope_scaling; transformers 5 has rope_parameters.
-Rope read_rope(const JsonView& config, int max_context);
+struct Positions {
+  Rope rope;
+  int max_context = 0;  ///< As far as `rope` holds.
+};
+
+/// `stated_context` is max_position_embeddings. transformers 4 writes rope_theta beside
+/// rope_scaling; transformers 5 has rope_parameters.
+Positions read_positions(const JsonView& config, int stated_context, int head_dim);
 
 }  // namespace cria

@@ -13,6 +13,14 @@
 namespace cria {
 namespace {
 
+void refuse_packed_weight(const TensorFiles& files, const std::string& name) {
+  const StoredTensor* codes = find_packed_codes(files, name);
+  if (codes == nullptr || files.find(name) != nullptr) return;
+  codes->fail(
+      "is quantised, as by AWQ, GPTQ or compressed-tensors, but config.json has no "
+      "quantization_config to say how; use the config.json that was saved with these weights");
+}
+
 /// A folder as transformers saves it.
 class FolderSource final : public Source {
  public:
@@ -35,6 +43,10 @@ class FolderSource final : public Source {
     return generation_->root();
   }
 
+  std::optional<EmbeddingConfig> embedding_config() override {
+    return read_sentence_transformer(folder_);
+  }
+
   std::vector<std::string> tensor_names() override {
     const TensorFiles& stored = files();
     return packing_ ? unpacked_names(stored, *packing_) : stored.names();
@@ -43,6 +55,7 @@ class FolderSource final : public Source {
   Tensor tensor(const std::string& name, int rows, int columns) override {
     const TensorFiles& stored = files();
     if (rows == 0) return stored.vector(name, columns);
+    if (!packing_) refuse_packed_weight(stored, name);
     if (!packing_ || !is_packed(stored, *packing_, name)) return stored.matrix(name, rows, columns);
     // GPT-2's Conv1D modules are asked for as [inputs][outputs], and packed like any other.
     const bool conv1d = settings().find<std::string>("model_type") == "gpt2" &&
@@ -52,11 +65,16 @@ class FolderSource final : public Source {
   }
 
   bool is_filler(const std::string& name) override {
-    const TensorFiles& stored = files();
-    return packing_ && is_zero_bias(stored, *packing_, name);
+    // People drop a model's last layers by taking them out of the index, and not of the shards.
+    const StoredTensor* stored = files().find(name);
+    if (stored == nullptr) stored = find_packed_codes(files(), name);
+    if (stored != nullptr && !stored->is_listed) return true;
+    return scales_activations(name) || is_zero_bias(files(), name);
   }
 
-  TextModel text_model() override { return read_text_model(folder_); }
+  TextModel text_model(std::string_view chat_template) override {
+    return read_text_model(folder_, chat_template);
+  }
 
  private:
   [[nodiscard]] bool has(const char* file) const {

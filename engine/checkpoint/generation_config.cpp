@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "engine/base/json.h"
@@ -12,17 +13,14 @@ namespace cria {
 namespace {
 
 // What transformers does and cria does not, each with the number that turns it off.
-constexpr std::pair<const char*, double> kUnbuiltNumbers[] = {{"diversity_penalty", 0},
-                                                              {"encoder_no_repeat_ngram_size", 0},
+constexpr std::pair<const char*, double> kUnbuiltNumbers[] = {{"encoder_no_repeat_ngram_size", 0},
                                                               {"encoder_repetition_penalty", 1},
-                                                              {"epsilon_cutoff", 0},
-                                                              {"eta_cutoff", 0},
                                                               {"guidance_scale", 1},
                                                               {"num_beam_groups", 1},
                                                               {"num_beams", 1},
-                                                              {"num_return_sequences", 1},
-                                                              {"penalty_alpha", 0},
-                                                              {"typical_p", 1}};
+                                                              {"num_return_sequences", 1}};
+// These filter only when sampling, and only between 0 and 1.
+constexpr const char* kUnbuiltFilters[] = {"epsilon_cutoff", "eta_cutoff", "top_h", "typical_p"};
 // These are off when they are null, false or an empty list.
 constexpr const char* kUnbuiltOthers[] = {"begin_suppress_tokens",
                                           "constraints",
@@ -34,7 +32,6 @@ constexpr const char* kUnbuiltOthers[] = {"begin_suppress_tokens",
                                           "forced_eos_token_id",
                                           "max_time",
                                           "token_healing",
-                                          "top_h",
                                           "watermarking_config"};
 
 void refuse_unbuilt(const JsonView& json) {
@@ -43,6 +40,15 @@ void refuse_unbuilt(const JsonView& json) {
   };
   for (const auto& [key, off] : kUnbuiltNumbers) {
     if (json.find<double>(key).value_or(off) != off) refuse(key);
+  }
+  const std::optional<bool> samples = json.find<bool>("do_sample");
+  for (const char* key : kUnbuiltFilters) {
+    const double share = json.find<double>(key).value_or(0);
+    if (samples != false && share > 0 && share < 1) refuse(key);
+  }
+  // Contrastive search, which takes the place of greedy decoding.
+  if (samples != true && json.find<double>("penalty_alpha").value_or(0) > 0) {
+    refuse("penalty_alpha");
   }
   for (const char* key : kUnbuiltOthers) {
     const std::optional<JsonView> value = json.find(key);
@@ -53,11 +59,8 @@ void refuse_unbuilt(const JsonView& json) {
 void read_eos(const JsonView& json, int vocab_size, GenerationConfig& config) {
   for (const Token token :
        json.find<std::vector<int>>("eos_token_id").value_or(std::vector<int>())) {
-    if (token >= vocab_size) {
-      json.fail(fmt::format("eos_token_id {} is outside the vocabulary of {}", token, vocab_size));
-    }
-    // Some checkpoints write -1 for "none".
-    if (token >= 0) config.eos_tokens.push_back(token);
+    // Some write -1 for "none", and a GPT-2 with a smaller vocabulary often keeps the default id.
+    if (token >= 0 && token < vocab_size) config.eos_tokens.push_back(token);
   }
   std::ranges::sort(config.eos_tokens);
   const auto repeats = std::ranges::unique(config.eos_tokens);
@@ -82,13 +85,17 @@ void read_biases(const JsonView& json, int vocab_size, GenerationConfig& config)
   for (const JsonView& entry : list_at(json, "sequence_bias")) {
     const std::vector<JsonView> pair = entry.items();
     if (pair.size() != 2) entry.reject("must be like [[42], -5.0]");
-    biases[only_token(pair[0], vocab_size)] = pair[1].as<double>();
+    // Checkpoints ban a token with -Infinity or -1e9.
+    constexpr double kBan = -1e6;
+    const auto bias = pair[1].as<double>();
+    biases[only_token(pair[0], vocab_size)] = bias <= kBan ? -HUGE_VAL : bias;
   }
-  // As in transformers, EOS is never a bad word, and an id that the model lacks needs no ban.
+  // As in transformers, EOS is never a bad word.
   for (const JsonView& word : list_at(json, "bad_words_ids")) {
     const Token token = only_token(word, vocab_size);
     if (!std::ranges::binary_search(config.eos_tokens, token)) biases[token] = -HUGE_VAL;
   }
+  // Here, an id that the model lacks needs no ban.
   for (const Token token :
        json.find<std::vector<int>>("suppress_tokens").value_or(std::vector<int>())) {
     if (token >= 0 && token < vocab_size) biases[token] = -HUGE_VAL;
@@ -99,29 +106,39 @@ void read_biases(const JsonView& json, int vocab_size, GenerationConfig& config)
   }
 }
 
+/// Checkpoints write -1 for "off", and Infinity or 10^30 for "no limit".
+std::optional<int> read_count(const JsonView& json, const char* key) {
+  constexpr int kMost = std::numeric_limits<int>::max();
+  const std::optional<JsonView> count = json.find(key);
+  if (!count) return std::nullopt;
+  if (count->as<double>() < 0) return 0;
+  return count->as<double>() > kMost ? kMost : count->as<int>();
+}
+
 void read_sampling(const JsonView& json, SamplingOptions& sampling) {
   sampling.temperature = json.find<double>("temperature");
   if (!json.find<bool>("do_sample").value_or(true)) sampling.temperature = 0;
-  sampling.top_k = json.find<int>("top_k");
+  sampling.top_k = read_count(json, "top_k");
   sampling.top_p = json.find<double>("top_p");
+  // In transformers, 0 keeps the likeliest token alone, and anything from 1 up keeps all.
+  if (sampling.top_p == 0) sampling.top_p = std::numeric_limits<float>::min();
+  if (sampling.top_p > 1) sampling.top_p = 1;
   sampling.min_p = json.find<double>("min_p");
   sampling.repetition_penalty = json.find<double>("repetition_penalty");
   sampling.frequency_penalty = json.find<double>("frequency_penalty");
   sampling.presence_penalty = json.find<double>("presence_penalty");
-  sampling.no_repeat_ngram_size = json.find<int>("no_repeat_ngram_size");
+  sampling.no_repeat_ngram_size = read_count(json, "no_repeat_ngram_size");
   sampling.penalty_window = json.find<int>("penalty_window").value_or(0);  // from a GGUF file
 }
 
 void read_ending(const JsonView& json, GenerationConfig& config) {
-  const auto read_count = [&](const char* key) {
-    const std::optional<int> count = json.find<int>(key);
-    if (count && *count < 0) json.fail(fmt::format("{} must be 0 or more, got {}", key, *count));
-    return count;
-  };
-  config.min_new_tokens = read_count("min_new_tokens");
-  config.max_new_tokens = read_count("max_new_tokens");
-  config.min_length = read_count("min_length");
-  config.max_length = read_count("max_length");
+  config.min_new_tokens = read_count(json, "min_new_tokens");
+  config.max_new_tokens = read_count(json, "max_new_tokens");
+  config.min_length = read_count(json, "min_length");
+  config.max_length = read_count(json, "max_length");
+  if (const double most = json.find<double>("max_new_tokens").value_or(0); most < 0) {
+    json.fail(fmt::format("max_new_tokens must be 0 or more, got {}", most));
+  }
   // Older versions of transformers save their own default, whatever the model.
   constexpr int kUnsetLength = 20;
   if (config.max_length == kUnsetLength) config.max_length.reset();

@@ -35,25 +35,44 @@ void refuse_partial_rotation(const JsonView& config) {
   }
 }
 
-/// Only a GGUF file has this key.
-std::vector<double> read_divisors(const JsonView& config) {
-  auto divisors = config.find<std::vector<double>>("rope_freqs").value_or(std::vector<double>());
+/// One for each pair of a head's dimensions.
+std::vector<double> read_divisors(const JsonView& list, int head_dim) {
+  auto divisors = list.as<std::vector<double>>();
   if (std::ranges::any_of(divisors, [](double divisor) { return divisor < 1e-6; })) {
-    config.fail("rope_freqs must hold positive numbers");
+    list.reject("must hold positive numbers");
+  }
+  if (std::ssize(divisors) != head_dim / 2) {
+    list.reject("must have a number for each pair of a head's dimensions");
   }
   return divisors;
 }
 
+/// Once a sequence outgrows the original context, transformers changes to the long factors.
+Positions read_longrope(const JsonView& config, int stated_context, int head_dim, Rope rope) {
+  const int original = rope.original_context;
+  rope.divisors = read_divisors(config.at("short_factor"), head_dim);
+  const double factor = read_positive(config, "factor", 1.0 * stated_context / original);
+  const double gain = factor > 1 ? std::sqrt(1 + std::log(factor) / std::log(original)) : 1;
+  rope.attention_factor = read_positive(config, "attention_factor", gain);
+  const bool changes = read_divisors(config.at("long_factor"), head_dim) != rope.divisors;
+  return {rope, changes ? std::min(original, stated_context) : stated_context};
+}
+
 }  // namespace
 
-Rope read_rope(const JsonView& config, int max_context) {
+// A position must turn by the same angles however long its sequence grows. Otherwise a cached key
+// would depend on how its prompt was cut into steps, and could serve no other request. So where
+// transformers starts to change the frequencies, the context ends.
+Positions read_positions(const JsonView& config, int stated_context, int head_dim) {
   Rope rope;
   rope.theta = read_positive(config, "rope_theta", rope.theta);
-  rope.divisors = read_divisors(config);
+  // Only a GGUF file has this key.
+  if (const auto list = config.find("rope_freqs")) rope.divisors = read_divisors(*list, head_dim);
   refuse_partial_rotation(config);
   std::optional<JsonView> nested = config.find("rope_scaling");
-  if (!nested || nested->members().empty()) nested = config.find("rope_parameters");
-  if (!nested) return rope;
+  if (!nested || nested->text() == "{}" || nested->text() == "false")
+    nested = config.find("rope_parameters");
+  if (!nested) return {rope, stated_context};
 
   refuse_partial_rotation(*nested);
   if (nested->find(kFullLayer) || nested->find(kSlidingLayer)) {
@@ -62,28 +81,34 @@ Rope read_rope(const JsonView& config, int max_context) {
   rope.theta = read_positive(*nested, "rope_theta", rope.theta);
   const std::string kind = nested->find<std::string>("rope_type")
                                .value_or(nested->find<std::string>("type").value_or("default"));
-  const auto read_original_context = [&] {
-    const std::string key = "original_max_position_embeddings";
-    return read_size(config, key, kMaxContext, read_size(*nested, key, kMaxContext, max_context));
-  };
+  // "dynamic" scales nothing within the stated context.
+  if (kind == "default" || kind == "dynamic") return {rope, stated_context};
   if (kind == "linear") {
     rope.scaling = Rope::Scaling::linear;
     rope.factor = read_positive(*nested, "factor");
-  } else if (kind == "llama3") {
+    return {rope, stated_context};
+  }
+  constexpr const char* kOriginal = "original_max_position_embeddings";
+  rope.original_context = read_size(config, kOriginal, kMaxContext,
+                                    read_size(*nested, kOriginal, kMaxContext, stated_context));
+  if (kind == "llama3") {
     rope.scaling = Rope::Scaling::llama3;
-    rope.original_context = read_original_context();
     rope.factor = read_positive(*nested, "factor");
     rope.low_frequency_factor = read_positive(*nested, "low_freq_factor");
     rope.high_frequency_factor = read_positive(*nested, "high_freq_factor");
-  } else if (kind == "yarn") {
-    rope.scaling = Rope::Scaling::yarn;
-    rope.original_context = read_original_context();
-    read_yarn(*nested, max_context, rope);
-  } else if (kind != "default") {
-    nested->fail_unsupported(
-        fmt::format("RoPE scaling {} is not supported, only linear, llama3 and yarn", quote(kind)));
+    return {rope, stated_context};
   }
-  return rope;
+  if (kind == "yarn") {
+    rope.scaling = Rope::Scaling::yarn;
+    read_yarn(*nested, stated_context, rope);
+    // People turn yarn on to get a longer context, and leave max_position_embeddings as it was.
+    const double stretched = std::round(rope.original_context * rope.factor);
+    return {rope, static_cast<int>(std::clamp<double>(stretched, stated_context, kMaxContext))};
+  }
+  if (kind == "longrope") return read_longrope(*nested, stated_context, head_dim, rope);
+  nested->fail_unsupported(fmt::format(
+      "RoPE scaling {} is not supported, only linear, dynamic, llama3, yarn and longrope",
+      quote(kind)));
 }
 
 }  // namespace cria

@@ -54,6 +54,10 @@ std::string header_of(const OpenFile& file, const fs::path& path) {
       fail(folder, fmt::format("cria reads weights from model.safetensors, not {}", name),
            ErrorCode::unsupported);
     }
+    if (name.starts_with("gptq_model") && !fs::exists(folder / "quantize_config.json", ignored)) {
+      fail(folder, fmt::format("{} needs the quantize_config.json that was saved with it", name),
+           ErrorCode::not_found);
+    }
   }
   fail(folder, "no model.safetensors or model.safetensors.index.json", ErrorCode::not_found);
 }
@@ -125,9 +129,12 @@ void TensorFiles::read_shards(const fs::path& index_path) {
     if (fs::path(file).has_parent_path()) index.fail(quote(file) + " is outside the folder");
     const auto [shard, is_new] = shards.try_emplace(file);
     if (is_new) shard->second = read_file(folder_ / file);
-    auto node = shard->second.extract(std::string(name));
-    if (!node) index.fail(fmt::format("{} is not in {}", quote(name), quote(file)));
-    entries_.insert(std::move(node));
+    entries_.insert(shard->second.extract(std::string(name)));
+  }
+  // transformers takes only the files' names from the index, so its tensors may be out of date.
+  for (auto& [file, unlisted] : shards) {
+    for (auto& [name, tensor] : unlisted) tensor.is_listed = false;
+    entries_.merge(unlisted);
   }
 }
 

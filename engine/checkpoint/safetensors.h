@@ -23,6 +23,7 @@ struct StoredTensor {
   uint64_t bytes = 0;
   std::string dtype;
   std::vector<uint64_t> shape;
+  bool is_listed = true;  ///< False if it is in a shard, but the index leaves it out.
 
   /// Unset unless it is BF16, F16 or F32.
   [[nodiscard]] std::optional<Dtype> float_type() const;

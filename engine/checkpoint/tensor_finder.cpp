@@ -11,10 +11,12 @@ namespace {
 
 constexpr const char* kHeadWeight = "lm_head.weight";
 
-/// Older files hold RoPE's frequencies and GPT-2's causal mask, which are not weights.
+/// What modules save that is not a weight: RoPE's frequencies and tables of cosines and sines,
+/// GPT-2's causal mask, and Transformer Engine's state for training.
 bool is_buffer(std::string_view name) {
-  return name.ends_with(".inv_freq") || name.ends_with(".attn.bias") ||
-         name.ends_with(".attn.masked_bias");
+  constexpr std::string_view kEndings[] = {"inv_freq",   "cos_cached",        "sin_cached",
+                                           ".attn.bias", ".attn.masked_bias", "._extra_state"};
+  return std::ranges::any_of(kEndings, [&](auto ending) { return name.ends_with(ending); });
 }
 
 }  // namespace
@@ -65,6 +67,7 @@ Tensor TensorFinder::token_table(const std::string& name, int vocab_size, int hi
 }
 
 Tensor TensorFinder::head_weight(const Tensor& token_table, bool tied) {
+  if (!wants_head_) return {};
   if (tied && (!is_stored(kHeadWeight) || used_.contains(kHeadWeight))) return {};
   Tensor weight = matrix(kHeadWeight, token_table.rows, token_table.columns);
   // If both are stored and differ, transformers unties them.

@@ -22,8 +22,8 @@ struct TensorPrefixes {
 /// notes which were asked for. Each call throws unless the tensor exists with that shape.
 class TensorFinder {
  public:
-  TensorFinder(Source& source, const TensorPrefixes& prefixes)
-      : source_(source), prefixes_(prefixes) {}
+  TensorFinder(Source& source, const TensorPrefixes& prefixes, bool wants_head = true)
+      : source_(source), prefixes_(prefixes), wants_head_(wants_head) {}
 
   Tensor matrix(const std::string& name, int rows, int columns);
   Tensor vector(const std::string& name, int size) { return matrix(name, 0, size); }
@@ -35,7 +35,7 @@ class TensorFinder {
 
   /// The embedding's table. Of a `tied` pair, the head may be the only one stored.
   Tensor token_table(const std::string& name, int vocab_size, int hidden_size, bool tied);
-  /// For `Head::weight`.
+  /// For `Head::weight`. Empty, whatever is stored, unless the head is wanted.
   Tensor head_weight(const Tensor& token_table, bool tied);
 
   /// A layer's tensor that the forward pass leaves out would silently change the model.
@@ -48,6 +48,7 @@ class TensorFinder {
 
   Source& source_;
   TensorPrefixes prefixes_;
+  bool wants_head_;
   std::optional<std::vector<std::string>> names_;  // not before the settings have been checked
   bool lacks_prefix_ = false;
   std::set<std::string> used_;

@@ -9,8 +9,12 @@
 
 namespace cria {
 
-BeamSearch::BeamSearch(const Job& job, const JobContext& context)
-    : job_(job), options_(*job.beams), beams_{{kPrompt, 0, ChoiceWriter(job, 0, context)}} {}
+BeamSearch::BeamSearch(const Job& job, const JobContext& context, const grammar::Compiled* compiled)
+    : job_(job),
+      options_(*job.beams),
+      beams_{{kPrompt, 0, ChoiceWriter(job, 0, context, compiled)}} {
+  if (job.is_masked()) beams_.front().constraint.emplace(job, context.tokenizer, compiled);
+}
 
 void BeamSearch::read_tokens(const Beam& beam, int first, std::span<Token> out) const {
   int at = beam.tip;
@@ -26,24 +30,28 @@ std::span<const int> BeamSearch::advance(std::span<const BeamCandidate> candidat
   std::vector<Beam> next;
   for (int rank = 0; rank < std::ssize(candidates) && candidates[rank].token >= 0; ++rank) {
     const BeamCandidate& candidate = candidates[rank];
-    const Beam& parent = beams_[candidate.beam];
+    Beam& parent = beams_[candidate.beam];
     ChoiceWriter writer = parent.writer;
     Delta delta;
     writer.push({candidate.token, candidate.logprob},
                 top.subspan(candidate.beam * kMaxTopLogprobs, kMaxTopLogprobs), delta);
+    if (delta.finish_reason == FinishReason::stop && parent.constraint) {
+      delta.finish_reason = parent.constraint->judge_stop(candidate.token, writer.cut_at());
+    }
     const std::optional<FinishReason> reason = delta.finish_reason;
     // One that completes a grammar finishes at any rank: there may be few ways to end, all
     // unlikely.
-    const bool completes = job_.grammar && reason != FinishReason::length;
+    const bool completes = job_.is_bound() && reason != FinishReason::length;
     if (!reason && std::ssize(next) < options_.width) {
       next.push_back({link(parent.tip, std::move(delta)), candidate.sum, std::move(writer)});
       parents_.push_back(candidate.beam);
     } else if (reason && (rank < options_.width || completes)) {
-      keep_if_good({link(parent.tip, std::move(delta)),
-                    reason == FinishReason::stop || !job_.grammar, score(candidate.sum, length_)});
+      const bool is_whole =
+          reason != FinishReason::invalid && (reason != FinishReason::length || !job_.is_bound());
+      keep_if_good({link(parent.tip, std::move(delta)), is_whole, score(candidate.sum, length_)});
     }
   }
-  if (job_.grammar) hand_down_constraints(next);
+  if (job_.is_masked()) hand_down_constraints(next);
   beams_.swap(next);
   if (beams_.empty() || is_decided()) {
     beams_.clear();
@@ -109,10 +117,31 @@ void BeamSearch::retrace(Constraint& constraint, int from, int to) const {
   for (const Token token : std::views::reverse(tokens)) constraint.push(token);
 }
 
-void BeamSearch::keep_if_good(const Finished& finished) {
-  finished_.insert(
-      std::ranges::upper_bound(finished_, finished.merit(), std::greater<>(), &Finished::merit),
-      finished);
+std::string BeamSearch::text_at(int tip) const {
+  std::string backwards;
+  for (int at = tip; at != kPrompt; at = links_[at].previous) {
+    std::string part = links_[at].delta.text;
+    for (const ToolCall& call : links_[at].delta.tool_calls) part += call.name + call.arguments;
+    backwards.append(part.rbegin(), part.rend());
+  }
+  return {backwards.rbegin(), backwards.rend()};
+}
+
+void BeamSearch::keep_if_good(Finished finished) {
+  const auto place = [&] {
+    return std::ranges::upper_bound(finished_, finished.merit(), std::greater<>(),
+                                    &Finished::merit);
+  };
+  if (place() - finished_.begin() >= options_.width) return;
+  // A grammar leaves so few texts that the search would otherwise return each as different tokens.
+  if (job_.is_bound()) {
+    finished.text = text_at(finished.tip);
+    const auto twin = std::ranges::find(finished_, finished.text, &Finished::text);
+    if (twin < place()) return;
+    if (twin != finished_.end()) finished_.erase(twin);
+  }
+  const auto at = place();
+  finished_.insert(at, std::move(finished));
   if (std::ssize(finished_) > options_.width) finished_.pop_back();
 }
 

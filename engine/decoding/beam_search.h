@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -21,8 +22,9 @@ class BeamSearch {
     std::optional<Constraint> constraint;
   };
 
-  /// `job` and what `context` refers to must outlive the search.
-  BeamSearch(const Job& job, const JobContext& context);
+  /// `job`, its `compiled` grammar if it has one, and what `context` refers to must outlive the
+  /// search.
+  BeamSearch(const Job& job, const JobContext& context, const grammar::Compiled* compiled);
 
   /// Best first; empty once the search is over.
   [[nodiscard]] std::span<Beam> beams() { return beams_; }
@@ -54,6 +56,7 @@ class BeamSearch {
     int tip;
     bool whole;  ///< Under a constraint, false for one that is cut off or invalid.
     double score;
+    std::string text;  ///< With its calls. Only under a grammar.
 
     [[nodiscard]] std::pair<bool, double> merit() const { return {whole, score}; }
   };
@@ -62,7 +65,8 @@ class BeamSearch {
   int link(int previous, Delta delta);
   void hand_down_constraints(std::vector<Beam>& children);
   void retrace(Constraint& constraint, int from, int to) const;
-  void keep_if_good(const Finished& finished);
+  void keep_if_good(Finished finished);
+  [[nodiscard]] std::string text_at(int tip) const;
   [[nodiscard]] bool is_decided() const;
 
   const Job& job_;

@@ -27,9 +27,10 @@ fs::path Cache::snapshot(const std::string& commit) const { return folder_ / "sn
 
 fs::path Cache::blob(const std::string& etag) const { return folder_ / "blobs" / etag; }
 
-fs::path Cache::partial_blob(const std::string& etag) const { return blob(etag + ".incomplete"); }
+fs::path Cache::lock_file(const std::string& etag) const { return locks_ / (etag + ".lock"); }
 
-fs::path Cache::lock_file(const std::string& name) const { return locks_ / (name + ".lock"); }
+/// Outside refs/ and snapshots/, where a leftover would be taken for a branch or a model's file.
+fs::path Cache::temporary() const { return folder_ / (random_hex() + ".incomplete"); }
 
 bool Cache::is_writable() const { return eaccess(folder_.c_str(), W_OK) == 0; }
 
@@ -42,13 +43,15 @@ std::optional<std::string> Cache::commit_of(const std::string& revision) const {
 
 void Cache::record_commit(const std::string& revision, const std::string& commit) const {
   if (commit_of(revision) == commit) return;
-  File lock(lock_file("refs"));
-  lock.lock();
-  // Outside refs/, where huggingface_hub would take a leftover for a branch.
-  File temporary(folder_ / "ref.incomplete");
-  temporary.clear();
-  temporary.append(commit);
-  temporary.rename_to(folder_ / "refs" / revision);
+  const fs::path path = temporary();
+  try {
+    File ref(path);
+    ref.append(commit);
+    ref.rename_to(folder_ / "refs" / revision);
+  } catch (const fs::filesystem_error&) {
+    std::error_code ignored;
+    fs::remove(path, ignored);
+  }
 }
 
 bool Cache::holds(const std::string& commit, const std::string& file) const {
@@ -60,12 +63,19 @@ void Cache::link(const std::string& commit, const std::string& file,
   if (holds(commit, file)) return;
   const fs::path entry = snapshot(commit) / file;
   fs::create_directories(entry.parent_path());
-  fs::remove(entry);  // A link whose blob was deleted.
-  fs::create_symlink(blob(etag).lexically_relative(entry.parent_path()), entry);
+  // There may be a link whose blob was deleted, or one that another process has just made.
+  const fs::path path = temporary();
+  fs::create_symlink(blob(etag).lexically_relative(entry.parent_path()), path);
+  std::error_code failure;
+  fs::rename(path, entry, failure);
+  if (!failure) return;
+  fs::remove(path);
+  throw fs::filesystem_error("cannot link", entry, failure);
 }
 
 bool Cache::known_absent(const std::string& commit, const std::string& file) const {
-  return fs::exists(folder_ / ".no_exist" / commit / file);
+  std::error_code unreadable;
+  return fs::exists(folder_ / ".no_exist" / commit / file, unreadable);
 }
 
 void Cache::record_absent(const std::string& commit, const std::string& file) const {

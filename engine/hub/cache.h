@@ -9,24 +9,24 @@ namespace cria::hub {
 
 /// One repository's part of huggingface_hub's cache. A blob is a file's contents, named by its
 /// etag, and a snapshot is a folder of links to the blobs of one commit. Arguments become paths, so
-/// they must have passed the checks of names.h.
+/// they must have passed the checks of names.h. Each change is one rename, so none needs a lock.
 class Cache {
  public:
   Cache(const std::filesystem::path& root, std::string_view repository);
 
   [[nodiscard]] std::filesystem::path snapshot(const std::string& commit) const;
   [[nodiscard]] std::filesystem::path blob(const std::string& etag) const;
-  [[nodiscard]] std::filesystem::path partial_blob(const std::string& etag) const;
-  [[nodiscard]] std::filesystem::path lock_file(const std::string& name) const;
+  [[nodiscard]] std::filesystem::path lock_file(const std::string& etag) const;
 
   [[nodiscard]] bool is_writable() const;
 
   /// The commit that `revision` stood for when it was last downloaded.
   [[nodiscard]] std::optional<std::string> commit_of(const std::string& revision) const;
+  /// Does nothing if the cache cannot be written to, since the snapshot runs all the same.
   void record_commit(const std::string& revision, const std::string& commit) const;
 
   [[nodiscard]] bool holds(const std::string& commit, const std::string& file) const;
-  /// Links a blob into a snapshot. The caller holds the blob's lock.
+  /// Links a blob into a snapshot.
   void link(const std::string& commit, const std::string& file, const std::string& etag) const;
 
   /// Whether the Hub has said that `commit` has no such file.
@@ -34,6 +34,8 @@ class Cache {
   void record_absent(const std::string& commit, const std::string& file) const;
 
  private:
+  [[nodiscard]] std::filesystem::path temporary() const;
+
   std::filesystem::path folder_;
   std::filesystem::path locks_;
 };

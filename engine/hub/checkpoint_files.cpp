@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <set>
 
@@ -15,6 +16,7 @@ constexpr const char* kConfig = "config.json";
 constexpr const char* kWeights = "model.safetensors";
 constexpr const char* kShardIndex = "model.safetensors.index.json";
 constexpr const char* kGptqConfig = "quantize_config.json";
+constexpr const char* kModules = "modules.json";
 constexpr std::array kOptionalFiles = {
     "generation_config.json",  "tokenizer.json",
     "tokenizer.model",         "tokenizer_config.json",
@@ -47,12 +49,43 @@ std::string gptq_file_name(const std::filesystem::path& settings_file) {
   return is_safe_name(name) ? name + ".safetensors" : kWeights;
 }
 
+/// What sentence-transformers saves beside an embedding model. Returns the name of a file that is
+/// essential and cannot be had.
+std::optional<std::string> obtain_modules(const std::filesystem::path& snapshot,
+                                          const ObtainFile& obtain) {
+  if (!obtain(kModules)) return {};
+  obtain("config_sentence_transformers.json");
+  obtain("sentence_bert_config.json");
+  const JsonDocument modules = JsonDocument::read(snapshot / kModules);
+  for (const JsonView& module : modules.root().items()) {
+    const auto type = module.require<std::string_view>("type");
+    const bool pools = type.ends_with(".Pooling");
+    if (!pools && !type.ends_with(".Normalize")) continue;
+    const auto folder = module.require<std::string>("path");
+    if (!is_safe_path(folder)) module.at("path").reject("must name a folder inside the repository");
+    std::string settings = folder + "/config.json";
+    if (!obtain(settings) && pools) return settings;
+  }
+  return {};
+}
+
 }  // namespace
+
+bool holds_tokenizer(const std::filesystem::path& snapshot) {
+  return std::ranges::any_of(
+      std::array{"tokenizer.json", "tokenizer.model", "merges.txt"},
+      [&](const char* name) { return std::filesystem::is_regular_file(snapshot / name); });
+}
 
 std::optional<std::string> obtain_checkpoint(const std::filesystem::path& snapshot, bool weights,
                                              const ObtainFile& obtain) {
   if (!obtain(kConfig)) return kConfig;
   for (const char* name : kOptionalFiles) obtain(name);
+  if (!std::filesystem::exists(snapshot / "tokenizer.json") &&
+      !std::filesystem::exists(snapshot / "tokenizer.model") && obtain("vocab.json")) {
+    obtain("merges.txt");
+  }
+  if (auto missing = obtain_modules(snapshot, obtain)) return missing;
   if (!weights || obtain(kWeights)) return {};
 
   if (!obtain(kShardIndex)) {

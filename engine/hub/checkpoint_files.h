@@ -7,6 +7,9 @@
 
 namespace cria::hub {
 
+/// Whether it has a tokenizer in any of the forms that cria reads.
+bool holds_tokenizer(const std::filesystem::path& snapshot);
+
 /// Returns whether the snapshot holds the named file, fetching it first if it can.
 using ObtainFile = std::function<bool(const std::string& name)>;
 

@@ -1,13 +1,13 @@
 #include "engine/hub/file.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <fstream>
-#include <sstream>
+#include <random>
 #include <utility>
 
 namespace cria::hub {
@@ -15,18 +15,24 @@ namespace cria::hub {
 namespace fs = std::filesystem;
 
 std::string read_text(const fs::path& path) {
-  std::ostringstream text;
-  text << std::ifstream(path, std::ios::binary).rdbuf();
-  return text.str();
+  std::string text(1 << 16, '\0');
+  text.resize(std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text)).gcount());
+  return text;
 }
 
 std::vector<std::string> files_under(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code absent;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder, absent)) {
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(
+           folder, fs::directory_options::skip_permission_denied, absent)) {
     if (entry.is_regular_file(absent)) names.push_back(entry.path().lexically_relative(folder));
   }
   return names;
+}
+
+std::string random_hex() {
+  std::random_device source;
+  return fmt::format("{:08x}{:08x}", source(), source());
 }
 
 File::File(fs::path path) : path_(std::move(path)) {
@@ -53,16 +59,6 @@ void File::append(std::string_view bytes) {
 
 void File::clear() {
   if (ftruncate(descriptor_, 0) != 0) fail();
-}
-
-bool File::try_lock() {
-  if (flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return true;
-  if (errno != EWOULDBLOCK) fail();
-  return false;
-}
-
-void File::lock() {
-  if (TEMP_FAILURE_RETRY(flock(descriptor_, LOCK_EX)) != 0) fail();
 }
 
 void File::rename_to(const fs::path& target) {

@@ -8,11 +8,14 @@
 
 namespace cria::hub {
 
-/// The contents of a small file; empty if it cannot be read.
+/// The contents of a small file, up to 64 KiB; empty if it cannot be read.
 std::string read_text(const std::filesystem::path& path);
 
 /// The files at any depth, named from `folder`. A link counts if it leads to a file.
 std::vector<std::string> files_under(const std::filesystem::path& folder);
+
+/// Part of a file's name that no other thread, process or machine will choose.
+std::string random_hex();
 
 /// A file that is open for appending. Failures throw `std::filesystem::filesystem_error`.
 class File {
@@ -28,11 +31,6 @@ class File {
 
   void append(std::string_view bytes);
   void clear();
-
-  /// Takes the lock that huggingface_hub takes. It ends with this object or with the process, so
-  /// it is never stale.
-  [[nodiscard]] bool try_lock();
-  void lock();
 
   /// Syncs first, so that after a crash `target` is whole or absent.
   void rename_to(const std::filesystem::path& target);

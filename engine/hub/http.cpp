@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <exception>
+#include <filesystem>
 #include <new>
 #include <utility>
+#include <vector>
 
 #include "cria/error.h"
+#include "engine/base/guest.h"
 
 namespace cria::hub {
 namespace {
@@ -55,33 +57,75 @@ std::string origin_of(const std::string& url) {
   return url.substr(0, url.find('/', scheme_end == url.npos ? 0 : scheme_end + 3)) + '/';
 }
 
+/// Empty if libcurl's own default will do. That is a path of the distribution that built it, and a
+/// bundled libcurl may be running on another.
+std::string system_ca_file(CURL* curl) {
+  const char* built_in = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_CAINFO, &built_in);
+  std::error_code ignored;
+  if (built_in == nullptr || std::filesystem::exists(built_in, ignored)) return {};
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt",                 // Debian, Arch
+                           "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora, RHEL
+                           "/etc/ssl/ca-bundle.pem",                             // SUSE
+                           "/etc/ssl/cert.pem"}) {
+    if (std::filesystem::exists(path, ignored)) return path;
+  }
+  return {};
+}
+
 curl_slist* common_headers() {
   // Sizes and ranges must count the file's own bytes.
   return curl_slist_append(nullptr, "Accept-Encoding: identity");
 }
 
-struct Transfer {
+/// What has arrived and has not yet gone to the sink. The sink runs the host's code, which may
+/// throw or end its thread, and neither may unwind through libcurl's frames.
+struct Inbox {
   CURL* curl;
-  const HttpClient::BodySink* sink;
-  std::uint64_t requested_offset;
-  std::uint64_t received = 0;
-  std::exception_ptr exception;  // Must not unwind through libcurl's C frames.
+  std::vector<std::string> pieces;
 };
 
-std::size_t on_body(char* data, std::size_t /*one*/, std::size_t size, void* context) noexcept {
-  Transfer& transfer = *static_cast<Transfer*>(context);
-  const long status = last_status(transfer.curl);
-  if (status != 200 && status != 206) return size;  // An error page is no part of the file.
-  try {
-    const std::uint64_t start = status == 206 ? transfer.requested_offset : 0;
-    (*transfer.sink)(start + transfer.received, {data, size});
-    transfer.received += size;
-    return size;
-  } catch (...) {
-    transfer.exception = std::current_exception();
-    return CURL_WRITEFUNC_ERROR;
-  }
+std::size_t on_body(char* data, std::size_t /*one*/, std::size_t size, void* context) noexcept try {
+  Inbox& inbox = *static_cast<Inbox*>(context);
+  const long status = last_status(inbox.curl);
+  // An error page is no part of the file.
+  if (status == 200 || status == 206) inbox.pieces.emplace_back(data, size);
+  return size;
+} catch (const std::bad_alloc&) {
+  return CURL_WRITEFUNC_ERROR;
 }
+
+void check_multi(CURLMcode code) {
+  if (code == CURLM_OK) return;
+  throw Error(ErrorCode::internal, fmt::format("libcurl failed: {}", curl_multi_strerror(code)));
+}
+
+/// One request, from its start until it has ended or is abandoned.
+class Transfer {
+ public:
+  Transfer(CURLM* multi, CURL* curl) : multi_(multi), curl_(curl) {
+    check_multi(curl_multi_add_handle(multi_, curl_));
+  }
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+  ~Transfer() { curl_multi_remove_handle(multi_, curl_); }
+
+  /// Does what needs no waiting. Returns the result once there is one.
+  std::optional<CURLcode> advance() {
+    // libcurl looks names up on a thread of its own, which inherits this mask.
+    const SignalsBlocked blocked;
+    int count = 0;
+    check_multi(curl_multi_perform(multi_, &count));
+    const CURLMsg* message = curl_multi_info_read(multi_, &count);
+    return message != nullptr ? std::optional(message->data.result) : std::nullopt;
+  }
+
+  void wait() { check_multi(curl_multi_poll(multi_, nullptr, 0, /*timeout_ms=*/1000, nullptr)); }
+
+ private:
+  CURLM* multi_;
+  CURL* curl_;
+};
 
 }  // namespace
 
@@ -92,6 +136,8 @@ HttpClient::HttpClient(Settings settings)
       curl_(curl_easy_init(), curl_easy_cleanup) {
   if (!public_headers_ || !endpoint_headers_ || !curl_)
     throw Error(ErrorCode::internal, "libcurl could not be initialised");
+  set_option(curl_.get(), CURLOPT_NOSIGNAL, 1L);  // Even freeing it would otherwise touch SIGPIPE.
+  if (settings_.ca_file.empty()) settings_.ca_file = system_ca_file(curl_.get());
   if (settings_.token.empty()) return;
   if (settings_.token.find_first_of("\r\n") != std::string::npos) {
     throw Error(ErrorCode::invalid_option,
@@ -128,15 +174,20 @@ Reply HttpClient::get_metadata(const std::string& url, const BodySink& sink) {
 
 Reply HttpClient::receive(std::uint64_t offset, const BodySink& sink) {
   CURL* curl = curl_.get();
-  Transfer transfer{.curl = curl, .sink = &sink, .requested_offset = offset};
+  Inbox inbox{.curl = curl};
   set_option(curl, CURLOPT_WRITEFUNCTION, on_body);
-  set_option(curl, CURLOPT_WRITEDATA, &transfer);
+  set_option(curl, CURLOPT_WRITEDATA, &inbox);
   set_option(curl, CURLOPT_BUFFERSIZE, 512L * 1024);
   set_option(curl, CURLOPT_FOLLOWLOCATION, 1L);
   set_option(curl, CURLOPT_MAXREDIRS, 10L);
-  Reply reply = perform();
-  if (transfer.exception) std::rethrow_exception(transfer.exception);
-  return reply;
+  std::uint64_t received = 0;
+  return perform([&] {
+    const std::uint64_t start = last_status(curl) == 206 ? offset : 0;
+    for (const std::string& piece : std::exchange(inbox.pieces, {})) {
+      sink(start + received, piece);
+      received += piece.size();
+    }
+  });
 }
 
 bool HttpClient::is_at_endpoint(const std::string& url) const {
@@ -169,23 +220,42 @@ void HttpClient::prepare(const std::string& url, std::chrono::seconds timeout) {
   if (!settings_.ca_file.empty()) set_option(curl, CURLOPT_CAINFO, settings_.ca_file.c_str());
 }
 
-Reply HttpClient::perform() {
-  const CURLcode code = curl_easy_perform(curl_.get());
-  const long status = last_status(curl_.get());
-  Reply reply{.status = status,
-              .failure = code == CURLE_OK ? "" : curl_easy_strerror(code),
-              .is_transient = is_transient(code, status)};
-  if (code != CURLE_OK || !reply.is_transient) return reply;
-
-  curl_off_t seconds = 0;
-  curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
-  // The Hub's own header is like `"resolvers";r=0;t=55`, with the seconds rounded down.
-  const std::string limit = status == 429 ? header("RateLimit").value_or("") : "";
-  if (const std::size_t at = limit.find("t="); at != limit.npos) {
-    seconds = std::min(std::strtol(&limit[at + 2], nullptr, 10), 1L << 20) + 1;
+Reply HttpClient::perform(const std::function<void()>& between) {
+  if (!multi_) multi_.reset(curl_multi_init());
+  Transfer transfer(multi_.get(), curl_.get());
+  std::optional<CURLcode> code;
+  while (!code) {
+    code = transfer.advance();
+    if (between) between();
+    if (!code) transfer.wait();
   }
-  reply.wait = std::chrono::seconds(std::max<curl_off_t>(seconds, 0));
+  const long status = last_status(curl_.get());
+  Reply reply{.status = status, .is_transient = is_transient(*code, status)};
+  if (code != CURLE_OK) {
+    reply.failure = curl_easy_strerror(*code);
+    if (code == CURLE_SSL_CACERT_BADFILE)
+      reply.failure = "no usable CA certificates: install the system's, or set SSL_CERT_FILE";
+    return reply;
+  }
+  if (reply.is_transient) reply.wait = requested_wait(status);
+  reply.error_code = header("X-Error-Code").value_or("");
+  reply.error_message = header("X-Error-Message").value_or("");
   return reply;
+}
+
+std::chrono::seconds HttpClient::requested_wait(long status) const {
+  // Every reply of the Hub has a header like `"resolvers";r=0;t=55`: the requests that remain, and
+  // the seconds, rounded down, until there are more. It is the cause of a 429 only if none remain.
+  constexpr std::string_view kSpent = ";r=0;t=";
+  std::string limit = status == 429 ? header("RateLimit").value_or("") : "";
+  std::erase(limit, ' ');
+  curl_off_t seconds = 0;
+  if (const std::size_t at = limit.find(kSpent); at != limit.npos) {
+    seconds = std::min(std::strtol(&limit[at + kSpent.size()], nullptr, 10), 1L << 20) + 1;
+  } else {
+    curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
+  }
+  return std::chrono::seconds(std::max<curl_off_t>(seconds, 0));
 }
 
 std::string url_escape(std::string_view text) {
@@ -194,6 +264,15 @@ std::string url_escape(std::string_view text) {
       curl_easy_escape(nullptr, terminated.c_str(), 0), curl_free);
   if (!escaped) throw std::bad_alloc();
   return escaped.get();
+}
+
+std::string url_unescape(std::string_view text) {
+  const std::string terminated(text);
+  int size = 0;
+  const std::unique_ptr<char, decltype(&curl_free)> plain(
+      curl_easy_unescape(nullptr, terminated.c_str(), 0, &size), curl_free);
+  if (!plain) throw std::bad_alloc();
+  return {plain.get(), static_cast<std::size_t>(size)};
 }
 
 }  // namespace cria::hub

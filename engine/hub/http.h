@@ -19,6 +19,8 @@ struct Reply {
   std::string failure;           ///< Why the transfer broke off; empty if it did not.
   bool is_transient = false;     ///< Whether it failed in a way that is worth a retry.
   std::chrono::seconds wait{0};  ///< How long the server asks a client to wait before that.
+  std::string error_code;        ///< The Hub's X-Error-Code.
+  std::string error_message;     ///< Its X-Error-Message.
 };
 
 /// Requests to the Hub over one reused connection. Only URLs at `Settings::endpoint` get the access
@@ -39,6 +41,7 @@ class HttpClient {
   /// The same for a short answer, which has only as long as a `head`.
   Reply get_metadata(const std::string& url, const BodySink& sink);
 
+  [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] bool is_at_endpoint(const std::string& url) const;
 
   /// A header of the last reply.
@@ -50,16 +53,22 @@ class HttpClient {
   using Headers = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
   void prepare(const std::string& url, std::chrono::seconds timeout);
-  Reply perform();
+  /// Calls `between` whenever libcurl has done what it can for now.
+  Reply perform(const std::function<void()>& between = {});
+  [[nodiscard]] std::chrono::seconds requested_wait(long status) const;
   Reply receive(std::uint64_t offset, const BodySink& sink);
 
   Settings settings_;
   Headers public_headers_;
   Headers endpoint_headers_;
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_;
+  /// Holds the connections. It is made for the first request, since freeing one that has served
+  /// none changes the disposition of SIGPIPE for a moment.
+  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{nullptr, curl_multi_cleanup};
 };
 
 /// Percent-encodes all but unreserved characters, slashes included.
 std::string url_escape(std::string_view text);
+std::string url_unescape(std::string_view text);
 
 }  // namespace cria::hub

@@ -12,6 +12,7 @@
 #include "cria/error.h"
 #include "engine/base/json.h"
 #include "engine/hub/names.h"
+#include "engine/hub/refusal.h"
 
 namespace cria::hub {
 namespace {
@@ -22,11 +23,13 @@ constexpr std::chrono::seconds kLongestWait(30);
 /// Counts failures in a row, and waits twice as long after each.
 class Backoff {
  public:
-  explicit Backoff(int retries) : retries_(retries) {}
+  explicit Backoff(Patience patience) : patience_(patience) {}
 
   /// Sleeps before a retry. Returns false, at once, if a retry is pointless or none is left.
   bool wait_after(const Reply& reply) {
-    if (!reply.is_transient || failures_ >= retries_ || reply.wait > kLongestWait) return false;
+    if (!reply.is_transient || failures_ >= patience_.retries) return false;
+    const bool is_limit = reply.status == 429 || reply.wait.count() > 0;
+    if (is_limit && (!patience_.waits_out_limits || reply.wait > kLongestWait)) return false;
     const std::chrono::milliseconds backoff(250 << std::min(failures_++, 6));
     std::this_thread::sleep_for(std::max<std::chrono::milliseconds>(backoff, reply.wait));
     return true;
@@ -35,7 +38,7 @@ class Backoff {
   void reset() { failures_ = 0; }
 
  private:
-  int retries_;
+  Patience patience_;
   int failures_ = 0;
 };
 
@@ -59,12 +62,8 @@ std::string bare_etag(std::string_view etag) {
 
 }  // namespace
 
-Remote::Remote(const Settings& settings, std::string repository, int retries)
-    : http_(settings),
-      endpoint_(settings.endpoint),
-      repository_(std::move(repository)),
-      has_token_(!settings.token.empty()),
-      retries_(retries) {}
+Remote::Remote(const Settings& settings, std::string repository, Patience patience)
+    : http_(settings), repository_(std::move(repository)), patience_(patience) {}
 
 std::string Remote::commit_of(const std::string& revision) {
   const std::string name = "config.json";  // Every checkpoint has one.
@@ -76,13 +75,13 @@ std::string Remote::commit_of(const std::string& revision) {
 Listing Remote::list(const std::string& revision) {
   const std::string what = "the list of files";
   const std::string address =
-      fmt::format("{}/api/models/{}/revision/{}", endpoint_, repository_, url_escape(revision));
+      fmt::format("{}/api/models/{}/revision/{}", endpoint(), repository_, url_escape(revision));
   std::string body;
   const auto keep = [&](std::uint64_t offset, std::string_view bytes) {
     body.replace(offset, body.npos, bytes);
     if (body.size() > kMaxJsonBytes) fail({.failure = "it does not end"}, revision, what);
   };
-  for (Backoff backoff(retries_);;) {
+  for (Backoff backoff(patience_);;) {
     const Reply reply = http_.get_metadata(address, keep);
     if (succeeded(reply)) break;
     if (!backoff.wait_after(reply)) fail(reply, revision, what);
@@ -108,17 +107,17 @@ Listing Remote::list(const std::string& revision) {
 std::variant<RemoteFile, Absent> Remote::find(const std::string& commit, const std::string& name) {
   const Reply reply = head(url(commit, name));
   if (succeeded(reply)) return describe(reply, name);
-  const std::optional<std::string> code = http_.header("X-Error-Code");
+  const std::string& code = reply.error_code;
   // Mirrors give no code. The commit is known to exist, so their 404 is about the file.
-  if (reply.status == 404 && code.value_or("EntryNotFound") == "EntryNotFound") {
-    return Absent{.is_permanent = code && http_.header("X-Repo-Commit") == commit};
+  if (reply.status == 404 && (code.empty() || code == "EntryNotFound")) {
+    return Absent{.is_permanent = !code.empty() && http_.header("X-Repo-Commit") == commit};
   }
   fail(reply, commit, name);
 }
 
 void Remote::read(const RemoteFile& file, std::uint64_t offset, const HttpClient::BodySink& sink,
                   std::optional<std::uint64_t> end) {
-  Backoff backoff(retries_);
+  Backoff backoff(patience_);
   // Only bytes beyond the furthest so far reset the count of retries. Otherwise a server that
   // ignores ranges and always breaks off would be retried for ever.
   std::uint64_t furthest = offset;
@@ -161,14 +160,14 @@ std::string Remote::url(const std::string& revision, const std::string& name) co
   for (auto at = path.find("%2F"); at != path.npos; at = path.find("%2F", at)) {
     path.replace(at, 3, "/");
   }
-  return fmt::format("{}/{}/resolve/{}/{}", endpoint_, repository_, url_escape(revision), path);
+  return fmt::format("{}/{}/resolve/{}/{}", endpoint(), repository_, url_escape(revision), path);
 }
 
 Reply Remote::head(std::string url) {
   constexpr int kMaxRedirects = 10;
 
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
-    Backoff backoff(retries_);
+    Backoff backoff(patience_);
     Reply reply = http_.head(url);
     while (backoff.wait_after(reply)) reply = http_.head(url);
 
@@ -194,54 +193,13 @@ RemoteFile Remote::describe(const Reply& reply, const std::string& name) const {
     throw Error(ErrorCode::download,
                 fmt::format("{} gave no usable commit and etag for {} of {}; check HF_ENDPOINT and "
                             "your proxy",
-                            endpoint_, name, repository_));
+                            endpoint(), name, repository_));
   }
   return file;
 }
 
 void Remote::fail(const Reply& reply, const std::string& revision, const std::string& name) const {
-  if (!reply.failure.empty()) {
-    throw Error(ErrorCode::download,
-                fmt::format("cannot download {} of {} from {} ({}); check the connection and run "
-                            "again to resume",
-                            name, repository_, endpoint_, reply.failure));
-  }
-  const std::string code = http_.header("X-Error-Code").value_or("");
-  const std::string_view token_advice =
-      has_token_ ? "check that your token (HF_TOKEN) may read it" : "set HF_TOKEN to your token";
-  if (code == "GatedRepo") {
-    throw Error(ErrorCode::download, fmt::format("{0} is gated: ask for access at {1}/{0}, and {2}",
-                                                 repository_, endpoint_, token_advice));
-  }
-  if (code == "RevisionNotFound") {
-    throw Error(ErrorCode::not_found,
-                fmt::format("{} has no branch, tag or commit {:?}", repository_, revision),
-                "revision");
-  }
-  if (code == "EntryNotFound") {
-    throw Error(ErrorCode::not_found,
-                fmt::format("{} has no {}; choose a repository in the transformers format",
-                            repository_, name));
-  }
-  if (reply.wait.count() > 0) {
-    throw Error(ErrorCode::download,
-                fmt::format("{} answered HTTP {} for {} of {}; try again in {} s", endpoint_,
-                            reply.status, name, repository_, reply.wait.count()));
-  }
-  // The Hub answers 401 for missing repositories too, so as not to reveal private ones.
-  if (reply.status == 401 || reply.status == 404) {
-    throw Error(
-        ErrorCode::not_found,
-        fmt::format("{} is neither a folder nor a model at {}: check the spelling, or if it "
-                    "is private, {}",
-                    repository_, endpoint_, token_advice));
-  }
-  throw Error(
-      ErrorCode::download,
-      fmt::format("{} answered HTTP {} for {} of {}; {}", endpoint_, reply.status, name,
-                  repository_,
-                  reply.status == 403 ? fmt::format("check the spelling, or {}", token_advice)
-                                      : "try again later"));
+  throw describe_failure(reply, {repository_, revision, name}, http_.settings());
 }
 
 }  // namespace cria::hub

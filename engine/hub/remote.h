@@ -32,10 +32,17 @@ struct Listing {
   std::vector<std::string> files;
 };
 
+/// How hard to try after a transient failure.
+struct Patience {
+  int retries = 0;
+  /// Whether to try again when the Hub answers 429, or asks for a wait.
+  bool waits_out_limits = true;
+};
+
 /// One repository on the Hub. It retries transient failures, and throws `Error` for the others.
 class Remote {
  public:
-  Remote(const Settings& settings, std::string repository, int retries);
+  Remote(const Settings& settings, std::string repository, Patience patience);
 
   /// The commit that `revision` stands for now.
   std::string commit_of(const std::string& revision);
@@ -56,16 +63,15 @@ class Remote {
 
  private:
   [[nodiscard]] std::string url(const std::string& revision, const std::string& name) const;
+  [[nodiscard]] const std::string& endpoint() const { return http_.settings().endpoint; }
   Reply head(std::string url);
   [[nodiscard]] RemoteFile describe(const Reply& reply, const std::string& name) const;
   [[noreturn]] void fail(const Reply& reply, const std::string& revision,
                          const std::string& name) const;
 
   HttpClient http_;
-  std::string endpoint_;
   std::string repository_;
-  bool has_token_;
-  int retries_;
+  Patience patience_;
 };
 
 }  // namespace cria::hub

@@ -1,10 +1,19 @@
 #include "engine/hub/repository.h"
 
+#include <fmt/format.h>
+
 #include "engine/hub/download.h"
 #include "engine/hub/file.h"
 #include "engine/hub/gguf_names.h"
 
 namespace cria::hub {
+
+Error cache_error(const std::filesystem::filesystem_error& cause) {
+  return {ErrorCode::download,
+          fmt::format("cannot use the download cache at {:?} ({}); set HF_HOME to a folder that is "
+                      "writable and has room",
+                      cause.path1().string(), cause.code().message())};
+}
 
 Repository::Repository(std::string_view repository, const Options& wanted, StandIns* for_weights)
     : name(repository),
@@ -13,6 +22,27 @@ Repository::Repository(std::string_view repository, const Options& wanted, Stand
       settings(Settings::from_environment()),
       cache(settings.cache_root, name),
       cached_commit(cache.commit_of(options.revision)) {}
+
+std::filesystem::path Repository::update_or_keep(
+    const std::filesystem::path& cached,
+    const std::function<std::filesystem::path(Remote&)>& update) const {
+  std::string cause;
+  try {
+    Remote remote(settings, name, {.retries = options.retries, .waits_out_limits = false});
+    return update(remote);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::download && error.code() != ErrorCode::not_found) throw;
+    cause = error.what();
+  } catch (const std::filesystem::filesystem_error& error) {
+    cause = cache_error(error).what();
+  }
+  if (stand_ins != nullptr) stand_ins->clear();
+  if (options.on_log) {
+    options.on_log(
+        fmt::format("using {} as it is cached, since its update failed: {}", name, cause));
+  }
+  return cached;
+}
 
 std::vector<std::string> Repository::cached_files() const {
   return cached_commit ? files_under(cache.snapshot(*cached_commit)) : std::vector<std::string>();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,9 @@
 
 namespace cria::hub {
 
+/// The error for a cache that cannot be read or written.
+Error cache_error(const std::filesystem::filesystem_error& cause);
+
 /// A repository as one call of `resolve` sees it.
 struct Repository {
   Repository(std::string_view repository, const Options& wanted, StandIns* for_weights);
@@ -26,6 +30,17 @@ struct Repository {
   Cache cache;
   /// What the revision stood for when it was last downloaded.
   std::optional<std::string> cached_commit;
+
+  /// For requests that the call cannot do without.
+  [[nodiscard]] Remote connect() const { return {settings, name, {.retries = options.retries}}; }
+  /// For a question that can go unanswered. It is asked once.
+  [[nodiscard]] Remote connect_briefly() const { return {settings, name, {}}; }
+
+  /// Returns what `update` does. If the Hub or the cache fails it, tells `Options::on_log` and
+  /// returns `cached`, which can run.
+  std::filesystem::path update_or_keep(
+      const std::filesystem::path& cached,
+      const std::function<std::filesystem::path(Remote&)>& update) const;
 
   /// What the cache holds of `cached_commit`.
   [[nodiscard]] std::vector<std::string> cached_files() const;

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <future>
+#include <list>
 #include <vector>
 
+#include "engine/base/thread.h"
 #include "engine/hub/checkpoint_files.h"
 #include "engine/hub/gguf_names.h"
 
@@ -29,8 +31,7 @@ Snapshot inspect(const Cache& cache, const std::optional<std::string>& commit, b
     return held;
   });
   snapshot.can_run =
-      !missing && (snapshot.unknown.empty() || cache.holds(*commit, "tokenizer.json") ||
-                   cache.holds(*commit, "tokenizer.model"));
+      !missing && (snapshot.unknown.empty() || holds_tokenizer(cache.snapshot(*commit)));
   return snapshot;
 }
 
@@ -41,16 +42,18 @@ std::optional<std::string> find_update(const Repository& repository,
   const std::string& revision = repository.options.revision;
   const std::string& commit = *repository.cached_commit;
   if (revision == commit && unknown.empty()) return std::nullopt;
-  std::string latest = Remote(repository.settings, repository.name, 0).commit_of(revision);
+  std::string latest = repository.connect_briefly().commit_of(revision);
   if (latest != commit) return latest;
   // In parallel, since behind a mirror these requests are made at every start.
   std::vector<std::future<bool>> answers;
-  answers.reserve(unknown.size());
+  std::list<Thread> askers;
   for (const std::string& name : unknown) {
-    answers.push_back(std::async(std::launch::async, [&] {
-      Remote remote(repository.settings, repository.name, 0);
+    std::packaged_task<bool()> ask([&] {
+      Remote remote = repository.connect_briefly();
       return repository.find(remote, commit, name).has_value();
-    }));
+    });
+    answers.push_back(ask.get_future());
+    askers.emplace_back(std::move(ask));
   }
   if (std::ranges::any_of(answers, &std::future<bool>::get)) return commit;
   return std::nullopt;
@@ -58,16 +61,32 @@ std::optional<std::string> find_update(const Repository& repository,
   return std::nullopt;
 }
 
-void fill_snapshot(Remote& remote, const Repository& repository, const std::string& commit) {
-  const auto fetch = [&](const std::string& name) {
-    return repository.fetch(remote, commit, name);
+std::filesystem::path fetch_checkpoint(Remote& remote, const Repository& repository,
+                                       const std::string& commit) {
+  const auto& [name, options, stand_ins, settings, cache, cached] = repository;
+  const auto fetch = [&](const std::string& file) {
+    return repository.fetch(remote, commit, file);
   };
-  if (const auto missing =
-          obtain_checkpoint(repository.cache.snapshot(commit), repository.options.weights, fetch)) {
+  if (const auto missing = obtain_checkpoint(cache.snapshot(commit), options.weights, fetch)) {
     throw Error(ErrorCode::not_found,
                 fmt::format("{} has no {}; choose a repository with complete safetensors weights",
-                            repository.name, *missing));
+                            name, *missing));
   }
+  // Last, so that an interrupt never points the revision at half a snapshot. A download without
+  // weights leaves the revision at an older commit that has them, which can then still run offline.
+  const bool has_weights = options.weights && !repository.lacks_weights();
+  const bool older_has_weights = inspect(cache, cached, /*weights=*/true).can_run ||
+                                 !gguf_models(repository.cached_files()).empty();
+  if (has_weights || !older_has_weights) cache.record_commit(options.revision, commit);
+  return repository.folder(commit);
+}
+
+/// `held` is a commit whose snapshot can run.
+std::filesystem::path update_checkpoint(const Repository& repository, const std::string& held,
+                                        const std::string& latest) {
+  return repository.update_or_keep(repository.cache.snapshot(held), [&](Remote& remote) {
+    return fetch_checkpoint(remote, repository, latest);
+  });
 }
 
 }  // namespace
@@ -78,30 +97,24 @@ bool has_cached_checkpoint(const Repository& repository) {
 
 std::filesystem::path resolve_checkpoint(const Repository& repository) {
   const auto& [name, options, stand_ins, settings, cache, cached] = repository;
-  const Snapshot snapshot = inspect(cache, cached, options.weights);
-
-  std::optional<std::string> commit;
-  if (snapshot.can_run) {
-    if (!settings.offline && cache.is_writable())
-      commit = find_update(repository, snapshot.unknown);
-    if (!commit) return cache.snapshot(*cached);
-  } else if (settings.offline) {
+  if (const Snapshot snapshot = inspect(cache, cached, options.weights); snapshot.can_run) {
+    const bool may_update = !settings.offline && cache.is_writable();
+    const auto latest = may_update ? find_update(repository, snapshot.unknown) : std::nullopt;
+    return latest ? update_checkpoint(repository, *cached, *latest) : cache.snapshot(*cached);
+  }
+  if (settings.offline) {
     throw Error(ErrorCode::not_found,
                 fmt::format("{} is neither a folder nor complete in the cache at {}; unset "
                             "HF_HUB_OFFLINE to download it",
                             name, settings.cache_root.string()));
   }
-
-  Remote remote(settings, name, options.retries);
-  if (!commit) commit = remote.commit_of(options.revision);
-  fill_snapshot(remote, repository, *commit);
-  // Last, so that an interrupt never points the revision at half a snapshot. A download without
-  // weights leaves the revision at an older commit that has them, which can then still run offline.
-  const bool has_weights = options.weights && !repository.lacks_weights();
-  const bool older_has_weights = inspect(cache, cached, /*weights=*/true).can_run ||
-                                 !gguf_models(repository.cached_files()).empty();
-  if (has_weights || !older_has_weights) cache.record_commit(options.revision, *commit);
-  return repository.folder(*commit);
+  Remote remote = repository.connect();
+  const std::string commit = remote.commit_of(options.revision);
+  // It may have been downloaded by its hash, or for another revision.
+  if (inspect(cache, commit, options.weights).can_run) {
+    return update_checkpoint(repository, commit, commit);
+  }
+  return fetch_checkpoint(remote, repository, commit);
 }
 
 }  // namespace cria::hub

@@ -35,7 +35,7 @@ std::optional<fs::path> find_cached_gguf(const Repository& repository, std::stri
 /// For when there is something else to do without it, so there are no retries and no errors.
 std::optional<Listing> try_listing(const Repository& repository) try {
   if (repository.settings.offline) return std::nullopt;
-  return Remote(repository.settings, repository.name, 0).list(repository.options.revision);
+  return repository.connect_briefly().list(repository.options.revision);
 } catch (const Error&) {
   return std::nullopt;
 }
@@ -43,8 +43,7 @@ std::optional<Listing> try_listing(const Repository& repository) try {
 /// For when all that is left is an error. A Hub that is out of reach is then the truer one.
 std::optional<Listing> listing_if_any(const Repository& repository) try {
   if (repository.settings.offline) return std::nullopt;
-  return Remote(repository.settings, repository.name, repository.options.retries)
-      .list(repository.options.revision);
+  return repository.connect().list(repository.options.revision);
 } catch (const Error& error) {
   if (error.code() != ErrorCode::not_found) throw;
   return std::nullopt;
@@ -96,9 +95,17 @@ void keep_earlier_files(Remote& remote, const Repository& repository, const List
   }
 }
 
-fs::path fetch_gguf(const Repository& repository, const Listing& listing, std::string_view tag) {
+void move_revision(Remote& remote, const Repository& repository, const Listing& listing) {
+  keep_earlier_files(remote, repository, listing);
+  if (!has_safetensors(listing)) {
+    for (const char* file : kCheckpointFiles) repository.cache.record_absent(listing.commit, file);
+  }
+  repository.cache.record_commit(repository.options.revision, listing.commit);
+}
+
+fs::path fetch_gguf(Remote& remote, const Repository& repository, const Listing& listing,
+                    std::string_view tag) {
   const std::string model = choose_gguf(repository, listing, tag);
-  Remote remote(repository.settings, repository.name, repository.options.retries);
   const std::vector<std::string> parts = wanted_parts(repository, model);
   const auto lacks = [&](const std::string& part) {
     return Error(ErrorCode::not_found, fmt::format("{} has no {}", repository.name, part));
@@ -110,15 +117,22 @@ fs::path fetch_gguf(const Repository& repository, const Listing& listing, std::s
   for (const std::string& part : parts) {
     if (!repository.fetch(remote, listing.commit, part)) throw lacks(part);
   }
-  if (!repository.lacks_weights()) {
-    keep_earlier_files(remote, repository, listing);
-    if (!has_safetensors(listing)) {
-      for (const char* file : kCheckpointFiles)
-        repository.cache.record_absent(listing.commit, file);
-    }
-    repository.cache.record_commit(repository.options.revision, listing.commit);
+  fs::path file = repository.folder(listing.commit) / model;
+  if (repository.lacks_weights()) return file;
+  return repository.update_or_keep(file, [&](Remote& impatient) {
+    move_revision(impatient, repository, listing);
+    return file;
+  });
+}
+
+fs::path fetch_or_keep_gguf(const Repository& repository, const Listing& listing,
+                            std::string_view tag) {
+  const auto fetch = [&](Remote& remote) { return fetch_gguf(remote, repository, listing, tag); };
+  if (const std::optional<fs::path> cached = find_cached_gguf(repository, tag)) {
+    return repository.update_or_keep(*cached, fetch);
   }
-  return repository.folder(listing.commit) / model;
+  Remote remote = repository.connect();
+  return fetch(remote);
 }
 
 }  // namespace
@@ -129,7 +143,7 @@ fs::path resolve_gguf(const Repository& repository, std::string_view tag) {
     if (is_fixed || !repository.cache.is_writable()) return *cached;
     const std::optional<Listing> listing = try_listing(repository);
     const bool is_listed = listing && !find_tagged(gguf_models(listing->files), tag).empty();
-    return is_listed ? fetch_gguf(repository, *listing, tag) : *cached;
+    return is_listed ? fetch_or_keep_gguf(repository, *listing, tag) : *cached;
   }
   if (repository.settings.offline) {
     const std::vector<std::string> held = gguf_models(repository.cached_files());
@@ -140,8 +154,8 @@ fs::path resolve_gguf(const Repository& repository, std::string_view tag) {
                             repository.settings.cache_root.string(),
                             held.empty() ? "" : ", which has ", fmt::join(held, ", ")));
   }
-  Remote remote(repository.settings, repository.name, repository.options.retries);
-  return fetch_gguf(repository, remote.list(repository.options.revision), tag);
+  Remote remote = repository.connect();
+  return fetch_gguf(remote, repository, remote.list(repository.options.revision), tag);
 }
 
 std::optional<fs::path> resolve_if_only_ggufs(const Repository& repository) {
@@ -154,7 +168,7 @@ std::optional<fs::path> resolve_if_only_ggufs(const Repository& repository) {
       has_fallback ? try_listing(repository) : listing_if_any(repository);
   if (!listing) return cached;
   if (gguf_models(listing->files).empty() || has_safetensors(*listing)) return std::nullopt;
-  return fetch_gguf(repository, *listing, "");
+  return fetch_or_keep_gguf(repository, *listing, "");
 }
 
 }  // namespace cria::hub

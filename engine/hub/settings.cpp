@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <initializer_list>
@@ -46,9 +47,11 @@ std::chrono::seconds timeout(const char* name) {
   // People write huge values to mean "never", and libcurl refuses those that overflow an int.
   constexpr double kLongest = 8 * 60 * 60;
   const std::string text = variable({name}).value_or("10");
-  char* end = nullptr;
-  const double seconds = std::strtod(text.c_str(), &end);
-  if (*end != '\0' || !(seconds > 0)) {
+  // Not strtod, which follows the host's locale.
+  const std::string_view number = trim(text);
+  double seconds = 0;
+  const auto parsed = std::from_chars(number.data(), number.data() + number.size(), seconds);
+  if (parsed.ptr != number.data() + number.size() || !(seconds > 0)) {
     throw Error(ErrorCode::invalid_option,
                 fmt::format("{} must be a positive number of seconds, got {:?}", name, text));
   }
@@ -68,22 +71,32 @@ fs::path find_cache_root() {
   throw Error(ErrorCode::invalid_option, "HOME is not set; set HF_HOME to a folder for downloads");
 }
 
-std::string find_token() {
+struct AccessToken {
+  std::string text;
+  std::string source;
+};
+
+AccessToken find_token() {
   if (flag("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return {};
-  if (auto token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})) return *token;
-  if (const auto file = path_variable({"HF_TOKEN_PATH"})) return read_text(*file);
-  if (const auto home = hf_home()) return read_text(*home / "token");
-  return {};
+  for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
+    if (const auto token = variable({name})) return {*token, name};
+  }
+  std::optional<fs::path> file = path_variable({"HF_TOKEN_PATH"});
+  if (const auto home = hf_home(); home && !file) file = *home / "token";
+  if (!file) return {};
+  return {read_text(*file), *file};
 }
 
 }  // namespace
 
 Settings Settings::from_environment() {
   const std::string endpoint = variable({"HF_ENDPOINT"}).value_or("https://huggingface.co");
+  const AccessToken token = find_token();
   return {
       .cache_root = fs::absolute(find_cache_root()),
       .endpoint = std::string(trim(endpoint, "/")),
-      .token = std::string(trim(find_token())),
+      .token = std::string(trim(token.text)),
+      .token_source = token.source,
       .ca_file = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"}).value_or(""),
       .offline = flag("HF_HUB_OFFLINE"),
       .metadata_timeout = timeout("HF_HUB_ETAG_TIMEOUT"),

@@ -11,6 +11,7 @@ struct Settings {
   std::filesystem::path cache_root;  ///< Absolute.
   std::string endpoint;              ///< Without a trailing slash.
   std::string token;                 ///< Empty for anonymous requests.
+  std::string token_source;          ///< The variable or the file that it is from.
   std::string ca_file;               ///< Empty for the system's certificates.
   bool offline = false;
   std::chrono::seconds metadata_timeout{};

@@ -10,6 +10,7 @@
 
 #include "cria/error.h"
 #include "engine/base/gguf.h"
+#include "engine/base/guest.h"
 #include "engine/hub/file.h"
 #include "engine/hub/gguf_names.h"
 
@@ -55,14 +56,17 @@ void copy_gguf_header(const GgufFile::ReadBytes& copy, const RemoteFile& file) {
 
 }  // namespace
 
-StandIns::~StandIns() {
+void StandIns::clear() {
+  const Uncancellable uncancellable;
   std::error_code ignored;
   if (!folder_.empty()) fs::remove_all(folder_, ignored);
+  folder_.clear();
+  bytes_ = 0;
 }
 
 void StandIns::add(Remote& remote, const RemoteFile& file) try {
   if (!file.size) {
-    throw Error(ErrorCode::download,
+    throw Error(ErrorCode::invalid_option,
                 fmt::format("the server does not state the size of {}; check HF_ENDPOINT and your "
                             "proxy",
                             file.name));
@@ -87,7 +91,7 @@ void StandIns::add(Remote& remote, const RemoteFile& file) try {
   fs::resize_file(path, *file.size);
   bytes_ += *file.size;
 } catch (const fs::filesystem_error& error) {
-  throw Error(ErrorCode::download,
+  throw Error(ErrorCode::invalid_option,
               fmt::format("cannot write {:?} ({}); set TMPDIR to a folder that is writable",
                           error.path1().string(), error.code().message()));
 }

@@ -14,10 +14,14 @@ class StandIns {
   StandIns() = default;
   StandIns(const StandIns&) = delete;
   StandIns& operator=(const StandIns&) = delete;
-  ~StandIns();
+  ~StandIns() { clear(); }
 
-  /// `file` is a safetensors or a GGUF file.
+  /// `file` is a safetensors or a GGUF file. The error is `invalid_option` if a download could work
+  /// all the same.
   void add(Remote& remote, const RemoteFile& file);
+
+  /// Removes all that has been added.
+  void clear();
 
   /// The folder, after linking into it whatever else `snapshot` holds. If nothing has been added,
   /// `snapshot` itself.

@@ -89,11 +89,13 @@ struct Embedding {
   [[nodiscard]] static std::vector<const Tensor*> vectors() { return {}; }
 };
 
-/// logits = multiplier * weight . norm(x)
+/// logits = multiplier * weight . norm(x). An embedding model has no logits, and pools norm(x) over
+/// a text's tokens.
 struct Head {
   Norm norm;
   Tensor weight;  ///< [vocabulary][hidden]; empty if it is tied to the embedding's `tokens`
   float multiplier = 1;
+  bool pools = false;  ///< If so, `weight` is empty.
 
   [[nodiscard]] std::vector<const Tensor*> matrices() const { return {&weight}; }
   [[nodiscard]] std::vector<const Tensor*> vectors() const { return {&norm.gain, &norm.shift}; }

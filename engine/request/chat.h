@@ -1,17 +1,16 @@
 #pragma once
 
 #include <span>
-#include <string_view>
 
-#include "cria/tokenizer.h"
-#include "tokenizer/text_model.h"
+#include "cria/request.h"
+#include "tokenizer/chat/chat_template.h"
 
 namespace cria {
 
-/// Turns a request's messages into its prompt. `kwargs` is a JSON object, or empty. A null
-/// `chat_template` is that of a model with none.
-RenderedChat render_chat(const chat::ChatTemplate* chat_template,
-                         const tokenizer::Tokenizer& tokenizer, std::span<const Message> messages,
-                         std::string_view kwargs);
+/// Turns a request's messages and tools into its prompt. A null `chat_template` is that of a model
+/// with none. If `kept` has any indices, only those messages are used.
+chat::Prompt render_chat(const chat::ChatTemplate* chat_template,
+                         const tokenizer::Tokenizer& tokenizer, const Request& request,
+                         std::span<const size_t> kept = {});
 
 }  // namespace cria

@@ -6,7 +6,10 @@
 #include <random>
 
 #include "engine/request/beam_options.h"
-#include "engine/request/chat.h"
+#include "engine/request/continuations.h"
+#include "engine/request/infill.h"
+#include "engine/request/prompt.h"
+#include "engine/request/reply.h"
 #include "engine/request/request_checks.h"
 #include "engine/request/sampling_options.h"
 #include "engine/request/text.h"
@@ -15,7 +18,6 @@ namespace cria {
 namespace {
 
 constexpr int kMaxChoices = 1024;
-constexpr size_t kMaxSaltBytes = 1024;  // the cache keeps a salt after its request has ended
 constexpr size_t kMaxStops = 256;
 constexpr size_t kMaxStopBytes = 4096;
 
@@ -48,57 +50,23 @@ std::vector<Token> special_stops(const std::vector<std::string>& texts,
   return tokens;
 }
 
-std::vector<Token> tokens_of(const Request& request, const JobContext& context) {
-  if (!request.messages.empty()) {
-    if (std::visit([](const auto& prompt) { return !prompt.empty(); }, request.prompt)) {
-      refuse("messages", "a request has either a prompt or messages, not both");
-    }
-    return render_chat(context.chat_template, context.tokenizer, request.messages,
-                       request.chat_template_kwargs)
-        .tokens;
+std::vector<Token> stop_tokens_of(const Request& request, const JobContext& context) {
+  require_within({"stop_token_ids", "the number of stop_token_ids"},
+                 static_cast<double>(request.stop_token_ids.size()), 0, kMaxStops);
+  std::vector<Token> tokens = special_stops(request.stop, context.tokenizer);
+  for (const Token token : request.stop_token_ids) {
+    require(token >= 0, "stop_token_ids", "ids of 0 or more", token);
+    // Clients send the ids of several models at once, and one that this model lacks stops nothing.
+    if (token < context.vocab_size) tokens.push_back(token);
   }
-  if (!request.chat_template_kwargs.empty()) {
-    refuse("chat_template_kwargs", "chat_template_kwargs needs messages");
-  }
-  const auto* text = std::get_if<std::string>(&request.prompt);
-  return text != nullptr ? encode(context.tokenizer, *text, true, "the prompt")
-                         : std::get<std::vector<Token>>(request.prompt);
-}
-
-std::vector<Token> make_prompt(const Request& request, const JobContext& context) {
-  const char* key = request.messages.empty() ? "prompt" : "messages";
-  std::vector<Token> prompt = reading_key(key, [&] { return tokens_of(request, context); });
-  if (prompt.empty()) refuse(key, "the prompt is empty, and this model needs at least one token");
-  if (prompt.size() > static_cast<size_t>(context.max_context)) {
-    throw Error(ErrorCode::invalid_request,
-                fmt::format("the prompt has {} tokens, but the context holds {}", prompt.size(),
-                            context.max_context),
-                key, ContextOverflow{std::ssize(prompt), context.max_context});
-  }
-  for (const Token token : prompt) {
-    require_within({key, "a token id in the prompt"}, token, 0, context.vocab_size - 1);
-  }
-  return prompt;
+  return tokens;
 }
 
 /// The key that holds the constraint of a request that has one.
 const char* constraint_key(const Request& request) {
   if (request.json_schema) return "json_schema";
-  return request.regex ? "regex" : "grammar";
-}
-
-std::shared_ptr<const grammar::Grammar> parse_constraint(const Request& request) {
-  using grammar::Syntax;
-  if (request.json_schema.has_value() + request.regex.has_value() + request.grammar.has_value() >
-      1) {
-    refuse(request.grammar ? "grammar" : "regex",
-           "a request takes only one of json_schema, regex and grammar");
-  }
-  return reading_key(constraint_key(request), [&] {
-    if (request.json_schema) return grammar::parse(Syntax::json_schema, *request.json_schema);
-    if (request.regex) return grammar::parse(Syntax::regex, *request.regex);
-    return request.grammar ? grammar::parse(Syntax::gbnf, *request.grammar) : nullptr;
-  });
+  if (request.grammar) return "grammar";
+  return request.regex ? "regex" : "tool_choice";
 }
 
 std::vector<Token> end_tokens_of(const Job& job, const JobContext& context) {
@@ -130,11 +98,16 @@ std::map<Token, double> biases_of(const Request& request, const GenerationConfig
 
 /// The checkpoint's stop strings end the output as its end-of-sequence tokens do.
 void add_stated_stops(const JobContext& context, Job& job) {
-  if (job.ignore_eos || job.grammar) return;
+  if (job.ignore_eos || job.is_bound()) return;
   const std::vector<std::string>& texts = context.generation.stop_strings;
   for (const std::string& text : texts) job.stops.emplace_back(text);
   for (const Token token : special_stops(texts, context.tokenizer))
     job.stop_tokens.push_back(token);
+}
+
+bool starts_reply(const Request& request) {
+  if (request.messages.empty()) return false;
+  return !request.continue_final_message || request.messages.back().content == "";
 }
 
 void apply_stated_lengths(const Request& request, const GenerationConfig& generation, Job& job) {
@@ -147,6 +120,23 @@ void apply_stated_lengths(const Request& request, const GenerationConfig& genera
 }
 
 }  // namespace
+
+const grammar::Frame& Job::frame() const {
+  static const grammar::Frame* const plain = new grammar::Frame();
+  return own_frame ? *own_frame : *plain;
+}
+
+size_t Job::bytes() const {
+  size_t bytes = sizeof(Job) + prompt.capacity() * sizeof(Token) +
+                 biases.size() * sizeof(TokenBias) + token_rules.bytes() +
+                 stop_tokens.size() * sizeof(Token) + choices * sizeof(Choice) +
+                 (grammar ? grammar->bytes() : 0);
+  for (const std::string& trigger : frame().triggers) bytes += sizeof(std::string) + trigger.size();
+  for (const std::vector<Token>& tokens : continuations) bytes += tokens.capacity() * sizeof(Token);
+  if (pooling) bytes += continuations.size() * pooling->dimensions * sizeof(float);
+  for (const StopString& stop : stops) bytes += stop.bytes();
+  return bytes;
+}
 
 std::vector<TokenLogprob> Job::likeliest(std::span<const Sampled> top) const {
   std::vector<TokenLogprob> entries;
@@ -164,7 +154,7 @@ Job make_job(const Request& request, const JobContext& context) {
   require_within("n", request.n, 1, kMaxChoices);
   require_within("logprobs", request.logprobs.value_or(0), 0, kMaxTopLogprobs);
   require_within({"cache_salt", "the bytes in cache_salt"},
-                 static_cast<double>(request.cache_salt.size()), 0, kMaxSaltBytes);
+                 static_cast<double>(request.cache_salt.size()), 0, CacheSalt::kMaxBytes);
 
   check_beam_options(request, context.max_batch);
   const bool searches = request.num_beams > 1;
@@ -174,28 +164,51 @@ Job make_job(const Request& request, const JobContext& context) {
           .ignore_eos = request.ignore_eos,
           .echo = request.echo,
           .stops = make_stops(request.stop),
-          .stop_tokens = special_stops(request.stop, context.tokenizer),
+          .stop_tokens = stop_tokens_of(request, context),
+          .keeps_stop = request.include_stop_str_in_output,
+          .skips_special_tokens = request.skip_special_tokens,
+          .drops_leading_space = request.drop_leading_space,
           .options = with_defaults(request.sampling, stated_sampling(context.generation, searches)),
           .biases = make_biases(biases_of(request, context.generation), context.vocab_size)};
   check_sampling(job.options);
   if (!job.options.seed) job.options.seed = fresh_seed();
-  job.prompt = make_prompt(request, context);
-  job.grammar = parse_constraint(request);
+  Prompt prompt = make_prompt(request, context);
+  job.prompt = std::move(prompt.tokens);
+  // A reply is a text of its own, before which the template puts any space that the model needs.
+  if (starts_reply(request) && !job.drops_leading_space) job.drops_leading_space = true;
+  job.continuations = make_continuations(request, static_cast<int>(job.prompt.size()), context);
+  job.token_rules = TokenRules(request, context.tokenizer, context.vocab_size);
+  plan_reply(request, prompt.start, context, job);
   add_stated_stops(context, job);
+  if (fills_in(request) && !job.ignore_eos) {
+    std::ranges::copy(context.infill->endings, std::back_inserter(job.stop_tokens));
+  }
   job.max_tokens = std::min(max_tokens, context.max_context - static_cast<int>(job.prompt.size()));
   apply_stated_lengths(request, context.generation, job);
 
   job.row = make_row(job.options, context.vocab_size);
   job.row.logprobs = std::min(request.logprobs.value_or(-1), context.vocab_size);
+  if (!job.continuations.empty()) {
+    job.choices = static_cast<int>(job.continuations.size());
+    job.max_tokens = 0;
+    job.row.logprobs = std::max(job.row.logprobs, 0);
+  }
   job.row.prompt_length = static_cast<int32_t>(job.prompt.size());
   job.row.bias_count = static_cast<int32_t>(job.biases.size());
 
   job.end_tokens = end_tokens_of(job, context);
-  if (job.grammar && job.end_tokens.empty()) {
+  if (job.is_bound() && job.end_tokens.empty()) {
     refuse(constraint_key(request),
            "constrained output needs an end-of-sequence token, and this model names none");
   }
   job.cache_salt = CacheSalt(request.cache_salt);
+  job.reuses_prefix = request.cache_prompt;
+  // Only whole pages are kept.
+  job.warms = request.max_tokens == 0 && job.continuations.empty() && !job.echo &&
+              context.has_prefix_cache && std::ssize(job.prompt) >= kPageTokens;
+  job.priority = request.priority;
+  job.reports_progress = request.report_progress;
+  job.dropped_messages = prompt.dropped_messages;
   if (searches) plan_beams(request, context.pages, job);
   return job;
 }

@@ -10,7 +10,11 @@ class StopString {
  public:
   explicit StopString(std::string text);
 
+  [[nodiscard]] const std::string& text() const { return text_; }
   [[nodiscard]] int size() const { return static_cast<int>(text_.size()); }
+
+  /// The memory that it holds.
+  [[nodiscard]] size_t bytes() const { return text_.size() + border_.size() * sizeof(int); }
 
   [[nodiscard]] char front() const { return text_.front(); }
 

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <string>
+
 #include "engine/base/errors.h"
 #include "tokenizer/chat/jinja/limits.h"
 
@@ -34,6 +37,29 @@ std::vector<Token> encode(const tokenizer::Tokenizer& tokenizer, std::string_vie
 std::vector<Token> encode_plain(const tokenizer::Tokenizer& tokenizer, std::string_view text,
                                 std::string_view what) {
   return encode_checked(text, what, [&] { return tokenizer.encode_plain(text); });
+}
+
+std::vector<Token> encode_following(const tokenizer::Tokenizer& tokenizer, std::string_view text,
+                                    std::string_view what, bool is_plain) {
+  const auto encode_alone = [&](std::string_view some) {
+    return is_plain ? encode_plain(tokenizer, some, what) : encode(tokenizer, some, false, what);
+  };
+  const auto spaces_in = [](std::string_view some) {
+    return std::min(some.find_first_not_of(' '), some.size());
+  };
+  // No space is put in the middle of a text, so it is tried after things that it may not merge
+  // with.
+  for (const std::string lead : {"", "\n", "0"}) {
+    const std::vector<Token> before = encode_alone(lead);
+    std::vector<Token> tokens = encode_alone(lead + std::string(text));
+    const auto [rest_of_lead, rest] = std::ranges::mismatch(before, tokens);
+    if (rest_of_lead != before.end()) continue;
+    tokens.erase(tokens.begin(), rest);
+    std::string spelt;
+    for (const Token token : tokens) spelt += tokenizer.spelling(token);
+    if (spaces_in(spelt) == spaces_in(text)) return tokens;
+  }
+  return encode_alone(text);  // its normalizer changes spaces wherever they are
 }
 
 std::optional<Token> special_token(const tokenizer::Tokenizer& tokenizer, std::string_view text,

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <future>
 #include <optional>
 #include <utility>
 
@@ -39,6 +38,9 @@ void check_options(const EngineOptions& options, const Model& model) {
   }
   if (options.activations == "f32" && options.device.starts_with("cuda")) {
     throw Error(kBadOption, "activations f32 is only for the CPU", "activations");
+  }
+  if (model.head.pools && !options.draft.empty()) {
+    throw Error(kBadOption, "an embedding model generates nothing, so it takes no draft", "draft");
   }
   if (options.draft_tokens > 0 && options.draft.empty()) {
     throw Error(kBadOption, "draft_tokens needs a draft: a model, or lookup", "draft_tokens");
@@ -105,7 +107,8 @@ std::optional<Checkpoint> open_draft(const EngineOptions& options,
   try {
     const std::unique_ptr<Source> source = open_source(options.draft);
     Checkpoint draft = read_checkpoint(*source);
-    require_same_vocabulary(tokenizer, *source->text_model().tokenizer);
+    if (draft.embedding) throw Error(kBadOption, "it is an embedding model");
+    require_same_vocabulary(tokenizer, *source->text_model({}).tokenizer);
     return draft;
   } catch (const Error& error) {
     throw Error(error.code(), fmt::format("the draft model: {}", error.what()), "draft");
@@ -219,10 +222,7 @@ DevicePlan plan_setup(const Checkpoint& checkpoint, const tokenizer::Tokenizer& 
     draft_weight_bytes = info.capacity.weight_bytes;
     return info;
   };
-  // On a thread of its own, since planning selects the thread's GPU and its mode of capture.
-  return std::async(std::launch::async,
-                    [&] { return place_models(checkpoint, tokenizer, options, plan); })
-      .get();
+  return place_models(checkpoint, tokenizer, options, plan);
 }
 
 }  // namespace cria

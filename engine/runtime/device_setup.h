@@ -30,7 +30,8 @@ struct DevicePlan {
   std::vector<std::string> notices;
 };
 
-/// What `set_up_device` would give or throw, without loading anything. Any thread may call it.
+/// What `set_up_device` would give or throw, without loading anything. It changes its thread's
+/// GPU and mode of capture.
 DevicePlan plan_setup(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
                       const EngineOptions& options);
 

@@ -29,7 +29,7 @@ std::vector<std::string> weight_formats_of(const Model& model, Dtype dtype) {
 }  // namespace
 
 ModelInfo describe_model(const Checkpoint& checkpoint, Dtype dtype) {
-  const auto& [model, generation] = checkpoint;
+  const auto& [model, generation, embedding] = checkpoint;
   ModelInfo info;
   info.architecture = model.architecture;
   info.parameters = model.parameters();
@@ -43,6 +43,7 @@ ModelInfo describe_model(const Checkpoint& checkpoint, Dtype dtype) {
   info.file_format = model.file_format;
   info.weight_formats = weight_formats_of(model, dtype);
   info.cache_bytes_per_token = token_bytes_of(model);
+  if (embedding) info.embedding = embedding->defaults;
   return info;
 }
 

@@ -6,20 +6,24 @@
 
 namespace cria {
 
-std::shared_ptr<Channel> RequestQueue::push(const std::function<std::shared_ptr<Channel>()>& open,
-                                            WhenFull when_full) {
+std::shared_ptr<Channel> RequestQueue::push(Job job, WhenFull when_full) {
+  const size_t bytes = job.bytes();
   std::unique_lock lock(mutex_);
   const auto can_answer = [&] {
-    return status_.failure || status_.unfinished_requests < capacity_;
+    const auto unfinished = status_.unfinished_requests;
+    return status_.failure || unfinished == 0 ||
+           (unfinished < capacity_ && bytes_ + bytes <= max_bytes_);
   };
   if (when_full == WhenFull::refuse && !can_answer()) {
     throw Error(ErrorCode::queue_full,
-                fmt::format("the queue is full: {} requests are unfinished", capacity_));
+                fmt::format("the queue is full: {} requests are unfinished, and hold {} MiB",
+                            status_.unfinished_requests, bytes_ >> 20));
   }
   has_room_.wait(lock, can_answer);
   if (status_.failure) throw Error(*status_.failure);
-  arrivals_.push_back(open());
+  arrivals_.push_back(std::make_shared<Channel>(std::move(job), shared_from_this()));
   ++status_.unfinished_requests;
+  bytes_ += bytes;
   notify_engine();
   return arrivals_.back();
 }
@@ -50,7 +54,7 @@ RequestQueue::Events RequestQueue::take(Channels& arrivals, bool wait) {
 
 void RequestQueue::fail(const Error& error) {
   std::unique_lock lock(mutex_);
-  status_.failure = error;
+  if (!status_.failure) status_.failure = error;
   has_room_.notify_all();
   const Channels untaken = std::exchange(arrivals_, {});
   lock.unlock();
@@ -63,10 +67,11 @@ void RequestQueue::on_cancel() {
   notify_engine();
 }
 
-void RequestQueue::on_end() {
+void RequestQueue::on_end(const Job& job) {
   const std::scoped_lock lock(mutex_);
   --status_.unfinished_requests;
-  has_room_.notify_one();
+  bytes_ -= job.bytes();
+  has_room_.notify_all();
 }
 
 /// The lock must be held.

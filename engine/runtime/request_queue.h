@@ -1,7 +1,6 @@
 #pragma once
 
 #include <condition_variable>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,9 +11,11 @@
 
 namespace cria {
 
-/// The bounded queue from callers' threads to the engine's. A request keeps its place until it
-/// ends. Channels share the queue, since they may outlive the engine.
-class RequestQueue final : public ChannelListener {
+/// The queue from callers' threads to the engine's, bounded in requests and in their bytes. A
+/// request keeps its place until it ends. Channels share the queue, since they may outlive the
+/// engine.
+class RequestQueue final : public ChannelListener,
+                           public std::enable_shared_from_this<RequestQueue> {
  public:
   enum class WhenFull { wait, refuse };
   using Channels = std::vector<std::shared_ptr<Channel>>;
@@ -25,12 +26,11 @@ class RequestQueue final : public ChannelListener {
     bool stop = false;
   };
 
-  explicit RequestQueue(int capacity) : capacity_(capacity) {}
+  explicit RequestQueue(int capacity, size_t max_bytes = size_t{1} << 30)
+      : capacity_(capacity), max_bytes_(max_bytes) {}
 
-  /// Once there is room, queues the channel that `open` makes. That runs under the queue's lock, so
-  /// in the order of arrival. Throws `Error` if it refuses, or if the engine has failed.
-  std::shared_ptr<Channel> push(const std::function<std::shared_ptr<Channel>()>& open,
-                                WhenFull when_full);
+  /// Queues the job once there is room. Throws `Error` if it refuses, or if the engine has failed.
+  std::shared_ptr<Channel> push(Job job, WhenFull when_full);
   /// Ends the wait of `take`.
   void wake();
   void stop();
@@ -46,10 +46,11 @@ class RequestQueue final : public ChannelListener {
 
  private:
   void on_cancel() override;
-  void on_end() override;
+  void on_end(const Job& job) override;
   void notify_engine();
 
   const int capacity_;
+  const size_t max_bytes_;
   mutable std::mutex mutex_;  // taken after a channel's
   std::condition_variable has_news_;
   std::condition_variable has_room_;
@@ -57,6 +58,7 @@ class RequestQueue final : public ChannelListener {
   Events events_;
   bool news_ = false;
   Status status_;
+  size_t bytes_ = 0;  // of the unfinished requests
 };
 
 }  // namespace cria

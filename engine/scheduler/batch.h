@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "engine/backend/step.h"
@@ -20,13 +21,26 @@ struct Batch {
     [[nodiscard]] bool still_counts() const { return epoch == sequence->epoch(); }
   };
 
+  /// How much of its prompt a sequence has once the step is done, if its job reports that.
+  struct Progress {
+    SequencePtr sequence;
+    int tokens;
+  };
+
   Step step;
   std::vector<Owner> owners;
+  std::vector<Progress> progress;
 
   /// Adds the sequence's tokens up to position `end`. The pages that it lacks must be free.
   void add(const SequencePtr& sequence, int end) {
     const auto first_row = static_cast<int>(step.rows.size());
     const int first_mask = step.mask_count;
+    const int prompt = sequence->prompt_length();
+    if (sequence->job().reports_progress && sequence->cached().after_step < prompt &&
+        sequence->choice() == 0) {
+      // The last token of a prompt that is only scored never goes through the model.
+      progress.push_back({sequence, end == sequence->inputs() ? prompt : std::min(end, prompt)});
+    }
     sequence->append(end, step);
     const auto end_row = static_cast<int>(step.rows.size());
     if (end_row == first_row) return;

@@ -14,10 +14,10 @@ namespace {
 /// so a step with its rows never overlaps the next.
 class BeamSequence final : public Sequence {
  public:
-  BeamSequence(std::shared_ptr<Channel> channel, SequenceResources& resources)
-      : Sequence(std::move(channel), 0, resources), search_(job_, resources.context) {}
-
-  void constrain() override { search_.beams().front().constraint.emplace(job_); }
+  BeamSequence(std::shared_ptr<Channel> channel, grammar::CompiledPtr compiled,
+               SequenceResources& resources)
+      : Sequence(std::move(channel), std::move(compiled), 0, resources),
+        search_(job_, resources.context, compiled_.get()) {}
 
   [[nodiscard]] int inputs() const override {
     // A search of no tokens only scores its prompt, and needs no logits after the last of it.
@@ -41,10 +41,9 @@ class BeamSequence final : public Sequence {
     has_branched() ? append_beams(end, step) : append_prompt(end, step);
   }
 
-  void write_masks(std::span<uint32_t> masks, size_t words) override {
-    for (size_t index = 0; BeamSearch::Beam& beam : search_.beams()) {
-      beam.constraint->write_masks({}, masks.subspan(index++ * words, words));
-    }
+  void list_constraints(std::vector<Constraint*>& constraints) override {
+    constraints.clear();
+    for (BeamSearch::Beam& beam : search_.beams()) constraints.push_back(&*beam.constraint);
   }
 
  private:
@@ -54,9 +53,10 @@ class BeamSequence final : public Sequence {
     const int first_page = open_span(end, step);
     if (end < prompt_length()) return;
     step.tokens.push_back(job_.prompt.back());
-    if (search_.length() == 0) add_beam_row(0, first_page, add_biases(step), step);
-    beam_pages_.start(std::move(pages_), search_.beam_count());
+    search_.length() == 0 ? add_beam_row(0, first_page, add_biases(step), step) : branch();
   }
+
+  void branch() { beam_pages_.start(std::move(pages_), search_.beam_count()); }
 
   void append_beams(int end, Step& step) {
     const int start = std::exchange(cached_.after_step, end);
@@ -84,12 +84,13 @@ class BeamSequence final : public Sequence {
   }
 
   /// Reads all the beams' rows with the first.
-  Outcome read_sampled(const SampleRow& row, const StepResult& result, int index) override {
+  Outcome read_output(const SampleRow& row, const StepResult& result, int index) override {
     drop_rows_in_flight();
     const std::span sampled = std::span(result.sampled).subspan(index, row.beam_rows);
     const Token code = std::ranges::min(sampled, {}, &Sampled::token).token;
     if (code < 0) return recover(row, code);
 
+    if (!has_branched()) branch();
     resources_.totals.generated_tokens += search_.beam_count();
     beam_pages_.branch(search_.advance(
         std::span(result.candidates).subspan(row.first_candidate, row.candidate_count),
@@ -109,11 +110,7 @@ class BeamSequence final : public Sequence {
   }
 
   /// A search has nothing to show before its end, so all of its choices end empty.
-  void write_end(FinishReason reason) override {
-    for (Delta delta{.finish_reason = reason}; delta.index < job_.choices; ++delta.index) {
-      channel_->push(delta);
-    }
-  }
+  void write_end(FinishReason reason) override { channel_->end_choices(0, reason); }
 
   void release() override {
     Sequence::release();
@@ -131,8 +128,9 @@ class BeamSequence final : public Sequence {
 
 }  // namespace
 
-SequencePtr make_beam_sequence(std::shared_ptr<Channel> channel, SequenceResources& resources) {
-  return std::make_shared<BeamSequence>(std::move(channel), resources);
+SequencePtr make_beam_sequence(std::shared_ptr<Channel> channel, grammar::CompiledPtr compiled,
+                               SequenceResources& resources) {
+  return std::make_shared<BeamSequence>(std::move(channel), std::move(compiled), resources);
 }
 
 }  // namespace cria

@@ -5,9 +5,13 @@
 
 namespace cria {
 
-SampledSequence::SampledSequence(std::shared_ptr<Channel> channel, int choice,
-                                 SequenceResources& resources)
-    : Sequence(std::move(channel), choice, resources), writer_(job_, choice, resources.context) {}
+SampledSequence::SampledSequence(std::shared_ptr<Channel> channel, grammar::CompiledPtr compiled,
+                                 int choice, SequenceResources& resources)
+    : Sequence(std::move(channel), std::move(compiled), choice, resources),
+      constraint_(job_.is_masked() ? std::make_unique<Constraint>(job_, resources.context.tokenizer,
+                                                                  compiled_.get())
+                                   : nullptr),
+      writer_(job_, choice, resources.context, compiled_.get()) {}
 
 int SampledSequence::inputs() const {
   // Nothing follows the last token that `max_tokens` allows, so the model never takes it.
@@ -44,11 +48,13 @@ void SampledSequence::append(int end, Step& step) {
   }
 }
 
-void SampledSequence::write_masks(std::span<uint32_t> masks, size_t words) {
-  constraint_->write_masks(draft_.guesses, masks.first((draft_.size() + 1) * words));
+void SampledSequence::take_back_choosing() {
+  if (!draft_.empty()) return end_draft();
+  unread_ = 0;
+  Sequence::take_back_choosing();
 }
 
-Outcome SampledSequence::read_sampled(const SampleRow& row, const StepResult& result, int index) {
+Outcome SampledSequence::read_output(const SampleRow& row, const StepResult& result, int index) {
   const Sampled& sampled = result.sampled[index];
   if (sampled.token < 0) return read_failure(row, sampled.token);
 
@@ -57,6 +63,9 @@ Outcome SampledSequence::read_sampled(const SampleRow& row, const StepResult& re
   output_.push_back(sampled.token);
   Delta& delta = resources_.delta;
   writer_.push(sampled, top_logprobs_from(result, index), delta);
+  if (constraint_ && delta.finish_reason == FinishReason::stop) {
+    delta.finish_reason = constraint_->judge_stop(sampled.token, writer_.cut_at());
+  }
   if (constraint_) constraint_->push(sampled.token);
   if (!draft_.empty() && (!draft_.accept(sampled.token) || delta.finish_reason)) end_draft();
   if (delta.finish_reason) retire();

@@ -2,7 +2,6 @@
 
 #include <memory>
 
-#include "engine/decoding/constraint.h"
 #include "engine/output/choice_writer.h"
 #include "engine/scheduler/sequence.h"
 
@@ -15,19 +14,23 @@ namespace cria {
 /// - A draft. The step takes guesses too, and is read before the next is planned.
 class SampledSequence final : public Sequence {
  public:
-  SampledSequence(std::shared_ptr<Channel> channel, int choice, SequenceResources& resources);
+  SampledSequence(std::shared_ptr<Channel> channel, grammar::CompiledPtr compiled, int choice,
+                  SequenceResources& resources);
 
-  void constrain() override { constraint_ = std::make_unique<Constraint>(job_); }
   [[nodiscard]] int inputs() const override;
   [[nodiscard]] Demand demand() const override { return {inputs(), 1, 1 + draft_.size()}; }
-  [[nodiscard]] int missing_pages(int tokens) const override { return pages_.missing(tokens); }
   [[nodiscard]] int longest_draft() const override { return kMaxDraftTokens; }
   std::optional<DraftCandidate> draft_candidate() override;
   void append(int end, Step& step) override;
-  void write_masks(std::span<uint32_t> masks, size_t words) override;
+  void list_constraints(std::vector<Constraint*>& constraints) override {
+    constraints.assign(1, constraint_.get());
+  }
+  [[nodiscard]] std::span<const Token> guesses() const override { return draft_.guesses; }
+  [[nodiscard]] bool awaits_token() const override { return unread_ > 0; }
+  void take_back_choosing() override;
 
  private:
-  Outcome read_sampled(const SampleRow& row, const StepResult& result, int index) override;
+  Outcome read_output(const SampleRow& row, const StepResult& result, int index) override;
   void write_end(FinishReason reason) override;
   void release() override;
 

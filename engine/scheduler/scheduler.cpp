@@ -1,33 +1,24 @@
 #include "engine/scheduler/scheduler.h"
 
 #include <algorithm>
-#include <chrono>
 #include <functional>
 #include <ranges>
 #include <utility>
 
-#include "engine/base/errors.h"
-#include "engine/scheduler/beam_sequence.h"
 #include "engine/scheduler/prefetch.h"
 #include "engine/scheduler/sampled_sequence.h"
 
 namespace cria {
 namespace {
 
-/// Chooses the job's decoding strategy.
-std::vector<SequencePtr> make_sequences(const std::shared_ptr<Channel>& channel,
-                                        SequenceResources& resources) {
-  const Job& job = channel->job();
-  if (job.beams) return {make_beam_sequence(channel, resources)};
-  std::vector<SequencePtr> sequences(job.choices);
-  for (int choice = 0; choice < job.choices; ++choice) {
-    sequences[choice] = std::make_shared<SampledSequence>(channel, choice, resources);
-  }
-  return sequences;
-}
+constexpr int kStepsBetweenTurns = 256;
+constexpr int kStepsInTurn = 32;      // not counting those that compute its prompt again
+constexpr int kStepsForSetback = 64;  // what it counts to lose a prompt that was not finished
+constexpr int64_t kRankInTurn = INT64_MIN;
 
-bool is_compiling(const Job& job) {
-  return job.grammar && job.matcher.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+/// Whether it has no more to compute than its latest token.
+bool has_caught_up(const Sequence& sequence) {
+  return sequence.inputs() - sequence.cached().after_step <= 1;
 }
 
 bool is_finished(const SequencePtr& sequence) { return sequence->finished(); }
@@ -44,66 +35,83 @@ void prefetch_ahead(const std::vector<Item>& items, size_t index, Projection seq
 
 }  // namespace
 
-Scheduler::Scheduler(const Capacity& capacity, const JobContext& context, bool prefix_cache,
-                     std::unique_ptr<Speculation> speculation)
+Scheduler::Scheduler(const Capacity& capacity, const JobContext& context,
+                     std::unique_ptr<Speculation> speculation, MaskWriter::Settings masks)
     : capacity_(capacity),
-      resources_{context, prefix_cache, PagePool(capacity.pages, capacity.spare_pages),
-                 Slots(capacity.sequences), std::move(speculation)} {}
+      resources_{context, PagePool(capacity.pages, capacity.spare_pages), Slots(capacity.sequences),
+                 std::move(speculation)},
+      masks_(context.vocab_size, std::move(masks)) {}
 
-void Scheduler::add(const std::shared_ptr<Channel>& channel) {
-  const bool compiling = is_compiling(channel->job());
-  for (SequencePtr& sequence : make_sequences(channel, resources_)) {
-    if (channel->job().max_tokens == 0 && sequence->unscored().empty()) {
-      sequence->finish(FinishReason::length);
-    } else if (compiling) {
-      compiling_.push_back(std::move(sequence));
-    } else {
-      enqueue(std::move(sequence));
-    }
-  }
-}
-
-/// The sequence's grammar, if it has one, has compiled or failed to.
-void Scheduler::enqueue(SequencePtr sequence) {
-  if (sequence->channel().abandoned()) return sequence->finish(FinishReason::cancelled);
-  try {
-    if (sequence->job().grammar) sequence->constrain();
-  } catch (const std::exception&) {
-    return sequence->fail(current_error());
-  }
-  waiting_.push_back(std::move(sequence));
-}
-
-void Scheduler::enqueue_compiled() {
-  for (; !compiling_.empty() && !is_compiling(compiling_.front()->job()); compiling_.pop_front()) {
-    enqueue(std::move(compiling_.front()));
-  }
+void Scheduler::add(const std::shared_ptr<Channel>& channel, grammar::CompiledPtr compiled) {
+  if (channel->abandoned()) return channel->end_choices(0, FinishReason::cancelled);
+  const Job& job = channel->job();
+  const bool scores_prompt = job.echo && job.prompt.size() > 1;
+  if (job.only_echoes() && !scores_prompt) return channel->end_choices(0, FinishReason::length);
+  waiting_.add(channel, std::move(compiled));
 }
 
 bool Scheduler::schedule(Batch& batch) {
   batch.step.clear();
   batch.owners.clear();
-  enqueue_compiled();
+  batch.progress.clear();
+  just_preempted_.clear();
+  while (!masks_.tend()) drop_abandoned();
+  tend_turn();
   const Speculation::Drafts drafts = make_drafts();
   batch.step.overlaps = !drafts.wanted;
 
-  const int64_t earlier_preemptions = resources_.totals.preemptions;
   // Tokens and rows that are kept for the running sequences not yet planned.
   int reserved = resources_.slots.used() + drafts.tokens;
+  int64_t first_waiting = waiting_.first_rank();
+  bool is_held_up = false;  // by a waiting sequence that did not fit where its rank puts it
   for (size_t index = 0; index < running_.size(); ++index) {
+    if (running_[index]->rank > first_waiting && !is_held_up) {
+      index = admit(index, reserved, batch);
+      if (index == running_.size()) return !batch.step.tokens.empty();
+      first_waiting = waiting_.first_rank();
+      is_held_up = first_waiting < running_[index]->rank;
+    }
     prefetch_ahead(running_, index);
     Sequence& sequence = *running_[index];
     sequence.begin_step();
     const Demand demand = sequence.demand();
     reserved -= demand.reserve;
     const int end = end_that_fits(sequence, demand, batch.step, reserved);
-    if (end > sequence.cached().after_step && make_room(index, end)) {
+    if (end > sequence.cached().after_step && !masks_.lacks_masks(sequence) &&
+        make_room(index, end)) {
       batch.add(running_[index], end);
     }
   }
-  // A sequence preempted just now may have a token in flight, which it must know to start again.
-  if (resources_.totals.preemptions == earlier_preemptions && !waiting_.empty()) admit(batch);
+  reserved = 0;
+  if (waiting_.size() > 0 && !is_held_up) admit(running_.size(), reserved, batch);
   return !batch.step.tokens.empty();
+}
+
+void Scheduler::tend_turn() {
+  const int64_t set_back_by = std::exchange(set_back_by_, INT64_MAX);
+  if (has_turn_) {
+    Sequence& sequence = *has_turn_;
+    const bool is_running = sequence.phase() == Phase::running;
+    if (is_running && has_caught_up(sequence)) ++turn_steps_;
+    if (!sequence.finished() && (!is_running || turn_steps_ < kStepsInTurn)) return;
+    if (is_running) {
+      std::erase(running_, has_turn_);
+      sequence.rank = sequence.job().priority;
+      insert_by_rank(has_turn_, running_);
+    }
+    has_turn_.reset();
+    turn_steps_ = 0;
+  }
+  if (waiting_.size() == 0 && running_.empty()) turn_steps_ = 0;
+  const int64_t best = std::min(
+      {set_back_by, waiting_.first_rank(), running_.empty() ? INT64_MAX : running_.front()->rank});
+  if (waiting_.last_rank() <= best) return;
+  turn_steps_ += set_back_by != INT64_MAX ? kStepsForSetback : 1;
+  if (turn_steps_ < kStepsBetweenTurns) return;
+  has_turn_ = waiting_.take_oldest_after(best);
+  has_turn_->rank = kRankInTurn;
+  waiting_.put_back(has_turn_);
+  turn_steps_ = 0;
 }
 
 /// A draft never costs another sequence its pages, or a waiting one its row.
@@ -117,10 +125,11 @@ Speculation::Drafts Scheduler::make_drafts() {
 
   Speculation& speculation = *resources_.speculation;
   for (const SequencePtr& sequence : running_) {
+    if (masks_.is_aside(*sequence)) continue;
     if (const auto candidate = sequence->draft_candidate()) speculation.consider(*candidate);
   }
   const Slots& slots = resources_.slots;
-  const int admissible = static_cast<int>(std::min<size_t>(waiting_.size(), slots.free()));
+  const int admissible = static_cast<int>(std::min<int64_t>(waiting_.size(), slots.free()));
   return speculation.make_drafts(static_cast<int>(running_.size()),
                                  capacity_.logit_rows - slots.used() - admissible);
 }
@@ -128,7 +137,10 @@ Speculation::Drafts Scheduler::make_drafts() {
 /// The position up to which `step` can take `sequence`, leaving `reserved` tokens and rows.
 int Scheduler::end_that_fits(const Sequence& sequence, const Demand& demand, const Step& step,
                              int reserved) const {
-  const int free_tokens = capacity_.step_tokens - static_cast<int>(step.tokens.size()) - reserved;
+  int free_tokens = capacity_.step_tokens - static_cast<int>(step.tokens.size()) - reserved;
+  // A long prompt that has the turn leaves half of each step to more urgent ones.
+  if (sequence.rank == kRankInTurn)
+    free_tokens = std::min(free_tokens, std::max(capacity_.step_tokens / 2, demand.reserve));
   const int free_rows = capacity_.logit_rows - static_cast<int>(step.rows.size()) - reserved;
   const int start = sequence.cached().after_step;
   if (free_rows <= 0) return start;
@@ -138,45 +150,70 @@ int Scheduler::end_that_fits(const Sequence& sequence, const Demand& demand, con
   return unscored.empty() ? end : std::min(end, unscored.first + free_rows);
 }
 
-/// Preempts the youngest until `running_[index]` has pages up to `end`; false if it went itself.
+/// Preempts the last until `running_[index]` has pages up to `end`; false if it went itself.
 bool Scheduler::make_room(size_t index, int end) {
   const Sequence& sequence = *running_[index];
   while (sequence.missing_pages(end) > resources_.pool.free_pages()) {
-    running_.back()->preempt();
-    waiting_.push_front(std::move(running_.back()));
-    running_.pop_back();
-    ++resources_.totals.preemptions;
+    preempt_last(sequence.rank);
     if (index == running_.size()) return false;
   }
   return true;
 }
 
-/// Starts waiting sequences, in order, until one does not fit.
-void Scheduler::admit(Batch& batch) {
-  // For the tokens that running sequences have ready beyond this step.
+/// `cause` is the rank of the sequence that needs the room.
+void Scheduler::preempt_last(int64_t cause) {
+  if (cause < running_.back()->rank && !has_caught_up(*running_.back()))
+    set_back_by_ = std::min(set_back_by_, cause);
+  running_.back()->preempt();
+  just_preempted_.push_back(running_.back().get());
+  waiting_.put_back(std::move(running_.back()));
+  running_.pop_back();
+  ++resources_.totals.preemptions;
+}
+
+/// Starts the waiting sequences that rank before `running_[index]`, in order, until one does not
+/// fit. Those from `index` on are not planned yet: they keep `reserved` tokens, but give up their
+/// slots and pages. Returns where they now start.
+size_t Scheduler::admit(size_t index, int& reserved, Batch& batch) {
+  // For the tokens that the sequences before have ready beyond this step.
   int reserved_pages = 0;
-  for (const SequencePtr& sequence : running_) {
+  for (const SequencePtr& sequence : std::span(running_).first(index)) {
     reserved_pages += sequence->missing_pages(sequence->inputs());
   }
-  for (; !waiting_.empty(); waiting_.pop_front()) {
-    Sequence& sequence = *waiting_.front();
-    // The token that it had in flight when it was preempted may have been its last.
-    if (sequence.finished()) continue;
-    const auto end = [&] { return end_that_fits(sequence, sequence.demand(), batch.step, 0); };
-    if (sequence.job().width() > resources_.slots.free() || end() <= 0) return;
-    if (!sequence.start(sibling_to_fork(sequence), reserved_pages, batch.step)) return;
-    running_.push_back(waiting_.front());
-    batch.add(running_.back(), end());
-    reserved_pages += sequence.missing_pages(sequence.inputs());
+  while (waiting_.first_rank() < (index < running_.size() ? running_[index]->rank : INT64_MAX)) {
+    const SequencePtr next = waiting_.front();
+    // It had nothing to do, or the token that was in flight when it was preempted was its last.
+    if (next->finished()) {
+      waiting_.pop_front();
+      continue;
+    }
+    // A sequence preempted just now may have a token in flight, which it must know to start again.
+    if (std::ranges::count(just_preempted_, next.get()) > 0) break;
+    const auto end = [&] { return end_that_fits(*next, next->demand(), batch.step, reserved); };
+    const bool has_slots = next->job().width() <= resources_.slots.free();
+    if (has_slots && end() <= 0) break;
+    if (!has_slots || !next->start(sibling_to_fork(*next, index), reserved_pages, batch.step)) {
+      if (index == running_.size()) break;
+      reserved -= running_.back()->demand().reserve;
+      preempt_last(next->rank);
+      continue;
+    }
+    waiting_.pop_front();
+    running_.insert(running_.begin() + index++, next);
+    batch.add(next, end());
+    reserved_pages += next->missing_pages(next->inputs());
   }
+  return index;
 }
 
 /// Another choice of the same request, whose pages of the prompt a new sequence can share. One that
 /// computed them in an earlier step is preferred, since even its part-filled page can be copied.
-const Sequence* Scheduler::sibling_to_fork(const Sequence& sequence) const {
-  if (sequence.phase() != Phase::waiting || !sequence.unscored().empty()) return nullptr;
+const Sequence* Scheduler::sibling_to_fork(const Sequence& sequence, size_t index) const {
+  const UnscoredPositions& unscored = sequence.unscored();
+  const bool scores_prompt = !unscored.empty() && unscored.first < sequence.prompt_length() - 1;
+  if (sequence.phase() != Phase::waiting || scores_prompt || sequence.job().pooling) return nullptr;
   const Sequence* found = nullptr;
-  for (const SequencePtr& other : std::views::reverse(running_)) {
+  for (const SequencePtr& other : std::views::reverse(std::span(running_).first(index))) {
     if (&other->channel() != &sequence.channel()) break;
     if (other->cached().before_step >= sequence.prompt_length() - 1) return other.get();
     if (other->cached().after_step >= sequence.prompt_length() - 1) found = other.get();
@@ -185,23 +222,12 @@ const Sequence* Scheduler::sibling_to_fork(const Sequence& sequence) const {
 }
 
 void Scheduler::write_masks(Batch& batch) {
-  const size_t words = mask_words(resources_.context.vocab_size);
-  batch.step.masks.resize(batch.step.mask_count * words);
-  bool failed = false;
-  for (const Batch::Owner& owner : batch.owners) {
-    Sequence& sequence = *owner.sequence;
-    if (owner.first_mask == kNone || sequence.finished()) continue;
-    try {
-      sequence.write_masks(std::span(batch.step.masks).subspan(owner.first_mask * words), words);
-    } catch (const std::exception&) {
-      sequence.channel().fail(current_error());
-      failed = true;
-    }
-  }
-  if (failed) drop_abandoned();
+  if (!masks_.write(batch)) drop_abandoned();
 }
 
 void Scheduler::update(Batch& batch, const StepResult& result) {
+  for (const auto& [sequence, tokens] : batch.progress) sequence->channel().push_progress(tokens);
+  batch.progress.clear();
   bool failed = false;
   for (size_t index = 0; index < batch.owners.size(); ++index) {
     prefetch_ahead(batch.owners, index, &Batch::Owner::sequence);
@@ -211,7 +237,7 @@ void Scheduler::update(Batch& batch, const StepResult& result) {
       failed |= outcome == Outcome::failed;
       // If it was preempted while the row was in flight, it is in the queue already.
       if (outcome == Outcome::requeue && std::erase(running_, owner.sequence) > 0) {
-        waiting_.push_front(owner.sequence);
+        waiting_.put_back(owner.sequence);
       }
     }
   }
@@ -220,32 +246,25 @@ void Scheduler::update(Batch& batch, const StepResult& result) {
   if (failed) drop_abandoned();
 }
 
-/// `visit` may finish the sequence.
-template <class Visit>
-void Scheduler::for_each_unfinished(const Visit& visit) {
-  const auto visit_all = [&](auto& sequences) {
-    for (const SequencePtr& sequence : sequences) {
-      if (!sequence->finished()) visit(*sequence);
-    }
-    std::erase_if(sequences, is_finished);
-  };
-  visit_all(running_);
-  visit_all(waiting_);
-  visit_all(compiling_);
+void Scheduler::cancel_if(const std::function<bool(Channel&)>& test) {
+  std::erase_if(running_,
+                [&](const SequencePtr& sequence) { return cancel_sequence_if(test, *sequence); });
+  waiting_.cancel_if(test);
 }
 
 void Scheduler::drop_abandoned() {
-  for_each_unfinished([](Sequence& sequence) {
-    if (sequence.channel().abandoned()) sequence.finish(FinishReason::cancelled);
-  });
+  cancel_if([](const Channel& channel) { return channel.abandoned(); });
 }
 
 void Scheduler::cancel_all() {
-  for_each_unfinished([](Sequence& sequence) { sequence.finish(FinishReason::cancelled); });
+  cancel_if([](const Channel&) { return true; });
 }
 
 void Scheduler::fail_all(const Error& error) {
-  for_each_unfinished([&](Sequence& sequence) { sequence.fail(error); });
+  cancel_if([&](Channel& channel) {
+    channel.fail(error);
+    return true;
+  });
 }
 
 void Scheduler::report(Statistics& statistics) const {
@@ -257,7 +276,7 @@ void Scheduler::report(Statistics& statistics) const {
   statistics.drafted_tokens = totals.drafted_tokens;
   statistics.accepted_tokens = totals.accepted_tokens;
   statistics.running_sequences = std::ssize(running_);
-  statistics.waiting_sequences = std::ssize(waiting_) + std::ssize(compiling_);
+  statistics.waiting_sequences = waiting_.size();
   statistics.kv_tokens_in_use = int64_t{resources_.pool.used_pages()} * kPageTokens;
 }
 

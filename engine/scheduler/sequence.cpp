@@ -9,10 +9,13 @@
 
 namespace cria {
 
-Sequence::Sequence(std::shared_ptr<Channel> channel, int choice, SequenceResources& resources)
-    : resources_(resources),
+Sequence::Sequence(std::shared_ptr<Channel> channel, grammar::CompiledPtr compiled, int choice,
+                   SequenceResources& resources)
+    : rank(channel->job().priority),
+      resources_(resources),
       channel_(std::move(channel)),
       job_(channel_->job()),
+      compiled_(std::move(compiled)),
       choice_(choice),
       pages_(resources.pool),
       unscored_{.end = job_.echo && choice == 0 ? prompt_length() - 1 : 0} {}
@@ -22,7 +25,8 @@ bool Sequence::start(const Sequence* sibling, int reserved_pages, Step& step) {
   const int reusable = unscored_.empty() ? demand().end - 1 : unscored_.first;
   const bool isolated = page_source_ == PageSource::isolated;
   int reused = 0;
-  if (sibling == nullptr && resources_.prefix_cache && !isolated) {
+  if (sibling == nullptr && resources_.context.has_prefix_cache && job_.reuses_prefix &&
+      !isolated) {
     reused = pages_.reuse_prefix(reusable, job_.cache_salt, [&](int at) { return known_at(at); });
   }
   const int forked_pages = sibling != nullptr ? reusable / kPageTokens : 0;
@@ -39,12 +43,17 @@ bool Sequence::start(const Sequence* sibling, int reserved_pages, Step& step) {
   cached_.after_step = reused;
   if (!isolated) page_source_ = reused > 0 ? PageSource::borrowed : PageSource::own;
   slot_ = resources_.slots.take(job_.width());
-  if (std::exchange(phase_, Phase::running) == Phase::waiting && choice_ == 0) {
-    channel_->set_cached_tokens(reused);
-    resources_.totals.prompt_tokens += prompt_length();
-    resources_.totals.cached_tokens += reused;
-  }
+  if (std::exchange(phase_, Phase::running) != Phase::waiting) return true;
+  if (choice_ == 0) channel_->note_start();
+  count_prompt(reused);
   return true;
+}
+
+void Sequence::count_prompt(int reused) {
+  if (choice_ != 0) return;  // the choices share one prompt
+  channel_->set_cached_tokens(reused);
+  resources_.totals.prompt_tokens += prompt_length();
+  resources_.totals.cached_tokens += reused;
 }
 
 void Sequence::preempt() {
@@ -79,21 +88,25 @@ int Sequence::open_span(int end, Step& step) {
   pages_.grow(end);
   const int first_page = step.add_sequence(start, end - start, pages_.pages());
   for (int position = start; position < std::min(end, prompt_length() - 1); ++position) {
-    step.tokens.push_back(job_.prompt[position]);
-    if (unscored_.empty() || position < unscored_.first) continue;
-    unscored_.first = position + 1;
-    step.add_row({.mode = SampleMode::score,
-                  .target = job_.prompt[position + 1],
-                  .logprobs = std::max(job_.row.logprobs, 0),
-                  .length = position + 1});
+    add_known_token(position, step);
   }
   // The pages need not be computed yet: each layer writes all of a step's keys before it reads any,
   // so even a sequence later in this step can use them.
-  if (resources_.prefix_cache) {
+  if (resources_.context.has_prefix_cache) {
     pages_.add_to_prefix_cache(std::min(end, known()), job_.cache_salt,
                                [&](int at) { return known_at(at); });
   }
   return first_page;
+}
+
+void Sequence::add_known_token(int position, Step& step) {
+  step.tokens.push_back(known_at(position));
+  if (unscored_.empty() || position < unscored_.first) return;
+  unscored_.first = position + 1;
+  step.add_row({.mode = SampleMode::score,
+                .target = known_at(position + 1),
+                .logprobs = std::max(job_.row.logprobs, 0),
+                .length = position + 1});
 }
 
 int Sequence::add_biases(Step& step) const {
@@ -108,16 +121,16 @@ SampleRow& Sequence::add_sampling_row(int position, int first_page, int first_bi
                                       Step& step) const {
   SampleRow& row = step.add_row(job_.row_at(position, choice_, first_page));
   row.first_bias = first_bias;
-  if (job_.grammar) row.mask = step.mask_count++;
+  if (job_.is_masked()) row.mask = step.mask_count++;
   if (job_.inspect) step.overlaps = false;
   return row;
 }
 
-Outcome Sequence::read_score(const SampleRow& row, const StepResult& result, int index) {
+Outcome Sequence::read_prompt_score(const SampleRow& row, const StepResult& result, int index) {
   const Sampled& sampled = result.sampled[index];
   if (sampled.token < 0) return recover(row, sampled.token);
   channel_->add_prompt_logprob(sampled.logprob, top_logprobs_from(result, index));
-  if (job_.max_tokens == 0 && row.length + 1 == prompt_length()) finish(FinishReason::length);
+  if (job_.only_echoes() && row.length + 1 == prompt_length()) finish(FinishReason::length);
   return Outcome::nothing;
 }
 
@@ -125,8 +138,9 @@ Outcome Sequence::recover(const SampleRow& row, Token code, bool drafted) {
   if (code != kNotANumber) return fail_at(row.length, code);
   remove_from_prefix_cache();
   const bool may_not_be_its_own = page_source_ == PageSource::borrowed || drafted;
-  // No position is scored twice, so a score cannot be retried.
-  if (!may_not_be_its_own || row.mode == SampleMode::score) return fail_at(row.length, code);
+  // `echo` computes its prompt itself, and is not retried.
+  if (!may_not_be_its_own || row.length < prompt_length()) return fail_at(row.length, code);
+  if (row.mode == SampleMode::score) unscored_.first = row.length - 1;
   page_source_ = PageSource::isolated;
   drop_rows_in_flight();
   preempt();
@@ -134,10 +148,10 @@ Outcome Sequence::recover(const SampleRow& row, Token code, bool drafted) {
 }
 
 Outcome Sequence::fail_at(int position, Token code) {
-  const char* cause =
-      code == kNothingAllowed
-          ? "the request's options allow no token"
-          : "the model's logits are NaN or infinite (an f16 activation or key may have overflowed)";
+  const std::string cause = code == kNothingAllowed
+                                ? "the request's options allow no token"
+                                : fmt::format("the model's logits are NaN or infinite{}",
+                                              resources_.context.overflow_advice);
   fail({ErrorCode::numerical, fmt::format("at position {}, {}", position, cause)});
   return Outcome::failed;
 }

@@ -8,6 +8,7 @@
 #include "cria/info.h"
 #include "engine/backend/step.h"
 #include "engine/cache/page_table.h"
+#include "engine/decoding/constraint.h"
 #include "engine/decoding/speculation.h"
 #include "engine/output/channel.h"
 #include "engine/scheduler/sequence_state.h"
@@ -18,7 +19,6 @@ namespace cria {
 /// What all the sequences of one scheduler share.
 struct SequenceResources {
   JobContext context;
-  bool prefix_cache;
   PagePool pool;
   Slots slots;
   std::unique_ptr<Speculation> speculation;  ///< Null if the engine makes no drafts.
@@ -50,6 +50,7 @@ class Sequence {
 
   [[nodiscard]] const Job& job() const { return job_; }
   [[nodiscard]] Channel& channel() const { return *channel_; }
+  [[nodiscard]] int choice() const { return choice_; }
   [[nodiscard]] Phase phase() const { return phase_; }
   [[nodiscard]] bool finished() const { return phase_ == Phase::finished; }
   [[nodiscard]] int prompt_length() const { return static_cast<int>(job_.prompt.size()); }
@@ -59,8 +60,9 @@ class Sequence {
   /// Changes whenever its rows in flight stop counting. A row belongs to the epoch of its planning.
   [[nodiscard]] int epoch() const { return epoch_; }
 
-  /// Starts following the job's grammar. Throws if that failed to compile.
-  virtual void constrain() = 0;
+  // For the scheduler's order.
+  int64_t rank;          ///< Lower goes first. It is the job's priority, unless that is overruled.
+  uint64_t arrival = 0;  ///< Counts requests.
 
   // Changes of phase.
 
@@ -77,21 +79,30 @@ class Sequence {
   void begin_step() { cached_.before_step = cached_.after_step; }
   /// How many of its tokens can go through the model by now.
   [[nodiscard]] virtual int inputs() const = 0;
-  [[nodiscard]] virtual Demand demand() const = 0;
+  [[nodiscard]] virtual Demand demand() const { return {inputs(), 1, 1}; }
   /// The free pages that it takes to cache this many tokens.
-  [[nodiscard]] virtual int missing_pages(int tokens) const = 0;
+  [[nodiscard]] virtual int missing_pages(int tokens) const { return pages_.missing(tokens); }
   [[nodiscard]] virtual int longest_draft() const { return 0; }
   /// Empty if it cannot have a draft in this step.
   virtual std::optional<DraftCandidate> draft_candidate() { return std::nullopt; }
   /// Adds its tokens up to position `end`, and their rows. The missing pages must be free.
   virtual void append(int end, Step& step) = 0;
-  /// `masks` starts with those of its own rows, of `words` each. Throws if the grammar does.
-  virtual void write_masks(std::span<uint32_t> masks, size_t words) = 0;
+
+  // Masks, if its job has them.
+
+  /// Replaces `constraints` with its own, in the order of its rows.
+  virtual void list_constraints(std::vector<Constraint*>& constraints) { constraints.clear(); }
+  /// Its draft, each token of which has a further row.
+  [[nodiscard]] virtual std::span<const Token> guesses() const { return {}; }
+  /// Whether its constraints have yet to hear of a token that is being chosen.
+  [[nodiscard]] virtual bool awaits_token() const { return false; }
+  /// Its rows that choose tokens in the one step in flight will not be read. It plans them again.
+  virtual void take_back_choosing() { --cached_.after_step; }
 
   /// Takes the result of row `index`, which it planned as `row` in the present epoch.
   Outcome read(const SampleRow& row, const StepResult& result, int index) {
-    return row.mode == SampleMode::score ? read_score(row, result, index)
-                                         : read_sampled(row, result, index);
+    return row.length < prompt_length() ? read_prompt_score(row, result, index)
+                                        : read_output(row, result, index);
   }
 
   /// Asks the processor for what planning and reading will touch outside this object.
@@ -99,10 +110,14 @@ class Sequence {
 
  protected:
   /// `choice` is its index among the request's. The first scores the prompt for all.
-  Sequence(std::shared_ptr<Channel> channel, int choice, SequenceResources& resources);
+  Sequence(std::shared_ptr<Channel> channel, grammar::CompiledPtr compiled, int choice,
+           SequenceResources& resources);
 
-  virtual Outcome read_sampled(const SampleRow& row, const StepResult& result, int index) = 0;
+  /// For a row whose token comes after the prompt.
+  virtual Outcome read_output(const SampleRow& row, const StepResult& result, int index) = 0;
   virtual void write_end(FinishReason reason) = 0;
+  /// For the statistics and the result, when it first starts with this many tokens cached.
+  virtual void count_prompt(int reused);
   /// Gives up what it holds only while running. An override calls this one.
   virtual void release();
   virtual void remove_from_prefix_cache() { pages_.remove_from_prefix_cache(); }
@@ -120,6 +135,8 @@ class Sequence {
   /// Opens a span of `pages_` that runs up to position `end`, and returns where its page table
   /// starts. Adds only the span's tokens before the prompt's last, after which nothing is sampled.
   int open_span(int end, Step& step);
+  /// Adds the token at `position`, and a row that scores the next if that is still wanted.
+  void add_known_token(int position, Step& step);
   /// Adds the job's biases, and returns where they start.
   int add_biases(Step& step) const;
   /// Adds the row that chooses the token at `position`.
@@ -127,25 +144,26 @@ class Sequence {
 
   /// For a row that gave `code` in place of a token. `drafted` is whether its step had a draft.
   Outcome recover(const SampleRow& row, Token code, bool drafted = false);
-  Outcome fail_at(int position, Token code);
+  virtual Outcome fail_at(int position, Token code);
   void drop_rows_in_flight() { ++epoch_; }
   void retire();
 
   SequenceResources& resources_;
   const std::shared_ptr<Channel> channel_;
   const Job& job_;
+  const grammar::CompiledPtr compiled_;
   const int choice_;
   int slot_ = kNone;
   PageTable pages_;
   std::vector<Token> output_;  // the tokens after the prompt in `pages_`, as far as they are read
   CachedTokens cached_;
+  UnscoredPositions unscored_;
   PageSource page_source_ = PageSource::own;
 
  private:
-  Outcome read_score(const SampleRow& row, const StepResult& result, int index);
+  Outcome read_prompt_score(const SampleRow& row, const StepResult& result, int index);
 
   Phase phase_ = Phase::waiting;
-  UnscoredPositions unscored_;
   int epoch_ = 0;
 };
 

@@ -36,8 +36,8 @@ struct CachedTokens {
   int after_step = 0;   ///< When it ends.
 };
 
-/// The positions in a prompt whose logits `echo` still needs, to score the token after each. It
-/// survives preemption, so that no token is scored twice.
+/// The positions whose logits `echo` or a continuation still needs, to score the token after each.
+/// It survives preemption, so that no token is scored twice.
 struct UnscoredPositions {
   int first = 0;
   int end = 0;

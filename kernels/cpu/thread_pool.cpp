@@ -1,13 +1,9 @@
 #include "kernels/cpu/thread_pool.h"
 
 #include <hwy/cache_control.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <bit>
-#include <fstream>
-#include <set>
-#include <string>
 
 namespace cria::cpu {
 namespace {
@@ -23,26 +19,9 @@ void relax(int spins) {
   }
 }
 
-/// Hyperthreads count once: they share the vector units and the memory bandwidth.
-int usable_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
-    return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-  }
-  std::set<std::string> cores;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
-    std::string siblings = std::to_string(cpu);
-    std::ifstream("/sys/devices/system/cpu/cpu" + siblings + "/topology/thread_siblings_list") >>
-        siblings;
-    cores.insert(siblings);
-  }
-  return static_cast<int>(cores.size());
-}
-
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : scratch_(threads > 0 ? threads : usable_cores()) {
+ThreadPool::ThreadPool(int threads) : scratch_(threads) {
   try {
     for (int thread = 1; thread < size(); ++thread) {
       workers_.emplace_back([this, thread] { work(thread); });

@@ -13,7 +13,7 @@ namespace cria::cpu {
 /// between operations, which come microseconds apart, and sleep when the engine is idle.
 class ThreadPool {
  public:
-  /// 0 is one thread for each core that the process may use.
+  /// `threads` counts the calling thread, so it is at least 1.
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;

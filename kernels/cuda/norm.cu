@@ -107,12 +107,17 @@ __global__ void __launch_bounds__(kNormThreads, 2)
 
 }  // namespace
 
+void complete_residual(const Queue& queue, const NormInput& input, int width) {
+  if (input.pending.splits == 0) return;
+  launch(queue, "add partial sums", add_pending_row, {dim3(input.pending.tokens), kNormThreads},
+         input, width);
+}
+
 void normalise(const Queue& queue, NormInput input, int row_count, int width, Dtype dtype,
                Bits16* out) {
   // `input.rows` may name a token twice, and two blocks would then both add its partial sums.
-  if (input.pending.splits > 0 && input.rows != nullptr) {
-    launch(queue, "add partial sums", add_pending_row, {dim3(input.pending.tokens), kNormThreads},
-           input, width);
+  if (input.rows != nullptr) {
+    complete_residual(queue, input, width);
     input.pending = {};
   }
   with_type(dtype, [&]<class T>(T) {

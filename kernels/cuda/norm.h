@@ -33,6 +33,9 @@ struct NormInput {
   }
 };
 
+/// Only adds `input.pending`, if there is any, to every row of the residual stream.
+void complete_residual(const Queue& queue, const NormInput& input, int width);
+
 /// `out` is [row_count][width].
 void normalise(const Queue& queue, NormInput input, int row_count, int width, Dtype dtype,
                Bits16* out);

@@ -2,10 +2,20 @@ cria_add_tests(cria-engine-tests
   SOURCES backend/backend_test.cpp api/c_api_test.cpp cache/caching_test.cpp request/chat_test.cpp checkpoint/loading_test.cpp
           checkpoint/checkpoint_test.cpp runtime/generation_test.cpp request/options_test.cpp backend/parity_test.cpp
           runtime/runtime_test.cpp checkpoint/stated_test.cpp output/stop_filter_test.cpp decoding/strategies_test.cpp
-          checkpoint/packed_test.cpp checkpoint/quantise_test.cpp
+          checkpoint/packed_test.cpp checkpoint/quantise_test.cpp checkpoint/tolerated_test.cpp
           checkpoint/gguf/running_test.cpp
+          output/choice_text_test.cpp request/prompt_test.cpp api/guest_test.cpp runtime/limits_test.cpp
+          decoding/continuations_test.cpp request/infill_test.cpp
+          backend/pooling_test.cpp checkpoint/embedding_config_test.cpp
+          request/embedding_request_test.cpp
+          output/reply_test.cpp output/round_trip_test.cpp request/tools_test.cpp
+          api/request_json_test.cpp api/wakeup_test.cpp request/long_chat_test.cpp
+          runtime/progress_test.cpp scheduler/priority_test.cpp scheduler/planning_test.cpp
+          cache/page_pool_test.cpp decoding/model_drafter_test.cpp
   HEAVY scheduler/scheduler_test.cpp
   LIBRARIES cria_test_support cria::hub)
+# So that the scheduler's test can keep a thread from starting.
+target_link_options(cria-engine-tests PRIVATE LINKER:--wrap=pthread_create)
 cria_add_tests(cria-gguf-tests SOURCES checkpoint/gguf/blocks_test.cpp checkpoint/gguf/source_test.cpp
                LIBRARIES cria_checkpoint)
 if(CRIA_HAS_CUDA)

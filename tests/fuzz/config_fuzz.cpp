@@ -26,7 +26,7 @@ class ObligingSource final : public Source {
   JsonView settings() override { return config_.root(); }
   JsonView generation_settings() override { return generation_.root(); }
   std::vector<std::string> tensor_names() override { return {}; }
-  TextModel text_model() override { return {}; }
+  TextModel text_model(std::string_view) override { return {}; }
 
   Tensor tensor(const std::string& name, int rows, int columns) override {
     check(rows >= 0 && columns > 0, "only a shape that can exist is asked for");

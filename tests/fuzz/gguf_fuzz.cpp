@@ -71,7 +71,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   attempt([&] { source = open_gguf_source(open_part("a-00001-of-00002.gguf"), open_part); });
   if (!source) return 0;
   attempt([&] { check_model(read_checkpoint(*source).model); });
-  attempt([&] { source->text_model(); });
+  attempt([&] { source->text_model({}); });
   return 0;
 }
 

@@ -16,7 +16,8 @@ using namespace cria::grammar;
 using cria::Token;
 using cria::testing::check;
 
-void follow(Matcher matcher, Token vocab_size, std::minstd_rand random) {
+void follow(Matcher matcher, const Vocabulary& vocabulary, std::minstd_rand random) {
+  const Token vocab_size = vocabulary.size();
   std::vector<uint32_t> mask((vocab_size + 31) / 32);
   for (int step = 0; step < 12; ++step) {
     matcher.fill_mask(mask);
@@ -26,11 +27,13 @@ void follow(Matcher matcher, Token vocab_size, std::minstd_rand random) {
       if (is_allowed) allowed.push_back(token);
       // The longer tokens are the ones that a mask can get wrong.
       if (token < Vocabulary::kSpecial) continue;
-      check(matcher.accept(token) == is_allowed, "the mask agrees with the matcher");
+      check(matcher.accept(vocabulary.bytes(token)) == is_allowed,
+            "the mask agrees with the matcher");
       if (is_allowed) matcher.rollback(1);
     }
     if (allowed.empty()) return check(matcher.is_complete(), "there is no dead end");
-    check(matcher.accept(allowed[random() % allowed.size()]), "an allowed token is accepted");
+    check(matcher.accept(vocabulary.bytes(allowed[random() % allowed.size()])),
+          "an allowed token is accepted");
   }
 }
 
@@ -42,7 +45,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     const auto grammar = parse(static_cast<Syntax>(data[0] % 3),
                                {reinterpret_cast<const char*>(data) + 1, size - 1});
-    follow(Compiler(vocabulary, vocabulary.size()).compile(*grammar), vocabulary.size(),
+    follow(Compiler(vocabulary, vocabulary.size()).compile(*grammar), vocabulary,
            std::minstd_rand(data[0]));
   } catch (const cria::Error& error) {
     check(error.code() == cria::ErrorCode::invalid_request, "only the request is blamed");

@@ -145,6 +145,24 @@ def config_seeds() -> Iterator[bytes]:
             yield from (compact(config | {key: edge}) for edge in (0, -1, 2**31 - 1))
 
 
+def reply_seeds() -> Iterator[bytes]:
+    arguments = '{"n": 1, "s": ["é\\"}"]}'
+    # In the order of the fuzzer's templates.
+    calls = (
+        f'<tool_call>\n{{"name": "f", "arguments": {arguments}}}\n</tool_call>',
+        f'{{"name": "f", "parameters": {arguments}}}',
+        f'[CALLS][{{"name": "f", "arguments": {arguments}, "id": "a"}}]',
+        f"[CALL]f[ID]a1[ARGS]{arguments}",
+        "</think><tool_call>\n<function=f>\n<parameter=s>\nTrue\n</parameter>\n</function>\n</tool_call>",
+        '<|call>call:f{n:1,s:{a:[<|"|>}<|"|>,None]}}<call|>',
+    )
+    for template, call in enumerate(calls):
+        for request in range(4):
+            for reply in (f"{call}\n{call} a!!", f"<think>a</think>\n\n[1]{call}<|end|>"):
+                yield bytes([4 * template + request]) + reply.encode()
+    yield "\1<think></think>aé".encode()  # no gap where the masks would have put one
+
+
 def request_seeds() -> Iterator[bytes]:
     call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": {"x": [1.5]}}}
     chat = [
@@ -164,6 +182,7 @@ def request_seeds() -> Iterator[bytes]:
         {"regex": "[a-c]+"},
         {"grammar": 'root ::= "a" root?'},
         {"prompt": None, "messages": chat, "chat_template_kwargs": {"tools": [call]}},
+        {"prompt": None, "messages": chat, "tools": [{"name": "f"}], "tool_choice": "required"},
         {"prompt": "long " * 600},
         {"prompt": [-1, 2**31], "top_p": "high", "unknown": 1},
     ):
@@ -181,6 +200,7 @@ def main() -> None:
         "gguf": gguf_seeds,
         "grammar": grammar_seeds,
         "jinja": jinja_seeds,
+        "reply": reply_seeds,
         "request": request_seeds,
         "safetensors": safetensors_seeds,
         "tokenizer": tokenizer_seeds,

@@ -44,7 +44,7 @@ void read_packed(const TensorFiles& files, int rows, int columns) {
     const PackingConfig config{method, {4, method == awq ? 4 : 8}, {{1, 32}, {3, 64}}};
     for (const std::string& name : unpacked_names(files, config)) {
       try {
-        if (is_zero_bias(files, config, name) || !is_packed(files, config, name)) continue;
+        if (is_zero_bias(files, name) || !is_packed(files, config, name)) continue;
         const auto quantised = packed_weight(files, config, name, rows, columns).quantised;
         std::vector<QuantisedRow> read(rows, QuantisedRow(quantised->format, columns));
         quantised->open()(0, read);

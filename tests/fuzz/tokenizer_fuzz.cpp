@@ -75,8 +75,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (error.code() == ErrorCode::invalid_request) {
       check(!is_utf8(text), "only text that is not UTF-8 is refused");
     } else {
-      check(cause.starts_with("the tokenizer's pattern") || cause.starts_with("sentencepiece"),
-            "only a library gives up");
+      check(cause.starts_with("the tokenizer's pattern"), "only a pattern gives up");
     }
   }
   return 0;

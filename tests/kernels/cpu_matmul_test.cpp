@@ -8,6 +8,7 @@
 #include <deque>
 #include <numeric>
 
+#include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/matmul/matmul.h"
 #include "tests/kernels/cpu_matrix.h"
 #include "tests/support/random.h"
@@ -102,13 +103,13 @@ template <class Body>
 void with_each_rounding(const Body& body) {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
+    cpu::use_instruction_set(target);
     body(cpu::Rounding());
     cpu::Rounding rounding = cpu::Rounding::fastest();
     if (rounding.to_int8) body(rounding);
     if (std::exchange(rounding.int8_dot_product, false)) body(rounding);
   }
-  hwy::SetSupportedTargetsForTest(0);
+  cpu::use_instruction_set(0);
 }
 
 /// Inputs that rounding to 8 bits keeps: each block has whole multiples of its own step, up to 127.
@@ -120,6 +121,13 @@ std::vector<float> inputs_on_a_grid(Random& random, int count) {
     x[first + random.between(0, cpu::kBlockColumns - 1)] = step * (random.chance(0.5) ? 127 : -127);
   }
   return x;
+}
+
+TEST(CpuMatmul, KeepsItsLayoutWhenTheHostChangesHighwaysTarget) {
+  const int rows = cpu::panel_rows();
+  hwy::SetSupportedTargetsForTest(HWY_STATIC_TARGET);
+  EXPECT_EQ(cpu::panel_rows(), rows);
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 constexpr double kFloatError = 6e-7;

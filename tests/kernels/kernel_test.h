@@ -2,6 +2,7 @@
 
 #include <hwy/targets.h>
 
+#include "kernels/cpu/instruction_set.h"
 #include "kernels/cuda/tuning.h"
 #include "tests/kernels/kernel_rig.h"
 #include "tests/support/devices.h"
@@ -16,10 +17,10 @@ class KernelTest : public DeviceTest {
     if (on_cuda()) return body(*make_cuda_rig());
     for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
       SCOPED_TRACE(hwy::TargetName(target));
-      hwy::SetSupportedTargetsForTest(target);
+      cpu::use_instruction_set(target);
       body(*make_cpu_rig());
     }
-    hwy::SetSupportedTargetsForTest(0);
+    cpu::use_instruction_set(0);
   }
 };
 

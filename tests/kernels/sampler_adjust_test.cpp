@@ -65,6 +65,30 @@ TEST_P(SamplerAdjust, AWindowHoldsTheLatestTokensOfPromptAndOutput) {
   EXPECT_THAT(tokens_of(run(rows)), ElementsAre(0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1, 1));
 }
 
+TEST_P(SamplerAdjust, LongNgramsAreBannedInTextThatNearlyRepeatsThem) {
+  Rows rows(4);
+  std::vector<Token> expected;
+  for (const int n : {2, 17, 300, 1024}) {
+    // Runs of zeros, each followed by a likelier token. Only a run of n - 1 bans its token.
+    for (const auto& runs : {std::array{n - 2, n - 2, n - 1}, std::array{n - 1, n - 2, n - 2},
+                             std::array{n - 1, n + 40, n - 2}, std::array{n - 1, n - 1, n - 1}}) {
+      std::vector<Token> prompt;
+      for (Token after = 3; const int run : runs) {
+        prompt.resize(prompt.size() + run, 0);
+        prompt.push_back(after--);
+      }
+      prompt.resize(prompt.size() + n - 1, 0);
+      const std::vector<float> logits{0, 1, 2, 3};
+      const SamplingOptions options{.temperature = 0, .no_repeat_ngram_size = n};
+      rows.add(logits, options, prompt);
+      const Doubles adjusted = reference_adjust(widened(logits), options, prompt, {});
+      expected.push_back(std::ranges::max_element(adjusted) - adjusted.begin());
+    }
+  }
+  EXPECT_THAT(expected, ::testing::IsSupersetOf({0, 1, 2, 3}));
+  EXPECT_EQ(tokens_of(run(rows)), expected);
+}
+
 // The k-th best adjusted logit is read from the cut, so each row checks a different rank.
 TEST_P(SamplerAdjust, EqualsFloat64OnRandomRows) {
   constexpr int kSize = 8500;

@@ -74,9 +74,17 @@ class Reference {
     }
   }
 
-  [[nodiscard]] Doubles logits(const Doubles& state) const {
-    return multiply(shape_.tied_embeddings ? embedding() : tensor("lm_head.weight"),
-                    normalise(gpt2_ ? "transformer.ln_f" : "model.norm", state), false);
+  [[nodiscard]] std::vector<Doubles> hidden_states(std::span<const Token> tokens) const {
+    std::vector<Doubles> states;
+    for (const Token token : tokens) states.push_back(embed(token, states.size()));
+    for (int layer = 0; layer < shape_.layers; ++layer) run_layer(layer, states);
+    for (Doubles& state : states)
+      state = normalise(gpt2_ ? "transformer.ln_f" : "model.norm", state);
+    return states;
+  }
+
+  [[nodiscard]] Doubles logits(const Doubles& hidden) const {
+    return multiply(shape_.tied_embeddings ? embedding() : tensor("lm_head.weight"), hidden, false);
   }
 
  private:
@@ -204,11 +212,14 @@ Doubles reference_attention(const Doubles& query, std::span<const Doubles> keys,
 std::vector<Doubles> reference_logits(const TinyModel& model, std::span<const Token> tokens,
                                       std::optional<Dtype> inputs) {
   const Reference reference(model, inputs);
-  std::vector<Doubles> states;
-  for (const Token token : tokens) states.push_back(reference.embed(token, states.size()));
-  for (int layer = 0; layer < model.shape.layers; ++layer) reference.run_layer(layer, states);
+  std::vector<Doubles> states = reference.hidden_states(tokens);
   for (Doubles& state : states) state = reference.logits(state);
   return states;
+}
+
+std::vector<Doubles> reference_hidden_states(const TinyModel& model,
+                                             std::span<const Token> tokens) {
+  return Reference(model, std::nullopt).hidden_states(tokens);
 }
 
 }  // namespace cria::testing

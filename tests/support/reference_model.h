@@ -19,6 +19,9 @@ Doubles reference_attention(const Doubles& query, std::span<const Doubles> keys,
 std::vector<Doubles> reference_logits(const TinyModel& model, std::span<const Token> tokens,
                                       std::optional<Dtype> inputs = std::nullopt);
 
+/// The final norm's output for each token, which an embedding model pools.
+std::vector<Doubles> reference_hidden_states(const TinyModel& model, std::span<const Token> tokens);
+
 Doubles log_softmax(Doubles logits);
 
 }  // namespace cria::testing

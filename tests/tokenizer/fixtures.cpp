@@ -75,6 +75,15 @@ void replace_each(json::value& root, json::value& node, const json::value& value
   for (json::value* child : children) replace_each(root, *child, value, files);
 }
 
+void write_vocab_and_merges(const json::value& model, const testing::TempFolder& folder) {
+  folder.write("vocab.json", json::serialize(model.at("vocab")));
+  std::ofstream merges(folder.path() / "merges.txt");
+  merges << "#version: 0.2\n";
+  for (const json::value& pair : model.at("merges").as_array()) {
+    merges << pair.at(0).as_string().subview() << ' ' << pair.at(1).as_string().subview() << '\n';
+  }
+}
+
 }  // namespace
 
 std::string read_fixture(const std::string& name) {
@@ -123,6 +132,8 @@ std::shared_ptr<const Tokenizer> load_reference(const std::string& name) {
   const testing::TempFolder folder;
   if (file.ends_with(".model")) {
     folder.write("tokenizer.model", read_fixture(file));
+  } else if (reference.find("as_vocab_and_merges")) {
+    write_vocab_and_merges(json::parse(json_of(reference)).at("model"), folder);
   } else {
     folder.write("tokenizer.json", json_of(reference));
   }

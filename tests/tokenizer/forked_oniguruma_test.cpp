@@ -6,6 +6,8 @@
 
 extern "C" {
 [[gnu::visibility("default")]] void onig_new() { std::abort(); }
+// Releases before 6.9.5 have this one too, for a smaller struct.
+[[gnu::visibility("default")]] void onig_new_match_param() { std::abort(); }
 // Oniguruma's own search calls this one.
 [[gnu::visibility("default")]] void onig_region_clear() { std::abort(); }
 }

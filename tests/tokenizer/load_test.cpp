@@ -58,8 +58,8 @@ TEST(TokenizerLoad, UsesTheModelOnlyInPlaceOfAConvertedFileThatItCannotRun) {
   EXPECT_EQ(load(folder.path())->size(), 100);
   folder.write("tokenizer.json", patched_json(R"({"model":{"merges":[1]}})", "metaspace.json"));
   expect_refused(folder, invalid_checkpoint, "merges[0]");
-  folder.write("tokenizer.json", patched_json(R"({"normalizer":{"type":"NFKC"}})"));
-  expect_refused(folder, unsupported, "NFKC");
+  folder.write("tokenizer.json", patched_json(R"({"normalizer":{"type":"Lowercase"}})"));
+  expect_refused(folder, unsupported, "Lowercase");
 }
 
 TEST(TokenizerLoad, TakesBosAndEosFromTheConfig) {
@@ -86,7 +86,7 @@ TEST(TokenizerLoad, NamesAComponentThatItLacks) {
       {R"({"model":{"end_of_word_suffix":"</w>"}})", "end_of_word_suffix"},
       {R"({"model":{"continuing_subword_prefix":"##"}})", "continuing_subword_prefix"},
       {R"({"normalizer":{"type":"Sequence","normalizers":[{"type":"Strip"}]}})", "Strip"},
-      {R"({"pre_tokenizer":{"type":"Punctuation"}})", "Punctuation"},
+      {R"({"pre_tokenizer":{"type":"Whitespace"}})", "Whitespace"},
       {R"({"pre_tokenizer":{"type":"Digits","individual_digits":true}})",
        "pre_tokenizer without ByteLevel"},
       {R"({"post_processor":{"type":"RobertaProcessing"}})", "RobertaProcessing"},
@@ -183,10 +183,44 @@ TEST(TokenizerLoad, RefusesFilesThatAreNotWhatTheirNameSays) {
   expect_file_refused("tokenizer.model", "IQ== 0\nIg== 1\n", unsupported, "tiktoken");
 }
 
-TEST(TokenizerLoad, RefusesAPieceThatTheLibraryThrowsOn) {
-  std::string model = read_fixture("unigram.model");
-  model.at(model.find("<t>")) = '\0';
-  expect_file_refused("tokenizer.model", model, invalid_checkpoint, "sentencepiece cannot load");
+TEST(TokenizerLoad, NamesWhatIsWrongWithAVocabAndItsMerges) {
+  const TempFolder folder;
+  folder.write("vocab.json", R"({"a": 0, "b": 1})");
+  expect_refused(folder, not_found, "merges.txt");
+  folder.write("merges.txt", "#version: 0.2\r\na b\r\n");
+  folder.write("config.json", R"({"model_type": "gpt2"})");
+  expect_refused(folder, invalid_checkpoint, R"(needs "ab")");
+  folder.write("tokenizer_config.json", R"({"tokenizer_class": "CLIPTokenizer"})");
+  expect_refused(folder, unsupported, "CLIPTokenizer");
+}
+
+TEST(TokenizerLoad, RefusesASentencePieceModelThatItsLibraryWould) {
+  const auto changed = [](const std::string& from, const std::string& to) {
+    std::string model = read_fixture("unigram.model");
+    return model.replace(model.find(from), from.size(), to);
+  };
+  expect_file_refused("tokenizer.model", changed("<t>", "<u>"), invalid_checkpoint, "given twice");
+  // A piece's kind is its field 3, and 2 is the unknown one's.
+  expect_file_refused("tokenizer.model", changed("\x18\x02", "\x18\x03"), invalid_checkpoint,
+                      "one unknown piece");
+}
+
+TEST(TokenizerLoad, DamagedRulesAreRefusedOrHarmless) {
+  const std::string model = read_fixture("ruled_bpe.model");
+  int refused = 0;
+  // The rules follow the normalizer's name. An odd stride reaches every byte of the trie's cells.
+  for (size_t at = model.rfind("user_defined"); at < model.size(); at += 3) {
+    std::string damaged = model;
+    damaged[at] = static_cast<char>(~damaged[at]);
+    try {
+      EXPECT_GT(load_file("tokenizer.model", damaged)->encode("SHE'S ½ e\u0301\t<", false).size(),
+                0);
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), invalid_checkpoint) << error.what();
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 0);
 }
 
 TEST(TokenizerLoad, RefusesTruncatedFilesInSilence) {

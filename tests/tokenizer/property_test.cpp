@@ -6,6 +6,7 @@
 #include <set>
 #include <thread>
 
+#include "tests/support/sanitized.h"
 #include "tests/tokenizer/fixtures.h"
 #include "tokenizer/algorithms/merge_queue.h"
 #include "tokenizer/stream_decoder.h"
@@ -44,7 +45,8 @@ std::string repeated(std::string_view unit, size_t bytes) {
 Ids encode_promptly(const Tokenizer& tokenizer, const std::string& text) {
   const std::clock_t start = std::clock();
   Ids ids = tokenizer.encode(text, false);
-  EXPECT_LT(std::clock() - start, 10 * CLOCKS_PER_SEC) << text.substr(0, 8);
+  EXPECT_LT(std::clock() - start, (cria::testing::kSanitized ? 100 : 10) * CLOCKS_PER_SEC)
+      << text.substr(0, 8);
   return ids;
 }
 

@@ -145,7 +145,7 @@ TEST(RenderedChatText, MayLendItsLastSpaceToANormalizedToken) {
 }
 
 TEST(RenderedChatText, ReachesNoSpecialPieceOfASentencePieceModel) {
-  for (const char* model : {"turns.model", "unigram.model"}) {
+  for (const char* model : {"turns.model", "unigram.model", "word_bytes.model", "char.model"}) {
     const cria::testing::TempFolder folder;
     folder.write("tokenizer.model", read_fixture(model));
     folder.write("tokenizer_config.json", R"({"additional_special_tokens":["<t>","he"]})");
@@ -158,6 +158,15 @@ TEST(RenderedChatText, ReachesNoSpecialPieceOfASentencePieceModel) {
       EXPECT_GT(ids.size(), 2) << model << name;
     }
   }
+}
+
+// In this model "w" is no piece, but is part of some.
+TEST(RenderedChatText, MergesAsAPromptDoesWhateverTokensAreAdded) {
+  const cria::testing::TempFolder folder;
+  folder.write("tokenizer.model", read_fixture("ruled_bpe.model"));
+  const Ids expected = load(folder.path())->encode("it walks low", false);
+  folder.write("tokenizer_config.json", R"({"pad_token": "[PAD]"})");
+  EXPECT_EQ(encode_chat(*load(folder.path()), "{it walks low}"), expected);
 }
 
 TEST(RenderedChatText, MustLieInsideTheChat) {

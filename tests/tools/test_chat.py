@@ -12,19 +12,20 @@ import termios
 import unittest
 from pathlib import Path
 
-from commands import BIN, MODEL, failure_line, run
+from commands import BIN, MODEL, copy_model, failure_line, lengthen_context, results, run
 
 # The tiny model's tokens are bytes.
 TEMPLATE = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}|{% endfor %}{{ tail }}a:"
+THINKING = (
+    "{% for m in messages %}{{ m.role[0] }}:"
+    "{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}"
+    "{{ m.content }}|{% endfor %}{% if add_generation_prompt %}a:<think>{% endif %}"
+)
 SHORT = ["--temperature", 0, "--max-tokens", 6, "--ignore-eos"]
 
 
 def cria(command, model, *arguments, **options):
     return run("cria", command, "-m", model, "--device", "cpu", *arguments, **options)
-
-
-def results(done):
-    return [json.loads(line) for line in done.stdout.split("\n")[:-1]]
 
 
 def only_letters():
@@ -34,14 +35,21 @@ def only_letters():
 
 class WithTemplate(unittest.TestCase):
     def setUp(self):
-        scratch = tempfile.TemporaryDirectory()
-        self.addCleanup(scratch.cleanup)
-        self.model = Path(shutil.copytree(MODEL, Path(scratch.name) / "model"))
+        self.model = copy_model(self)
         (self.model / "chat_template.jinja").write_text(TEMPLATE)
         self.short = [*SHORT, *only_letters()]
 
     def reply_to(self, prompt):
         return cria("generate", self.model, *self.short, prompt).stdout.removesuffix("\n")
+
+    def thinks_xxx_then_says_yes(self):
+        """Returns the flags for that."""
+        (self.model / "chat_template.jinja").write_text(THINKING)
+        bias = json.dumps({self.id_of("x"): 100})
+        return ["--max-reasoning-tokens=3", "--logit-bias", bias, "--regex=yes"]
+
+    def id_of(self, letter):
+        return json.loads(cria("tokenize", self.model, letter).stdout)[0]
 
 
 class Piped(WithTemplate):
@@ -61,7 +69,7 @@ class Piped(WithTemplate):
 
     def test_input_as_windows_saves_it_gives_the_same_replies(self):
         saved = self.chat("\ufeffone\r\n\r\n \r\ntwo".encode(), "--json", "--seed=1")
-        self.assertEqual(saved.stdout, self.chat(b"one\ntwo\n", "--json", "--seed=1").stdout)
+        self.assertEqual(results(saved), results(self.chat(b"one\ntwo\n", "--json", "--seed=1")))
         self.assertEqual(len(results(saved)), 2)
         self.assertIn(
             "line 2: the text is not valid UTF-8", failure_line(self, self.chat(b"\n\xe9"))
@@ -72,14 +80,21 @@ class Piped(WithTemplate):
         done = self.chat(b"\n".join(lines), "--system=S", "--max-context=100")
         self.assertEqual(done.returncode, 1)
         self.assertIn("the message is too long: it takes 209 tokens", done.stderr)
-        self.assertIn("forgot the oldest 3 of 3 exchanges", done.stderr)
-        self.assertEqual(done.stdout.split()[3], self.reply_to(f"s:S|u:{'5' * 20}|a:"))
+        self.assertIn("forgot the oldest 2 of 3 exchanges", done.stderr)
+        *_, before, last = done.stdout.split()
+        self.assertEqual(last, self.reply_to(f"s:S|u:{'4' * 20}|a:{before}|u:{'5' * 20}|a:"))
 
-    def test_it_forgets_no_more_than_brings_the_rest_to_half(self):
+    def test_it_forgets_several_exchanges_at_once(self):
         # An exchange takes 13 tokens, and the last message 6.
         done = self.chat(b"x\n" * 9, "--max-context=100", "--json")
         self.assertIn("forgot the oldest 4 of 7 exchanges", done.stderr)
         self.assertEqual([turn["prompt_tokens"] for turn in results(done)][6:], [84, 45, 58])
+
+    def test_a_template_file_replaces_a_broken_one(self):
+        (self.model / "chat_template.jinja").write_text("{% if")
+        (self.model / "own.jinja").write_bytes(b"\xef\xbb\xbf<{{ messages[0].content }}>\r\n")
+        done = self.chat(b"Hi", "--chat-template-file", self.model / "own.jinja")
+        self.assertEqual(done.stdout, self.reply_to("<Hi>") + "\n")
 
     def test_a_reply_that_fills_the_context_says_so_and_the_chat_goes_on(self):
         done = cria("chat", self.model, "--ignore-eos", "--json", "--max-context=32", stdin=b"a\nb")
@@ -96,6 +111,17 @@ class Piped(WithTemplate):
         self.assertEqual([turn["prompt_tokens"] for turn in results(done)], [8, 8])
         self.assertIn("forgot this exchange", done.stderr)
 
+    def test_reasoning_goes_to_standard_error_and_back_to_the_template(self):
+        flags = self.thinks_xxx_then_says_yes()
+        done = cria("chat", self.model, *flags, stdin=b"one\ntwo\n")
+        self.assertEqual((done.stdout, done.stderr), ("yes\n" * 2, "xxx\n" * 2))
+        done = cria("chat", self.model, *flags, "--json", stdin=b"one\ntwo\n")
+        second = "u:one|a:<think>xxx</think>yes|u:two|a:<think>"
+        self.assertEqual((results(done)[1]["prompt_tokens"], done.stderr), (len(second), ""))
+        chat = json.dumps([{"role": "user", "content": "Hi"}])
+        done = cria("generate", self.model, *flags, "--n=2", "--messages", chat)
+        self.assertEqual((done.stdout, done.stderr), ("yes\n---\nyes\n", "xxx\n" * 2))
+
     def test_what_cannot_work_fails_before_any_input(self):
         self.assertIn("has no chat template", failure_line(self, cria("chat", MODEL)))
         self.assertIn("top_p", failure_line(self, self.chat(b"", "--top-p=2")))
@@ -109,6 +135,34 @@ class Piped(WithTemplate):
         flags = ["--max-tokens=64", "--seed=1", "u:Why does bread rise?|a:"]
         first = run("cria", "generate", "-m", self.model, *flags).stdout
         self.assertTrue(run("cria-example-chat_completion", self.model).stdout.startswith(first))
+
+    def test_generate_takes_a_chat_in_place_of_a_prompt(self):
+        def reply(*flags):
+            return cria("generate", self.model, *self.short, "--echo", *flags)
+
+        chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Oh"}]
+        (self.model / "chat").write_text(json.dumps(chat))
+        for flags, prompt in [
+            (["--messages", json.dumps(chat), '--chat-template-kwargs={"tail": 1}'], "|1a:"),
+            (["--messages-file", self.model / "chat", "--continue-final-message"], ""),
+        ]:
+            [result], [expected] = results(reply(*flags)), results(reply("u:Hi|a:Oh" + prompt))
+            self.assertEqual(result["prompt_logprobs"], expected["prompt_logprobs"])
+        self.assertIn("excludes", failure_line(self, reply("--messages", json.dumps(chat), "Hi")))
+        self.assertIn("messages[0].role", failure_line(self, reply("--messages=[{}]")))
+
+    def test_generate_prints_the_calls_of_its_tools(self):
+        lengthen_context(self.model)
+        flags = ["--messages", json.dumps([{"role": "user", "content": "Hi"}]), "--max-tokens=200"]
+        flags += ["--tools", json.dumps([{"name": "f"}, {"name": "g"}]), "--no-parallel-tool-calls"]
+        for tool_choice, names in [
+            ("required", ["f", "g"]),
+            ('{"name": "f"}', ["f"]),
+            ('{"name": "g"}', ["g"]),
+        ]:
+            [result] = results(cria("generate", self.model, *flags, "--tool-choice", tool_choice))
+            [call] = result["choices"][0]["tool_calls"]
+            self.assertIn(call["name"], names)
 
 
 class Terminal(WithTemplate):
@@ -182,10 +236,7 @@ class Terminal(WithTemplate):
         self.leave()
 
     def test_ctrl_c_stops_a_reply_and_the_chat_goes_on(self):
-        # Only Ctrl-C can end a reply in the test's lifetime.
-        config = json.loads((self.model / "config.json").read_text())
-        config["max_position_embeddings"] = 1 << 16
-        (self.model / "config.json").write_text(json.dumps(config))
+        lengthen_context(self.model)
         self.start("--ignore-eos", "--logit-bias", json.dumps({self.id_of("z"): 100}))
         for message in ["one\n", "two\n"]:
             self.type(message, until=b"zzz")
@@ -193,8 +244,11 @@ class Terminal(WithTemplate):
             self.assertNotIn(b"cut short", self.read_until(b"\n> "))
         self.leave()
 
-    def id_of(self, letter):
-        return json.loads(cria("tokenize", self.model, letter).stdout)[0]
+    def test_reasoning_is_dimmed_and_the_reply_is_not(self):
+        self.start(*self.thinks_xxx_then_says_yes())
+        shown = self.type("Hi\n")
+        self.assertRegex(shown, r"\n(\x1b\[2mx+\x1b\[22m)+\r\nyes\r$")
+        self.leave()
 
 
 class PromptFile(unittest.TestCase):

@@ -54,7 +54,7 @@ class OnCpu(unittest.TestCase):
         self.assertTrue(report["ok"], report)
         self.assertLessEqual({"cria", "compiler", "system", "cpu"}, set(report["facts"]))
         kinds = {name.split("/")[0] for name in report["checks"]}
-        self.assertEqual(kinds, {"device", "logits", "sampler", "frequencies", "repeat"})
+        self.assertEqual(kinds, {"device", "logits", "pooling", "sampler", "frequencies", "repeat"})
         self.assertIn("plain repeat", report["checks"]["repeat"]["detail"])
 
     def test_the_reference_is_not_the_device_again(self) -> None:

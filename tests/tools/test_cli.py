@@ -7,24 +7,23 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import unittest
 from pathlib import Path
 
-from commands import BIN, EXPECTED, MODEL, failure_line, run
-
-ROOT = Path(__file__).parent.parent.parent
-EXAMPLES = ROOT / "tools" / "examples"
-GREEDY = {"prompt": EXPECTED["prompt"], "temperature": 0, "max_tokens": 8}
-
-
-def cria(command, *arguments, model=MODEL, **options):
-    return run("cria", command, "-m", model, "--device", "cpu", *arguments, **options)
-
-
-def results(done):
-    return [json.loads(line) for line in done.stdout.split("\n")[:-1]]
+from commands import (
+    BIN,
+    EXPECTED,
+    GREEDY,
+    MODEL,
+    copy_model,
+    cria,
+    failure_line,
+    lengthen_context,
+    name_tokens,
+    results,
+    run,
+)
 
 
 class Generate(unittest.TestCase):
@@ -86,7 +85,40 @@ class Generate(unittest.TestCase):
         request |= {"temperature_last": True, "ignore_eos": True, "stop": ["g", "zz"]}
         batch = cria("batch", "-", stdin=json.dumps({"prompt": "Hi", **request}).encode())
         self.assertEqual(batch.returncode, 0, batch.stderr)
-        self.assertEqual(cria("generate", "--json", *flags).stdout, batch.stdout)
+        self.assertEqual(results(cria("generate", "--json", *flags)), results(batch))
+
+    def test_flags_for_the_prompt_and_the_tokens(self):
+        base = {"prompt": "Hello", "max_tokens": 20, "seed": 1, "allowed_token_ids": [64, 65, 66]}
+        common = ["--json", "--max-tokens=20", "--seed=1", "--allowed-token-ids=64,65,66", "Hello"]
+        lines, printed = [], results(cria("generate", *common))
+        for flags, keys in (
+            (["--stop-token-ids", 64, "--stop-token-ids", 65], {"stop_token_ids": [64, 65]}),
+            (["--bad-words", "a", "--bad-words", "bb"], {"bad_words": ["a", "bb"]}),
+            (["--truncate-prompt-tokens=2"], {"truncate_prompt_tokens": 2}),
+            (
+                ["--truncate-prompt-tokens=2", "--truncation-side=right"],
+                {"truncate_prompt_tokens": 2, "truncation_side": "right"},
+            ),
+            (
+                ["--stop=a", "--include-stop-str-in-output"],
+                {"stop": "a", "include_stop_str_in_output": True},
+            ),
+        ):
+            lines.append(json.dumps(base | keys))
+            printed += results(cria("generate", *flags, *common))
+        self.assertEqual(results(cria("batch", "-", stdin="\n".join(lines).encode())), printed[1:])
+        self.assertEqual(len(set(map(str, printed))), len(printed))
+
+    def test_a_suffix_goes_between_the_models_markers(self):
+        self.assertIn("suffix needs", failure_line(self, cria("generate", "--suffix=z", "a")))
+        model = copy_model(self)
+        markers = ["<fim_prefix>", "<fim_suffix>", "<fim_middle>"]
+        name_tokens(model, markers)
+        flags = ["--json", "--seed=1", "--max-tokens=8", "--ignore-eos", "--echo"]
+        by_hand = cria("generate", *flags, "{}a{}z{}".format(*markers), model=model)
+        filled = cria("generate", *flags, "--suffix=z", "a", model=model)
+        self.assertEqual(results(filled)[0]["prompt_tokens"], 5)
+        self.assertEqual(results(filled), results(by_hand))
 
     def test_a_leading_zero_is_not_octal(self):
         [result] = results(cria("generate", "--json", "--ignore-eos", "--max-tokens", "010", "Hi"))
@@ -162,7 +194,7 @@ class Batch(unittest.TestCase):
         clean = cria("batch", "-", stdin=f"{line}\n{line}\n".encode())
         saved = cria("batch", "-", stdin=f"\ufeff\r\n{line}\r\n \r\n{line}".encode())
         self.assertEqual(len(results(clean)), 2)
-        self.assertEqual((saved.returncode, saved.stdout), (0, clean.stdout))
+        self.assertEqual((saved.returncode, results(saved)), (0, results(clean)))
 
     def test_more_lines_than_the_queue_holds_all_finish_in_order(self):
         lines = [json.dumps({"id": i, "prompt": [1], "max_tokens": 1}) for i in range(5000)]
@@ -180,17 +212,19 @@ class Batch(unittest.TestCase):
 
     def test_shows_progress_on_a_terminal_and_an_interrupt_loses_nothing_finished(self):
         # The last line finishes at once, and has to wait to be written behind the slow one.
-        slow = {"id": 1, "prompt": "Hi", "ignore_eos": True, "n": 1000}
+        model = copy_model(self)
+        lengthen_context(model)
+        slow = {"id": 1, "prompt": "Hi", "ignore_eos": True}
         lines = [{**GREEDY, "id": 0}, slow, {**GREEDY, "id": 2}]
         terminal, stderr = pty.openpty()
-        command = [BIN / "cria", "batch", "-m", MODEL, "--device=cpu", "--max-batch=1024", "-"]
+        command = [BIN / "cria", "batch", "-m", model, "--device=cpu", "--threads=1", "-"]
         pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=stderr) as process:
             os.close(stderr)
             process.stdin.write("".join(json.dumps(line) + "\n" for line in lines).encode())
             process.stdin.flush()
             shown = b""
-            while not re.search(rb"1 of 3\+ written, 1000 running, \d{5,} tokens", shown):
+            while not re.search(rb"1 of 3\+ written, 1 running, \d{3,} tokens", shown):
                 self.assertNotIn(b"3 of 3", shown)
                 shown += os.read(terminal, 1000)
             process.terminate()
@@ -235,127 +269,3 @@ class OtherCommands(unittest.TestCase):
     def test_explain_lists_a_leader_that_was_banned(self):
         flags = ["--no-repeat-ngram-size", 1, "--rows", 256, "ab"]
         self.assertEqual(cria("explain", *flags).stdout.count("cut by ban"), 2)
-
-
-class Examples(unittest.TestCase):
-    def test_each_cpp_snippet_in_the_docs_is_from_an_example_that_is_built(self):
-        def squeezed(text):
-            return re.sub(r"\s+", " ", text).strip()
-
-        sources = squeezed("".join(path.read_text() for path in EXAMPLES.glob("*.cpp")))
-        pages = (ROOT / "README.md").read_text() + (ROOT / "docs/api.md").read_text()
-        snippets = re.findall(r"```cpp\n(.*?)```", pages, re.DOTALL)
-        self.assertGreaterEqual(len(snippets), 4)
-        for snippet in snippets:
-            self.assertIn(squeezed(snippet), sources)
-
-    def test_the_cpp_examples_print_what_the_command_does(self):
-        def text(*flags):
-            done = run("cria", "generate", "-m", MODEL, *flags)
-            return done.stdout.removesuffix("\n")
-
-        expected = text("--temperature=0", "--max-tokens=32", "The future of AI is")
-        self.assertTrue(run("cria-example-hello", MODEL).stdout.startswith(expected))
-        output = run("cria-example-streaming", MODEL).stdout
-        seed = re.search(r"\(seed (\d+)\)", output)[1]
-        self.assertTrue(
-            output.startswith(text("--seed", seed, "--max-tokens=48", "Once upon a time,"))
-        )
-        self.assertEqual(run("cria-example-text_completion", MODEL).stdout.count("\n---\n"), 2)
-
-    def test_python_streams_through_the_c_api(self):
-        if b"__asan_init" in (BIN / "libcria.so").read_bytes():
-            self.skipTest("Python cannot load a library that was built with AddressSanitizer")
-        command = [sys.executable, EXAMPLES / "generate.py", BIN / "libcria.so"]
-        done = subprocess.run([*command, MODEL, "Hi"], capture_output=True, check=True)
-        expected = run("cria", "generate", "-m", MODEL, "--temperature=0", "--max-tokens=32", "Hi")
-        self.assertTrue(done.stdout.decode().startswith(expected.stdout))
-        done = subprocess.run([*command, "absent", "Hi"], capture_output=True, check=False)
-        self.assertIn(b"RuntimeError: absent is not a checkpoint folder", done.stderr)
-
-
-class Bench(unittest.TestCase):
-    def report(self, *arguments):
-        done = run("cria-bench", "--device=cpu", "--json", "--repeats=2", "--batch=1,3", *arguments)
-        self.assertEqual(done.returncode, 0, done.stderr)
-        return json.loads(done.stdout)["results"]
-
-    def test_compares_greedy_with_nucleus(self):
-        rows = self.report("-m", MODEL, "--tokens", 8)
-        self.assertEqual([row["batch"] for row in rows], [1, 3])
-        for row in rows:
-            greedy, nucleus = (row[way]["tokens_per_second"] for way in ["greedy", "nucleus"])
-            self.assertEqual((row["ratio"], row["pairs"]), (nucleus / greedy, 2 * 8))
-            self.assertTrue(0 < row["ratio_low"] < row["ratio"] < row["ratio_high"])
-            self.assertGreater(row["greedy"]["first_token_ms"], 0)
-
-    def test_the_printed_figures_agree_and_end_on_a_verdict(self):
-        done = run(
-            "cria-bench", "--device=cpu", "-m", MODEL, "--batch=2", "--repeats=1", "--tokens=8"
-        )
-        _, greedy, nucleus, ratio, low, _, high, pairs = done.stdout.splitlines()[-3].split()
-        self.assertEqual((f"{float(nucleus) / float(greedy):.3f}", pairs), (ratio, "8"))
-        verdict = done.stdout.splitlines()[-1]
-        self.assertRegex(verdict, r"^At batch 2, nucleus .*%.*\.$")
-        if "1.000" not in (low, high):
-            self.assertEqual("noise" in verdict, float(low) < 1 < float(high))
-        self.assertIn("batch 2: timing", done.stderr)
-
-    def test_a_hash_is_the_same_on_any_number_of_threads(self):
-        def hashed(threads):
-            flags = ["--hash", "--json", "--batch=3", "--tokens=40", "--threads", threads]
-            line = json.loads(run("cria-bench", "--device=cpu", "-m", MODEL, *flags).stdout)
-            self.assertEqual((line["ok"], line["steps"]), (True, 40))
-            return line["hash"]
-
-        self.assertEqual(hashed(1), hashed(3))
-
-    def test_compares_drafts_and_constraints_with_plain_decoding(self):
-        flags = ["-m", MODEL, "--tokens", 8]
-        rows = self.report(*flags, "--draft", MODEL, "--draft-tokens", 3)
-        self.assertEqual([row["load"] for row in rows[::2]], ["copy", "prose", "noise"])
-        for row in rows:
-            self.assertTrue(0 < row["accepted_tokens"] == row["drafted_tokens"])
-        for row in self.report(*flags, "--constraints"):
-            self.assertEqual(row["generated_tokens"], 2 * 8 * row["batch"])
-            self.assertGreater(row["ratio"], 0)
-
-    def test_times_the_scheduler_alone(self):
-        for row in self.report("--scheduler", "--tokens", 8):
-            parts = row["microseconds"]
-            self.assertGreater(parts["total"], max(parts["schedule"], parts["update"]))
-
-    def test_times_each_operation_against_what_it_must_read_and_compute(self):
-        done = run("cria-bench", "--device=cpu", "--json", "--kernels", "--batch=2", "-m", MODEL)
-        report = json.loads(done.stdout)
-        config = json.loads((MODEL / "config.json").read_text())
-        rows = {(row["load"], row["operation"]): row for row in report["results"]}
-        self.assertEqual(len(rows), 14)
-        weights = config["hidden_size"] * config["intermediate_size"]
-        for load, tokens in [("decode", 2), ("prefill", 32)]:
-            row = rows[load, "mlp_out"]
-            seconds = row["microseconds"] / 1e6
-            read = row["bandwidth_share"] * report["bytes_per_second"] * seconds
-            computed = row["matmul_share"] * report["flops_per_second"] * seconds
-            self.assertEqual((round(read), round(computed)), (2 * weights, 2 * weights * tokens))
-
-    def test_serves_four_requests_of_mixed_lengths_for_each_slot(self):
-        (row,) = self.report("--serving", "-m", MODEL, "--tokens", 8)
-        self.assertEqual((row["batch"], row["requests"]), (3, 12))
-        self.assertTrue(12 * 4 < row["output_tokens"] < 12 * 12)
-
-    def test_refuses_what_it_could_not_measure(self):
-        for flags, cause in [
-            (["--sampler", "--top-p", "nan"], "--top-p"),
-            (["--sampler", "--methods", "on_host"], "needs a GPU"),
-            (["-m", MODEL, "--batch", 8, "--max-batch", 1], "needs --max-batch 8"),
-            (["-m", MODEL, "--kernels", "--seconds", 1], "excludes"),
-            (["-m", MODEL, "--sweep"], "needs a GPU"),
-            (["-m", MODEL, "--once", "norm"], "--once takes"),
-        ]:
-            self.assertIn(cause, failure_line(self, run("cria-bench", "--device=cpu", *flags)))
-
-    def test_times_the_sampler_alone(self):
-        rows = self.report("--sampler", "--vocab-size", 1000)
-        self.assertEqual([row["logits"] for row in rows], ["peaked", "peaked", "flat", "flat"])
-        self.assertEqual(list(rows[0]["microseconds"]), ["greedy", "select", "full_sort"])

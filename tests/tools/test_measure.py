@@ -1,4 +1,4 @@
-"""`cria info`, `cria perplexity` and the advice on a lack of memory, on the CPU."""
+"""`cria info`, `cria perplexity`, downloads and the advice on a lack of memory, on the CPU."""
 
 import json
 import math
@@ -115,17 +115,30 @@ class Info(WithHollowModel):
     def test_refuses_what_a_load_would(self):
         self.assertIn("dtype must be", failure_line(self, cria("info", MODEL, "--dtype=f8")))
 
-    def serve_as_hub(self):
-        """The environment that points at it, and the sizes of the bodies that it has sent."""
-        folder, sent = self.model, []
+
+class Downloads(WithHollowModel):
+    """The Hub has owner/model, and owner/other, which starts as a copy."""
+
+    def setUp(self):
+        super().setUp()
+        scratch = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.other = scratch / "other"
+        self.other.mkdir()
+        write_hollow_model(self.other)
+        folders = {"model": self.model, "other": self.other}
+        self.sent, self.busy_for = sent, busy_for = [], []
 
         class Hub(BaseHTTPRequestHandler):
             def do_HEAD(self):
-                file = folder / Path(self.path).name
+                file = folders[self.path.split("/")[2]] / Path(self.path).name
                 body = file.read_bytes() if file.exists() else b""
                 first, last = self.headers.get("Range", "bytes=0-")[6:].split("-")
                 body = body[int(first) : int(last) + 1 if last else None]
-                self.send_response(404 if not body else 206 if last else 200)
+                status = 404 if not body else 206 if last else 200
+                if file.name in busy_for:
+                    busy_for.remove(file.name)
+                    status, body = 429, b""
+                self.send_response(status)
                 self.send_header("X-Repo-Commit", "a" * 40)
                 self.send_header("ETag", file.name)
                 self.send_header("Content-Length", str(len(body)))
@@ -141,35 +154,95 @@ class Info(WithHollowModel):
         server = self.enterContext(ThreadingHTTPServer(("127.0.0.1", 0), Hub))
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         self.addCleanup(server.shutdown)
-        env = {
+        self.cache = scratch / "cache"
+        self.env = {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-            "HF_HUB_CACHE": str(folder / "cache"),
+            "HF_HUB_CACHE": str(self.cache),
             "HF_HUB_OFFLINE": "0",
             "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
             "no_proxy": "*",
         }
-        return env, sent
 
-    def test_downloads_no_weights(self):
-        env, sent = self.serve_as_hub()
-        info = self.info("--memory-budget=80MiB", model="owner/model", env=env)
+    def assert_refused_without_weights(self, cause, command, *flags, model="owner/model"):
+        with self.subTest(command=command, flags=flags):
+            shutil.rmtree(self.cache, ignore_errors=True)
+            self.sent.clear()
+            done = cria(command, model, *flags, stdin=b"abc", env=self.env)
+            self.assertEqual(done.returncode, 1)
+            self.assertIn(cause, done.stderr)
+            self.assertLess(sum(self.sent), 100_000)
+
+    def test_info_downloads_no_weights(self):
+        info = self.info("--memory-budget=80MiB", model="owner/model", env=self.env)
         size = (self.model / "model.safetensors").stat().st_size
         self.assertEqual(info, self.info("--memory-budget=80MiB") | {"download_bytes": size})
-        self.assertLess(sum(sent), 10_000)
+        self.assertLess(sum(self.sent), 10_000)
 
-    def test_other_commands_refuse_before_the_download(self):
-        env, sent = self.serve_as_hub()
-        for flag, words in [("--quantize=q4", "int8 or int4"), ("--memory-budget=9MiB", "enough")]:
-            done = cria("generate", "owner/model", flag, "Hi", env=env)
-            self.assertEqual(done.returncode, 1)
-            self.assertIn(words, done.stderr)
-        self.assertLess(sum(sent), 20_000)
+    def test_the_numbers_that_only_python_writes_pass_judgement(self):
+        (self.model / "model.safetensors").rename(self.model / "part.safetensors")
+        index = {"weight_map": {"model.norm.weight": "part.safetensors"}}
+        (self.model / "model.safetensors.index.json").write_text(json.dumps(index))
+        for name in ("generation_config", "tokenizer_config", "special_tokens_map"):
+            (self.model / f"{name}.json").write_text("{}")
+        unused = {"a": math.inf, "b": -math.inf, "c": {"d": [math.nan, [-math.inf]]}}
+        for file in self.model.glob("*.json"):
+            file.write_text(json.dumps(json.loads(file.read_text()) | unused))
+        self.assertGreater(self.info(model="owner/model", env=self.env)["download_bytes"], 0)
 
-    def test_downloads_where_there_is_no_temporary_folder(self):
-        env, _ = self.serve_as_hub()
-        env["TMPDIR"] = str(self.model / "missing")
-        done = cria("generate", "owner/model", "--max-tokens=0", "Hi", env=env)
+    def test_options_are_judged_first(self):
+        self.assert_refused_without_weights("int8 or int4", "generate", "--quantize=q4", "Hi")
+        self.assert_refused_without_weights("enough", "generate", "--memory-budget=9MiB", "Hi")
+        flags = ["--memory-budget=40MiB", "--draft=owner/other", "Hi"]
+        self.assert_refused_without_weights("enough", "generate", *flags)
+        self.assert_refused_without_weights("chat template", "chat")
+
+    def test_every_model_of_every_command_is_judged_first(self):
+        for file, text, cause in [
+            ("tokenizer.json", "{", "owner/other/tokenizer.json"),
+            ("config.json", '{"model_type": "bert"}', '"bert" is not supported'),
+        ]:
+            (self.other / file).write_text(text)
+            for command in [
+                ["generate", "Hi"],
+                ["generate", "--draft=owner/model", "Hi"],
+                ["explain", "Hi"],
+                ["batch", "-"],
+                ["chat"],
+                ["perplexity", "-"],
+                ["serve", "--port=0"],
+                ["check"],
+            ]:
+                self.assert_refused_without_weights(cause, *command, model="owner/other")
+            self.assert_refused_without_weights(cause, "generate", "--draft=owner/other", "Hi")
+            self.assert_refused_without_weights(cause, "perplexity", "--against=owner/other", "-")
+
+    def test_a_second_models_vocabulary_is_judged_first(self):
+        shutil.copy(PARITY.parent / "tokenizer" / "byte_level.json", self.other / "tokenizer.json")
+        self.assert_refused_without_weights("vocabulary", "generate", "--draft=owner/other", "Hi")
+        flags = ["--against=owner/other", "-"]
+        self.assert_refused_without_weights("vocabulary", "perplexity", *flags)
+
+    def test_a_busy_hub_does_not_spare_a_model_its_judgement(self):
+        self.busy_for.append("model.safetensors")
+        self.assert_refused_without_weights("enough", "generate", "--memory-budget=9MiB", "Hi")
+
+    def test_sound_models_are_downloaded_and_run(self):
+        for command, *flags in [
+            ["generate", "--draft=owner/other", "--max-tokens=1", "Hi"],
+            ["perplexity", "--against=owner/other", "-"],
+        ]:
+            shutil.rmtree(self.cache, ignore_errors=True)
+            done = cria(command, "hf.co/owner/model", *flags, stdin=b"abc", env=self.env)
+            self.assertEqual(done.returncode, 0, done.stderr)
+            self.assertEqual(len(list(self.cache.glob("*/snapshots/*/model.safetensors"))), 2)
+
+    def test_without_a_temporary_folder_the_small_files_are_still_judged(self):
+        self.env["TMPDIR"] = str(self.model / "missing")
+        done = cria("generate", "owner/model", "--max-tokens=0", "Hi", env=self.env)
         self.assertEqual(done.returncode, 0, done.stderr)
+        for file, text in [("tokenizer.json", "{"), ("config.json", '{"model_type": "bert"}')]:
+            (self.model / file).write_text(text)
+            self.assert_refused_without_weights(file, "generate", "Hi")
 
 
 class Advice(WithHollowModel):

@@ -63,7 +63,9 @@ class Bpe::WordMerger {
   };
 
   [[nodiscard]] bool usable(int32_t id) const {
-    return id != kNone && (banned_ == nullptr || id >= std::ssize(*banned_) || !(*banned_)[id]);
+    if (id == kNone) return false;
+    return banned_ == nullptr || id >= std::ssize(*banned_) || !(*banned_)[id] ||
+           id >= bpe_.options_.first_private_id;
   }
 
   void add_characters(std::string_view word) {

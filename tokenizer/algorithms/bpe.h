@@ -34,6 +34,8 @@ class Bpe {
     bool fuse_unknown = false;       // one such token for a whole run
     bool ignore_merges = false;      // a word that is in the vocabulary is not taken apart
     bool byte_fallback = false;      // <0xNN> tokens, if there are any, come before `unknown`
+    // The caller's own symbols start here. A ban on such an id is for the added token that has it.
+    int32_t first_private_id = INT32_MAX;
   };
 
   Bpe(Vocabulary vocabulary, std::vector<Merge> merges, Options options);

@@ -14,10 +14,16 @@ namespace {
 
 using Characters = std::vector<utf8proc_int32_t>;
 
-constexpr auto kNfc = static_cast<utf8proc_option_t>(UTF8PROC_STABLE | UTF8PROC_COMPOSE);
+struct NormalForm {
+  utf8proc_option_t options;
+  char32_t first_changed;  // any character below this is in the form already
+};
 
-// Characters below the first combining mark are in NFC already and join nothing before them.
+// Characters below the first combining mark join nothing before them.
 constexpr char32_t kFirstMark = 0x300;
+
+constexpr NormalForm kNfc{utf8proc_option_t(UTF8PROC_STABLE | UTF8PROC_COMPOSE), kFirstMark};
+constexpr NormalForm kNfkc{utf8proc_option_t(kNfc.options | UTF8PROC_COMPAT), U'\u00A0'};
 
 // This vowel composes with nothing, but after a Hangul syllable utf8proc takes it for "no final
 // consonant" and deletes it. So it always starts a new run.
@@ -27,10 +33,10 @@ int combining_class(utf8proc_int32_t character) {
   return utf8proc_get_property(character)->combining_class;
 }
 
-void append_decomposed(char32_t character, Characters& run) {
-  std::array<utf8proc_int32_t, 4> parts{};  // Unicode's longest canonical decomposition
+void append_decomposed(char32_t character, NormalForm form, Characters& run) {
+  std::array<utf8proc_int32_t, 18> parts{};  // Unicode's longest decomposition
   const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(character), parts.data(),
-                                             parts.size(), kNfc, nullptr);
+                                             parts.size(), form.options, nullptr);
   run.insert(run.end(), parts.begin(), parts.begin() + std::min(count, std::ssize(parts)));
 }
 
@@ -50,13 +56,14 @@ void order_marks(Characters& run) {
   }
 }
 
-void append_normalized(std::string_view text, Characters& run, std::string& normalized) {
+void append_normalized(std::string_view text, NormalForm form, Characters& run,
+                       std::string& normalized) {
   run.clear();
   for (size_t offset = 0; offset < text.size();) {
-    append_decomposed(next_character(text, offset), run);
+    append_decomposed(next_character(text, offset), form, run);
   }
   order_marks(run);
-  run.resize(utf8proc_normalize_utf32(run.data(), std::ssize(run), kNfc));
+  run.resize(utf8proc_normalize_utf32(run.data(), std::ssize(run), form.options));
   for (const utf8proc_int32_t character : run) append_utf8(character, normalized);
 }
 
@@ -69,9 +76,7 @@ size_t end_of_run(std::string_view text, size_t offset) {
   return offset;
 }
 
-}  // namespace
-
-TracedText to_nfc(TracedView input) {
+TracedText to_form(NormalForm form, TracedView input) {
   const std::string_view text = input.text;
   Rewriter rewriter(input);
   std::string normalized;
@@ -80,14 +85,20 @@ TracedText to_nfc(TracedView input) {
     size_t second = begin;
     const char32_t first = next_character(text, second);
     const size_t end = end_of_run(text, second);
-    if (first >= kFirstMark || end != second) {
+    if (first >= form.first_changed || end != second) {
       normalized.clear();
-      append_normalized(text.substr(begin, end - begin), run, normalized);
+      append_normalized(text.substr(begin, end - begin), form, run, normalized);
       rewriter.replace({begin, end}, normalized);
     }
     begin = end;
   }
   return rewriter.finish();
 }
+
+}  // namespace
+
+TracedText to_nfc(TracedView input) { return to_form(kNfc, input); }
+
+TracedText to_nfkc(TracedView input) { return to_form(kNfkc, input); }
 
 }  // namespace cria::tokenizer

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "tokenizer/algorithms/bpe.h"
+#include "tokenizer/errors.h"
+
 namespace cria::tokenizer {
 
 Vocabulary pieces_of_kind(std::span<const Piece> pieces, PieceKind kind) {
@@ -10,6 +13,23 @@ Vocabulary pieces_of_kind(std::span<const Piece> pieces, PieceKind kind) {
     if (pieces[id].kind == kind) vocabulary.assign(pieces[id].text, id);
   }
   return vocabulary;
+}
+
+void require_short_piece(std::string_view text) {
+  if (text.size() > kLongestPiece) {
+    throw_unsupported("a piece of over " + std::to_string(kLongestPiece) + " bytes");
+  }
+}
+
+std::vector<int32_t> spell_in_bytes(std::string_view text, const Vocabulary& bytes,
+                                    std::optional<int32_t> unknown) {
+  std::vector<int32_t> ids;
+  for (const char byte : text) {
+    const auto found = bytes.find(byte_token(byte));
+    if (!found) return unknown ? std::vector{*unknown} : std::vector<int32_t>();
+    ids.push_back(*found);
+  }
+  return ids;
 }
 
 std::string unmark_spaces(std::string_view text) {

@@ -36,6 +36,15 @@ void Pipeline::set_added_tokens(std::vector<AddedToken>& added) {
   normalized_tokens = AddedTokenMatcher(std::move(normalized));
 }
 
+PipelineTokenizer::PipelineTokenizer(Pipeline pipeline)
+    : pipeline_(std::move(pipeline)),
+      banned_in_trusted_(pipeline_.banned_ids(Origin::trusted)),
+      banned_in_plain_(pipeline_.banned_ids(Origin::plain)) {
+  for (const AddedToken& token : pipeline_.added_tokens) {
+    if (token.special) special_spellings_[token.id] = token.content.substr(token.prefix_bytes);
+  }
+}
+
 std::vector<int32_t> PipelineTokenizer::encode(std::string_view text,
                                                bool add_special_tokens) const {
   std::vector<int32_t> ids = encode_rendered(text, {}, {});
@@ -85,6 +94,11 @@ bool PipelineTokenizer::is_special(int32_t id) const {
 
 std::string_view PipelineTokenizer::bytes(int32_t id) const {
   return contains(id) ? pipeline_.tokens.entries[id]->bytes : std::string_view();
+}
+
+std::string_view PipelineTokenizer::spelling(int32_t id) const {
+  const auto special = special_spellings_.find(id);
+  return special != special_spellings_.end() ? special->second : bytes(id);
 }
 
 std::string_view PipelineTokenizer::opening_bytes(int32_t id) const {

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -14,12 +15,6 @@
 #include "tokenizer/tokenizer.h"
 
 namespace cria::tokenizer {
-
-/// The special tokens around a prompt.
-struct PromptAffixes {
-  std::vector<int32_t> before;
-  std::vector<int32_t> after;
-};
 
 /// What decoding needs to know, worked out for every id ahead of time.
 struct TokenTable {
@@ -60,20 +55,19 @@ struct Pipeline {
 
 class PipelineTokenizer final : public Tokenizer {
  public:
-  explicit PipelineTokenizer(Pipeline pipeline)
-      : pipeline_(std::move(pipeline)),
-        banned_in_trusted_(pipeline_.banned_ids(Origin::trusted)),
-        banned_in_plain_(pipeline_.banned_ids(Origin::plain)) {}
+  explicit PipelineTokenizer(Pipeline pipeline);
 
   [[nodiscard]] std::vector<int32_t> encode(std::string_view text,
                                             bool add_special_tokens) const override;
   [[nodiscard]] std::vector<int32_t> encode_rendered(std::string_view text,
                                                      std::span<const Range> plain,
                                                      std::span<const Range> trusted) const override;
+  [[nodiscard]] PromptAffixes affixes() const override { return pipeline_.affixes; }
   [[nodiscard]] int32_t size() const override;
   [[nodiscard]] bool contains(int32_t id) const override;
   [[nodiscard]] bool is_special(int32_t id) const override;
   [[nodiscard]] std::string_view bytes(int32_t id) const override;
+  [[nodiscard]] std::string_view spelling(int32_t id) const override;
   [[nodiscard]] std::string_view opening_bytes(int32_t id) const override;
   [[nodiscard]] bool adds_leading_space() const override {
     return pipeline_.tokens.strips_leading_space;
@@ -88,6 +82,7 @@ class PipelineTokenizer final : public Tokenizer {
   Pipeline pipeline_;
   std::vector<bool> banned_in_trusted_;
   std::vector<bool> banned_in_plain_;
+  std::unordered_map<int32_t, std::string> special_spellings_;
 };
 
 }  // namespace cria::tokenizer

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "engine/base/utf8.h"
-#include "tokenizer/errors.h"
 
 namespace cria::tokenizer {
 namespace {
@@ -33,17 +32,6 @@ std::vector<Bpe::Merge> merges_by_score(std::span<const Piece> pieces, const Voc
   return merges;
 }
 
-std::vector<int32_t> spell_character(std::string_view character, const Vocabulary& bytes,
-                                     std::optional<int32_t> unknown) {
-  std::vector<int32_t> ids;
-  for (const char byte : character) {
-    const auto found = bytes.find(byte_token(byte));
-    if (!found) return unknown ? std::vector{*unknown} : std::vector<int32_t>();
-    ids.push_back(*found);
-  }
-  return ids;
-}
-
 }  // namespace
 
 ScoredBpe::ScoredBpe(std::span<const Piece> pieces, std::optional<int32_t> unknown,
@@ -57,22 +45,23 @@ Bpe ScoredBpe::build(std::span<const Piece> pieces, bool byte_fallback) {
   const Vocabulary bytes = byte_fallback ? pieces_of_kind(pieces, PieceKind::byte) : Vocabulary();
   for (const Piece& piece : pieces) {
     if (piece.kind != PieceKind::normal) continue;
-    if (piece.text.size() > kLongestPiece) {
-      throw_unsupported("a piece of over " + std::to_string(kLongestPiece) + " bytes");
-    }
+    require_short_piece(piece.text);
     for (std::string_view rest = piece.text; !rest.empty();) {
       const std::string_view character = rest.substr(0, scan_utf8(rest).size);
       rest.remove_prefix(character.size());
       if (symbols.contains(character)) continue;
       symbols.assign(character, first_stand_in_ + static_cast<int32_t>(spellings_.size()));
-      spellings_.push_back(spell_character(character, bytes, unknown_));
+      spellings_.push_back(spell_in_bytes(character, bytes, unknown_));
     }
   }
   std::vector<Bpe::Merge> merges = merges_by_score(pieces, symbols);
   for (const auto& [name, id] : bytes) symbols.assign(name, id);
   return {std::move(symbols),
           std::move(merges),
-          {.unknown = unknown_, .fuse_unknown = true, .byte_fallback = byte_fallback}};
+          {.unknown = unknown_,
+           .fuse_unknown = true,
+           .byte_fallback = byte_fallback,
+           .first_private_id = first_stand_in_}};
 }
 
 void ScoredBpe::operator()(const Words& words, const std::vector<bool>* banned,

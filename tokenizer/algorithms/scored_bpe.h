@@ -14,9 +14,6 @@ namespace cria::tokenizer {
 /// normal piece may join, and the piece with the highest score goes first.
 class ScoredBpe {
  public:
-  /// Finding a piece's merges is quadratic in its length.
-  static constexpr size_t kLongestPiece = 512;
-
   /// `pieces` are by id, and no score is NaN. Throws `Error` if a normal one is too long.
   ScoredBpe(std::span<const Piece> pieces, std::optional<int32_t> unknown, bool byte_fallback);
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// sentencepiece's models. Its library is not linked: its releases share one soname but not one ABI,
+// so the copy in a host program could take the place of ours.
+
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -10,16 +13,26 @@
 
 namespace cria::tokenizer {
 
+/// The file's `model_type`, with its numbers.
+enum class SentencePieceType { unigram = 1, bpe, word, character };
+
+/// What a sentencepiece model's normalizer does with spaces.
+struct SentencePieceSpaces {
+  bool add_dummy_prefix = true;  // puts one before the text
+  bool remove_extra = true;      // drops those at either end, and all but one of a run
+  bool escape = true;            // spells them as marks
+};
+
 /// A sentencepiece model's vocabulary and settings. Its views point into the serialized model.
 struct SentencePieceSpec {
-  std::string_view serialized;  // the protobuf, up to the end of the normalizer's settings
-  std::vector<Piece> pieces;    // by id
+  std::vector<Piece> pieces;  // by id; distinct, and no score is NaN
+  int32_t unknown = 0;
   std::string bos_piece = "<s>";
   std::string eos_piece = "</s>";
-  bool is_bpe = false;
+  SentencePieceType type = SentencePieceType::unigram;
   bool byte_fallback = false;
-  bool add_dummy_prefix = true;
-  bool only_marks_spaces = true;  // whether normalizing does no more than turn spaces into ▁
+  std::string_view character_map;
+  SentencePieceSpaces spaces;
 };
 
 /// Appends the ids that sentencepiece gives `text`, other than those that are true in `banned`, if

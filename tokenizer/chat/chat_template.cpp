@@ -1,7 +1,9 @@
 #include "tokenizer/chat/chat_template.h"
 
+#include "tokenizer/chat/examples.h"
 #include "tokenizer/chat/jinja/read_json.h"
 #include "tokenizer/chat/messages.h"
+#include "tokenizer/chat/tags.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::chat {
@@ -26,6 +28,43 @@ Items sample_messages(std::initializer_list<std::string_view> roles) {
   return messages;
 }
 
+/// As in transformers, content that the template trims is trimmed here too.
+Text before_mark(const Text& whole) {
+  const std::string_view view = whole.view();
+  size_t end = view.rfind(kEndingMark.substr(0, kEndingMark.size() - 1));
+  if (end == std::string_view::npos) {
+    throw Error(ErrorCode::invalid_request,
+                "it changes the end of the last message, which therefore cannot be continued",
+                "continue_final_message");
+  }
+  if (!view.substr(end).starts_with(kEndingMark)) {
+    end = view.substr(0, end).find_last_not_of(kWhiteSpace) + 1;
+  }
+  return whole.slice(0, end);
+}
+
+/// Only the template, and the assistant in a message that is continued, can open reasoning.
+ReplyStart start_of_reply(const Text& prompt, const Messages& chat, const ReasoningSyntax& syntax,
+                          Ending ending) {
+  size_t begin = 0;
+  bool has_reply_text = false;
+  for (const Passage& passage : prompt.callers_ranges()) {
+    const bool is_continued = ending == Ending::at_mark && chat.is_last_reply(passage.author);
+    if (!is_continued) begin = passage.end;
+    has_reply_text |= is_continued;
+  }
+  const std::string_view tail = Padded(prompt.view().substr(begin)).core;
+  if (tail.ends_with(syntax.close)) return ReplyStart::after_reasoning;
+  const size_t open = tail.rfind(syntax.open);
+  const bool is_open =
+      open != std::string_view::npos && tail.find(syntax.close, open) == std::string_view::npos;
+  if (is_open && (has_reply_text || tail.ends_with(syntax.open))) return ReplyStart::in_reasoning;
+  return has_reply_text ? ReplyStart::in_text : ReplyStart::fresh;
+}
+
+// Samples are rendered at every load.
+constexpr size_t kSampleWork = size_t{4} << 20;
+
 // Some templates write a tool's result only after its call.
 constexpr std::string_view kToolSample = R"({"messages": [
     {"role": "user", "content": "?"},
@@ -47,6 +86,15 @@ ChatTemplate::ChatTemplate(const tokenizer::TemplateSources& sources) : failure_
     }
   }
   learn_markers();
+  if (!sources.templates.contains("default")) return;
+  const RenderExample render = [this](const std::string& json) { return render_example(json); };
+  reasoning_ = find_reasoning_support(render, sources.templates.at("default").text);
+  tools_ = find_tool_support(render, reasoning_.syntax);
+  if (!tools_.calls) return;
+  // Strings that have no escapes end at this.
+  const std::optional<ParameterSyntax>& parameters = tools_.calls->parameters;
+  const Padded closer(parameters ? parameters->after_value : tools_.calls->quote);
+  if (!closer.core.empty()) markers_.add(closer.core, closer.core, Markers::Kind::value);
 }
 
 const ChatTemplate::Entry& ChatTemplate::choose(const Dict& arguments) const {
@@ -77,14 +125,19 @@ Dict ChatTemplate::variables_with(const Dict& arguments) const {
 }
 
 Prompt ChatTemplate::render(const Items& messages, const Dict& arguments,
-                            const tokenizer::Tokenizer& tokenizer, Budget budget) const {
+                            const tokenizer::Tokenizer& tokenizer, Budget budget, Ending ending,
+                            std::span<const size_t> origins) const {
   const Entry& entry = choose(arguments);
-  const Dict variables = variables_with(arguments);
+  Dict variables = variables_with(arguments);
+  if (ending == Ending::at_mark) variables.set("add_generation_prompt", false);
   if (const auto* error = std::get_if<Error>(&entry.parsed)) throw with_place(entry.origin, *error);
   const auto& parsed = std::get<Template>(entry.parsed);
-  const Messages chat(messages, parsed, budget);
+  const bool lacks_key = reasoning_.is_expected && !reasoning_.has_key;
+  const Messages chat(messages, parsed, budget,
+                      {lacks_key ? &reasoning_.syntax : nullptr, origins});
   const Text text = [&] {
     try {
+      if (ending == Ending::at_mark) return before_mark(chat.render_whole(variables, budget));
       return chat.render_whole(variables, budget);
     } catch (const Error& error) {
       throw with_place(entry.origin, error);
@@ -98,20 +151,34 @@ Prompt ChatTemplate::render(const Items& messages, const Dict& arguments,
     (chat.is_trusted(passage.author) ? trusted : plain).push_back({passage.begin, passage.end});
   }
   // The template has written BOS if the model wants one, so the tokenizer adds nothing.
-  return {std::string(text.view()), tokenizer.encode_rendered(text.view(), plain, trusted)};
+  return {std::string(text.view()), tokenizer.encode_rendered(text.view(), plain, trusted),
+          start_of_reply(text, chat, reasoning_.syntax, ending)};
+}
+
+std::string ChatTemplate::render_example(const std::string& json) const {
+  try {
+    Budget budget(kSampleWork);
+    const Dict example = read_json(json, budget).dict();
+    Dict arguments = without(example, "messages");
+    arguments.set("add_generation_prompt", false);
+    const auto* parsed = std::get_if<Template>(&choose(arguments).parsed);
+    if (parsed == nullptr) return {};
+    const Messages chat(member(example, "messages").items(), *parsed, budget);
+    return std::string(chat.render_whole(variables_with(arguments), budget).view());
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 Text ChatTemplate::render_sample(const Items& messages, const Value& tools) const {
-  // Both are small, since every load renders samples and searches one for each added token.
-  constexpr size_t kWork = size_t{4} << 20;
-  constexpr size_t kLongest = 4096;
+  constexpr size_t kLongest = 4096;  // since a sample is searched for each added token
   Dict arguments;
   arguments.set("add_generation_prompt", false);
   arguments.set("tools", tools);
   try {
     const auto* parsed = std::get_if<Template>(&choose(arguments).parsed);
     if (parsed == nullptr) return {};
-    Budget budget(kWork);
+    Budget budget(kSampleWork);
     const Text text =
         Messages(messages, *parsed, budget).render_as_sent(variables_with(arguments), budget);
     size_t start = text.size() - std::min(text.size(), kLongest);

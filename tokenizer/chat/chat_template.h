@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -9,6 +10,7 @@
 
 #include "tokenizer/chat/jinja/template.h"
 #include "tokenizer/chat/markers.h"
+#include "tokenizer/chat/reply_syntax.h"
 #include "tokenizer/readers/template_sources.h"
 
 namespace cria::chat {
@@ -16,7 +18,16 @@ namespace cria::chat {
 struct Prompt {
   std::string text;
   std::vector<int32_t> tokens;
+  ReplyStart start = ReplyStart::fresh;
 };
+
+enum class Ending {
+  new_turn,
+  at_mark,  ///< The last message's content ends in `kEndingMark`, and the prompt ends before that.
+};
+
+/// The space shows whether the template trims the content.
+inline constexpr std::string_view kEndingMark = "TheReplyGoesOnFromHere ";
 
 /// A checkpoint's chat templates and the special tokens that they name.
 class ChatTemplate {
@@ -28,8 +39,14 @@ class ChatTemplate {
 
   /// `messages` are dicts, and `arguments` are further variables, such as `tools`. Throws Error,
   /// also if the template would leave a message out, or if one forges the template's markers.
+  /// `origins` are the messages' indices in the request, if those differ.
   [[nodiscard]] Prompt render(const Items& messages, const Dict& arguments,
-                              const tokenizer::Tokenizer& tokenizer, Budget budget) const;
+                              const tokenizer::Tokenizer& tokenizer, Budget budget,
+                              Ending ending = Ending::new_turn,
+                              std::span<const size_t> origins = {}) const;
+
+  [[nodiscard]] const ReasoningSupport& reasoning() const { return reasoning_; }
+  [[nodiscard]] const ToolSupport& tools() const { return tools_; }
 
   /// Whether the checkpoint has a template, sound or not.
   [[nodiscard]] bool exists() const { return failure_ || templates_.contains("default"); }
@@ -53,11 +70,15 @@ class ChatTemplate {
   [[nodiscard]] Text render_sample(const Items& messages, const Value& tools = Value::none()) const;
   /// Renders short chats to see what the template writes around messages.
   void learn_markers();
+  /// As `RenderExample` says.
+  [[nodiscard]] std::string render_example(const std::string& json) const;
 
   std::map<std::string, Entry> templates_;
   Dict special_tokens_;
   std::string sample_;
   Markers markers_;
+  ReasoningSupport reasoning_;
+  ToolSupport tools_;
   std::optional<Error> failure_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "tokenizer/chat/jinja/strings.h"
 #include "tokenizer/chat/messages.h"
+#include "tokenizer/chat/tags.h"
 #include "tokenizer/readers/tokenizer_config.h"
 
 namespace cria::chat {
@@ -14,27 +15,12 @@ namespace {
 
 // Every prompt is searched for each marker.
 constexpr size_t kMaxMarkers = 64;
-constexpr size_t kMaxMarkerBytes = 64;
 // The most text between a message and a marker: room for a role or a few keys of JSON. A tag that
 // is further away belongs to the template's prose, such as its instructions for tools.
 constexpr size_t kMaxFillerBytes = 32;
 
-bool has_letter(std::string_view text) {
-  return std::ranges::any_of(text, [](char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; });
-}
-
 std::string_view part_of(const Text& text, size_t begin, size_t end) {
   return text.view().substr(begin, end - begin);
-}
-
-/// The size of a tag such as <|user|>, <<SYS>> or [/INST] at the start of `text`, or 0.
-size_t tag_size(std::string_view text) {
-  if (!text.starts_with('<') && !text.starts_with('[')) return 0;
-  const size_t depth = text.starts_with("<<") ? 2 : 1;
-  const std::string closing(depth, text.front() == '<' ? '>' : ']');
-  const size_t end = text.substr(0, kMaxMarkerBytes).find_first_of("<>[]\"' \t\n", depth);
-  if (end == std::string_view::npos || !text.substr(end).starts_with(closing)) return 0;
-  return has_letter(text.substr(0, end)) ? end + depth : 0;
 }
 
 std::vector<Range> tags_in(const Text& sample) {
@@ -79,7 +65,7 @@ void Markers::learn(const Text& sample, Kind kind) {
   // With no tags, as in "\n### Response:\n", the marker is all that stands between two messages.
   for (size_t i = 1; kind == Kind::turns && i < messages.size(); ++i) {
     const Text between = sample.slice(messages[i - 1].end, messages[i].begin);
-    if (between.size() > kMaxMarkerBytes || !has_letter(between.view())) continue;
+    if (between.size() > kMaxTagBytes || !has_letter(between.view())) continue;
     if (!tags_in(between).empty()) continue;
     add(strip(between, Side::right, Value::none()).view(), between.view(), kind);
   }
@@ -106,7 +92,9 @@ void Markers::refuse_forgeries(const Text& prompt, const Messages& messages,
         // The template wrote this marker if the message gave it only white space.
         const Range visible = stripped(part_of(found, passage.begin, passage.end), Side::both);
         if (visible.begin == visible.end) continue;
-        if (marker.kind == Kind::turns || !messages.is_trusted(passage.author)) {
+        if (marker.kind == Kind::value
+                ? messages.is_call(passage.author)
+                : marker.kind == Kind::turns || !messages.is_trusted(passage.author)) {
           forger = passage.author;
         }
       }

@@ -20,11 +20,13 @@ inline constexpr std::string_view kSampleText = "Hi";
 class Markers {
  public:
   /// The assistant and the system prompt may spell the markers of a tool's results, to describe
-  /// them. Nobody may spell those of turns.
-  enum class Kind { turns, results };
+  /// them. Nobody may spell those of turns, and no call the one that ends a `value`.
+  enum class Kind { turns, results, value };
 
   /// Notes what stands around each `kSampleText` in a rendering.
   void learn(const Text& sample, Kind kind);
+
+  void add(std::string_view marker, std::string_view context, Kind kind);
 
   /// Throws Error, naming the message, if one spells a marker that is ordinary text.
   void refuse_forgeries(const Text& prompt, const Messages& messages,
@@ -37,8 +39,6 @@ class Markers {
     /// one of these only if it holds no added token.
     std::set<std::string> contexts;
   };
-
-  void add(std::string_view marker, std::string_view context, Kind kind);
 
   std::map<std::string, Marker> markers_;
 };

@@ -42,16 +42,31 @@ std::optional<Text> known_role(const Text& role, const Template& chat_template, 
 
 /// As transformers does, gives a message's reasoning under the names that templates read.
 void alias_reasoning(Dict& members) {
-  for (const std::string_view name : kReasoningKeys) {
-    if (members.find(name) == nullptr) continue;
-    const Value reasoning = *members.find(name);
-    members.set("reasoning_content", reasoning);
-    if (members.find("thinking") == nullptr) members.set("thinking", reasoning);
-    return;
-  }
+  const Value* given = reasoning_in(members);
+  if (given == nullptr) return;
+  const Value reasoning = *given;
+  members.set("reasoning_content", reasoning);
+  if (members.find("thinking") == nullptr) members.set("thinking", reasoning);
 }
 
-/// OpenAI's clients send arguments as JSON text. What is not JSON stays the text that it is.
+void put_reasoning_in_content(const ReasoningSyntax& syntax, Dict& members) {
+  const Value* reasoning = members.find("reasoning_content");
+  if (reasoning == nullptr || !reasoning->is(string) || is_blank(reasoning->text())) return;
+  Text whole(syntax.open + syntax.after_open);
+  whole.append(reasoning->text());
+  whole.append(syntax.before_close + syntax.close + syntax.gap);
+  if (const Value& content = *members.find("content"); content.is(string))
+    whole.append(content.text());
+  members.set("content", std::move(whole));
+}
+
+Dict with(Dict members, std::string_view key, Value value) {
+  members.set(key, std::move(value));
+  return members;
+}
+
+}  // namespace
+
 Value parsed_arguments(const Value& arguments, Budget& budget) {
   if (!arguments.is(string)) return arguments;
   if (is_blank(arguments.text())) return Dict();
@@ -62,9 +77,11 @@ Value parsed_arguments(const Value& arguments, Budget& budget) {
   }
 }
 
-Dict with(Dict members, std::string_view key, Value value) {
-  members.set(key, std::move(value));
-  return members;
+const Value* reasoning_in(const Dict& message) {
+  for (const std::string_view name : kReasoningKeys) {
+    if (const Value* found = message.find(name); found != nullptr && !found->is(none)) return found;
+  }
+  return nullptr;
 }
 
 Dict without(const Dict& members, std::string_view unwanted) {
@@ -75,15 +92,14 @@ Dict without(const Dict& members, std::string_view unwanted) {
   return rest;
 }
 
-}  // namespace
-
-Messages::Messages(const Items& messages, const Template& chat_template, Budget& budget)
-    : template_(chat_template) {
+Messages::Messages(const Items& messages, const Template& chat_template, Budget& budget,
+                   Settings settings)
+    : template_(chat_template), settings_(settings) {
   for (const Value& message : messages) {
     try {
       turns_.push_back(make_turn(message.dict(), budget));
     } catch (const Error& error) {
-      throw with_place(fmt::format("messages[{}]", turns_.size()), error);
+      throw with_place(place_of(turns_.size()), error);
     }
   }
 }
@@ -123,6 +139,9 @@ Messages::Turn Messages::make_turn(const Dict& message, Budget& budget) {
     turn.members.set(key, written_by(author, value, budget));
   }
   alias_reasoning(turn.members);
+  if (answers && settings_.reasoning_in_content != nullptr) {
+    put_reasoning_in_content(*settings_.reasoning_in_content, turn.members);
+  }
   // Many templates write only a turn's calls, so its other text need not reach the prompt.
   if (!turn.calls_as_text.entries().empty() || parts_[index_of(reasoning)].has_text) {
     parts_[index_of(other_keys)].is_needed = false;
@@ -183,7 +202,15 @@ Value Messages::written_by(Author author, const Value& value, Budget& budget) {
   if (value.is(string)) {
     budget.spend(value.text().size());
     if (!is_blank(value.text())) parts_[index_of(author)].has_text = true;
-    return Text(value.text().view(), author);
+    const Text& given = value.text();
+    Text text;
+    for (const Passage& passage : given.callers_ranges()) {
+      if (passage.author != Author::quoted) continue;
+      text.append(given.view().substr(text.size(), passage.begin - text.size()), author);
+      text.append(given, passage.begin, passage.end);
+    }
+    text.append(given.view().substr(text.size()), author);
+    return text;
   }
   if (value.is(list)) {
     Items items;
@@ -297,12 +324,26 @@ bool Messages::is_trusted(Author author) const {
   return author >= Author::first_part && parts_[index_of(author)].is_trusted;
 }
 
+bool Messages::is_last_reply(Author author) const {
+  return is_trusted(author) && parts_[index_of(author)].message + 1 == turns_.size();
+}
+
+bool Messages::is_call(Author author) const {
+  return author >= Author::first_part && !parts_[index_of(author)].call.empty();
+}
+
 std::string Messages::name_of(Author author) const {
-  if (author < Author::first_part) return "chat_template_kwargs";
+  if (author == Author::quoted) return "a tool or a call of one";
+  if (author < Author::first_part) return "tools or chat_template_kwargs";
   const Part& part = parts_[index_of(author)];
-  if (!part.call.empty()) return fmt::format("messages[{}].{}", part.message, part.call);
+  if (!part.call.empty()) return fmt::format("{}.{}", place_of(part.message), part.call);
   const Text& role = turns_[part.message].members.find("role")->text();
-  return fmt::format("messages[{}] (role {})", part.message, quote(role.view()));
+  return fmt::format("{} (role {})", place_of(part.message), quote(role.view()));
+}
+
+std::string Messages::place_of(size_t message) const {
+  return fmt::format("messages[{}]",
+                     settings_.origins.empty() ? message : settings_.origins[message]);
 }
 
 }  // namespace cria::chat

@@ -1,19 +1,37 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "tokenizer/chat/jinja/template.h"
+#include "tokenizer/chat/reply_syntax.h"
 
 namespace cria::chat {
+
+/// OpenAI's clients send arguments as JSON text. What is not JSON stays the text that it is.
+Value parsed_arguments(const Value& arguments, Budget& budget);
+
+/// Under any of the names that clients use, or null.
+const Value* reasoning_in(const Dict& message);
+
+Dict without(const Dict& members, std::string_view unwanted);
 
 /// A chat's messages as one template is given them. Each part of a message is an `Author` of its
 /// own, so a rendering shows whose its bytes are, and which parts it has left out.
 class Messages {
  public:
+  struct Settings {
+    /// For a template that expects a reply's reasoning where the model wrote it.
+    const ReasoningSyntax* reasoning_in_content;
+    /// The index of each message in the request, for errors, unless that is its own.
+    std::span<const size_t> origins;
+  };
+
   /// `messages` are dicts with a role. `chat_template` must outlive this. Throws Error.
-  Messages(const Items& messages, const Template& chat_template, Budget& budget);
+  Messages(const Items& messages, const Template& chat_template, Budget& budget,
+           Settings settings = {});
 
   /// Tries each `Form`. Throws Error, naming the message, rather than leave out a message or a call
   /// of a tool.
@@ -23,6 +41,9 @@ class Messages {
 
   /// Whether this is the text of the assistant or the system, and not of a user or a tool.
   [[nodiscard]] bool is_trusted(Author author) const;
+  /// Whether it is the content or the reasoning of the last message, and that is trusted.
+  [[nodiscard]] bool is_last_reply(Author author) const;
+  [[nodiscard]] bool is_call(Author author) const;
   /// Such as "messages[2]".
   [[nodiscard]] std::string name_of(Author author) const;
 
@@ -54,7 +75,7 @@ class Messages {
   /// The call with its arguments as a value, and with them as JSON text.
   std::pair<Value, Value> make_call(const Value& call, const std::string& place, Budget& budget);
   Author add_part(Part part);
-  /// A copy of `value` in which every string has this author.
+  /// A copy of `value` in which every string has this author, apart from what is `quoted`.
   Value written_by(Author author, const Value& value, Budget& budget);
 
   /// Those that differ for this chat, in the order in which they are tried.
@@ -68,7 +89,10 @@ class Messages {
   [[nodiscard]] std::optional<Author> first_lost(const Text& text, Form form, const Dict& variables,
                                                  Budget& budget) const;
 
+  [[nodiscard]] std::string place_of(size_t message) const;
+
   const Template& template_;
+  Settings settings_;
   std::vector<Turn> turns_;
   std::vector<Part> parts_;
 };

@@ -20,6 +20,9 @@ std::vector<Normalizer> read_normalizers(JsonView root) {
     if (type == "NFC") {
       limit.multiply(3);
       normalizers.emplace_back(to_nfc);
+    } else if (type == "NFKC") {
+      limit.multiply(11);
+      normalizers.emplace_back(to_nfkc);
     } else if (type == "Prepend") {
       const std::string_view prefix = component.require<std::string_view>("prepend");
       limit.multiply(static_cast<double>(1 + prefix.size()));
@@ -55,6 +58,12 @@ std::vector<PreTokenizer> read_pre_tokenizers(JsonView root) {
       const bool singly = component.require<bool>("individual_digits");
       pre_tokenizers.push_back(
           split_on(Regex(singly ? R"(\p{N})" : R"(\p{N}+)"), SplitBehavior::isolated));
+    } else if (type == "Punctuation") {
+      const std::optional<JsonView> behavior = component.find("behavior");
+      // ASCII's symbols, such as $ and +, count too.
+      pre_tokenizers.push_back(
+          split_on(Regex(R"([\p{P}$+<=>^`|~])"),
+                   behavior ? read_behavior(*behavior) : SplitBehavior::isolated));
     } else if (type == "ByteLevel") {
       if (component.require<bool>("add_prefix_space")) pre_tokenizers.emplace_back(prefix_space);
       if (read_flag(component, "use_regex", true)) {

@@ -1,6 +1,5 @@
 #include "tokenizer/readers/read_sentencepiece.h"
 
-#include <algorithm>
 #include <unordered_set>
 #include <utility>
 
@@ -67,12 +66,6 @@ TokenTable table_of(const SentencePieceSpec& spec, const std::vector<AddedToken>
   return table;
 }
 
-/// Empty if the tokenizer has no such token.
-std::vector<int32_t> ids_of(const std::string& name, const std::vector<AddedToken>& tokens) {
-  const auto token = std::ranges::find(tokens, name, &AddedToken::content);
-  return token == tokens.end() ? std::vector<int32_t>() : std::vector{token->id};
-}
-
 }  // namespace
 
 Pipeline read_sentencepiece(std::string_view contents, TokenizerConfig config) {
@@ -85,7 +78,7 @@ Pipeline read_sentencepiece(std::string_view contents, TokenizerConfig config) {
 
   Pipeline pipeline;
   pipeline.set_added_tokens(added_tokens);
-  pipeline.tokens = table_of(spec, added_tokens, prefix && spec.add_dummy_prefix);
+  pipeline.tokens = table_of(spec, added_tokens, prefix && spec.spaces.add_dummy_prefix);
   if (config.add_bos_token) {
     pipeline.affixes.before =
         ids_of(config.bos_token.empty() ? spec.bos_piece : config.bos_token, added_tokens);

@@ -6,6 +6,7 @@
 #include "tokenizer/readers/files.h"
 #include "tokenizer/readers/read_pipeline.h"
 #include "tokenizer/readers/read_sentencepiece.h"
+#include "tokenizer/readers/read_vocab_and_merges.h"
 
 namespace cria::tokenizer {
 
@@ -16,8 +17,12 @@ std::unique_ptr<Tokenizer> read_tokenizer(const std::filesystem::path& folder,
   const bool has_json = is_present(json_path);
   const bool has_model = is_present(model_path);
   if (!has_json && !has_model) {
-    throw Error(ErrorCode::not_found,
-                folder.string() + ": found neither tokenizer.json nor tokenizer.model");
+    if (is_present(folder / "vocab.json")) {
+      return std::make_unique<PipelineTokenizer>(read_vocab_and_merges(folder, config));
+    }
+    throw Error(
+        ErrorCode::not_found,
+        folder.string() + ": found neither tokenizer.json nor tokenizer.model, nor vocab.json");
   }
 
   std::optional<Pipeline> pipeline;
@@ -26,8 +31,8 @@ std::unique_ptr<Tokenizer> read_tokenizer(const std::filesystem::path& folder,
       try {
         pipeline = read_pipeline(file.root(), config);
       } catch (const Error& error) {
-        // If the file was converted from tokenizer.model, the sentencepiece library may run what
-        // cria lacks, such as Unigram.
+        // If the file was converted from tokenizer.model, what cria lacks for it, such as Unigram,
+        // may run from there.
         const bool lacking = error.code() == ErrorCode::unsupported;
         if (!lacking || !has_model || !is_converted_from_sentencepiece(file.root())) throw;
       }

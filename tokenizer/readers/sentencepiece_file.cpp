@@ -1,8 +1,10 @@
 #include "tokenizer/readers/sentencepiece_file.h"
 
 #include <bit>
+#include <cmath>
 #include <cstdint>
 
+#include "engine/base/quote.h"
 #include "engine/base/utf8.h"
 #include "tokenizer/errors.h"
 
@@ -39,8 +41,6 @@ class Fields {
     }
     return true;
   }
-
-  [[nodiscard]] size_t bytes_left() const { return rest_.size(); }
 
   uint64_t number = 0;
   uint64_t value = 0;
@@ -79,7 +79,7 @@ Piece read_piece(std::string_view message) {
       piece.kind = static_cast<PieceKind>(field.value);
     }
   }
-  if (piece.text.empty()) throw_not_a_model();
+  if (piece.text.empty() || std::isnan(piece.score)) throw_not_a_model();
   try {
     require_utf8(piece.text);
   } catch (const Error&) {
@@ -96,9 +96,13 @@ void read_trainer(std::string_view message, SentencePieceSpec& spec) {
     bos_piece = 46,
     eos_piece = 47
   };
-  constexpr uint64_t kBpe = 2;
   for (Fields field(message); field.next();) {
-    if (field.number == model_type) spec.is_bpe = field.value == kBpe;
+    if (field.number == model_type) {
+      if (field.value < 1 || field.value > 4) {
+        throw_unsupported("a model_type other than unigram, bpe, word and char");
+      }
+      spec.type = static_cast<SentencePieceType>(field.value);
+    }
     if (field.number == byte_fallback) spec.byte_fallback = field.value != 0;
     if (field.number == bos_piece) spec.bos_piece = field.bytes;
     if (field.number == eos_piece) spec.eos_piece = field.bytes;
@@ -115,16 +119,31 @@ void read_normalizer(std::string_view message, SentencePieceSpec& spec) {
     remove_extra_spaces = 4,
     escape_spaces = 5
   };
-  bool maps = false;
-  bool removes = true;
-  bool escapes = true;
   for (Fields field(message); field.next();) {
-    if (field.number == character_map) maps = !field.bytes.empty();
-    if (field.number == add_dummy_prefix) spec.add_dummy_prefix = field.value != 0;
-    if (field.number == remove_extra_spaces) removes = field.value != 0;
-    if (field.number == escape_spaces) escapes = field.value != 0;
+    if (field.number == character_map) spec.character_map = field.bytes;
+    if (field.number == add_dummy_prefix) spec.spaces.add_dummy_prefix = field.value != 0;
+    if (field.number == remove_extra_spaces) spec.spaces.remove_extra = field.value != 0;
+    if (field.number == escape_spaces) spec.spaces.escape = field.value != 0;
   }
-  spec.only_marks_spaces = escapes && !maps && !removes;
+}
+
+/// As in sentencepiece, a piece that no text can give may share its name with one that it can.
+void require_distinct_pieces(const std::vector<Piece>& pieces) {
+  Vocabulary in_texts(pieces.size());
+  Vocabulary reserved;
+  for (const auto& [text, score, kind] : pieces) {
+    const bool is_reserved =
+        kind == PieceKind::unknown || kind == PieceKind::control || kind == PieceKind::byte;
+    Vocabulary& seen = is_reserved ? reserved : in_texts;
+    if (seen.contains(text)) throw_damaged("the piece " + quote(text) + " is given twice");
+    seen.assign(text, 0);
+  }
+}
+
+int32_t unknown_id(const std::vector<Piece>& pieces) {
+  const Vocabulary unknown = pieces_of_kind(pieces, PieceKind::unknown);
+  if (unknown.size() != 1) throw_damaged("a sentencepiece model must have one unknown piece");
+  return unknown.begin()->id;
 }
 
 }  // namespace
@@ -143,7 +162,8 @@ SentencePieceSpec parse_sentencepiece_file(std::string_view contents) {
     if (field.number == trainer) read_trainer(field.bytes, spec);
     if (field.number == normalizer) {
       read_normalizer(field.bytes, spec);
-      spec.serialized = contents.substr(0, contents.size() - field.bytes_left());
+      require_distinct_pieces(spec.pieces);
+      spec.unknown = unknown_id(spec.pieces);
       return spec;
     }
   }

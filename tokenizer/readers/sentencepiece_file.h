@@ -6,8 +6,8 @@
 
 namespace cria::tokenizer {
 
-/// Reads the parts of a tokenizer.model that cria needs, since the sentencepiece library does not
-/// install its protobuf header. The result points into `contents`.
+/// Reads the parts of a tokenizer.model, a protobuf message, that cria needs. The result points
+/// into `contents`.
 SentencePieceSpec parse_sentencepiece_file(std::string_view contents);
 
 }  // namespace cria::tokenizer

@@ -135,6 +135,11 @@ TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder) {
   return config;
 }
 
+std::vector<int32_t> ids_of(const std::string& spelling, const std::vector<AddedToken>& tokens) {
+  const auto token = std::ranges::find(tokens, spelling, &AddedToken::content);
+  return token == tokens.end() ? std::vector<int32_t>() : std::vector{token->id};
+}
+
 bool is_reasoning_tag(std::string_view tag) {
   return tag.find("think") != std::string_view::npos || tag.find("THINK") != std::string_view::npos;
 }

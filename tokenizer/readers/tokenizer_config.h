@@ -41,6 +41,9 @@ struct TokenizerConfig {
 /// Any of the files may be missing.
 TokenizerConfig read_tokenizer_config(const std::filesystem::path& folder);
 
+/// The id of the token with this spelling, or nothing if there is none.
+std::vector<int32_t> ids_of(const std::string& spelling, const std::vector<AddedToken>& tokens);
+
 /// Such as <think>. Some templates write one in every reply, but it says nothing of who is
 /// speaking.
 bool is_reasoning_tag(std::string_view tag);

@@ -3,14 +3,16 @@
 #include "engine/checkpoint/quantise/quantise_model.h"
 #include "engine/checkpoint/source.h"
 #include "tools/bench/random_model.h"
-#include "tools/console/console.h"
+#include "tools/console/fetch.h"
 
 namespace cria::bench {
 
 ChosenModel open_model(const Settings& settings) {
   if (settings.shape.empty()) {
     const std::unique_ptr<Source> source = open_source(console::fetch_model(settings.model));
-    return {read_checkpoint(*source, settings.engine.quantize), source->text_model().tokenizer};
+    Checkpoint checkpoint = with_logits(read_checkpoint(*source, settings.engine.quantize));
+    const TextModel text = source->text_model({});
+    return {std::move(checkpoint), text.tokenizer, text.chat_template};
   }
   ModelShape shape = named_shape(settings.shape);
   shape.vocab_size = settings.vocab_size;

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "engine/checkpoint/checkpoint.h"
-#include "tokenizer/tokenizer.h"
+#include "tokenizer/text_model.h"
 #include "tools/bench/settings.h"
 #include "tools/bench/step_rig.h"
 
@@ -13,6 +13,7 @@ namespace cria::bench {
 struct ChosenModel {
   Checkpoint checkpoint;
   std::shared_ptr<const tokenizer::Tokenizer> tokenizer;
+  std::shared_ptr<const chat::ChatTemplate> chat_template;  ///< May be null.
 };
 
 /// The checkpoint of --model, or random weights of --shape.

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <vector>
 
+#include "engine/base/host_limits.h"
 #include "kernels/cpu/thread_pool.h"
 #include "tools/bench/ceilings.h"
 
@@ -59,7 +60,7 @@ namespace {
 
 /// The least time for this many calls of `task`, shared among the threads.
 double least_seconds(int threads, int tasks, const auto& task) {
-  cpu::ThreadPool pool(threads);
+  cpu::ThreadPool pool(thread_count(threads));
   std::vector<float> results(tasks);
   const Budget time(2);
   double least = INFINITY;

@@ -8,6 +8,7 @@
 #include <random>
 #include <span>
 
+#include "engine/base/host_limits.h"
 #include "kernels/cpu/sampler/sampler.h"
 #include "kernels/cpu/softmax.h"
 #include "kernels/race.h"
@@ -15,7 +16,7 @@
 namespace cria::bench {
 
 CpuSamplerRig::CpuSamplerRig(const SamplerInput& input, int threads)
-    : pool_(threads),
+    : pool_(thread_count(threads)),
       input_(input),
       adjusted_(input.logits.size()),
       log_softmaxes_(input.rows.size()) {

@@ -10,7 +10,7 @@ std::unique_ptr<Runtime> open_runtime(const Settings& settings, const ChosenMode
   EngineOptions options = with_room(settings.engine, std::ranges::max(settings.batches), length);
   options.on_log = console::report;
   options.prefix_cache = false;
-  return std::make_unique<Runtime>(model.checkpoint, model.tokenizer, options);
+  return std::make_unique<Runtime>(model.checkpoint, model.tokenizer, options, model.chat_template);
 }
 
 Job make_job(const Runtime& runtime, int index, Lengths lengths, double temperature, double top_p) {

@@ -5,6 +5,7 @@
 #include "tools/bench/settings.h"
 #include "tools/console/console.h"
 #include "tools/console/engine_flags.h"
+#include "tools/console/fetch.h"
 
 namespace cria::bench {
 namespace {
@@ -99,12 +100,14 @@ void run(int argc, const char* const* argv) {
     app.parse(argc, argv);
   } catch (const CLI::Success& asked) {
     app.exit(asked);
-    return;
+    return console::flush_output();
   }
   if (settings.hash && app.count("--prompt-tokens") == 0) {
     settings.prompt_tokens = kPromptTokensBeforeSecondChunk;
   }
-  console::fetch_draft(settings.engine);
+  if (console::has_draft_model(settings.engine)) {
+    settings.engine.draft = console::fetch_model(settings.engine.draft);
+  }
   if (settings.constraints) return measure_constraints(settings);
   if (settings.serving) return measure_serving(settings);
   if (!settings.once.empty()) return run_once(settings);

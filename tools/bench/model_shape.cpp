@@ -23,7 +23,7 @@ class MadeUpSource final : public Source {
   Tensor tensor(const std::string& name, int rows, int columns) override {
     return make_(name, rows, columns);
   }
-  TextModel text_model() override { return {}; }
+  TextModel text_model(std::string_view) override { return {}; }
 
  private:
   JsonDocument config_;

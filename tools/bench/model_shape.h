@@ -42,4 +42,12 @@ Tensor shape_only(const std::string& name, int rows, int columns);
 /// Reads `config`, the text of a config.json, through the engine's own families.
 Checkpoint made_up_checkpoint(std::string_view config, const TensorMaker& make = shape_only);
 
+/// Checks and timings go through logits, so this gives an embedding model a head, tied to its
+/// tokens.
+inline Checkpoint with_logits(Checkpoint checkpoint) {
+  checkpoint.model.head.pools = false;
+  checkpoint.embedding.reset();
+  return checkpoint;
+}
+
 }  // namespace cria::bench

@@ -33,8 +33,9 @@ HostTimes run_once(const Settings& settings, int sequences) {
                           .spare_pages = pages};
   const auto tokenizer = placeholder_tokenizer(shape.vocab_size);
   const GenerationConfig generation{.eos_tokens = {0}};
-  const JobContext context{*tokenizer, generation, shape.vocab_size, length};
-  Scheduler scheduler(capacity, context, settings.engine.prefix_cache);
+  JobContext context{*tokenizer, generation, shape.vocab_size, length};
+  context.has_prefix_cache = settings.engine.prefix_cache;
+  Scheduler scheduler(capacity, context);
   const auto pack = make_cuda_packing(capacity, shape.attention);
 
   std::mt19937 random(sequences);

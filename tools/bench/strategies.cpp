@@ -10,7 +10,7 @@
 namespace cria::bench {
 namespace {
 
-using Prompt = decltype(Request::prompt);
+using Prompt = TextOrTokens;
 
 constexpr std::string_view kPassage =
     "The mill stood where the river left the woods. Its wheel had not turned for forty years, but "
@@ -180,9 +180,19 @@ void measure_constraints(const Settings& settings) {
   schema.json_schema = kSchema;
   Request regex = free;
   regex.regex = R"(([A-Z][a-z]+ [A-Z][a-z]+ \(\d{4}\): [a-z ]+\n)+)";
-  report(settings, "constraints",
-         {{"schema", {*runtime, free}, {*runtime, schema}},
-          {"regex", {*runtime, free}, {*runtime, regex}}});
+  std::vector<Load> loads{{"schema", {*runtime, free}, {*runtime, schema}},
+                          {"regex", {*runtime, free}, {*runtime, regex}}};
+  if (runtime->tokenizer().has_chat_template()) {
+    // Both sides have the same prompt, so that only the masks and the parser differ.
+    Request offering = free;
+    offering.prompt = "";
+    offering.messages = {{"user", "Tell me a long story about a mill."}};
+    offering.tools = {{"get_time", "Gives the time of day"}};
+    Request plain = free;
+    plain.prompt = runtime->tokenizer().render_chat(offering).tokens;
+    loads.push_back({"tools", {*runtime, plain}, {*runtime, offering}});
+  }
+  report(settings, "constraints", loads);
 }
 
 }  // namespace cria::bench

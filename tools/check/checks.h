@@ -58,6 +58,7 @@ StepResult run_step(Backend& backend, const Step& step);
 Facts facts_of(const BackendInfo& info);
 
 std::vector<Check> logits_checks();
+Finding check_pooling(const Context& context);
 Finding check_sampler(const Context& context);
 std::vector<Check> frequency_checks();
 Finding check_repeats(const Context& context);

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "cria/error.h"
-#include "engine/backend/cpu/host_memory.h"
+#include "engine/base/host_limits.h"
 #include "tools/bench/random_model.h"
 
 namespace cria::check {
@@ -16,7 +16,7 @@ std::vector<Candidate> random_candidates(bool for_gpu) {
     const int64_t parameters = bench::made_up_checkpoint(config_json(shape)).model.parameters();
     // For a GPU, the host holds only the largest matrix, of which all are views.
     const int64_t held = for_gpu ? int64_t{shape.vocab_size} * shape.hidden_size : parameters;
-    if (!candidates.empty() && held * sizeof(Bits16) > cpu::free_host_memory() / 2) return;
+    if (!candidates.empty() && held * sizeof(Bits16) > free_host_memory() / 2) return;
     candidates.push_back(
         {"random weights in " + name, parameters, [=] { return bench::random_checkpoint(shape); }});
   };
@@ -34,7 +34,7 @@ std::vector<Candidate> candidates_from(const Checkpoint& checkpoint, const std::
   const int all = checkpoint.model.layer_count();
   std::vector<Candidate> candidates;
   for (const int layers : std::set{1, ceil_div(all, 4), all}) {
-    Checkpoint part = checkpoint;
+    Checkpoint part = bench::with_logits(checkpoint);
     part.model.layers.resize(layers);
     candidates.push_back(
         {layers == all ? name : fmt::format("{}, cut to {} of its {} layers", name, layers, all),

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <thread>
 
-#include "engine/backend/cpu/host_memory.h"
+#include "engine/base/host_limits.h"
 
 namespace cria::check {
 namespace {
@@ -40,10 +40,10 @@ Facts describe_host() {
       {"cria", CRIA_VERSION},
       {"compiler", CRIA_COMPILER},
       {"system", describe_system()},
-      {"cpu", fmt::format("{}, {} logical cores", look_up("/proc/cpuinfo", "model name"),
-                          std::thread::hardware_concurrency())},
-      {"free memory",
-       fmt::format("{:.1f} GiB", static_cast<double>(cpu::free_host_memory()) / 0x1p30)}};
+      {"cpu",
+       fmt::format("{}, {} logical cores, {} usable cores", look_up("/proc/cpuinfo", "model name"),
+                   std::thread::hardware_concurrency(), usable_cores())},
+      {"free memory", fmt::format("{:.1f} GiB", static_cast<double>(free_host_memory()) / 0x1p30)}};
   for (const char* name : {"CRIA_CUDA_PDL", "CRIA_CUDA_TUNING", "CUDA_VISIBLE_DEVICES"}) {
     if (const char* value = std::getenv(name)) facts.emplace_back(name, value);
   }

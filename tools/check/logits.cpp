@@ -2,7 +2,6 @@
 // kernel to `trial_models`, or a step that does to `trial_steps`.
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <random>
 
@@ -142,17 +141,6 @@ std::vector<Step> trial_steps(int vocab_size, bool quantised) {
     add_piece(steps.emplace_back(), tokens, pages, 0, 259, 2);
   }
   return steps;
-}
-
-/// Root mean square, as a share of that of the logits.
-double relative_error(const std::vector<float>& logits, const std::vector<float>& expected) {
-  double errors = 0;
-  double squares = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    errors += std::pow(logits[i] - expected[i], 2);
-    squares += std::pow(expected[i], 2);
-  }
-  return std::sqrt(errors / squares);
 }
 
 /// A GPU rounds every matmul's inputs to 16 bits, and f16 has three more of them for the fraction

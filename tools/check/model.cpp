@@ -48,7 +48,7 @@ Finding check_model(const Context& context) {
                                 .kv_tokens = kPageTokens,
                                 .memory_budget = options.engine.memory_budget,
                                 .reproducible = options.engine.reproducible};
-  std::vector<int32_t> tokens = source->text_model().tokenizer->encode(bench::kPromptText, true);
+  std::vector<int32_t> tokens = source->text_model({}).tokenizer->encode(bench::kPromptText, true);
   tokens.resize(kModelTokens);
   for (int32_t& token : tokens) token %= checkpoint.model.vocab_size();
   // A prompt, then a decode step.

@@ -2,7 +2,10 @@
 
 #include <hwy/targets.h>
 
+#include <cmath>
+
 #include "engine/backend/cpu/cpu_backend.h"
+#include "kernels/cpu/instruction_set.h"
 
 namespace cria::check {
 namespace {
@@ -22,13 +25,22 @@ LogitRows logits_of(Backend& backend, const std::vector<Step>& steps) {
 
 Reference::Reference(const Context& context) : threads_(context.options.engine.threads) {
   if (!context.on_cpu()) return;
-  // Not DisableTargets, which Highway 1.0 forgets whenever it is asked what the CPU supports.
-  hwy::SetSupportedTargetsForTest(HWY_STATIC_TARGET);
+  cpu::use_instruction_set(HWY_STATIC_TARGET);
   threads_ = 1;
   name_ = fmt::format("one {} thread's", hwy::TargetName(HWY_STATIC_TARGET));
 }
 
-Reference::~Reference() { hwy::SetSupportedTargetsForTest(0); }
+Reference::~Reference() { cpu::use_instruction_set(0); }
+
+double relative_error(const std::vector<float>& values, const std::vector<float>& expected) {
+  double errors = 0;
+  double squares = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    errors += std::pow(values[i] - expected[i], 2);
+    squares += std::pow(expected[i], 2);
+  }
+  return std::sqrt(errors / squares);
+}
 
 BothLogits run_on_both(const Context& context, const Checkpoint& checkpoint,
                        BackendOptions settings, const std::vector<Step>& steps) {

@@ -34,6 +34,9 @@ inline bool rounds_inputs(const Context& context, const Model& model, Dtype dtyp
   return !context.on_cpu() || model.quantised() || dtype == Dtype::bf16;
 }
 
+/// Root mean square, as a share of that of `expected`.
+double relative_error(const std::vector<float>& values, const std::vector<float>& expected);
+
 using LogitRows = std::vector<std::vector<float>>;
 
 /// Every row of logits of some steps.

@@ -10,6 +10,7 @@ namespace {
 
 std::vector<Check> all_checks(const Options& options) {
   std::vector<Check> checks = logits_checks();
+  checks.push_back({"pooling", check_pooling});
   checks.push_back({"sampler", check_sampler});
   std::ranges::move(frequency_checks(), std::back_inserter(checks));
   checks.push_back({"repeat", check_repeats});

@@ -80,7 +80,7 @@ class TimedModel {
     const Checkpoint checkpoint = candidate.make();
     const auto tokenizer = options_.model.empty()
                                ? bench::placeholder_tokenizer(checkpoint.model.vocab_size())
-                               : open_source(options_.model)->text_model().tokenizer;
+                               : open_source(options_.model)->text_model({}).tokenizer;
     rig_.emplace(checkpoint, *tokenizer, options_.engine, 1,
                  std::min(kLongestPrompt, checkpoint.model.max_context));
   }

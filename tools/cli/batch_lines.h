@@ -3,12 +3,14 @@
 #include <condition_variable>
 #include <deque>
 #include <mutex>
+#include <stop_token>
 #include <string>
 #include <utility>
 #include <variant>
 
 #include "cria/error.h"
 #include "cria/stream.h"
+#include "tools/cli/batch_load.h"
 
 namespace cria::cli {
 
@@ -16,6 +18,7 @@ struct Line {
   size_t number;
   std::string id;
   std::variant<Stream, Error> outcome;
+  Load load;
 };
 
 /// The lines that have been started and not yet written, in order. One thread adds them and another
@@ -28,18 +31,30 @@ class BatchLines {
     bool all_read = false;
   };
 
-  explicit BatchLines(size_t capacity) : capacity_(capacity) {}
+  explicit BatchLines(int max_batch) : max_batch_(max_batch) {}
+
+  /// Is stopped once they are closed.
+  [[nodiscard]] std::stop_token closing() const { return closing_.get_token(); }
 
   /// False once closed.
   bool wait_for_room() {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return counts_.all_read || lines_.size() < capacity_; });
+    changed_.wait(lock, [&] { return counts_.all_read || load_.has_room(max_batch_); });
     return !counts_.all_read;
+  }
+
+  /// Waits until more than `written` lines are written. False if no more will be, or once closed.
+  bool wait_for_more_than(size_t written) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock,
+                  [&] { return counts_.all_read || counts_.written > written || lines_.empty(); });
+    return !counts_.all_read && counts_.written > written;
   }
 
   void push(Line line) {
     const std::scoped_lock lock(mutex_);
     if (counts_.all_read) return;
+    load_ += line.load;
     lines_.push_back(std::move(line));
     ++counts_.read;
     changed_.notify_all();
@@ -54,6 +69,7 @@ class BatchLines {
 
   void pop() {
     const std::scoped_lock lock(mutex_);
+    load_ -= lines_.front().load;
     lines_.pop_front();
     ++counts_.written;
     changed_.notify_all();
@@ -63,6 +79,7 @@ class BatchLines {
   void close() {
     const std::scoped_lock lock(mutex_);
     counts_.all_read = true;
+    closing_.request_stop();
     changed_.notify_all();
   }
 
@@ -81,10 +98,12 @@ class BatchLines {
   }
 
  private:
-  size_t capacity_;
+  int max_batch_;
+  std::stop_source closing_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Line> lines_;
+  Load load_;
   Counts counts_;
 };
 

@@ -11,10 +11,14 @@ namespace cria::cli {
 
 /// Watches a batch from a thread of its own. It keeps a line of progress on standard error if that
 /// is a terminal, and turns SIGINT, SIGTERM or SIGHUP into a cancellation, so that what has
-/// finished is still written. A signal a second later ends the program at once.
+/// finished is still written. The program ends without that if the writing stalls, or at another
+/// signal a second or more later.
 class BatchMonitor {
  public:
   BatchMonitor(const Engine& engine, BatchLines& lines);
+  BatchMonitor(const BatchMonitor&) = delete;
+  BatchMonitor& operator=(const BatchMonitor&) = delete;
+  ~BatchMonitor();
 
   /// Calls `write` with the line of progress out of the way.
   template <class Write>

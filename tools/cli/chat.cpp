@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <future>
-#include <numeric>
+#include <optional>
 #include <tuple>
 
 #include "cria/engine.h"
@@ -11,10 +11,20 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/line_reader.h"
+#include "tools/cli/reply_printer.h"
 #include "tools/console/console.h"
+#include "tools/console/fetch.h"
 
 namespace cria::cli {
 namespace {
+
+/// The request with a first message, and with no tokens to generate.
+Request trial_of(Request request) {
+  request.messages.push_back({"user", "Hi"});
+  request.max_tokens = std::min(request.max_tokens.value_or(0), 0);
+  request.min_tokens = std::min(request.min_tokens, 0);
+  return request;
+}
 
 /// Each request holds the whole conversation. The engine's prefix cache has all but the new part.
 class Conversation {
@@ -23,27 +33,26 @@ class Conversation {
       : engine_(engine),
         json_(arguments.json),
         request_(arguments.request),
-        system_messages_(std::ssize(request_.messages)) {}
-
-  /// Throws now what the first message would, if the template or a flag is unusable.
-  void check() const {
-    Request trial = request_;
-    trial.messages.push_back({"user", "Hi"});
-    // No tokens, so nothing is computed.
-    trial.max_tokens = std::min(trial.max_tokens.value_or(0), 0);
-    trial.min_tokens = std::min(trial.min_tokens, 0);
-    engine_.generate(trial);
+        system_messages_(std::ssize(request_.messages)) {
+    request_.truncate_messages = true;
   }
 
-  /// Returns false, having said why, if the message is refused or too long to answer.
-  bool answer(const std::string& text) {
-    const InterruptCatcher interrupt;
+  /// Throws now what the first message would, if the template or a flag is unusable.
+  void check() const { engine_.generate(trial_of(request_)); }
+
+  /// Returns false, having said why, if the message is refused or too long to answer. If it was
+  /// `typed`, Ctrl-C ends the reply and not the program.
+  bool answer(const std::string& text, bool typed) {
+    std::optional<InterruptCatcher> interrupt;
+    if (typed) interrupt.emplace();
     request_.messages.push_back({"user", text});
-    if (!template_takes_latest() || !make_room()) {
+    std::optional<Stream> stream = submit();
+    if (!stream) {
       request_.messages.pop_back();
       return false;
     }
-    const Result result = reply(interrupt);
+    const Result result = reply(*stream, interrupt);
+    forget(result.dropped_messages);
     const Choice& choice = result.choices.front();
     if (choice.finish_reason == FinishReason::length) {
       if (result.prompt_tokens + std::ssize(choice.tokens) >= context()) {
@@ -59,7 +68,7 @@ class Conversation {
     if (choice.finish_reason == FinishReason::cancelled && choice.text.empty()) {
       request_.messages.pop_back();
     } else {
-      keep_reply(choice.text);
+      keep_reply(choice.message());
     }
     return true;
   }
@@ -78,75 +87,53 @@ class Conversation {
     }
   }
 
-  [[nodiscard]] bool template_takes_latest() const {
-    const std::string why_not = refusal();
-    if (!why_not.empty()) console::report(why_not);
-    return why_not.empty();
-  }
-
   /// Adds the reply to the conversation, unless it spells one of the template's markers, such as
   /// `[INST]`. Every later request would then be refused, so the exchange is dropped.
-  void keep_reply(const std::string& text) {
+  void keep_reply(const Message& reply) {
     std::vector<Message>& messages = request_.messages;
-    messages.insert(messages.end(), {{"assistant", text}, {"user", "Hi"}});
+    messages.insert(messages.end(), {reply, {"user", "Hi"}});
     const std::string why_not = refusal();
     if (!why_not.empty()) console::report("forgot this exchange: " + why_not);
     messages.resize(messages.size() - (why_not.empty() ? 1 : 3));
   }
 
-  /// The messages less the oldest `exchanges`, each a message and its reply.
-  [[nodiscard]] std::vector<Message> without(ptrdiff_t exchanges) const {
-    std::vector<Message> messages = request_.messages;
-    const auto oldest = messages.begin() + system_messages_;
-    messages.erase(oldest, oldest + 2 * exchanges);
-    return messages;
-  }
-
-  [[nodiscard]] ptrdiff_t tokens_without(ptrdiff_t exchanges) const {
-    return std::ssize(
-        engine_.render_chat(without(exchanges), request_.chat_template_kwargs).tokens);
-  }
-
-  /// Drops old exchanges if the reply would lack room. Returns false if the message cannot fit.
-  bool make_room() {
-    const int for_reply = std::clamp(request_.max_tokens.value_or(context()), 1, context() / 4 + 1);
-    if (tokens_without(0) + for_reply <= context()) return true;
-    const ptrdiff_t exchanges = (std::ssize(request_.messages) - system_messages_) / 2;
-    if (const ptrdiff_t least = tokens_without(exchanges); least >= context()) {
+  /// Says why, if the latest message is refused.
+  std::optional<Stream> submit() {
+    try {
+      return engine_.submit(request_);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::invalid_request) throw;
+      const std::optional<ContextOverflow> overflow = error.context_overflow();
       console::report(
-          fmt::format("the message is too long: it takes {} tokens, and the context holds {}",
-                      least, context()));
-      return false;
+          overflow
+              ? fmt::format("the message is too long: it takes {} tokens, and the context holds {}",
+                            overflow->prompt_tokens, overflow->max_context)
+              : error.what());
+      return std::nullopt;
     }
-    if (exchanges == 0) return true;
-    // What is kept has to be computed again, so drop enough for several turns: search for the
-    // fewest exchanges that leave half the context free.
-    ptrdiff_t dropped = 1;
-    for (ptrdiff_t enough = exchanges; dropped < enough;) {
-      const ptrdiff_t middle = std::midpoint(dropped, enough);
-      if (tokens_without(middle) > context() / 2) {
-        dropped = middle + 1;
-      } else {
-        enough = middle;
-      }
-    }
-    request_.messages = without(dropped);
-    console::report(fmt::format("the context is nearly full; forgot the oldest {} of {} exchanges",
-                                dropped, exchanges));
-    return true;
   }
 
-  Result reply(const InterruptCatcher& interrupt) {
-    Stream stream = engine_.submit(request_);
+  /// Lets go of the messages that the engine has dropped, which are whole exchanges.
+  void forget(int dropped) {
+    if (dropped == 0) return;
+    std::vector<Message>& messages = request_.messages;
+    console::report(fmt::format("the context is nearly full; forgot the oldest {} of {} exchanges",
+                                dropped / 2, (std::ssize(messages) - system_messages_) / 2));
+    messages.erase(messages.begin() + system_messages_,
+                   messages.begin() + system_messages_ + dropped);
+  }
+
+  Result reply(Stream& stream, const std::optional<InterruptCatcher>& interrupt) const {
     // On a thread of its own, so that Ctrl-C also acts while a long prompt yields no text.
     std::future<Result> finished = std::async(std::launch::async, [&] {
+      ReplyPrinter printer;
       for (const Delta& delta : stream) {
-        if (!json_) console::print(delta.text);
+        if (!json_) printer.print(delta);
       }
       return stream.result();
     });
     while (finished.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
-      if (interrupt.caught()) stream.cancel();
+      if (interrupt && interrupt->caught()) stream.cancel();
     }
     Result result = finished.get();
     console::print((json_ ? json::format(result) : "") + "\n");
@@ -163,8 +150,13 @@ class Conversation {
 
 int run_chat(const Arguments& arguments) {
   console::Notices notices;
-  Engine engine(console::fetch_model(arguments.model, arguments.engine),
-                notices.attach(arguments.engine));
+  const auto require_template = [&](const std::filesystem::path& preview) {
+    const Request trial = trial_of(arguments.request);
+    std::ignore = Tokenizer(preview, arguments.engine.chat_template)
+                      .render_chat(trial.messages, trial.chat_template_kwargs);
+  };
+  Engine engine =
+      console::open_engine(arguments.model, notices.attach(arguments.engine), require_template);
   Conversation conversation(engine, arguments);
   conversation.check();
   notices.show();
@@ -173,7 +165,7 @@ int run_chat(const Arguments& arguments) {
   if (input.on_terminal()) console::report("Ctrl-C stops a reply, and Ctrl-D leaves");
   bool all_answered = true;
   while (const std::optional<std::string> message = input.next()) {
-    all_answered = conversation.answer(*message) && all_answered;
+    all_answered = conversation.answer(*message, input.on_terminal()) && all_answered;
   }
   return all_answered || input.on_terminal() ? 0 : 1;
 }

@@ -7,6 +7,7 @@
 #include "engine/base/json_writer.h"
 #include "tools/cli/commands.h"
 #include "tools/console/console.h"
+#include "tools/console/fetch.h"
 
 namespace cria::cli {
 namespace {

@@ -7,6 +7,7 @@
 #include "cria/engine.h"
 #include "tools/cli/commands.h"
 #include "tools/console/console.h"
+#include "tools/console/fetch.h"
 
 namespace cria::cli {
 namespace {
@@ -100,8 +101,7 @@ std::string describe_stages(const Explanation& explanation, const Tokenizer& tok
 
 int run_explain(const Arguments& arguments) {
   console::Notices notices;
-  Engine engine(console::fetch_model(arguments.model, arguments.engine),
-                notices.attach(arguments.engine));
+  Engine engine = console::open_engine(arguments.model, notices.attach(arguments.engine));
   const Explanation explanation = engine.explain(arguments.request, arguments.rows);
   notices.show();
   console::print(describe_candidates(explanation, engine.tokenizer()) + "\n" +

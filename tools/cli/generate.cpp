@@ -1,22 +1,49 @@
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "cria/engine.h"
 #include "cria/json.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/reply_printer.h"
 #include "tools/console/console.h"
+#include "tools/console/fetch.h"
 
 namespace cria::cli {
 namespace {
 
+/// Reads the stream to its end. Its first choice goes to `printer`, if there is one.
+Result follow(Stream& stream, ReplyPrinter* printer) {
+  for (const Delta& delta : stream) {
+    if (const auto& progress = delta.prompt_progress) {
+      console::report(fmt::format("read {} of {} tokens", progress->done, progress->total));
+    } else if (printer != nullptr && delta.index == 0) {
+      printer->print(delta);
+    }
+  }
+  return stream.result();
+}
+
 /// The first choice streams, and the others follow it whole.
 Result print_text(Stream& stream) {
-  for (const Delta& delta : stream) {
-    if (delta.index == 0) console::print(delta.text);
-  }
+  ReplyPrinter printer;
+  Result result = follow(stream, &printer);
   console::print("\n");
-  Result result = stream.result();
   for (size_t index = 1; index < result.choices.size(); ++index) {
-    console::print(fmt::format("---\n{}\n", result.choices[index].text));
+    const Choice& choice = result.choices[index];
+    console::print("---\n");
+    printer.print({.text = choice.text,
+                   .finish_reason = choice.finish_reason,
+                   .reasoning = choice.reasoning});
+    console::print("\n");
+  }
+  return result;
+}
+
+Result print_scores(Stream& stream) {
+  Result result = follow(stream, nullptr);
+  for (const Choice& choice : result.choices) {
+    console::print(fmt::format("{:.4f}\t{}\n", choice.score.value_or(NAN), choice.text));
   }
   return result;
 }
@@ -25,6 +52,8 @@ Result print_text(Stream& stream) {
 std::string shortfall_of(const Choice& choice, const Request& request, int prompt_tokens,
                          int context) {
   if (choice.finish_reason == FinishReason::invalid) {
+    if (!request.tools.empty() && !request.regex && !request.grammar)
+      return "the JSON or a call fails its schema";
     return request.json_schema ? "the JSON fails its schema"
                                : "a stop string ended the text before it met its constraint";
   }
@@ -43,13 +72,15 @@ std::string shortfall_of(const Choice& choice, const Request& request, int promp
 
 int run_generate(const Arguments& arguments) {
   console::Notices notices;
-  Engine engine(console::fetch_model(arguments.model, arguments.engine),
-                notices.attach(arguments.engine));
+  Engine engine = console::open_engine(arguments.model, notices.attach(arguments.engine));
   const Request& request = arguments.request;
   Stream stream = engine.submit(request);
   notices.show();
-  const Result result = arguments.json ? stream.result() : print_text(stream);
+  const auto print = request.continuations.empty() ? print_text : print_scores;
+  const Result result = arguments.json ? follow(stream, nullptr) : print(stream);
   if (arguments.json) console::print(json::format(result, arguments.id) + "\n");
+  if (result.dropped_messages > 0)
+    console::report(fmt::format("dropped {} messages to fit the context", result.dropped_messages));
 
   int status = 0;
   for (size_t index = 0; index < result.choices.size(); ++index) {

@@ -10,6 +10,7 @@
 #include "engine/base/json_writer.h"
 #include "tools/cli/commands.h"
 #include "tools/console/console.h"
+#include "tools/console/fetch.h"
 
 namespace cria::cli {
 namespace {
@@ -31,6 +32,10 @@ void print_estimate(const Estimate& estimate, uint64_t download_bytes, bool has_
                                    info.layers, estimate.model_context));
   line("parameters", millions < 1000 ? fmt::format("{:.1f} million", millions)
                                      : fmt::format("{:.2f} billion", millions / 1000));
+  if (info.embedding) {
+    line("embeddings", fmt::format("{} dimensions, {} pooling", info.embedding->dimensions,
+                                   info.embedding->pooling));
+  }
   if (download_bytes > 0) line("download", readable_bytes(download_bytes));
   const char* with_draft = has_draft && estimate.fits ? ", with the draft model's" : "";
   line("weights", fmt::format("{} ({}){}", readable_bytes(info.weight_bytes),

@@ -1,15 +1,14 @@
 #include "tools/cli/line_reader.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <clocale>
 #include <cstdio>
-#include <iostream>
 #include <new>
-#include <system_error>
 
 #include "engine/base/saved_text.h"
+#include "tools/cli/prompt_file.h"
 
 namespace cria::cli {
 namespace {
@@ -76,12 +75,15 @@ std::optional<std::string> LineReader::edit() {
 
 std::optional<std::string> LineReader::read() {
   std::string line;
-  if (!std::getline(std::cin, line)) {
-    if (std::ferror(stdin) == 0) return std::nullopt;
-    throw std::system_error(errno, std::generic_category(), "cannot read standard input");
+  const Input::Found found = piped_.read_line(line, kMaxPromptBytes);
+  if (found == Input::Found::end) return std::nullopt;
+  ++lines_read_;
+  if (found == Input::Found::too_much) {
+    throw Error(ErrorCode::invalid_request,
+                fmt::format("line {} is longer than {} MiB", lines_read_, kMaxPromptBytes >> 20));
   }
   if (line.ends_with('\r')) line.pop_back();
-  return clean_saved_text(line, ErrorCode::invalid_request, ++lines_read_);
+  return clean_saved_text(line, ErrorCode::invalid_request, lines_read_);
 }
 
 }  // namespace cria::cli

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "tools/cli/input.h"
 #include "tools/cli/interrupt.h"
 
 namespace cria::cli {
@@ -20,13 +21,14 @@ class LineReader {
   [[nodiscard]] bool on_terminal() const { return editor_ != nullptr; }
 
   /// The next line that is not blank, or nothing at the end of the input. Throws, naming the line,
-  /// if it is not UTF-8.
+  /// if it is not UTF-8 or is longer than any prompt.
   std::optional<std::string> next();
 
  private:
   std::optional<std::string> edit();
   std::optional<std::string> read();
 
+  Input piped_{"-"};
   int lines_read_ = 0;
   std::string prompt_;
   std::optional<InterruptCatcher> between_messages_;

@@ -1,14 +1,26 @@
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <exception>
 
 #include "cria/tokenizer.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/signals.h"
 #include "tools/console/console.h"
+#include "tools/console/fetch.h"
 
 namespace cria::cli {
 namespace {
+
+/// A standard stream that is closed would give its number to the next file or socket, and text
+/// would go there. Opened the wrong way round, it still fails as a closed one does.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
 
 int run_tokenize(const Arguments& arguments) {
   const Tokenizer tokenizer(console::preview_model(arguments.model, /*weights=*/false).path);
@@ -46,12 +58,15 @@ int run(const Arguments& arguments) {
 }  // namespace cria::cli
 
 int main(int argc, char** argv) {
+  cria::cli::occupy_closed_streams();
+  cria::cli::handle_ending_signals();
   try {
-    auto arguments = cria::cli::parse_arguments(argc, argv);
-    if (!arguments) return 0;
+    const auto arguments = cria::cli::parse_arguments(argc, argv);
+    if (!arguments) {
+      cria::console::flush_output();
+      return 0;
+    }
     cria::cli::hide_api_key({argv, argv + argc});
-    if (arguments->command != cria::cli::Command::info)
-      cria::console::fetch_draft(arguments->engine);
     return cria::cli::run(*arguments);
   } catch (const std::exception& error) {
     cria::console::report(error.what());

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
 #include <numeric>
 #include <set>
 #include <vector>
@@ -15,6 +14,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/prompt_file.h"
 #include "tools/console/console.h"
+#include "tools/console/fetch.h"
 
 namespace cria::cli {
 namespace {
@@ -89,6 +89,21 @@ Yardstick plan_yardstick(const std::filesystem::path& path, EngineOptions option
   return {path, options, found.info.max_context};
 }
 
+/// The model, then that of --against. Neither is downloaded if the measurement would be refused.
+console::ModelPaths fetch_compared_models(const Arguments& arguments, const EngineOptions& options,
+                                          const std::string& contents) {
+  std::vector<std::string> models = {arguments.model};
+  if (arguments.against) models.push_back(*arguments.against);
+  return console::fetch_models(models, [&](const console::ModelPaths& previews) {
+    console::require_loadable(previews[0], options);
+    const Tokenizer tokenizer(previews[0]);
+    const ScoredText text = encode_text(tokenizer, contents);
+    if (!arguments.against) return;
+    plan_yardstick(previews[1], options);
+    require_same_tokens(text, tokenizer, Tokenizer(previews[1]));
+  });
+}
+
 /// Cuts the text into windows. A later one starts with the opening and the last id of the one
 /// before, so that every id but the very first is predicted once.
 Predictions predict(Engine& engine, const ScoredText& text, size_t window) {
@@ -104,7 +119,7 @@ Predictions predict(Engine& engine, const ScoredText& text, size_t window) {
   request.logprobs = 1;
   Predictions predictions;
   for (size_t next = 1; next < ids.size();) {
-    if (shows_progress) fmt::print(stderr, "\r{} of {} tokens", next, ids.size());
+    if (shows_progress) console::show(fmt::format("\r{} of {} tokens", next, ids.size()));
     std::vector<Token> prompt(ids.begin(), ids.begin() + std::min(text.opening, next - 1));
     const size_t first = prompt.size() + 1;
     const size_t count = std::min(window - first, ids.size() - next);
@@ -117,7 +132,7 @@ Predictions predict(Engine& engine, const ScoredText& text, size_t window) {
     }
     next += count;
   }
-  if (shows_progress) std::fputs("\r\x1B[K", stderr);
+  if (shows_progress) console::show("\r\x1B[K");
   return predictions;
 }
 
@@ -131,17 +146,18 @@ double agreement(const Predictions& a, const Predictions& b) {
 
 int run_perplexity(const Arguments& arguments) {
   const std::string contents = read_prompt_file(arguments.operand);
-  const std::filesystem::path path = console::fetch_model(arguments.model, arguments.engine);
   EngineOptions options = arguments.engine;
   options.prefix_cache = false;
+  // Nothing is generated, so there is nothing to draft.
+  options.draft.clear();
+  options.draft_tokens = 0;
+  const console::ModelPaths paths = fetch_compared_models(arguments, options, contents);
   std::optional<Yardstick> yardstick;
-  if (arguments.against) {
-    yardstick = plan_yardstick(console::fetch_model(*arguments.against), options);
-  }
+  if (arguments.against) yardstick = plan_yardstick(paths[1], options);
 
   // One model at a time, since the two together may not fit.
   console::Notices notices;
-  std::optional<Engine> engine(std::in_place, path, notices.attach(options));
+  std::optional<Engine> engine(std::in_place, paths[0], notices.attach(options));
   const ScoredText text = encode_text(engine->tokenizer(), contents);
   int window = std::min(engine->info().max_context,
                         options.max_context > 0 ? options.max_context : kDefaultWindow);

@@ -2,22 +2,8 @@
 # Packages a build, then uses cria as other projects do: check_package.sh BUILD
 
 set -euo pipefail
-cd "$(dirname "$0")/../.."
-build=$1
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-
-readonly model=tests/data/parity/tiny_llama
-readonly request='{"prompt": "Once upon a time,", "max_tokens": 12, "seed": 1}'
-expected=$("$build/bin/cria" batch -m "$model" --device cpu - <<<"$request")
-
-expect() {
-  [[ $2 == "$3" ]] && echo "ok: $1" && return
-  printf 'FAILED: %s\n  got      %s\n  expected %s\n' "$1" "$2" "$3" >&2
-  exit 1
-}
-
-quietly() { "$@" >"$scratch/log" 2>&1 || { cat "$scratch/log" >&2 && exit 1; }; }
+# shellcheck source=tools/dev/package_helpers.sh
+source "$(dirname "$0")/package_helpers.sh"
 
 consume() {
   local how=$1 folder=$scratch/$1
@@ -45,10 +31,11 @@ done
 linked=$(ldd "$scratch"/installed/bin/*)
 expect "the commands link no CUDA" "$(grep -E 'libcud|libcublas' <<<"$linked" || true)" ""
 depends=$(dpkg-deb --field "$scratch"/packages/cria_*.deb Depends)
-needs=$(grep -oE 'libcpp-httplib|libedit|libsentencepiece|cuda|cublas' <<<"$depends" | xargs)
-expect "the .deb's needs" "$needs" "libedit libsentencepiece"
+needs=$(grep -oE 'libcpp-httplib|libedit|libonig|cuda|cublas' <<<"$depends" | xargs)
+expect "the .deb's needs" "$needs" "libedit libonig"
+expect "it carries none of them" "$(find "$scratch/deb" -name '*.so*' ! -name 'libcria*')" ""
 
-readonly public='^(cria_|CRIA_|cria::(Engine|Stream|Tokenizer|estimate|to_string|json|hub|check::run)\b|.* for cria::Error@)'
+readonly public='^(cria_|CRIA_|cria::(Engine|(Embedding)?Stream|Tokenizer|Wakeup|estimate|to_string|json|hub|check::run)\b|.* for cria::Error@)'
 exported=$(find "$scratch/installed" -type f -name 'libcria*.so*' -exec nm -DCj --defined-only {} \;)
 expect "internal symbols are hidden" "$(grep -Ev "$public" <<<"$exported" || true)" ""
 if [[ -f $build/bin/libcria_cuda.so ]]; then
@@ -65,10 +52,25 @@ if [[ -f $build/bin/libcria_cuda.so ]]; then
   expect "and the benchmark runs without it" "$(packing deb/usr)" 1
 fi
 
+tools/dev/check_bundle.sh "$build" "$scratch"/packages/*.tar.gz
+
 consume find_package -DCMAKE_PREFIX_PATH="$scratch/installed"
+
+# Imported headers would count as the system's, whose warnings are not shown.
+quietly cmake -S tools/examples -B "$scratch/examples" -G Ninja \
+  -DCMAKE_PREFIX_PATH="$scratch/installed" -DCMAKE_NO_SYSTEM_FROM_IMPORTED=ON \
+  -DCMAKE_CXX_FLAGS='-Wall -Wextra -Werror'
+quietly cmake --build "$scratch/examples"
+expect "every example builds against the installed package" \
+  "$(basename -a "$scratch"/examples/cria-example-* | sort)" \
+  "$(basename -s .cpp tools/examples/*.cpp | sed 's/^/cria-example-/' | sort)"
+quietly "$scratch/examples/cria-example-hello" "$model"
+
 # This builds the library again, from the same paths and with the same flags, so that a compiler
-# cache has most of it.
+# cache has nearly all of it.
 setting() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"; }
+launcher="$PWD/tools/dev/compile_in.sh;$(realpath "$build");$(setting CMAKE_CXX_COMPILER_LAUNCHER)"
 consume FetchContent -DFETCHCONTENT_SOURCE_DIR_CRIA="$PWD" -DCRIA_CUDA=OFF \
+  -DCMAKE_CXX_COMPILER_LAUNCHER="${launcher%;}" \
   -DFETCHCONTENT_SOURCE_DIR_XGRAMMAR="$(realpath "$build/_deps/xgrammar-src")" \
   -DCMAKE_BUILD_TYPE="$(setting CMAKE_BUILD_TYPE)" -DCRIA_WERROR="$(setting CRIA_WERROR)"

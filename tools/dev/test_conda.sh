@@ -14,11 +14,7 @@ readonly prefix=$PWD/build-conda/env
 micromamba create --yes --prefix "$prefix" --override-channels --channel conda-forge \
   --file tools/dev/conda_packages.txt
 
-# conda-forge has no valijson, which is only headers, so the system lends its own.
-tools/dev/install_packages.sh <(echo libvalijson-dev)
-cp -r /usr/include/valijson "$prefix/include"
-
-# The system's other libraries must not stand in for one that is missing.
+# The system's libraries must not stand in for one that is missing.
 export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig:$prefix/share/pkgconfig
 micromamba run --prefix "$prefix" cmake --preset cpu -B build-conda -DCRIA_WERROR=ON \
   -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_IGNORE_PREFIX_PATH='/;/usr;/usr/local' "$@"

@@ -15,7 +15,7 @@ std::string delimited(std::string_view part) { return fmt::format("{}:{}", part.
 }  // namespace
 
 Caller::Caller(const RequestHead& head, Fields& body)
-    : identity_(delimited(head.authorization) + delimited(head.origin)) {
+    : identity_(delimited(head.authorization) + delimited(head.api_key) + delimited(head.origin)) {
   for (const char* key : {"user", "safety_identifier", "prompt_cache_key"}) {
     const std::optional<JsonView> name = body.take(key);
     identity_ += delimited(name ? name->text() : "");

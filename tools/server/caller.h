@@ -8,7 +8,7 @@
 
 namespace cria::server {
 
-/// A request's Authorization, Origin and user names. Only requests that agree in all of them share
+/// A request's API key, Origin and user names. Only requests that agree in all of them share
 /// cached prefixes, so that no caller can learn what another has sent.
 class Caller {
  public:

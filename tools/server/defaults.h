@@ -6,8 +6,8 @@
 /// What each API takes for an option that neither the request nor the checkpoint sets.
 namespace cria::server {
 
-/// The default of Ollama's `repeat_last_n`.
-inline constexpr int kOllamaPenaltyWindow = 64;
+/// The default of `repeat_last_n`, in Ollama and llama.cpp.
+inline constexpr int kRepeatLastN = 64;
 
 void apply_ollama_defaults(Request& request, const ModelInfo& model);
 void apply_openai_defaults(Request& request, const ModelInfo& model);

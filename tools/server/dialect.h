@@ -11,20 +11,25 @@ namespace cria::server {
 
 /// How an API frames its streams and shapes its errors.
 struct Dialect {
-  const char* stream_type;
-  const char* before_event;
-  const char* after_event;
-  const char* after_stream;
-  Json (*describe_error)(const HttpError&);
+  enum class Framing {
+    lines,
+    events,        ///< Server-sent events.
+    named_events,  ///< Each is named for its first member, which must be "type".
+  };
 
-  void append(const std::vector<Json>& events, std::string& out) const {
-    for (const Json& event : events) {
-      out.append(before_event).append(event.ascii_text()).append(after_event);
-    }
-  }
+  Framing framing;
+  /// What a silent stream sends, so that no proxy or client gives up on it. Clients pass over it.
+  const char* filler;
+  Json (*describe_error)(const HttpError&);
+  const char* after_stream = "";
+  /// Whether a prompt that is too long fails its stream, in place of getting an error's status.
+  bool streams_overflow = false;
+
+  void append(std::vector<Json> events, std::string& out) const;
+  /// The status and headers of a stream.
+  [[nodiscard]] Reply stream_head() const;
 };
 
-/// Ollama's under /api/, and OpenAI's elsewhere.
 const Dialect& dialect_of(std::string_view path);
 
 }  // namespace cria::server

@@ -1,6 +1,7 @@
 #include "tools/server/fields.h"
 
 #include <algorithm>
+#include <set>
 
 #include "engine/base/json_writer.h"
 #include "engine/base/request_id.h"
@@ -42,11 +43,22 @@ std::vector<JsonView> items_of(const JsonView& array) {
   return array.items();
 }
 
+std::vector<std::pair<std::string_view, JsonView>> members_of(const JsonView& object) {
+  if (!object.is(JsonView::Kind::object)) object.reject("must be an object");
+  limit_members(object.size());
+  return object.members();
+}
+
+void refuse_type(const JsonView& object, std::string_view reason) {
+  const JsonView type = object.at("type");
+  throw HttpError(400, "unsupported_parameter",
+                  fmt::format("{} {} is not supported: {}", type.path(),
+                              quote(type.as<std::string_view>()), reason),
+                  type.path());
+}
+
 Fields::Fields(const std::optional<JsonView>& object, std::string name) : name_(std::move(name)) {
-  if (!object) return;
-  if (!object->is(JsonView::Kind::object)) object->reject("must be an object");
-  limit_members(object->raw().get_object().size());
-  given_ = object->members();
+  if (object) given_ = members_of(*object);
 }
 
 bool Fields::has(std::string_view key) const {
@@ -72,17 +84,26 @@ std::optional<JsonView> Fields::take(std::string_view key) {
 
 std::optional<Json> Fields::take_id() {
   if (!take("id")) return std::nullopt;
-  return Json::verbatim(json::id_as_written(body_));
+  std::string id = json::id_as_written(body_);
+  if (id.size() > kMaxIdBytes) fail("id", fmt::format("is longer than {} bytes", kMaxIdBytes));
+  return Json::verbatim(std::move(id));
 }
 
 void Fields::ignore(std::initializer_list<std::string_view> keys) {
   for (const std::string_view key : keys) take(key);
 }
 
+void Fields::ignore_all_but(std::span<const std::string> keys) {
+  std::erase_if(given_, [&](const auto& member) {
+    return !std::binary_search(keys.begin(), keys.end(), member.first);
+  });
+}
+
 void Fields::refuse(std::string_view key, std::initializer_list<boost::json::value> harmless) {
   const std::optional<JsonView> given = take(key);
   const auto is_given = [&](const boost::json::value& value) { return equals(*given, value); };
-  if (!given || is_given("") || is_given(boost::json::array())) return;
+  if (!given || is_given("") || is_given(boost::json::array()) || is_given(boost::json::object()))
+    return;
   if (std::ranges::any_of(harmless, is_given)) return;
   const std::string exception =
       harmless.size() > 0 ? ", except as " + write_json(*harmless.begin()) : "";
@@ -116,9 +137,21 @@ void Fields::translate(std::string_view source, std::string_view key, Json value
   set(key, std::move(value));
 }
 
+void Fields::rename(std::string_view source, std::string_view key) {
+  const std::optional<JsonView> value = take(source);
+  if (!value || holds(key, value->raw())) return;
+  if (has(key)) fail(source, fmt::format("and {} cannot differ", key));
+  take(key);  // a null
+  given_.emplace_back(key, *value);
+}
+
 void Fields::merge(Fields other) {
   drop_nulls();
   other.drop_nulls();
+  std::set<std::string_view> replaced;
+  for (const auto& [key, value] : other.given_) replaced.insert(key);
+  for (const auto& [key, value] : other.set_) replaced.insert(key);
+  std::erase_if(given_, [&](const auto& member) { return replaced.contains(member.first); });
   given_.insert(given_.end(), other.given_.begin(), other.given_.end());
   for (auto& member : other.set_) set_.push_back(std::move(member));
 }

@@ -4,6 +4,7 @@
 
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,8 +18,15 @@ namespace cria::server {
 /// Throws `Error` unless the body is JSON.
 JsonDocument parse_body(std::string_view body);
 
-/// The items of a list of messages or prompts. Throws `Error` if there are too many.
+// These throw `Error` if there are too many.
 std::vector<JsonView> items_of(const JsonView& array);
+std::vector<std::pair<std::string_view, JsonView>> members_of(const JsonView& object);
+
+/// Throws for an object of a "type" that the server cannot honour.
+[[noreturn]] void refuse_type(const JsonView& object, std::string_view reason);
+
+/// Of a request's id, which every event of its stream repeats.
+inline constexpr size_t kMaxIdBytes = 1024;
 
 /// An object in a request, on its way from the client's API to cria's own keys. A route takes out
 /// the keys that it deals with, and sets cria's in their place. A null counts as absent. Every
@@ -52,7 +60,9 @@ class Fields {
   Fields take_object(std::string_view key) { return Fields(take(key), path_of(key)); }
   /// Drops keys that make no difference to the output.
   void ignore(std::initializer_list<std::string_view> keys);
-  /// Refuses a key that the server cannot honour, unless its value is "", [] or a `harmless` one.
+  /// Drops all keys but these, which are sorted.
+  void ignore_all_but(std::span<const std::string> keys);
+  /// Refuses a key that the server cannot honour, unless its value is empty or a `harmless` one.
   void refuse(std::string_view key, std::initializer_list<boost::json::value> harmless = {});
   void refuse_the_rest() const;
   [[noreturn]] void fail(std::string_view key, std::string_view problem) const;
@@ -61,7 +71,11 @@ class Fields {
   void set(std::string_view key, Json value);
   /// Sets `key`, which must be absent, to the value that the client's key `source` stands for.
   void translate(std::string_view source, std::string_view key, Json value);
-  /// A key that both have stays twice, so that cria's parser refuses it.
+  /// Gives `source` its other name. The client may use both if their values agree. `key` is kept
+  /// by reference.
+  void rename(std::string_view source, std::string_view key);
+  /// The other's keys replace those that the client gave. One that has been set here stays twice,
+  /// so that cria's parser refuses it.
   void merge(Fields other);
   void drop_nulls();
   [[nodiscard]] Json json() const;

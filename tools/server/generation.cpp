@@ -1,38 +1,77 @@
 #include "tools/server/generation.h"
 
 #include "tools/server/message.h"
+#include "tools/server/task_size.h"
 
 namespace cria::server {
-namespace {
-
-std::vector<Stream> submit_all(Engine& engine, Task& task, const std::function<void()>& wake) {
-  std::vector<Stream> streams;
-  for (Prompt& prompt : task.prompts) {
-    task.request.prompt = std::move(prompt);
-    streams.emplace_back(engine.submit(task.request)).on_ready(wake);
-  }
-  return streams;
-}
-
-}  // namespace
 
 Error cancellation() {
   return {ErrorCode::cancelled, "cancelled: the server is stopping, or the client hung up"};
 }
 
-Generation::Generation(const Model& model, Task& task, Clock::time_point arrival,
-                       const std::stop_token& abandoned, const std::function<void()>& wake)
-    : streams_(submit_all(model.engine, task, wake)),
+Generation::Generation(const Model& model, Task& task, Allowance& allowance,
+                       Clock::time_point arrival, const std::stop_token& abandoned,
+                       const StreamWatcher::Group& group)
+    : prompts_(task.embedding ? 1 : task.prompts.size()),
+      allowance_(allowance),
+      group_(group),
+      input_bytes_(task.embedding
+                       ? bytes_of_embedding(*task.embedding, model.embedder->engine.info())
+                       : bytes_of_options(task, model)),
+      streams_(submit(model, task, abandoned)),
       cancel_(abandoned,
               [this] {
                 for (Stream& stream : streams_) stream.cancel();
               }),
       metrics_(model.metrics),
       arrival_(arrival) {
-  metrics_.count_start(static_cast<int>(streams_.size()));
+  std::vector<std::span<const Token>> prompts;
+  for (const Stream& stream : streams_)
+    input_bytes_ += prompts.emplace_back(stream.prompt()).size_bytes();
+  const size_t repeated = task.writer->begin(prompts);
+  require_reply_size(repeated);
+  input_bytes_ += repeated;
+  allowance_.hold_for_input(input_bytes_);
+  metrics_.count_start(static_cast<int>(prompts_));
+}
+
+std::span<Stream> Generation::submit(const Model& model, Task& task,
+                                     const std::stop_token& abandoned) {
+  refuse_huge_reply(task, model);
+  allowance_.hold_for_input(allowance_.size() + input_bytes_);
+  if (task.embedding) {
+    Stream& stream = embedding_.emplace(model.embedder->engine.submit_embedding(*task.embedding));
+    group_.add(stream);
+    return {&stream, 1};
+  }
+  for (Prompt& prompt : task.prompts) {
+    if (abandoned.stop_requested()) throw cancellation();
+    task.request.prompt = std::move(prompt);
+    group_.add(generating_.emplace_back(model.engine.submit(task.request)));
+  }
+  return generating_;
+}
+
+void Generation::weigh_output() {
+  if (outgrown_) return;
+  size_t bytes = 0;
+  for (const Stream& stream : streams_) bytes += stream.output_bytes();
+  try {
+    require_reply_size(bytes);
+    allowance_.hold_for_output(input_bytes_ + bytes);
+  } catch (const HttpError&) {
+    outgrown_ = std::current_exception();
+    ending_ = Metrics::Ending::failed;
+    streams_ = {};
+    generating_.clear();
+    embedding_.reset();
+    allowance_.release();
+    group_.wake();
+  }
 }
 
 std::optional<Generation::Part> Generation::poll() {
+  if (outgrown_) std::rethrow_exception(outgrown_);
   for (; !ended() && streams_[reading_].wait_for({}); ++reading_) {
     std::optional<Delta> delta;
     try {
@@ -42,15 +81,15 @@ std::optional<Generation::Part> Generation::poll() {
       throw;
     }
     if (!delta) continue;
-    // Neither API has these two finish reasons, and a client must not take the text for a good one.
+    // Clients know neither of these finish reasons, and must not take the text for a good one.
     if (delta->finish_reason == FinishReason::cancelled) throw cancellation();
     if (delta->finish_reason == FinishReason::invalid) {
       ending_ = Metrics::Ending::failed;
-      throw HttpError(
-          500, "invalid_output",
-          "the output fails its JSON schema, or a stop string cut its constraint short");
+      throw HttpError(500, "invalid_output",
+                      "the output or a tool call fails its JSON schema, or a stop string cut its "
+                      "constraint short");
     }
-    if (!to_first_token_) {
+    if (!to_first_token_ && !embedding_ && !delta->prompt_progress) {
       to_first_token_ = Clock::now() - arrival_;
       metrics_.count_first_token(*to_first_token_);
     }
@@ -61,7 +100,8 @@ std::optional<Generation::Part> Generation::poll() {
 
 Outcome Generation::finish() {
   Outcome outcome{.to_first_token = to_first_token_.value_or(Clock::duration())};
-  for (Stream& stream : streams_) outcome.results.push_back(stream.result());
+  for (Stream& stream : generating_) outcome.results.push_back(stream.result());
+  if (embedding_) outcome.embeddings = embedding_->take();
   outcome.to_end = Clock::now() - arrival_;
   ending_ = Metrics::Ending::completed;
   return outcome;

@@ -4,6 +4,7 @@
 
 #include "engine/base/json_writer.h"
 #include "engine/base/utf8.h"
+#include "tools/server/message.h"
 
 namespace cria::server {
 namespace {
@@ -36,6 +37,7 @@ Json Json::array(std::initializer_list<Json> items) {
 }
 
 void Json::append(std::string_view prefix, const Json& value) {
+  require_reply_size(text_.size() + prefix.size() + value.text_.size());
   const char bracket = text_.back();
   text_.pop_back();
   if (text_.size() > 1) text_ += ',';
@@ -52,7 +54,8 @@ Json& Json::push(const Json& item) {
   return *this;
 }
 
-std::string Json::ascii_text() const {
+std::string Json::ascii_text() && {
+  if (std::ranges::all_of(text_, is_printable_ascii)) return std::move(text_);
   std::string out;
   out.reserve(text_.size());
   const auto escape = [&](uint32_t unit) { out += fmt::format("\\u{:04x}", unit); };
@@ -60,6 +63,7 @@ std::string Json::ascii_text() const {
     const size_t start = offset;
     while (offset < text_.size() && is_printable_ascii(text_[offset])) ++offset;
     out.append(text_, start, offset - start);
+    require_reply_size(out.size());
     if (offset == text_.size()) return out;
     const char32_t character = next_character(text_, offset);
     if (character < 0x10000) {

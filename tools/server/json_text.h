@@ -13,7 +13,8 @@
 namespace cria::server {
 
 /// A JSON value that is being written. It is kept as compact text, since a tree of a reply with
-/// millions of logprobs would take several times the memory. The default is null.
+/// millions of logprobs would take several times the memory. The default is null. What
+/// would grow beyond `kMaxReplyBytes` throws `HttpError`.
 class Json {
  public:
   Json() = default;
@@ -41,12 +42,15 @@ class Json {
 
   [[nodiscard]] const std::string& text() const { return text_; }
   /// With all but ASCII escaped, since some clients split a stream's lines at U+2028 and the like.
-  [[nodiscard]] std::string ascii_text() const;
+  [[nodiscard]] std::string ascii_text() &&;
 
  private:
   void append(std::string_view prefix, const Json& value);
 
   std::string text_ = "null";
 };
+
+/// An object whose first member is its "type".
+inline Json typed(std::string_view type) { return Json::object({{"type", type}}); }
 
 }  // namespace cria::server

@@ -2,9 +2,12 @@
 
 #include <chrono>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
+
+#include "cria/error.h"
 
 /// HTTP messages as plain data, so that only the folder http/ depends on Boost.Beast and Asio.
 namespace cria::server {
@@ -16,6 +19,7 @@ struct RequestHead {
   std::string method;
   std::string path;  ///< Without the query.
   std::string authorization;
+  std::string api_key;  ///< X-Api-Key, where Anthropic's clients put theirs.
   std::string host;
   std::string origin;
   std::string requested_headers;  ///< Access-Control-Request-Headers.
@@ -40,7 +44,18 @@ struct HttpError : std::runtime_error {
   int status;
   std::string code;
   std::string parameter;  ///< The request's key at fault, if there is one.
+  std::optional<ContextOverflow> overflow;
 };
+
+/// Of a reply that is written whole, of one event, and of the output that a stream has had.
+inline constexpr size_t kMaxReplyBytes = size_t{128} << 20;
+
+inline void require_reply_size(size_t bytes) {
+  if (bytes <= kMaxReplyBytes) return;
+  throw HttpError(400, "reply_too_large",
+                  "the reply would take over " + std::to_string(kMaxReplyBytes >> 20) +
+                      " MiB; ask for fewer choices, tokens or logprobs, or for no echo");
+}
 
 inline HttpError body_too_large(size_t max_body) {
   return {

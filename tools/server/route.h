@@ -32,6 +32,6 @@ struct AddRoute {
 /// Null if there is none.
 const Route* find_route(std::string_view path);
 
-inline Reply json_reply(const Json& json) { return {json.ascii_text()}; }
+inline Reply json_reply(Json json) { return {std::move(json).ascii_text()}; }
 
 }  // namespace cria::server

@@ -1,33 +1,28 @@
 #include "tools/server/task.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
+#include <random>
 
 #include "cria/json.h"
+#include "tools/server/defaults.h"
 
 namespace cria::server {
 namespace {
-
-bool is_whole_characters(std::string_view bytes) {
-  int missing = 0;
-  for (const char byte : bytes) {
-    const int ones = std::countl_one(static_cast<unsigned char>(byte));
-    if ((ones == 1) != (missing > 0)) return false;
-    missing = std::max(missing > 0 ? missing : ones, 1) - 1;
-  }
-  return missing == 0;
-}
 
 bool is_negative(const std::optional<JsonView>& value) {
   return value && value->is_number() && value->as<double>() < 0;
 }
 
-Json describe(const Tokenizer& tokenizer, Token token, float logprob) {
-  Json bytes = Json::array();
-  for (const char byte : tokenizer.token_bytes(token)) bytes.push(byte & 0xFF);
-  return Json::object(
-      {{"token", spell(tokenizer, token)}, {"logprob", logprob_json(logprob)}, {"bytes", bytes}});
+/// An empty stop string asks for nothing, and the engine would refuse it.
+void drop_empty_stops(Fields& fields) {
+  const std::optional<JsonView> stop = fields.take("stop");
+  if (!stop) return;
+  Json kept = Json::array();
+  for (const JsonView& text :
+       stop->is(JsonView::Kind::array) ? items_of(*stop) : std::vector{*stop}) {
+    if (!text.as<std::string_view>().empty()) kept.push(text);
+  }
+  fields.set("stop", std::move(kept));
 }
 
 }  // namespace
@@ -36,7 +31,9 @@ Request parse_rest(Fields& fields) {
   // Some clients write a null for every key that they know.
   fields.drop_nulls();
   if (fields.holds("logprobs", false)) fields.take("logprobs");
-  if (fields.holds("stop", "") || fields.holds("stop", boost::json::array{""})) fields.take("stop");
+  if (fields.holds("grammar", "")) fields.take("grammar");
+  if (fields.holds("max_tokens", -1)) fields.take("max_tokens");
+  drop_empty_stops(fields);
   if (is_negative(fields.peek("top_k"))) fields.set("top_k", 0);
   // -1 asks for a fresh seed. Other negative ones, as hashes give, are as repeatable as any.
   if (is_negative(fields.peek("seed"))) {
@@ -52,48 +49,46 @@ Request parse_rest(Fields& fields) {
   return request;
 }
 
-void refuse_huge_reply(const Task& task, const Model& model) {
-  constexpr int64_t kMostLogprobs = 1 << 23;
-  const Request& request = task.request;
-  if (!request.logprobs || (task.stream && !request.echo)) return;
-  const int64_t context = model.engine.info().max_context;
-  int64_t tokens = 0;
-  for (const Prompt& prompt : task.prompts) {
-    // A text has hardly more tokens than bytes.
-    const int64_t echoed =
-        request.echo ? std::visit([](const auto& given) { return std::ssize(given); }, prompt) : 0;
-    tokens += std::min(context, echoed + request.max_tokens.value_or(context));
+void refuse_all_but_one_reply(Fields& fields) {
+  fields.refuse("n", {1});
+  fields.refuse("continuations");
+  fields.refuse("echo", {false});
+}
+
+std::optional<int> take_alternatives(Fields& fields, std::string_view key) {
+  constexpr int kMostAlternatives = 20;
+  const std::optional<int> count = fields.take<int>(key);
+  if (count && (*count < 0 || *count > kMostAlternatives)) {
+    fields.fail(key, fmt::format("must be from 0 to {}", kMostAlternatives));
   }
-  // In floating point, since n and logprobs are still unchecked and could overflow.
-  const double logprobs = static_cast<double>(tokens) * request.n * (*request.logprobs + 1.0);
-  if (logprobs <= kMostLogprobs) return;
-  throw Error(ErrorCode::invalid_request,
-              fmt::format("the reply could hold {:.0f} logprobs, and the most is {}; lower "
-                          "max_tokens, n or logprobs",
-                          logprobs, kMostLogprobs));
+  return count;
 }
 
 void translate_logprobs(Fields& fields) {
-  constexpr int kMostAlternatives = 20;
-  const int64_t alternatives = fields.take<int64_t>("top_logprobs").value_or(0);
-  if (alternatives < 0 || alternatives > kMostAlternatives) {
-    fields.fail("top_logprobs", fmt::format("must be from 0 to {}", kMostAlternatives));
-  }
+  const int alternatives = take_alternatives(fields, "top_logprobs").value_or(0);
   if (fields.holds("logprobs", true)) return fields.set("logprobs", alternatives);
   if (alternatives > 0) fields.fail("top_logprobs", "needs logprobs to be true");
 }
 
-void ask_for_json(Fields& fields, std::string_view source) {
-  fields.translate(source, "json_schema", Json::object({{"type", "object"}}));
+void translate_repeat_keys(Fields& fields) {
+  fields.rename("repeat_penalty", "repetition_penalty");
+  const std::optional<int64_t> given = fields.take<int64_t>("repeat_last_n");
+  if (!given && fields.has("penalty_window")) return;
+  const int64_t window = given.value_or(kRepeatLastN);
+  if (window < -1) fields.fail("repeat_last_n", "must be -1 (the whole context), 0 (off) or more");
+  fields.translate("repeat_last_n", "penalty_window",
+                   window == -1 ? INT32_MAX : std::min<int64_t>(window, INT32_MAX));
+  if (window == 0) turn_penalties_off(fields);
 }
 
-void disable_thinking(Fields& fields, std::string_view source) {
-  Fields variables = fields.take_object("chat_template_kwargs");
-  if (variables.holds("enable_thinking", true)) {
-    fields.fail(source, "contradicts chat_template_kwargs.enable_thinking");
-  }
-  variables.set("enable_thinking", false);
-  fields.set("chat_template_kwargs", variables.json());
+void turn_penalties_off(Fields& fields) {
+  fields.set("repetition_penalty", 1);
+  fields.set("frequency_penalty", 0);
+  fields.set("presence_penalty", 0);
+}
+
+void ask_for_json(Fields& fields, std::string_view source) {
+  fields.translate(source, "json_schema", Json::object({{"type", "object"}}));
 }
 
 void edit_messages(Fields& fields, const std::function<void(Fields& message)>& edit) {
@@ -109,34 +104,39 @@ void edit_messages(Fields& fields, const std::function<void(Fields& message)>& e
 }
 
 Delta as_delta(const Choice& choice, int index) {
-  return {index,           choice.text,         choice.tokens,
-          choice.logprobs, choice.top_logprobs, choice.finish_reason,
-          choice.score};
+  Delta delta;
+  delta.index = index;
+  delta.text = choice.text;
+  delta.tokens = choice.tokens;
+  delta.logprobs = choice.logprobs;
+  delta.top_logprobs = choice.top_logprobs;
+  delta.finish_reason = choice.finish_reason;
+  delta.score = choice.score;
+  delta.reasoning = choice.reasoning;
+  delta.tool_calls = choice.tool_calls;
+  return delta;
 }
 
-std::string spell(const Tokenizer& tokenizer, Token token) {
-  const std::string_view bytes = tokenizer.token_bytes(token);
-  if (is_whole_characters(bytes)) return std::string(bytes);
-  std::string spelling = "bytes:";
-  for (const char byte : bytes) spelling += fmt::format("\\x{:02x}", byte & 0xFF);
-  return spelling;
+Json ids_json(std::span<const Token> tokens) {
+  Json ids = Json::array();
+  for (const Token token : tokens) ids.push(token);
+  return ids;
 }
 
-Json logprob_json(float logprob) { return std::isfinite(logprob) ? logprob : -9999; }
+Json arguments_json(std::string_view arguments) {
+  // The model may have put white space in them, and an event must be one line.
+  const JsonDocument document(arguments, ErrorCode::internal, "a call's arguments",
+                              JsonDocument::RepeatedKeys::keep_last);
+  return document.root();
+}
 
-Json list_logprobs(const Tokenizer& tokenizer, const Delta& delta) {
-  Json list = Json::array();
-  for (size_t i = 0; i < delta.logprobs.size(); ++i) {
-    Json likeliest = Json::array();
-    if (!delta.top_logprobs.empty()) {
-      for (const auto& [token, logprob] : delta.top_logprobs[i]) {
-        likeliest.push(describe(tokenizer, token, logprob));
-      }
-    }
-    list.push(
-        describe(tokenizer, delta.tokens[i], delta.logprobs[i]).add("top_logprobs", likeliest));
-  }
-  return list;
+Json input_tokens_json(const Request& request, const Model& model) {
+  return Json::object({{"input_tokens", model.engine.render_chat(request).tokens.size()}});
+}
+
+std::string random_id() {
+  std::random_device entropy;
+  return fmt::format("{:08x}{:08x}{:08x}", entropy(), entropy(), entropy());
 }
 
 }  // namespace cria::server

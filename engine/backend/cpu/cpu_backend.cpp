@@ -11,7 +11,7 @@
 
 #include "engine/backend/capacity.h"
 #include "engine/backend/cpu/blocks/blocks.h"
-#include "engine/backend/cpu/host_memory.h"
+#include "engine/base/host_limits.h"
 #include "kernels/cpu/sampler/sampler.h"
 
 namespace cria::cpu {
@@ -32,11 +32,11 @@ Capacity plan_capacity(const Model& model, const BackendOptions& options) {
                        .on_demand = true});
 }
 
-BackendInfo plan_host(const Model& model, const BackendOptions& options, const ThreadPool& pool) {
+BackendInfo plan_host(const Model& model, const BackendOptions& options, int threads) {
   const Capacity capacity = plan_capacity(model, options);
   const char* target = hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
   return {.device = "cpu",
-          .device_name = fmt::format("{} x {}", pool.size(), target),
+          .device_name = fmt::format("{} x {}", threads, target),
           .capacity = capacity,
           .token_cost = kTokenCost};
 }
@@ -53,8 +53,8 @@ class CpuBackend final : public Backend {
  public:
   CpuBackend(const Checkpoint& checkpoint, const AttentionLayout& layout,
              const BackendOptions& options)
-      : pool_(options.threads),
-        info_(plan_host(checkpoint.model, options, pool_)),
+      : pool_(thread_count(options.threads)),
+        info_(plan_host(checkpoint.model, options, pool_.size())),
         rounding_(options.exact_activations ? Rounding() : Rounding::fastest()),
         weights_(checkpoint.model, options.dtype, pool_),
         pass_(load_model(checkpoint.model, layout, weights_, options.progress)),
@@ -89,7 +89,10 @@ class CpuBackend final : public Backend {
     const StepContext context{step, pool_, workspace_, cache_, rounding_};
     if (trial_pass_) return trial_pass_->run(context);
     pass_.run(context);
-    if (step.mask_count == 0) sample_masked(step);
+    const float* embeddings = workspace_.embeddings.data();
+    result_.embeddings.assign(embeddings, embeddings + step.texts.size() * workspace_.hidden_size);
+    result_.embedding_stride = workspace_.hidden_size;
+    if (step.mask_count == 0 && step.texts.empty()) sample_masked(step);
   }
 
   void sample_masked(const Step& step) override {
@@ -149,7 +152,7 @@ class CpuBackend final : public Backend {
 namespace cria {
 
 BackendInfo plan_cpu_backend(const Checkpoint& checkpoint, const BackendOptions& options) {
-  return cpu::plan_host(checkpoint.model, options, cpu::ThreadPool(options.threads));
+  return cpu::plan_host(checkpoint.model, options, thread_count(options.threads));
 }
 
 std::unique_ptr<Backend> open_cpu_backend(const Checkpoint& checkpoint,

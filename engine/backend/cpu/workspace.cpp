@@ -28,15 +28,20 @@ Workspace::Workspace(const Model& model, const AttentionLayout& layout, const Ca
       attention(layout, capacity.step_tokens),
       logit_stride(round_up(model.vocab_size(), 16)),
       logits(capacity.logit_rows * logit_stride),
-      slot_tokens(capacity.sequences) {}
+      slot_tokens(capacity.sequences) {
+  if (!model.head.pools) return;
+  page_sums = Buffer<float>(capacity.pages * hidden_size);
+  embeddings = Buffer<float>(capacity.logit_rows * hidden_size);
+}
 
 size_t Workspace::bytes(const Model& model, const Capacity& capacity) {
   const ScratchWidths scratch = widest_scratch(model);
   const size_t width = model.hidden_size();
   const size_t per_token =
       2 * width + scratch.projected + scratch.hidden + std::max(width, scratch.hidden);
-  return sizeof(float) *
-         (capacity.step_tokens * per_token + size_t{2} * capacity.logit_rows * model.vocab_size());
+  const size_t for_head = model.head.pools ? (capacity.pages + capacity.logit_rows) * width
+                                           : size_t{2} * capacity.logit_rows * model.vocab_size();
+  return sizeof(float) * (capacity.step_tokens * per_token + for_head);
 }
 
 }  // namespace cria::cpu

@@ -37,6 +37,10 @@ struct Workspace {
   size_t logit_stride;
   Buffer<float> logits;         ///< [logit rows][logit_stride]
   Buffer<int32_t> slot_tokens;  ///< The token last chosen in each slot of the batch.
+
+  // Only for an embedding model, which never touches the logits.
+  Buffer<float> page_sums;   ///< [pages][hidden_size]
+  Buffer<float> embeddings;  ///< [logit rows][hidden_size]
 };
 
 /// What an operation of the forward pass works on.

@@ -72,9 +72,12 @@ CudaBackend::CudaBackend(OwnedStream stream, const Queue& queue, BackendInfo inf
               .top_logprobs = allocate_pinned<Sampled>(rows * kMaxTopLogprobs),
               .candidates = allocate_pinned<BeamCandidate>(rows * kMaxCandidatesPerBeam),
               .done = make_event()};
+    if (checkpoint.model.head.pools) {
+      flight.embeddings = allocate_pinned<float>(rows * workspace_.embedding_width);
+    }
   }
   info_.details.emplace_back("cuBLAS", blas_ ? blas_->version() : "not used");
-  capture_graphs();
+  if (!checkpoint.model.head.pools) capture_graphs();  // which only decoding uses
   check(cudaStreamSynchronize(queue_.stream), "load the model");
 }
 
@@ -140,7 +143,7 @@ void CudaBackend::enqueue(const DeviceStep& step, StepPart part) const {
 
 void CudaBackend::enqueue_sampler(const StepContext& context) const {
   const DeviceStep& step = context.step;
-  if (step.row_count == 0) return;
+  if (step.row_count == 0 || step.text_count > 0) return;
   SampleBatch batch = workspace_.sampler.batch;
   batch.rows = step.rows;
   batch.row_count = step.row_count;
@@ -167,7 +170,9 @@ void CudaBackend::copy_to_host(T* to, const T* from, size_t count) {
 
 void CudaBackend::fetch_results(const Step& step, Flight& flight) {
   const SampleBatch& batch = workspace_.sampler.batch;
-  flight.rows = step.rows.size();
+  flight.embedding_values = step.texts.size() * workspace_.embedding_width;
+  copy_to_host(flight.embeddings.get(), workspace_.embeddings, flight.embedding_values);
+  flight.rows = step.rows.size() - step.texts.size();
   copy_to_host(flight.sampled.get(), batch.sampled, flight.rows);
   const auto last_asking = std::find_if(step.rows.rbegin(), step.rows.rend(),
                                         [](const SampleRow& row) { return row.logprobs > 0; });
@@ -187,6 +192,9 @@ void CudaBackend::collect(StepResult& result) {
                              flight.top_logprobs.get() + flight.rows * kMaxTopLogprobs);
   result.candidates.assign(flight.candidates.get(),
                            flight.candidates.get() + flight.candidate_count);
+  result.embeddings.assign(flight.embeddings.get(),
+                           flight.embeddings.get() + flight.embedding_values);
+  result.embedding_stride = workspace_.embedding_width;
 }
 
 RowInspection CudaBackend::inspect(int row) {

@@ -43,10 +43,12 @@ class CudaBackend final : public Backend {
     Pinned<Sampled> sampled;
     Pinned<Sampled> top_logprobs;
     Pinned<BeamCandidate> candidates;
+    Pinned<float> embeddings;
     OwnedEvent done;
     DeviceStep packed;
     size_t rows = 0;
     size_t candidate_count = 0;
+    size_t embedding_values = 0;
   };
 
   void capture_graphs();

@@ -72,13 +72,14 @@ StepPacker::StepPacker(const Capacity& capacity, const HeadShape& shape)
 }
 
 size_t StepPacker::max_bytes() const {
-  constexpr size_t kArrays = 9;
-  const size_t per_sequence = sizeof(PrefillTile) + sizeof(PageCopy) +
-                              sizeof(int32_t) * ceil_div(capacity_.context, kPageTokens) +
-                              sizeof(TokenBias) * kMaxBiases;
+  constexpr size_t kArrays = 11;
+  const size_t per_sequence =
+      sizeof(PrefillTile) + sizeof(PageCopy) + 2 * sizeof(PagePiece) + sizeof(PooledText) +
+      sizeof(int32_t) * ceil_div(capacity_.context, kPageTokens) + sizeof(TokenBias) * kMaxBiases;
   return kArrays * kAlignment + sizeof(StepToken) * capacity_.step_tokens +
          (sizeof(SampleRow) + sizeof(int32_t)) * capacity_.logit_rows +
          sizeof(DecodeChunk) * max_chunks_ +
+         sizeof(PagePiece) * (capacity_.step_tokens / kPageTokens) +
          sizeof(PrefillTile) * ceil_div(capacity_.step_tokens * group_, kPrefillRows) +
          per_sequence * capacity_.sequences;
 }
@@ -96,13 +97,16 @@ std::vector<DeviceStep> StepPacker::replayable_sizes(std::byte* host, const std:
 
 DeviceStep StepPacker::pack(const Step& step, std::byte* host, const std::byte* device) {
   attention_.build(step.sequences, step.pages, group_, max_chunks_, kMaxDraftTokens + 1);
-  DeviceStep out{.replayable = attention_.tiles.empty() && step.tokens.size() == step.rows.size(),
+  DeviceStep out{.replayable = attention_.tiles.empty() && step.tokens.size() == step.rows.size() &&
+                               step.texts.empty(),
                  .plan = SamplePlan(step.rows),
                  .token_count = static_cast<int>(step.tokens.size()),
                  .row_count = static_cast<int>(step.rows.size()),
                  .most_chunks = static_cast<int>(attention_.chunks.size()),
                  .tile_count = static_cast<int>(attention_.tiles.size()),
                  .copy_count = static_cast<int>(step.copies.size()),
+                 .piece_count = static_cast<int>(step.pieces.size()),
+                 .text_count = static_cast<int>(step.texts.size()),
                  .pages = reinterpret_cast<const int32_t*>(device),
                  .biases = reinterpret_cast<const TokenBias*>(device)};
   if (out.replayable) {
@@ -129,11 +133,16 @@ DeviceStep StepPacker::pack(const Step& step, std::byte* host, const std::byte* 
 
   const std::span tiles = buffer.add(attention_.tiles);
   out.tiles = buffer.on_device(tiles);
+  out.pieces = buffer.on_device(buffer.add(step.pieces));
+  const std::span texts = buffer.add(step.texts);
+  out.texts = buffer.on_device(texts);
   const int32_t first_bias = buffer.index_of(buffer.add(step.biases));
   // Decode chunks carry their own pages, so a plain decode step sends no page tables.
-  const bool needs_pages = !tiles.empty() || std::ranges::any_of(rows, &SampleRow::reads_history);
+  const bool needs_pages =
+      !tiles.empty() || !texts.empty() || std::ranges::any_of(rows, &SampleRow::reads_history);
   const int32_t first_page = needs_pages ? buffer.index_of(buffer.add(step.pages)) : 0;
   for (PrefillTile& tile : tiles) tile.sequence.first_page += first_page;
+  for (PooledText& text : texts) text.first_page += first_page;
   for (SampleRow& row : rows) {
     row.first_bias += first_bias;
     row.first_page += first_page;

@@ -32,6 +32,10 @@ struct DeviceStep {
   int tile_count = 0;
   const PageCopy* copies = nullptr;
   int copy_count = 0;
+  const PagePiece* pieces = nullptr;
+  int piece_count = 0;
+  const PooledText* texts = nullptr;
+  int text_count = 0;
   // A graph's pointers are fixed, and these two arrays move within the buffer from step to step. So
   // both point at the buffer's start, and the indices into them are shifted.
   const int32_t* pages = nullptr;

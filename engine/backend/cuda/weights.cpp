@@ -1,10 +1,10 @@
 #include "engine/backend/cuda/weights.h"
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
 #include "engine/backend/read_weights.h"
+#include "engine/base/host_limits.h"
 #include "kernels/cuda/quantised/pack.h"
 
 namespace cria::cuda {
@@ -14,10 +14,7 @@ namespace {
 constexpr int kMostReaders = 16;
 constexpr int kHalfTile = TilePacker::kRows / 2;
 
-int reader_count(int threads) {
-  if (threads == 0) threads = static_cast<int>(std::thread::hardware_concurrency());
-  return std::clamp(threads, 1, kMostReaders);
-}
+int reader_count(int threads) { return std::min(thread_count(threads), kMostReaders); }
 
 int rows_of(std::span<const Tensor* const> parts) {
   int rows = 0;

@@ -50,7 +50,8 @@ Workspace::Workspace(DeviceMemory& memory, const Checkpoint& checkpoint,
                      const AttentionLayout& layout, const BackendOptions& options,
                      const Capacity& capacity)
     : attention(memory, layout, capacity),
-      sampler(memory, capacity.logit_rows, checkpoint.model.vocab_size(), options.token_limit,
+      sampler(memory, capacity.logit_rows,
+              checkpoint.model.head.pools ? 0 : checkpoint.model.vocab_size(), options.token_limit,
               options.missing_tokens, checkpoint.generation.eos_tokens) {
   step = memory.allocate<std::byte>(StepPacker(capacity, layout.heads).max_bytes());
 
@@ -74,6 +75,12 @@ Workspace::Workspace(DeviceMemory& memory, const Checkpoint& checkpoint,
   }
   matmul = {memory.allocate_zeroed<unsigned>(MatmulWorkspace::kCounters),
             memory.allocate<float4>(MatmulWorkspace::kPartials)};
+  if (checkpoint.model.head.pools) {
+    embedding_width = checkpoint.model.hidden_size();
+    const auto width = static_cast<size_t>(embedding_width);
+    page_sums = memory.allocate<float>(capacity.pages * width);
+    embeddings = memory.allocate_zeroed<float>(capacity.logit_rows * width);
+  }
 }
 
 }  // namespace cria::cuda

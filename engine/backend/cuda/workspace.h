@@ -39,6 +39,11 @@ struct Workspace {
   MatmulWorkspace matmul;
   AttentionSpace attention;
   SamplerBuffers sampler;
+
+  // Only for an embedding model, whose sampler has no logits.
+  int embedding_width = 0;
+  float* page_sums = nullptr;   ///< [pages][embedding_width]
+  float* embeddings = nullptr;  ///< [logit rows][embedding_width]
 };
 
 }  // namespace cria::cuda

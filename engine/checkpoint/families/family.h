@@ -24,4 +24,12 @@ struct Family {
   GgufLayout gguf;
 };
 
+/// For the refusal of a `model_type` or a GGUF architecture: more words, if it names an encoder, as
+/// most embedding models' do.
+inline const char* note_if_encoder(std::string_view name) {
+  const bool is_encoder = name.find("bert") != std::string_view::npos || name == "mpnet" ||
+                          name == "electra" || name == "t5encoder";
+  return is_encoder ? ": it is an encoder" : "";
+}
+
 }  // namespace cria

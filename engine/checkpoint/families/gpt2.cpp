@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "engine/checkpoint/families/family.h"
 
 namespace cria::families {
@@ -24,9 +26,7 @@ void refuse_unbuilt(const JsonView& config) {
         "activation_function {} is not supported, only gelu_new, gelu_fast and gelu_pytorch_tanh",
         quote(activation)));
   }
-  require_switches(config, {{"scale_attn_weights", true},
-                            {"scale_attn_by_inverse_layer_idx", false},
-                            {"add_cross_attention", false}});
+  require_switches(config, {{"add_cross_attention", false}});
 }
 
 Sizes read_sizes(const JsonView& config) {
@@ -50,7 +50,15 @@ Sizes read_sizes(const JsonView& config) {
           .norm_epsilon = static_cast<float>(read_positive(config, "layer_norm_epsilon", 1e-5))};
 }
 
-Layer read_layer(const std::string& prefix, const Sizes& sizes, TensorFinder& tensors) {
+std::optional<double> read_score_multiplier(const JsonView& config, int layer, int head_dim) {
+  const bool by_size = config.find<bool>("scale_attn_weights").value_or(true);
+  const bool by_depth = read_switch(config, "scale_attn_by_inverse_layer_idx");
+  if (by_size && !by_depth) return std::nullopt;
+  return 1 / (by_size ? std::sqrt(head_dim) : 1) / (by_depth ? layer + 1 : 1);
+}
+
+Layer read_layer(const JsonView& config, int layer, const Sizes& sizes, TensorFinder& tensors) {
+  const std::string prefix = fmt::format("transformer.h.{}.", layer);
   const int hidden = sizes.hidden;
   const auto norm = [&](const char* module) {
     return tensors.layer_norm(prefix + module, hidden, sizes.norm_epsilon);
@@ -76,7 +84,8 @@ Layer read_layer(const std::string& prefix, const Sizes& sizes, TensorFinder& te
                     .key = third(1),
                     .value = third(2),
                     .output = linear("attn.c_proj", hidden, hidden),
-                    .heads = sizes.heads},
+                    .heads = sizes.heads,
+                    .score_multiplier = read_score_multiplier(config, layer, sizes.heads.head_dim)},
           mlp};
 }
 
@@ -91,7 +100,7 @@ Model read(const JsonView& config, TensorFinder& tensors) {
       .tokens = tensors.token_table("transformer.wte.weight", vocab_size, sizes.hidden, tied),
       .positions = tensors.matrix("transformer.wpe.weight", sizes.context, sizes.hidden)};
   for (int layer = 0; layer < sizes.layers; ++layer) {
-    model.layers.push_back(read_layer(fmt::format("transformer.h.{}.", layer), sizes, tensors));
+    model.layers.push_back(read_layer(config, layer, sizes, tensors));
   }
   model.head = {.norm = tensors.layer_norm("transformer.ln_f", sizes.hidden, sizes.norm_epsilon),
                 .weight = tensors.head_weight(model.embedding.tokens, tied)};

@@ -1,19 +1,17 @@
 #include "engine/checkpoint/families/llama_reader.h"
 
-#include <algorithm>
-#include <cmath>
-
 namespace cria {
 namespace {
 
 HeadShape read_heads(const JsonView& config, int hidden_size,
                      const LlamaReader::Defaults& defaults) {
   const int heads = read_size(config, "num_attention_heads", kMaxHeads);
-  const int usual_kv_heads = defaults.kv_heads > 0 ? defaults.kv_heads : heads;
+  // A null is one for each head, whatever the family's default.
+  const bool is_stated = config.find_including_null("num_key_value_heads").has_value();
+  const int usual_kv_heads = defaults.kv_heads > 0 && !is_stated ? defaults.kv_heads : heads;
   const int usual_head_dim = defaults.head_dim > 0 ? defaults.head_dim : hidden_size / heads;
-  const HeadShape shape{
-      heads, read_nullable_size(config, "num_key_value_heads", kMaxHeads, usual_kv_heads, heads),
-      config.find<int>("head_dim").value_or(usual_head_dim)};
+  const HeadShape shape{heads, read_size(config, "num_key_value_heads", kMaxHeads, usual_kv_heads),
+                        config.find<int>("head_dim").value_or(usual_head_dim)};
   check_heads(config, shape);
   return shape;
 }
@@ -31,21 +29,14 @@ LlamaReader::LlamaReader(const JsonView& config, TensorFinder& tensors, const De
       intermediate_size_(read_width(config, "intermediate_size")),
       layer_count_(read_size(config, "num_hidden_layers", kMaxLayers)),
       heads_(read_heads(config, hidden_size_, defaults)),
-      max_context_(read_size(config, "max_position_embeddings", kMaxContext, defaults.context)),
-      rope_(read_rope(config, max_context_)),
+      positions_(read_positions(config,
+                                read_length(config, "max_position_embeddings", defaults.context),
+                                heads_.head_dim)),
       norm_epsilon_(static_cast<float>(read_positive(config, "rms_norm_eps", 1e-6))),
       tied_(read_switch(config, "tie_word_embeddings")) {
   const std::string activation = config.find<std::string>("hidden_act").value_or("silu");
   if (activation != "silu" && activation != "swish") {
     config.fail_unsupported("hidden_act " + quote(activation) + " is not supported, only \"silu\"");
-  }
-  if (!rope_.divisors.empty() && std::ssize(rope_.divisors) != heads_.head_dim / 2) {
-    config.fail("rope_freqs must have a number for each pair of a head's dimensions");
-  }
-  if (rope_.scaling == Rope::Scaling::yarn) {
-    // People turn yarn on to get a longer context, and leave max_position_embeddings as it was.
-    const double stretched = std::round(rope_.original_context * rope_.factor);
-    max_context_ = static_cast<int>(std::clamp<double>(stretched, max_context_, kMaxContext));
   }
 }
 
@@ -59,7 +50,7 @@ Attention LlamaReader::attention(int layer, AttentionBiases biases) const {
           .value = linear("v_proj", heads_.kv_width(), hidden_size_, biases.qkv),
           .output = linear("o_proj", hidden_size_, heads_.q_width(), biases.output),
           .heads = heads_,
-          .rope = rope_};
+          .rope = positions_.rope};
 }
 
 Mlp LlamaReader::mlp(int layer, bool biased) const {
@@ -77,7 +68,7 @@ Norm LlamaReader::norm(int layer, const std::string& module, int size) const {
 }
 
 Model LlamaReader::model(const std::function<Layer(int)>& make_layer) const {
-  Model model{.max_context = max_context_};
+  Model model{.max_context = positions_.max_context};
   model.embedding.tokens =
       tensors_.token_table("model.embed_tokens.weight", vocab_size_, hidden_size_, tied_);
   for (int layer = 0; layer < layer_count_; ++layer) model.layers.push_back(make_layer(layer));

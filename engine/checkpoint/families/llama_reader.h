@@ -44,8 +44,7 @@ class LlamaReader {
   int intermediate_size_;
   int layer_count_;
   HeadShape heads_;
-  int max_context_;
-  Rope rope_;
+  Positions positions_;
   float norm_epsilon_;
   bool tied_;
 };

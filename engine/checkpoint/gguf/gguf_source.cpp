@@ -30,13 +30,19 @@ class GgufSource final : public Source {
     return generation_->root();
   }
 
+  std::optional<EmbeddingConfig> embedding_config() override {
+    return gguf::read_embedding_config(*first_);
+  }
+
   std::vector<std::string> tensor_names() override { return weights().tensors.names(); }
 
   Tensor tensor(const std::string& name, int rows, int columns) override {
     return weights().tensors.locate(name, rows, columns);
   }
 
-  TextModel text_model() override { return read_text_model(*first_); }
+  TextModel text_model(std::string_view chat_template) override {
+    return read_text_model(*first_, chat_template);
+  }
 
  private:
   /// These go together, since some settings are known only from the tensors, and the reverse.

@@ -155,8 +155,9 @@ Family find_family(const GgufFile& file) {
     if (own == architecture) candidates.push_back(std::move(family));
   }
   if (candidates.empty()) {
-    file.fail_unsupported(fmt::format("the architecture {} is not supported; download a GGUF of {}",
-                                      quote(architecture), fmt::join(supported, ", ")));
+    file.fail_unsupported(fmt::format(
+        "the architecture {} is not supported{}; download a GGUF of {}", quote(architecture),
+        note_if_encoder(architecture), fmt::join(supported, ", ")));
   }
   const Keys keys(file);
   const bool has_window = keys.number(kWindow).value_or(0) != 0;
@@ -246,6 +247,23 @@ JsonDocument read_generation_settings(const GgufFile& file,
     config["penalty_window"] = std::max(window, 0);
   }
   return as_document(config, file);
+}
+
+std::optional<EmbeddingConfig> read_embedding_config(const GgufFile& file) {
+  enum PoolingType { unspecified = -1, none, mean, cls, last, rank };  // llama.cpp's numbers
+  const Keys keys(file);
+  const int type = keys.find<int>("pooling_type").value_or(none);
+  if (type == unspecified || type == none) return std::nullopt;
+  if (type != mean && type != last) {
+    const char* name = type == cls ? "CLS" : type == rank ? "RANK" : "unknown";
+    keys.refuse("pooling_type",
+                fmt::format("is {} ({}), but only MEAN and LAST are supported", type, name));
+  }
+  // The file says nothing of normalising, which llama.cpp and Ollama both do by default.
+  EmbeddingConfig config;
+  config.defaults.pooling = type == mean ? kMeanPooling : kLastTokenPooling;
+  config.defaults.normalize = true;
+  return config;
 }
 
 }  // namespace cria::gguf

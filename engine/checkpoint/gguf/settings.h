@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "engine/checkpoint/embedding_config.h"
 #include "engine/checkpoint/families/family.h"
 #include "engine/checkpoint/gguf/stored_tensors.h"
 
@@ -20,5 +21,6 @@ JsonDocument read_settings(const GgufFile& file, const Family& family,
                            const StoredTensors& tensors);
 JsonDocument read_generation_settings(const GgufFile& file,
                                       const std::vector<int32_t>& stop_tokens);
+std::optional<EmbeddingConfig> read_embedding_config(const GgufFile& file);
 
 }  // namespace cria::gguf

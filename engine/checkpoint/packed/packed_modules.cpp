@@ -216,7 +216,6 @@ std::vector<std::string> unpacked_names(const TensorFiles& files, const PackingC
     const PackedModule module(files, config, name);
     const std::string_view part = std::string_view(name).substr(module.prefix().size());
     const StoredTensor* codes = module.codes();
-    if (std::ranges::count(kActivationParts, part) > 0) continue;
     if (codes != nullptr && module.is_companion(part)) continue;
     names.push_back(codes != nullptr && codes->name == name ? module.prefix() + "weight" : name);
   }
@@ -233,9 +232,21 @@ Tensor packed_weight(const TensorFiles& files, const PackingConfig& config, cons
   return as_tensor(PackedModule(files, config, name).matrix(outputs, inputs));
 }
 
-bool is_zero_bias(const TensorFiles& files, const PackingConfig& config, const std::string& name) {
-  if (!name.ends_with(".bias") || PackedModule(files, config, name).codes() == nullptr)
-    return false;
+bool scales_activations(std::string_view name) {
+  return std::ranges::count(kActivationParts, name.substr(name.rfind('.') + 1)) > 0;
+}
+
+const StoredTensor* find_packed_codes(const TensorFiles& files, const std::string& name) {
+  if (!name.ends_with(".weight")) return nullptr;
+  const StoredTensor* codes = files.find(name.substr(0, name.size() - kWeight.size()) + "qweight");
+  return codes != nullptr ? codes : files.find(name + "_packed");
+}
+
+bool is_zero_bias(const TensorFiles& files, const std::string& name) {
+  constexpr std::string_view kBias = "bias";
+  if (!name.ends_with(".bias")) return false;
+  const std::string weight = name.substr(0, name.size() - kBias.size()) + "weight";
+  if (files.find(weight) == nullptr && find_packed_codes(files, weight) == nullptr) return false;
   const StoredTensor& stored = files.at(name);
   if (stored.shape.size() != 1 || stored.shape[0] > INT32_MAX) return false;
   const Tensor bias = stored.floats(1, static_cast<int>(stored.shape[0]));

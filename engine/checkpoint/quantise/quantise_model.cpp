@@ -90,7 +90,8 @@ class ModelQuantiser {
         ++blocks_done_;
       }
     }
-    if (!model_.tied()) swap(model_.embedding.tokens, Grade::coarse);
+    if (!model_.tied() || model_.head.pools) swap(model_.embedding.tokens, Grade::coarse);
+    if (model_.head.pools) return;
     swap(model_.tied() ? model_.embedding.tokens : model_.head.weight, Grade::fine,
          model_.head.norm.gain);
   }

@@ -140,7 +140,7 @@ class Builder {
 
   int callee_for_repeat(const Node& repeat) {
     const Expression item = repeat.parts[0];
-    if (repeat.parts.size() > 1 || copies_of(repeat) <= kLongestUnrolled) return -1;
+    if (copies_of(repeat) <= kLongestUnrolled) return -1;
     if (!callee_by_item_.contains(item))
       callee_by_item_[item] = is_character(item) ? add_character(item) : -1;
     const int callee = callee_by_item_[item];

@@ -18,6 +18,8 @@ constexpr char kEndMark = '\xFF';
 
 constexpr size_t kMaxAutomata = 2048;
 constexpr size_t kMaxStates = 200'000;  ///< In all of a grammar's automata together.
+/// A state takes free text if this many lower-case letters lead from it to one target.
+constexpr int kManyLetters = 10;
 
 struct Edge {
   enum class Kind : uint8_t {
@@ -50,6 +52,13 @@ struct Automata {
   /// The first is the root, which nothing calls. No edge leads to a dead end.
   std::vector<Automaton> automata;
   std::vector<int> matching_empty;  ///< The indices of those that match the empty text, in order.
+};
+
+/// The refusal of rules that match no text, which smaller automata would not mend.
+class MatchesNothing : public Error {
+ public:
+  explicit MatchesNothing(const std::string& message)
+      : Error(ErrorCode::invalid_request, message) {}
 };
 
 /// Refuses rules that are too large, are left-recursive or match nothing.

@@ -91,7 +91,8 @@ void remove_dead_ends(NamedAutomata& built) {
   if (!ends[0][0]) {
     size_t last = ends.size() - 1;
     while (ends[last][0]) --last;
-    refuse("no text of finite length matches {}", last == 0 ? "it" : built.names[last]);
+    throw MatchesNothing("no text of finite length matches " +
+                         (last == 0 ? "it" : built.names[last]));
   }
   for (size_t i = 0; i < ends.size(); ++i) {
     for (State& state : built.automata[i]) {
@@ -104,7 +105,6 @@ void remove_dead_ends(NamedAutomata& built) {
 
 /// Where many letters lead to one target, finding the state's mask tries much of the vocabulary.
 bool takes_free_text(const State& state) {
-  constexpr int kManyLetters = 10;
   std::map<int, int> letters;  // by target
   return std::ranges::any_of(state.edges, [&](const Edge& edge) {
     const int count = std::min<int>(edge.high, 'z') - std::max<int>(edge.low, 'a') + 1;

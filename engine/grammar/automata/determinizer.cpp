@@ -45,8 +45,8 @@ class NfaBuilder {
         return;
       case Node::Kind::repeat:
         return add_repeat(node, from, to);
-      case Node::Kind::members:
-        return add_members(node, from, to);
+      case Node::Kind::graph:
+        return add_graph(node, from, to);
       case Node::Kind::both:
       case Node::Kind::except:
         return add_product(node, from, to);
@@ -62,39 +62,29 @@ class NfaBuilder {
     if (const int callee = calls_.for_repeat(node); callee >= 0) {
       return link(from, {Edge::Kind::counted, node.min, node.max, callee, to});
     }
-    const auto separate = [&](int at) {
-      return node.parts.size() > 1 ? append(node.parts[1], at) : at;
-    };
     const int copies = node.max == kUnbounded ? std::max(node.min, 1) : node.max;
     for (int done = 0; done < copies; ++done) {
       if (done >= node.min) add_empty(from, to);
       const int entry = add_state();
-      add_empty(done > 0 ? separate(from) : from, entry);
+      add_empty(from, entry);
       from = append(node.parts[0], entry);
-      if (node.max == kUnbounded && done + 1 == copies) add_empty(separate(from), entry);
+      if (node.max == kUnbounded && done + 1 == copies) add_empty(from, entry);
     }
     add_empty(from, to);
   }
 
-  /// A separator comes before every member but the first that is written. So there are two states
-  /// before each: `from` if none has been written yet, and `after_some` otherwise.
-  void add_members(const Node& node, int from, int to) {
-    int after_some = add_state();
-    for (size_t i = 0; i < node.is_optional.size(); ++i) {
-      const int entry = add_state();
-      add_empty(from, entry);
-      add(node.parts.back(), after_some, entry);
-      const int written = add_state();
-      add(node.parts[i], entry, written);
-      if (node.is_optional[i]) {
-        add_empty(after_some, written);
-      } else {
-        from = add_state();
-      }
-      after_some = written;
+  void add_graph(const Node& node, int from, int to) {
+    std::vector<int> states;
+    const auto state_of = [&](size_t number) {
+      while (states.size() <= number) states.push_back(add_state());
+      return states[number];
+    };
+    add_empty(from, state_of(Link::kStart));
+    add_empty(state_of(Link::kEnd), to);
+    for (size_t i = 0; i < node.parts.size(); ++i) {
+      const int first = state_of(node.links[i].from);
+      add(node.parts[i], first, state_of(node.links[i].to));
     }
-    add_empty(from, to);
-    add_empty(after_some, to);
   }
 
   /// The product construction, for an intersection or a difference. Each new state stands for a

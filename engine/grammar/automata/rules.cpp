@@ -45,15 +45,8 @@ Expression Rules::repeat(Expression item, int min, int max) {
   return add({.kind = Kind::repeat, .parts = {item}, .min = min, .max = max});
 }
 
-Expression Rules::repeat(Expression item, int min, int max, Expression separator) {
-  return add({.kind = Kind::repeat, .parts = {item, separator}, .min = min, .max = max});
-}
-
-Expression Rules::members(std::vector<Expression> parts, std::vector<bool> is_optional,
-                          Expression separator) {
-  parts.push_back(separator);
-  return add(
-      {.kind = Kind::members, .parts = std::move(parts), .is_optional = std::move(is_optional)});
+Expression Rules::graph(std::vector<Expression> parts, std::vector<Link> links) {
+  return add({.kind = Kind::graph, .parts = std::move(parts), .links = std::move(links)});
 }
 
 Expression Rules::both(Expression first, Expression second) {
@@ -71,6 +64,7 @@ Expression Rules::declare(Rule rule) {
 
 void Rules::spend(size_t operations) {
   operations_ += operations;
+  if (operations_ > allowance_) throw AllowanceSpent();
   if (operations_ > kMaxOperations) {
     refuse("it is too complex: expanding it takes over {} million operations",
            kMaxOperations / 1'000'000);

@@ -36,24 +36,33 @@ Characters complement(Characters characters);
 /// The index of a `Node` in its `Rules`.
 using Expression = int;
 
+/// Between two states of a graph, which are numbered from 0 without large gaps.
+struct Link {
+  static constexpr int kStart = 0;
+  static constexpr int kEnd = 1;
+
+  int from;
+  int to;
+};
+
 struct Node {
   enum class Kind : uint8_t {
     text,
     characters,
     sequence,
     choice,
-    repeat,   ///< `parts[0]` from `min` to `max` times, separated by `parts[1]` if there is one.
-    members,  ///< The parts in order, some optional. The last part is the separator between them.
-    both,     ///< The intersection of two parts, neither of which refers to a rule.
-    except,   ///< The difference of two such parts.
-    rule,     ///< A reference to the rule whose index is `rule`.
+    repeat,  ///< `parts[0]` from `min` to `max` times.
+    graph,   ///< The parts on any path from the start to the end. Each part is on one link.
+    both,    ///< The intersection of two parts, neither of which refers to a rule.
+    except,  ///< The difference of two such parts.
+    rule,    ///< A reference to the rule whose index is `rule`.
   };
 
   Kind kind = Kind::text;
   std::string text;
   Characters characters;  ///< Sorted, and without overlaps.
   std::vector<Expression> parts;
-  std::vector<bool> is_optional;  ///< For each member.
+  std::vector<Link> links;  ///< For each part of a graph.
   int min = 0;
   int max = 0;
   int rule = 0;
@@ -66,17 +75,22 @@ struct Rule {
   bool is_shared = false;  ///< Never inlined, since each copy's masks would be slow to compile.
 };
 
+/// Thrown by rules that have had their allowance. It is no verdict on the constraint, so no
+/// `Error`.
+struct AllowanceSpent {};
+
 class Rules {
  public:
+  /// `allowance` is in the operations of `spend`.
+  explicit Rules(size_t allowance = SIZE_MAX) : allowance_(allowance) {}
+
   Expression text(std::string bytes);
   Expression characters(Characters characters);
   Expression sequence(std::vector<Expression> parts);
   /// With no parts, it matches nothing.
   Expression choice(std::vector<Expression> parts);
   Expression repeat(Expression item, int min, int max);
-  Expression repeat(Expression item, int min, int max, Expression separator);
-  Expression members(std::vector<Expression> parts, std::vector<bool> is_optional,
-                     Expression separator);
+  Expression graph(std::vector<Expression> parts, std::vector<Link> links);
   Expression both(Expression first, Expression second);
   Expression except(Expression wanted, Expression unwanted);
   /// A reference to a new rule, whose body may come later.
@@ -95,6 +109,7 @@ class Rules {
 
   std::vector<Node> nodes_;
   std::vector<Rule> rules_;
+  size_t allowance_;
   size_t operations_ = 0;
 };
 

@@ -21,24 +21,26 @@ namespace cria::grammar {
 namespace {
 
 // Whether a grammar is ambiguous cannot be decided beforehand. If it is, matching slows down as the
-// output grows, and the whole batch waits. So each mask has an allowance of time.
-constexpr std::chrono::milliseconds kTimePerMask{50};
-constexpr std::chrono::milliseconds kMaxOvertime{250};
+// output grows. So each mask has an allowance of time.
+constexpr std::chrono::milliseconds kTimePerMask{50 * kSlowdown};
+constexpr std::chrono::milliseconds kMaxOvertime{250 * kSlowdown};
 
 }  // namespace
 
 template <class Work>
 void Matcher::State::timed(const Work& work) {
-  const auto start = thread_time();
-  const auto check = [&] {
-    if (overtime + (thread_time() - start) <= kTimePerMask + kMaxOvertime) return;
-    refuse_key(key, fmt::format("it is too ambiguous: matching takes over {} ms a token",
-                                kTimePerMask.count()));
+  const auto start = ThreadClock::now();
+  const auto check_at = [&](ThreadClock::time_point now) {
+    if (overtime + (now - start) > kTimePerMask + kMaxOvertime) {
+      refuse_key(key, fmt::format("it is too ambiguous: matching takes over {} ms a token",
+                                  kTimePerMask.count()));
+    }
+    if (now >= deadline) throw OutOfTime();
   };
-  set_periodic_check(matcher, check);  // it outlives `start`, but only `work` calls it
-  work();
-  check();
-  overtime += thread_time() - start;
+  const auto check = [&] { check_at(ThreadClock::now()); };
+  check_at(start);
+  run_interruptibly(matcher, std::cref(work), std::cref(check));
+  overtime += ThreadClock::now() - start;
 }
 
 Matcher::Matcher(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -53,14 +55,14 @@ Matcher& Matcher::operator=(Matcher other) noexcept {
   return *this;
 }
 
-bool Matcher::accept(Token token) {
-  if (token >= state_->vocab_size) return false;
+bool Matcher::accept(std::string_view bytes) {
+  if (bytes.empty() || bytes.find(kEndMark) != std::string_view::npos) return false;
   bool is_accepted = false;
-  state_->timed([&] { is_accepted = state_->matcher.AcceptToken(token); });
+  state_->timed([&] { is_accepted = state_->matcher.AcceptString(std::string(bytes)); });
   return is_accepted;
 }
 
-void Matcher::rollback(int tokens) { state_->matcher.Rollback(tokens); }
+void Matcher::rollback(int calls) { state_->matcher.Rollback(calls); }
 
 bool Matcher::is_complete(std::string_view more) {
   bool ends = false;
@@ -83,6 +85,7 @@ void Matcher::fill_mask(std::span<uint32_t> mask) {
   state_->overtime = std::max(state_->overtime - kTimePerMask, {});
 }
 
-bool Matcher::is_slow() const { return state_->overtime > kTimePerMask; }
+void Matcher::set_deadline(ThreadClock::time_point deadline) { state_->deadline = deadline; }
+size_t Matcher::compiled_bytes() const { return state_->compiled_bytes; }
 
 }  // namespace cria::grammar

@@ -31,14 +31,25 @@ class InterruptibleParser : public EarleyParser {
     states_ += 1 + scanable_state_history_[scanable_state_history_.size() - 1].size();
     if (states_ >= kStatesPerCheck) {
       states_ = 0;
-      check();
+      (*check_)();
     }
     return EarleyParser::Advance(byte, debug_print);
   }
 
-  std::function<void()> check;
+  void run(const std::function<void()>& work, const std::function<void()>& check) {
+    // Matching only adds positions, until it has its answer.
+    const int32_t positions = scanable_state_history_.size();
+    check_ = &check;
+    try {
+      work();
+    } catch (...) {
+      PopLastStates(scanable_state_history_.size() - positions);
+      throw;
+    }
+  }
 
  private:
+  const std::function<void()>* check_ = nullptr;
   size_t states_ = 0;  // since the last check
 };
 
@@ -138,8 +149,9 @@ Masks compile_masks(const Automata& automata, const xgrammar::TokenizerInfo& voc
           xgrammar::MemorySize(masks) + xgrammar::MemorySize(grammar->per_rule_fsms)};
 }
 
-void set_periodic_check(xgrammar::GrammarMatcher& matcher, std::function<void()> check) {
-  matcher->check = std::move(check);
+void run_interruptibly(xgrammar::GrammarMatcher& matcher, const std::function<void()>& work,
+                       const std::function<void()>& check) {
+  matcher->run(work, check);
 }
 
 }  // namespace cria::grammar

@@ -21,8 +21,9 @@ struct Masks {
 Masks compile_masks(const Automata& automata, const xgrammar::TokenizerInfo& vocabulary,
                     const std::function<void(size_t)>& check);
 
-/// Has `matcher` call `check` now and then while it works, in place of any earlier function. If
-/// that throws, the matcher cannot be used again.
-void set_periodic_check(xgrammar::GrammarMatcher& matcher, std::function<void()> check);
+/// Calls `work`, which is one call of `matcher`, and `check` now and then meanwhile. If that
+/// throws, the matcher is left as it was before.
+void run_interruptibly(xgrammar::GrammarMatcher& matcher, const std::function<void()>& work,
+                       const std::function<void()>& check);
 
 }  // namespace cria::grammar

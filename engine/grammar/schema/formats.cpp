@@ -113,9 +113,7 @@ std::optional<Format> find_format(std::string_view name) {
         fmt::format("({0}{{4}})*({0}[AQgw]==|{0}{{2}}[AEIMQUYcgkosw048]=)?", "[A-Za-z0-9+/]"),
         true};
   }
-  const bool is_any_text = name == "password" || name == "binary" || name == "path" ||
-                           name == "int32" || name == "int64";
-  return is_any_text ? std::optional(Format{}) : std::nullopt;
+  return std::nullopt;
 }
 
 }  // namespace cria::grammar

@@ -8,7 +8,7 @@ namespace cria::grammar {
 
 /// What a string's `format` asks.
 struct Format {
-  /// A regex for the whole string, apart from limits on its length. Empty for any text.
+  /// A regex for the whole string, apart from limits on its length.
   std::string pattern;
   /// Whether it has long runs of letters, which are too costly for a mask to count.
   bool has_words = false;
@@ -16,6 +16,7 @@ struct Format {
   bool (*fits)(std::string_view text) = [](std::string_view) { return true; };
 };
 
+/// Nothing for a format that asks nothing of a string, as an unknown one does.
 std::optional<Format> find_format(std::string_view name);
 
 }  // namespace cria::grammar

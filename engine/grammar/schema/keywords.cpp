@@ -1,52 +1,78 @@
+#include "engine/grammar/schema/keywords.h"
+
 #include <algorithm>
 #include <array>
-
-#include "engine/grammar/schema/document.h"
+#include <string>
 
 namespace cria::grammar {
 namespace {
-
-using Kind = JsonView::Kind;
 
 struct Keyword {
   std::string_view name;
   Types value;      // what it may hold; kInteger alone means a count, of 0 or more
   Types about = 0;  // the types of value that it constrains
+  Nesting nesting = Nesting::none;
+  Draft first = Draft::v3;
+  Draft last = Draft::v2020;
 };
 
 constexpr Types kSchema = kObject | kBoolean;
 
-constexpr auto kEnforced = std::to_array<Keyword>({
-    {"type", kString | kArray},
-    {"enum", kArray},
-    {"const", kAnyType},
-    {"$ref", kString},
-    {"allOf", kArray},
-    {"anyOf", kArray},
-    {"oneOf", kArray},
-    {"minimum", kNumber, kNumber},
-    {"maximum", kNumber, kNumber},
-    {"exclusiveMinimum", kNumber, kNumber},
-    {"exclusiveMaximum", kNumber, kNumber},
-    {"minLength", kInteger, kString},
-    {"maxLength", kInteger, kString},
-    {"pattern", kString, kString},
-    {"format", kString, kString},
-    {"items", kSchema | kArray, kArray},
-    {"prefixItems", kArray, kArray},
-    {"additionalItems", kSchema, kArray},
-    {"minItems", kInteger, kArray},
-    {"maxItems", kInteger, kArray},
-    {"properties", kObject, kObject},
-    {"required", kArray, kObject},
-    {"additionalProperties", kSchema, kObject},
-    {"propertyNames", kSchema, kObject},
-});
+constexpr auto kKeywords = [] {
+  using enum Draft;
+  using enum Nesting;
+  return std::to_array<Keyword>({
+      {"type", kString | kArray},
+      {"enum", kArray},
+      {"const", kAnyType, 0, none, v6},
+      {"$ref", kString},
+      {"$recursiveRef", kString, 0, none, v2019, v2019},
+      {"$dynamicRef", kString, 0, none, v2020},
+      {"allOf", kArray, 0, direct, v4},
+      {"anyOf", kArray, 0, direct, v4},
+      {"oneOf", kArray, 0, direct, v4},
+      {"not", kSchema, 0, direct, v4},
+      {"if", kSchema, 0, direct, v7},
+      {"then", kSchema, 0, direct, v7},
+      {"else", kSchema, 0, direct, v7},
+      {"minimum", kNumber, kNumber},
+      {"maximum", kNumber, kNumber},
+      {"exclusiveMinimum", kNumber | kBoolean, kNumber},
+      {"exclusiveMaximum", kNumber | kBoolean, kNumber},
+      {"multipleOf", kNumber, kNumber, none, v4},
+      {"minLength", kInteger, kString},
+      {"maxLength", kInteger, kString},
+      {"pattern", kString, kString},
+      {"format", kString, kString | kNumber},
+      {"items", kSchema | kArray, kArray, direct},
+      {"prefixItems", kArray, kArray, direct, v2020},
+      {"additionalItems", kSchema, kArray, direct, v3, v2019},
+      {"unevaluatedItems", kSchema, kArray, direct, v2019},
+      {"minItems", kInteger, kArray},
+      {"maxItems", kInteger, kArray},
+      {"uniqueItems", kBoolean, kArray},
+      {"contains", kSchema, kArray, direct, v6},
+      {"minContains", kInteger, kArray, none, v2019},
+      {"maxContains", kInteger, kArray, none, v2019},
+      {"properties", kObject, kObject, by_name},
+      {"patternProperties", kObject, kObject, by_name},
+      {"additionalProperties", kSchema, kObject, direct},
+      {"unevaluatedProperties", kSchema, kObject, direct, v2019},
+      {"propertyNames", kSchema, kObject, direct, v6},
+      {"required", kArray | kBoolean, kObject},  // a boolean as in draft 3, on the property itself
+      {"minProperties", kInteger, kObject, none, v4},
+      {"maxProperties", kInteger, kObject, none, v4},
+      {"dependencies", kObject, 0, by_name, v3, v7},
+      {"dependentRequired", kObject, 0, none, v2019},
+      {"dependentSchemas", kObject, 0, by_name, v2019},
+      // OpenAPI's. `nullable` lets through what every draft would not.
+      {"nullable", kAnyType, 0, none, unnamed},
+      {"discriminator", kAnyType, kObject},
+  });
+}();
 
-constexpr auto kAnnotations = std::to_array<std::string_view>(
-    {"$comment", "$defs", "$schema", "contentEncoding", "contentMediaType", "contentSchema",
-     "default", "definitions", "deprecated", "description", "discriminator", "example", "examples",
-     "externalDocs", "markdownDescription", "nullable", "readOnly", "title", "writeOnly"});
+constexpr auto kOnlyInDraft3 =
+    std::to_array<std::string_view>({"disallow", "divisibleBy", "extends"});
 
 constexpr auto kTypeNames = std::to_array<std::pair<std::string_view, Types>>({
     {"null", kNull},
@@ -56,87 +82,91 @@ constexpr auto kTypeNames = std::to_array<std::pair<std::string_view, Types>>({
     {"string", kString},
     {"array", kArray},
     {"object", kObject},
+    {"any", kAnyType},  // draft 3's
 });
 
-/// False, null or a count of 0.
-bool is_switched_off(JsonView value) {
-  if (value.is(Kind::boolean)) return !value.as<bool>();
-  return value.is(Kind::null) || (value.is_number() && value.as<double>() == 0);
+const Keyword* find_keyword(std::string_view name) {
+  const auto* found = std::ranges::find(kKeywords, name, &Keyword::name);
+  return found == kKeywords.end() ? nullptr : found;
 }
 
-const char* describe(JsonView value) {
-  return value.is(Kind::null)      ? "null"
-         : value.is(Kind::boolean) ? "a boolean"
-         : value.is_number()       ? "a number"
-         : value.is(Kind::string)  ? "a string"
-         : value.is(Kind::array)   ? "an array"
-                                   : "an object";
+bool is_in(const Keyword& keyword, Draft draft) {
+  return draft == Draft::unnamed || (keyword.first <= draft && draft <= keyword.last);
 }
 
-bool asks_nothing(const Schema& schema, std::string_view name, JsonView value) {
-  // Below the root, an id would change what references mean.
-  return std::ranges::count(kAnnotations, name) > 0 || name.starts_with("x-") ||
-         ((name == "$id" || name == "id") && schema.parent == nullptr) ||
-         ((name == "uniqueItems" || name == "minProperties") && is_switched_off(value));
+const char* name_of(Types type) {
+  return type == kBoolean  ? "a boolean"
+         : type == kString ? "a string"
+         : type == kArray  ? "an array"
+         : type == kObject ? "an object"
+                           : "a number";
 }
 
-Types read_type(const Schema& schema, JsonView name) {
+Types read_type(const Place& place, JsonView name) {
+  std::string word = type_of(name) == kString ? name.as<std::string>() : "";
+  for (char& letter : word) letter |= 0x20;  // Google's APIs write them in capitals
   for (const auto& [known, types] : kTypeNames) {
-    if (name.is(Kind::string) && name.as<std::string_view>() == known) return types;
+    if (word == known) return types;
   }
-  schema.fail("type", "must name null, boolean, integer, number, string, array or object");
+  place.fail("type", "must name null, boolean, integer, number, string, array or object");
 }
 
-void check_value(const Schema& schema, const Keyword& keyword, JsonView value) {
+void check_value(const Place& place, const Keyword& keyword, JsonView value) {
   const Types type = type_of(value);
   if (keyword.value == kInteger && (type != kInteger || value.as<double>() < 0)) {
-    schema.fail(keyword.name, "must be a whole number of 0 or more");
+    place.fail(keyword.name, "must be a whole number of 0 or more");
   }
   if ((type & keyword.value) == 0) {
-    schema.fail(keyword.name, fmt::format("cannot be {}", describe(value)));
+    place.fail(keyword.name, fmt::format("cannot be {}", name_of(type)));
   }
-  const bool lists_choices = keyword.name.ends_with("Of") || keyword.name == "enum";
-  if (lists_choices && value.size() == 0) schema.fail(keyword.name, "is empty");
-  if (keyword.name == "required") {
-    for (JsonView name : value.items()) {
-      if (!name.is(Kind::string)) schema.fail(keyword.name, "must list strings");
-    }
+  if (keyword.name == "multipleOf" && value.as<double>() <= 0) {
+    place.fail(keyword.name, "must be above 0");
   }
-  if (keyword.name == "items" && type == kArray && schema.has("prefixItems")) {
-    schema.fail(keyword.name, "cannot be a list beside \"prefixItems\"");
+  if (keyword.name.ends_with("Of") && type == kArray && value.size() == 0) {
+    place.fail(keyword.name, "is empty");
   }
 }
 
 }  // namespace
 
-KeywordTypes check_keywords(const Schema& schema) {
-  if (schema.value.is(Kind::boolean)) return {schema.value.as<bool>() ? kAnyType : 0};
-  if (!schema.value.is(Kind::object)) {
-    refuse("the schema at {} must be an object, true or false", schema.pointer());
-  }
-  KeywordTypes types;
-  for (const auto& [name, value] : schema.value.members()) {
-    if (asks_nothing(schema, name, value)) continue;
-    const auto* keyword = std::ranges::find(kEnforced, name, &Keyword::name);
-    if (keyword == kEnforced.end()) schema.fail(name, "is not supported");
-    check_value(schema, *keyword, value);
-    types.constrained |= keyword->about;
-  }
-  if (const auto type = schema.find("type")) {
-    types.passing = 0;
-    for (JsonView name : type->is(Kind::array) ? type->items() : std::vector{*type}) {
-      types.passing |= read_type(schema, name);
-    }
-  }
-  return types;
+Nesting nesting_under(std::string_view keyword) {
+  if (keyword == "$defs" || keyword == "definitions") return Nesting::by_name;
+  const Keyword* known = find_keyword(keyword);
+  return known != nullptr ? known->nesting : Nesting::none;
 }
 
-void refuse_keywords_about(const Schema& schema, Types types, std::string_view neighbour) {
-  for (const Keyword& keyword : kEnforced) {
-    if ((keyword.about & types) != 0 && schema.has(keyword.name)) {
-      schema.fail(keyword.name, fmt::format("is not supported beside \"{}\"", neighbour));
+Keywords::Keywords(const Place& place) {
+  if (place.value.is(JsonView::Kind::boolean)) {
+    types_ = place.value.as<bool>() ? kAnyType : 0;
+    return;
+  }
+  if (!place.value.is(JsonView::Kind::object)) {
+    refuse("the schema at {} must be an object, true or false", place.pointer());
+  }
+  const bool only_refers = place.draft <= Draft::v7 && place.find("$ref");
+  for (const auto& [name, value] : place.value.members()) {
+    // Writers in some languages give null for each field that is not set.
+    if ((only_refers && name != "$ref") || (type_of(value) == kNull && name != "const")) continue;
+    if (place.draft == Draft::v3 && std::ranges::count(kOnlyInDraft3, name) > 0) {
+      place.fail(name, "is not supported; use draft 4 or a later one");
+    }
+    const Keyword* keyword = find_keyword(name);
+    if (keyword == nullptr || !is_in(*keyword, place.draft)) continue;
+    check_value(place, *keyword, value);
+    found_.emplace(name, value);
+    constrained_ |= keyword->about;
+  }
+  if (const auto type = find("type")) {
+    types_ = 0;
+    for (JsonView name : type_of(*type) == kArray ? type->items() : std::vector{*type}) {
+      types_ |= read_type(place, name);
     }
   }
+}
+
+std::optional<JsonView> Keywords::find(std::string_view keyword) const {
+  const auto found = found_.find(keyword);
+  return found == found_.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace cria::grammar

@@ -1,100 +1,112 @@
-// The values of `enum` and `const`, and whether any value can pass two schemas.
+#include "engine/grammar/schema/values.h"
+
+#include <fmt/format.h>
 
 #include <algorithm>
-
-#include "engine/grammar/schema/document.h"
+#include <cmath>
 
 namespace cria::grammar {
 namespace {
 
-/// As JSON Schema compares: 1 equals 1.0, but not true.
-bool are_equal(JsonView a, JsonView b, Rules& rules) {
-  const Types type = type_of(a);
-  rules.spend(2 + (type == kString ? a.as<std::string_view>().size() / 32 : 0));
-  if (type != type_of(b)) return false;
-  if (type == kString) return a.as<std::string_view>() == b.as<std::string_view>();
-  if (type == kArray) {
-    if (a.size() != b.size()) return false;
-    for (size_t i = 0; i < a.size(); ++i) {
-      if (!are_equal(a.item(i), b.item(i), rules)) return false;
+using Kind = JsonView::Kind;
+
+/// From here on a double is whole, and may be the nearest to several integers.
+constexpr double kFirstInexact = 0x1p53;
+
+/// Without the sign, for a number that is whole.
+std::string whole_digits(const Number& number) {
+  return number.digits.empty() ? fmt::format("{:.0f}", std::fabs(number.nearest)) : number.digits;
+}
+
+void append_fingerprint(JsonView value, std::string& out) {
+  // Inside an array or an object, its length shows where a string ends.
+  const auto append_string = [&](std::string_view text) {
+    out += fmt::format("{}'{}", text.size(), text);
+  };
+  const Types type = type_of(value);
+  if (type == kString) {
+    append_string(value.as<std::string_view>());
+  } else if (type == kArray) {
+    out += '[';
+    for (const JsonView item : value.items()) {
+      append_fingerprint(item, out);
+      out += ',';
     }
-    return true;
+    out += ']';
+  } else if (type == kObject) {
+    auto members = value.members();
+    std::ranges::sort(members, {}, [](const auto& member) { return member.first; });
+    out += '{';
+    for (const auto& [key, member] : members) {
+      append_string(key);
+      append_fingerprint(member, out);
+      out += ',';
+    }
+    out += '}';
+  } else if (type == kInteger) {
+    const Number number(value);
+    out += (number.nearest < 0 ? "-" : "") + whole_digits(number);
+  } else {
+    out += type == kFraction ? fmt::format("{}", value.as<double>()) : value.text();
   }
-  if (type == kObject) {
-    if (a.size() != b.size()) return false;
-    rules.spend(a.size() / 4);  // for listing the members
-    return std::ranges::all_of(a.members(), [&](const auto& entry) {
-      const auto other = b.find_including_null(entry.first);
-      return other && are_equal(entry.second, *other, rules);
-    });
-  }
-  if (type == kBoolean) return a.as<bool>() == b.as<bool>();
-  return type == kNull || (is_int64(a) && is_int64(b) ? a.as<int64_t>() == b.as<int64_t>()
-                                                      : a.as<double>() == b.as<double>());
 }
 
 }  // namespace
 
-std::optional<std::vector<JsonView>> SchemaDocument::values(const Conjunction& all) {
-  std::optional<std::vector<JsonView>> left;
-  for (const Schema* schema : all.schemas) {
-    for (const std::string_view keyword : {"const", "enum"}) {
-      if (!schema->has(keyword)) continue;
-      std::vector<JsonView> kept;
-      for (JsonView value : schema->enumerated_values(keyword)) {
-        if ((type_of(value) & all.types) != 0 && is_among(left, value)) kept.push_back(value);
-      }
-      left = std::move(kept);
+Types type_of(JsonView value) {
+  if (value.is(Kind::real)) {
+    const auto number = value.as<double>();
+    return number == std::trunc(number) ? kInteger : kFraction;
+  }
+  return value.is(Kind::null)      ? kNull
+         : value.is(Kind::boolean) ? kBoolean
+         : value.is(Kind::integer) ? kInteger
+         : value.is(Kind::string)  ? kString
+         : value.is(Kind::object)  ? kObject
+                                   : kArray;
+}
+
+Number::Number(JsonView value) : nearest(value.as<double>()) {
+  digits = value.is(Kind::integer) ? value.text() : value.long_number();
+  if (digits.find_first_of(".eE") != std::string::npos) digits.clear();
+  std::erase(digits, '-');
+}
+
+Number::Number(int64_t value) : nearest(static_cast<double>(value)), digits(std::to_string(value)) {
+  std::erase(digits, '-');
+}
+
+std::partial_ordering Number::operator<=>(const Number& other) const {
+  if (nearest != other.nearest || std::fabs(nearest) < kFirstInexact) {
+    return nearest <=> other.nearest;
+  }
+  const auto magnitude = [](const Number& number) {
+    const std::string whole = whole_digits(number);
+    return std::pair(whole.size(), whole);
+  };
+  return nearest > 0 ? magnitude(*this) <=> magnitude(other)
+                     : magnitude(other) <=> magnitude(*this);
+}
+
+bool Number::is_multiple_of(const Number& divisor) const {
+  if (divisor.digits.empty()) {
+    const double quotient = nearest / divisor.nearest;
+    if (std::isfinite(quotient)) return quotient == std::trunc(quotient);
+  } else if (!digits.empty() && divisor.nearest < kFirstInexact) {
+    uint64_t remainder = 0;
+    for (const char digit : digits) {
+      remainder = (10 * remainder + (digit - '0')) % static_cast<uint64_t>(divisor.nearest);
     }
+    return remainder == 0;
   }
-  return left;
+  return std::fmod(nearest, divisor.nearest) == 0;
 }
 
-bool SchemaDocument::is_among(const std::optional<std::vector<JsonView>>& values, JsonView value) {
-  rules_.spend(4);
-  return !values || std::ranges::any_of(
-                        *values, [&](JsonView other) { return are_equal(other, value, rules_); });
-}
-
-bool SchemaDocument::excludes(const Conjunction& written, const Conjunction& other, int depth) {
-  constexpr int kDeepestProof = 4;
-  rules_.spend(30 * (1 + written.schemas.size()));
-  if (written.takes_null && other.takes_null) return false;
-  if ((written.types & other.types) == 0) return true;
-  if (depth > kDeepestProof) return false;
-  if (!written.choices.empty()) {
-    return std::ranges::all_of(branches(written), [&](const Conjunction& branch) {
-      return excludes(branch, other, depth + 1);
-    });
-  }
-  if (!other.choices.empty()) {
-    return std::ranges::all_of(branches(other), [&](const Conjunction& branch) {
-      return excludes(written, branch, depth + 1);
-    });
-  }
-  const auto passing = values(other);
-  if (const auto enumerated = values(written)) {
-    return std::ranges::none_of(*enumerated, [&](JsonView value) {
-      return (type_of(value) & other.types) != 0 && is_among(passing, value);
-    });
-  }
-  Types common = passing ? 0 : other.types;
-  for (size_t i = 0; passing && i < passing->size(); ++i) common |= type_of((*passing)[i]);
-  common &= written.intended_types();
-  if (common != kObject) return common == 0;
-
-  const Properties ours = written.properties(rules_);
-  const Properties theirs = other.properties(rules_);
-
-  const auto is_never_written = [&](std::string_view name) {
-    return !ours.names.empty() && !ours.named.contains(name);
-  };
-  const auto tells_apart = [&](std::string_view name) {
-    return ours.is_always_written(name) &&
-           excludes(property(written, name), property(other, name), depth + 1);
-  };
-  return std::ranges::any_of(theirs.required, is_never_written) ||
-         std::ranges::any_of(ours.names, tells_apart);
+std::string fingerprint(JsonView value) {
+  if (value.is(Kind::string)) return kStringMark + value.as<std::string>();
+  std::string text;
+  append_fingerprint(value, text);
+  return text;
 }
 
 }  // namespace cria::grammar

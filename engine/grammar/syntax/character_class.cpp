@@ -23,23 +23,25 @@ Characters of_categories(std::initializer_list<std::string_view> prefixes, char3
 
 }  // namespace
 
+// The classes are never freed, since a request may come from a destructor that runs during `exit`.
 const CharacterClass& named_class(char name) {
   if (name == 'd') {
     constexpr char32_t kLastOfTwoPlanes = 0x1FFFF;  // the others have no digits
-    static const CharacterClass digits{{{'0', '9'}}, of_categories({"Nd"}, kLastOfTwoPlanes)};
+    static const auto& digits =
+        *new CharacterClass{{{'0', '9'}}, of_categories({"Nd"}, kLastOfTwoPlanes)};
     return digits;
   }
   if (name == 's') {
-    static const CharacterClass spaces = [] {
+    static const auto& spaces = *new CharacterClass([] {
       const Characters separators = of_categories({"Z"}, 0x3000);
       CharacterClass all{separators, separators};
       all.add({{{'\t', '\r'}, {0xFEFF, 0xFEFF}},
                {{'\t', '\r'}, {0x1C, 0x1F}, {0x85, 0x85}, {0x180E, 0x180E}}});
       return all;
-    }();
+    }());
     return spaces;
   }
-  static const CharacterClass word = [] {
+  static const auto& word = *new CharacterClass([] {
     // A later Unicode may add letters anywhere but among the emoji and after the ideographs.
     constexpr char32_t kFirstEmoji = 0x1F000;
     CharacterClass all{{{'0', '9'}, {'A', 'Z'}, {'a', 'z'}},
@@ -48,7 +50,7 @@ const CharacterClass& named_class(char name) {
     all.python.emplace_back(0x20000, 0x3FFFF);
     all.add(CharacterClass::range('_', '_'));
     return all;
-  }();
+  }());
   return word;
 }
 

@@ -15,7 +15,7 @@ int saturate(int64_t length) { return static_cast<int>(std::min<int64_t>(length,
 class RegexReader final : Scanner {
  public:
   RegexReader(Rules& rules, std::string_view text, RegexUse use)
-      : Scanner(text), rules_(rules), is_json_(use == RegexUse::json_pattern) {}
+      : Scanner(text), rules_(rules), use_(use) {}
 
   Regex read() {
     const Piece whole = read_choice({.is_outermost = true, .is_at_start = true});
@@ -28,6 +28,7 @@ class RegexReader final : Scanner {
     // Whether some alternative has the anchor `^`, or `$`.
     bool has_start = false;
     bool has_end = false;
+    bool has_open_end = false;  // any text may follow, which `expression` does not say yet
   };
 
   struct Place {
@@ -46,8 +47,11 @@ class RegexReader final : Scanner {
   }
 
   Piece one_of(const Characters& characters) {
-    return {{is_json_ ? spell_character(rules_, characters) : rules_.characters(characters), 1, 1}};
+    const bool is_json = use_ == RegexUse::json_pattern;
+    return {{is_json ? spell_character(rules_, characters) : rules_.characters(characters), 1, 1}};
   }
+
+  Expression any_text() { return rules_.repeat(one_of(complement({})).expression, 0, kUnbounded); }
 
   /// A negative lookahead forbids what matches in either language. Elsewhere both must match.
   Piece one_in(const CharacterClass& characters) {
@@ -60,15 +64,21 @@ class RegexReader final : Scanner {
     }
     Piece choice{{.shortest = kUnbounded}};
     std::vector<Expression> alternatives;
+    std::vector<Expression> open_ended;
     do {
       const Piece piece = place.is_outermost ? read_outermost(place) : read_sequence(place);
-      alternatives.push_back(piece.expression);
+      (piece.has_open_end ? open_ended : alternatives).push_back(piece.expression);
       choice.shortest = std::min(choice.shortest, piece.shortest);
       choice.longest = std::max(choice.longest, piece.longest);
-      choice.repeated = alternatives.size() == 1 ? piece.repeated : std::nullopt;
+      choice.repeated =
+          alternatives.size() + open_ended.size() == 1 ? piece.repeated : std::nullopt;
       choice.has_start |= piece.has_start;
       choice.has_end |= piece.has_end;
     } while (take("|"));
+    // With an end each, an automaton would have states for every set of them that has matched.
+    if (!open_ended.empty()) {
+      alternatives.push_back(rules_.sequence({rules_.choice(std::move(open_ended)), any_text()}));
+    }
     choice.expression = rules_.choice(std::move(alternatives));
     return choice;
   }
@@ -86,15 +96,16 @@ class RegexReader final : Scanner {
       is_negated_ = false;
     }
     Piece piece = read_sequence(place);
-    const bool opens_start = is_json_ && !place.is_in_lookahead && lookaheads.empty() &&
+    const bool is_pattern = use_ != RegexUse::whole_text;
+    const bool opens_start = is_pattern && !place.is_in_lookahead && lookaheads.empty() &&
                              !is_anchored && !piece.has_start;
-    const bool opens_end = (is_json_ || place.is_in_lookahead) && !piece.has_end;
-    if (opens_start || opens_end) {
-      const Expression any = rules_.repeat(one_of(complement({})).expression, 0, kUnbounded);
-      if (opens_start) piece.expression = rules_.sequence({any, piece.expression});
-      if (opens_end) piece.expression = rules_.sequence({piece.expression, any});
-      piece.longest = kUnbounded;
+    const bool opens_end = (is_pattern || place.is_in_lookahead) && !piece.has_end;
+    if (opens_start) piece.expression = rules_.sequence({any_text(), piece.expression});
+    piece.has_open_end = opens_end && lookaheads.empty();
+    if (opens_end && !piece.has_open_end) {
+      piece.expression = rules_.sequence({piece.expression, any_text()});
     }
+    if (opens_start || opens_end) piece.longest = kUnbounded;
     if (opens_start || opens_end || !lookaheads.empty()) piece.repeated.reset();
     for (const auto& [condition, is_negative] : lookaheads) {
       piece.expression = is_negative ? rules_.except(piece.expression, condition)
@@ -228,7 +239,7 @@ class RegexReader final : Scanner {
   }
 
   Rules& rules_;
-  bool is_json_;
+  RegexUse use_;
   bool is_negated_ = false;  // inside a negative lookahead
 };
 

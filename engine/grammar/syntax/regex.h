@@ -11,6 +11,7 @@ enum class RegexUse {
   whole_text,
   /// JSON Schema's `pattern`: found anywhere unless anchored, in a string with JSON's escapes.
   json_pattern,
+  raw_pattern,  ///< The same, in a string with no escapes.
 };
 
 struct Regex {

@@ -9,6 +9,8 @@
 #ifndef CRIA_C_API_H
 #define CRIA_C_API_H
 
+#include <stdint.h>
+
 #include "cria/export.h"
 
 #ifdef __cplusplus
@@ -18,6 +20,7 @@ extern "C" {
 /* NOLINTBEGIN(modernize-use-using, readability-identifier-naming): this is C */
 typedef struct cria_engine cria_engine;
 typedef struct cria_stream cria_stream;
+typedef struct cria_wakeup cria_wakeup;
 
 /* Gets each part of the output, on the calling thread. `delta` is valid during the call only.
  * Returns 0 to go on, or anything else to cancel the request. */
@@ -52,8 +55,14 @@ CRIA_API char* cria_render_chat(const cria_engine* engine, const char* request, 
 CRIA_API char* cria_generate(cria_engine* engine, const char* request, cria_delta_callback on_delta,
                              void* user_data, char** error);
 
+/* {"embeddings": [[...], ...], ...}: a vector for each of the request's "input", from an embedding
+ * model. docs/embeddings.md has the keys. */
+CRIA_API char* cria_embed(cria_engine* engine, const char* request, char** error);
+
 /* Starts a request and returns at once. The stream may outlive its engine. */
 CRIA_API cria_stream* cria_submit(cria_engine* engine, const char* request, char** error);
+/* The same for the request of cria_embed, whose answer the first cria_stream_result gives. */
+CRIA_API cria_stream* cria_submit_embedding(cria_engine* engine, const char* request, char** error);
 /* Waits for the next part. At the end it returns NULL with no error. */
 CRIA_API char* cria_stream_next(cria_stream* stream, char** error);
 /* Waits at most this long until cria_stream_next would not wait; returns 1 if it would not, else 0.
@@ -65,6 +74,20 @@ CRIA_API char* cria_stream_result(cria_stream* stream, char** error);
 CRIA_API void cria_stream_cancel(cria_stream* stream);
 /* Cancels the request if it is still running. Takes NULL. */
 CRIA_API void cria_stream_close(cria_stream* stream);
+
+/* Tells an event loop which streams have something to read. They may outlive it. */
+CRIA_API cria_wakeup* cria_wakeup_open(char** error);
+/* Readable from when a stream becomes ready until cria_wakeup_take. Neither read nor close it.
+ * Gives -1 for NULL. */
+CRIA_API int cria_wakeup_descriptor(const cria_wakeup* wakeup);
+/* From now on, `tag` is given whenever cria_stream_next would no longer wait. Returns `stream`. */
+CRIA_API cria_stream* cria_wakeup_watch(cria_wakeup* wakeup, cria_stream* stream, uint64_t tag,
+                                        char** error);
+/* Returns at once, with a JSON array of the tags of the open streams that have become ready. Read
+ * each until it ends, or cria_stream_wait(stream, 0) gives 0. */
+CRIA_API char* cria_wakeup_take(cria_wakeup* wakeup, char** error);
+/* Takes NULL. */
+CRIA_API void cria_wakeup_close(cria_wakeup* wakeup);
 
 #ifdef __cplusplus
 }

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "cria/embedding.h"
 #include "cria/error.h"
 #include "cria/explanation.h"
 #include "cria/export.h"
@@ -17,6 +18,7 @@
 #include "cria/result.h"
 #include "cria/stream.h"
 #include "cria/tokenizer.h"
+#include "cria/wakeup.h"
 
 namespace cria {
 
@@ -51,6 +53,13 @@ class CRIA_API Engine {
   /// Starts a request and returns at once. Throws if it is invalid or the queue is full.
   [[nodiscard]] Stream submit(const Request& request);
 
+  /// A vector for each text, from an embedding model. The texts run together and count as one
+  /// request, which first waits for room if the queue is full.
+  Embeddings embed(const EmbeddingRequest& request);
+
+  /// Starts that and returns at once. Throws if the request is invalid or the queue is full.
+  [[nodiscard]] EmbeddingStream submit_embedding(const EmbeddingRequest& request);
+
   /// Shows what the request's options do to its first token, listing the `count` likeliest.
   /// A diagnostic: it is the one call that copies logits to the host.
   Explanation explain(const Request& request, int count = 20);
@@ -62,6 +71,8 @@ class CRIA_API Engine {
   [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
   [[nodiscard]] RenderedChat render_chat(std::span<const Message> messages,
                                          std::string_view chat_template_kwargs = {}) const;
+  /// The same for a whole request, with its tools and less what `truncate_messages` drops.
+  [[nodiscard]] RenderedChat render_chat(const Request& request) const;
 
   [[nodiscard]] const ModelInfo& info() const;
   [[nodiscard]] Statistics statistics() const;

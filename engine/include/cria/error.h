@@ -23,7 +23,7 @@ enum class ErrorCode {
   download,    ///< The Hub could not be reached, or refused.
   queue_full,  ///< Too many requests are waiting; try again later.
   numerical,   ///< The logits held NaN, or the options allowed no token.
-  cancelled,   ///< The load was stopped through `EngineOptions::stop_token`.
+  cancelled,   ///< A load was stopped, or vectors were asked of a cancelled request.
   internal,
 };
 

@@ -19,7 +19,7 @@ struct Explanation {
     double model_probability = 0;  ///< Before any option.
     double probability = 0;        ///< As the filters see it: after bias, penalties, temperature.
     double draw_probability = 0;   ///< The chance of being chosen.
-    std::optional<Filter> cut_by;
+    std::optional<Filter> cut_by{};
   };
   struct Stage {
     Filter filter = Filter::ban;
@@ -28,8 +28,9 @@ struct Explanation {
     double mass_cut = 0;  ///< The sum of their `probability`; for a ban, `model_probability`.
   };
 
-  std::vector<Candidate> candidates;  ///< The likeliest before or after the options, in rank order.
-  std::vector<Stage> stages;          ///< The filters that are on.
+  std::vector<Candidate>
+      candidates{};             ///< The likeliest before or after the options, in rank order.
+  std::vector<Stage> stages{};  ///< The filters that are on.
   double temperature = 0;
   int tokens_kept = 0;
   Token chosen = 0;

@@ -17,7 +17,7 @@ namespace cria::hub {
 inline constexpr std::string_view kDefaultModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 struct Progress {
-  std::string_view file;
+  std::string_view file{};
   std::uint64_t received_bytes = 0;
   std::uint64_t total_bytes = 0;  ///< 0 if the server does not say.
 };
@@ -33,21 +33,23 @@ struct Options {
   /// Called on the calling thread while a file downloads, and once when it is complete: only then
   /// does `received_bytes` equal a nonzero `total_bytes`. Throw from it to cancel; the next call
   /// of `resolve` resumes.
-  std::function<void(const Progress&)> on_progress;
+  std::function<void(const Progress&)> on_progress{};
+  /// Receives a one-line notice if an update fails, and the cached model is used instead.
+  std::function<void(std::string_view)> on_log{};
 };
 
 /// Returns the checkpoint folder or the GGUF file for `model`: itself if it is one, else its place
 /// in huggingface_hub's cache, downloading what is missing or new. `model` may be a repository, as
-/// "owner/name", or one of its GGUF files, as "owner/name:Q4_K_M".
+/// "owner/name", or one of its GGUF files, as "owner/name:Q4_K_M", or the URL of either.
 /// Threads and processes may ask for the same model at once. Throws `Error`.
 CRIA_API std::filesystem::path resolve(std::string_view model, const Options& options = {});
 
 /// A model without its weights.
 struct Preview {
   /// For `Tokenizer` and `estimate`. Not for `Engine`: weights that are missing read as zeros.
-  std::filesystem::path path;
-  std::uint64_t missing_bytes = 0;    ///< What `resolve` would still download.
-  std::shared_ptr<const void> owner;  ///< `path` lasts as long as any copy of this.
+  std::filesystem::path path{};
+  std::uint64_t missing_bytes = 0;      ///< What `resolve` would still download.
+  std::shared_ptr<const void> owner{};  ///< `path` lasts as long as any copy of this.
 };
 
 /// As `resolve`, except that of weights which the cache lacks, it fetches only the headers, into

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,16 +11,25 @@
 
 namespace cria {
 
+/// What an embedding model does unless a request says otherwise.
+struct EmbeddingInfo {
+  int dimensions = 0;
+  std::string pooling{};  ///< "last" (token) or "mean".
+  bool normalize = false;
+  std::map<std::string, std::string> prompts{};  ///< By name.
+  std::optional<std::string> default_prompt_name{};
+};
+
 /// The loaded model, and what the engine made of its options.
 struct ModelInfo {
-  std::string architecture;
+  std::string architecture{};
   std::int64_t parameters = 0;
   int layers = 0;
   int vocab_size = 0;
-  std::vector<Token> eos_tokens;
-  std::string device;       ///< "cpu" or "cuda:N".
-  std::string device_name;  ///< Such as "NVIDIA H100 80GB HBM3".
-  std::string dtype;        ///< "bf16" or "f16".
+  std::vector<Token> eos_tokens{};
+  std::string device{};       ///< "cpu" or "cuda:N".
+  std::string device_name{};  ///< Such as "NVIDIA H100 80GB HBM3".
+  std::string dtype{};        ///< "bf16" or "f16".
   int max_context = 0;
   int kv_tokens = 0;
   // The device's memory, with a draft model's. On the CPU, the last two are taken only as they are
@@ -28,19 +38,24 @@ struct ModelInfo {
   std::uint64_t cache_bytes = 0;
   std::uint64_t working_bytes = 0;
   /// The defaults that the checkpoint states. The other fields are unset.
-  SamplingOptions sampling;
+  SamplingOptions sampling{};
   bool states_length = false;  ///< Whether the checkpoint has a default for `max_tokens`.
-  std::string file_format;     ///< "safetensors" or "gguf".
+  std::string file_format{};   ///< "safetensors" or "gguf".
   /// How the matrices are held, such as "BF16", or "Q4_K" and "Q6_K": first the format that has the
   /// most weights.
-  std::vector<std::string> weight_formats;
+  std::vector<std::string> weight_formats{};
   std::uint64_t cache_bytes_per_token = 0;  ///< Its keys and values, in all layers.
+  /// Set for an embedding model, which serves `Engine::embed` and does not generate.
+  std::optional<EmbeddingInfo> embedding{};
+  // Only a loaded engine sets these.
+  bool reasons = false;   ///< Whether its chat template shows that it thinks before it replies.
+  bool fills_in = false;  ///< Whether it takes `Request::suffix`.
 };
 
 /// Whether the engine can serve requests.
 struct Status {
   /// What stopped the engine for good, such as a lost device. Every request then fails with it.
-  std::optional<Error> failure;
+  std::optional<Error> failure{};
   /// Requests that have been taken and have not ended. At `max_queue`, `submit` refuses more.
   int unfinished_requests = 0;
 

@@ -43,26 +43,28 @@ struct EngineOptions {
   // constructor's. An exception from a callback ends the construction.
 
   /// Receives one-line notices, such as which device "auto" chose.
-  std::function<void(std::string_view)> on_log;
+  std::function<void(std::string_view)> on_log{};
   /// Told how many bytes of the weights are loaded, from 0 up to the total.
-  std::function<void(std::uint64_t loaded, std::uint64_t total)> on_progress;
+  std::function<void(std::uint64_t loaded, std::uint64_t total)> on_progress{};
   /// A stop request ends the load after the current matrix, with `ErrorCode::cancelled`.
-  std::stop_token stop_token;
+  std::stop_token stop_token{};
 
   /// Speculative decoding: the folder or GGUF file of a small model with the same vocabulary, or
   /// "lookup" to copy from the context. It changes the speed and not the tokens. Empty is off.
-  std::string draft;
+  std::string draft{};
   /// Drafts this many tokens a step, up to 15. 0 adapts to the acceptance rate and the load.
   int draft_tokens = 0;
   /// On a GPU with `kv_tokens` 0, gives the cache this share of the memory that the model leaves
   /// free, however many tokens that is. 0 keeps the modest default.
   double cache_share = 0;
   /// "int8" or "int4" quantises an unquantised checkpoint while it loads. Empty leaves it as it is.
-  std::string quantize;
+  std::string quantize{};
   /// What the CPU's matmuls read. "auto" rounds them for speed: to 8 bits for quantised weights,
   /// and to bf16 for bf16 weights where the CPU can multiply those. "f32" rounds nothing. A GPU
   /// takes only "auto".
   std::string activations = "auto";
+  /// Jinja text in place of the checkpoint's chat template. Empty keeps that.
+  std::string chat_template{};
 };
 
 }  // namespace cria

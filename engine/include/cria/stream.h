@@ -3,10 +3,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <iterator>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "cria/export.h"
 #include "cria/result.h"
@@ -51,14 +51,8 @@ class CRIA_API Stream {
   std::optional<Delta> next();
 
   /// Waits at most `timeout` until `next` would return without waiting; returns whether it would.
+  /// An event loop passes no time, and waits on a `Wakeup`.
   [[nodiscard]] bool wait_for(std::chrono::milliseconds timeout);
-
-  /// For an event loop, which cannot wait. `callback` is called whenever `next` changes from
-  /// waiting to not waiting, and at once if it would not wait now. So after each call, read for as
-  /// long as `wait_for({})` is true. It runs on the engine's thread and should only wake the
-  /// reader: it must not block, throw, or use the stream or the engine. Once it has been replaced,
-  /// or the stream dropped, it is not running and is never called again.
-  void on_ready(std::function<void()> callback);
 
   /// Waits for the end and returns the whole result, including the parts already read, or throws
   /// the request's `Error`.
@@ -66,6 +60,10 @@ class CRIA_API Stream {
 
   /// The seed in use, which is known from the start.
   [[nodiscard]] std::uint64_t seed() const;
+  /// The tokens that the model is given. The view lasts as long as the stream.
+  [[nodiscard]] std::span<const Token> prompt() const;
+  /// About how much memory the output takes so far. It is kept for `result`, read or not.
+  [[nodiscard]] std::size_t output_bytes() const;
 
   /// Returns at once. Choices still running finish with `FinishReason::cancelled`.
   void cancel() noexcept;
@@ -74,6 +72,7 @@ class CRIA_API Stream {
   static std::default_sentinel_t end() { return {}; }
 
  private:
+  friend class Wakeup;
   std::shared_ptr<Channel> channel_;
 };
 

@@ -21,16 +21,17 @@ class Tokenizer;
 
 /// A chat as the model is given it.
 struct RenderedChat {
-  std::string text;
+  std::string text{};
   /// Not always the tokens of `text`: an added token that a user spells stays text here.
-  std::vector<Token> tokens;
+  std::vector<Token> tokens{};
 };
 
 /// A checkpoint's tokenizer without its weights. Copies are cheap, and any thread may use one.
 class CRIA_API Tokenizer {
  public:
-  /// Loads it from a checkpoint folder or a GGUF file. Throws `Error`.
-  explicit Tokenizer(const std::filesystem::path& model);
+  /// Loads it from a checkpoint folder or a GGUF file. Throws `Error`. `chat_template` is as in
+  /// `EngineOptions`.
+  explicit Tokenizer(const std::filesystem::path& model, std::string_view chat_template = {});
 
   /// Encodes UTF-8 text; with special tokens, exactly as `Request::prompt` would be.
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text,
@@ -44,6 +45,9 @@ class CRIA_API Tokenizer {
   /// or one that is damaged, or refuses or leaves out any of these messages.
   [[nodiscard]] RenderedChat render_chat(std::span<const Message> messages,
                                          std::string_view chat_template_kwargs = {}) const;
+  /// The same, with every field of the request that the template is given. It knows no
+  /// context, so it drops no message.
+  [[nodiscard]] RenderedChat render_chat(const Request& request) const;
 
   /// Whether the checkpoint comes with a chat template, sound or not.
   [[nodiscard]] bool has_chat_template() const;
@@ -52,13 +56,17 @@ class CRIA_API Tokenizer {
   /// the model's config names another.
   [[nodiscard]] std::string eos_text() const;
 
-  /// The text of `tokens`, without special tokens. Throws for an id that the tokenizer lacks.
-  [[nodiscard]] std::string detokenize(std::span<const Token> tokens) const;
+  /// The text of `tokens`. Throws for an id that the tokenizer lacks.
+  [[nodiscard]] std::string detokenize(std::span<const Token> tokens,
+                                       bool skip_special_tokens = true) const;
 
   /// The bytes that `token` adds to a text, which may be part of a character. Empty for a special
   /// token, and for an id that the tokenizer lacks. The view lasts as long as any copy of the
   /// tokenizer.
   [[nodiscard]] std::string_view token_bytes(Token token) const;
+
+  /// As `token_bytes`, except that a special token is spelt, such as `<|im_end|>`.
+  [[nodiscard]] std::string_view token_spelling(Token token) const;
 
  private:
   friend class Runtime;

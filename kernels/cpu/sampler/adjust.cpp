@@ -39,8 +39,10 @@ void adjust_logits(const SampleBatch& batch, const SampleRow& row, float* logits
   }
   const History history = batch.history_of(row);
   if (row.penalises()) apply_penalties(row, history, logits, counts);
-  for (int i = 0; row.no_repeat_ngram > 0 && i < row.length; ++i) {
-    if (history.would_repeat(i, row.no_repeat_ngram)) logits[history[i]] = -INFINITY;
+  if (row.no_repeat_ngram > 0) {
+    history.ban_repeats(
+        row.no_repeat_ngram, 0, row.length, [&](int token) { return logits[token] != -INFINITY; },
+        [&](int token) { logits[token] = -INFINITY; });
   }
   const Vocabulary& vocabulary = batch.vocabulary;
   for (int i = 0; i < vocabulary.missing_count; ++i) logits[vocabulary.missing[i]] = -INFINITY;

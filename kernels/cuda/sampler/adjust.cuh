@@ -19,7 +19,8 @@ class SliceAdjustments {
       const TokenBias entry = batch.biases[row.first_bias + i];
       if (holds(entry.token)) biases_[entry.token % kSliceTokens] = entry.bias;
     }
-    if (row.reads_history()) gather_history(row, batch.history_of(row));
+    if (row.penalises()) mark_penalised(row, batch.history_of(row));
+    if (row.no_repeat_ngram > 0) ban_repeats(row.no_repeat_ngram, batch.history_of(row));
     ban_all(batch.vocabulary.missing, batch.vocabulary.missing_count);
     if (row.ban_eos) ban_all(batch.vocabulary.eos, batch.vocabulary.eos_count);
     __syncthreads();
@@ -66,23 +67,28 @@ class SliceAdjustments {
     }
   }
 
-  __device__ void gather_history(const SampleRow& row, const History& history) {
-    const int first_penalised = row.first_penalised();
+  __device__ void mark_penalised(const SampleRow& row, const History& history) {
     const int first_counted = row.first_counted();
-    const int first = row.no_repeat_ngram > 0 ? 0 : first_penalised;
-    for (int position = first + thread_id(); position < row.length; position += kSliceThreads) {
+    for (int position = row.first_penalised() + thread_id(); position < row.length;
+         position += kSliceThreads) {
       const int token = history[position];
       if (!holds(token)) continue;
       uint32_t* mark = &marks_[token % kSliceTokens];
-      if (position >= first_counted) {
-        atomicAdd(mark, 1);
-      } else if (position >= first_penalised) {
-        atomicOr(mark, kSeen);
-      }
-      if (row.no_repeat_ngram > 0 && history.would_repeat(position, row.no_repeat_ngram)) {
-        atomicOr(mark, kBanned);
-      }
+      position >= first_counted ? atomicAdd(mark, 1) : atomicOr(mark, kSeen);
     }
+  }
+
+  /// Each thread rolls its hash over one stretch of the history.
+  __device__ void ban_repeats(int n, const History& history) {
+    const int stretch = (history.length + kSliceThreads - 1) / kSliceThreads;
+    const int first = thread_id() * stretch;
+    const auto add_mark = [&](int token, uint32_t flag) {
+      return atomicOr(&marks_[token % kSliceTokens], flag);
+    };
+    history.ban_repeats(
+        n, first, min(first + stretch, history.length),
+        [&](int token) { return holds(token) && add_mark(token, 0) < kBanned; },
+        [&](int token) { add_mark(token, kBanned); });
   }
 
   __device__ void ban_all(const int32_t* tokens, int count) {

@@ -19,12 +19,12 @@ __global__ void __launch_bounds__(kSliceThreads)
   const RowSlices slices(batch, workspace, index);
   const Vocabulary& vocabulary = batch.vocabulary;
 
+  adjustments.gather(batch, row);  // before the logits take up the registers
   Strip strip(batch.logits + index * batch.stride, own_strip(), vocabulary.size);
   const LogSoftmax logprob_of = slices.log_softmax();
   if (blockIdx.x == 0 && thread_id() == 0) batch.log_softmaxes[index] = logprob_of;
 #pragma unroll
   for (float& value : strip.logits) value = logprob_of(value);
-  adjustments.gather(batch, row);
   adjustments.apply(batch, row, strip);
   // A row whose logits hold NaN offers nothing.
   strip.end_at(isnan(slices.peak()) ? 0 : vocabulary.limit);

@@ -6,6 +6,7 @@ only those.
 """
 
 import json
+import shutil
 import sys
 import tempfile
 from copy import deepcopy
@@ -115,6 +116,23 @@ TINY_MODELS = {
     },
 }
 
+# The weights of a tiny model, under other settings. The long prompt's continuation ends at 314.
+FACTORS = {"short_factor": [1 + i / 8 for i in range(32)], "long_factor": [9.0] * 32}
+VARIANTS = {
+    "dynamic_rope": (
+        "tiny_mistral",
+        {
+            "max_position_embeddings": 314,
+            "rope_parameters": {"rope_type": "dynamic", "factor": 4.0},
+        },
+    ),
+    "longrope": (
+        "tiny_mistral",
+        {"rope_parameters": {"rope_type": "longrope", ORIGINAL: 314, **FACTORS}},
+    ),
+    "gpt2_scaled_by_depth": ("tiny_gpt2", {"scale_attn_by_inverse_layer_idx": True}),
+}
+
 # Each is a config.json, once the sizes are added.
 SIZES = {"vocab_size": 8, "hidden_size": 64, "intermediate_size": 8, "num_hidden_layers": 3}
 WIDE = {"num_attention_heads": 64, "head_dim": 64}
@@ -175,12 +193,12 @@ def record(model, prompt_ids, new_tokens, known_ids=None):
     return case
 
 
-def write(name, cases):
+def write(name, cases, **others):
     lines = ",\n".join(
         json.dumps(case, ensure_ascii=False, separators=(",", ":")) for case in cases
     )
-    version = transformers.__version__
-    (HERE / f"{name}.json").write_text(f'{{"transformers":"{version}","cases":[\n{lines}\n]}}\n')
+    head = json.dumps({"transformers": transformers.__version__, **others}, separators=(",", ":"))
+    (HERE / f"{name}.json").write_text(f'{head[:-1]},"cases":[\n{lines}\n]}}\n')
 
 
 def record_real_model(name):
@@ -215,15 +233,26 @@ def record_tiny_model(name):
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
 
+    write(name, tiny_cases(folder))
+
+
+def tiny_cases(folder):
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    cases = [
-        {
-            "prompt": text,
-            **record(model, tokenizer.encode(text).ids, TINY_NEW_TOKENS, len(alphabet)),
-        }
+    known_ids = tokenizer.get_vocab_size()
+    return [
+        {"prompt": text, **record(model, tokenizer.encode(text).ids, TINY_NEW_TOKENS, known_ids)}
         for text in TINY_PROMPTS
     ]
-    write(name, cases)
+
+
+def record_variant(name):
+    weights, changes = VARIANTS[name]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = shutil.copytree(HERE / weights, Path(scratch, name))
+        config = json.loads((folder / "config.json").read_text()) | changes
+        (folder / "config.json").write_text(json.dumps(config))
+        write(name, tiny_cases(folder), weights=weights, config=config)
 
 
 def record_config(stated):
@@ -249,9 +278,11 @@ if __name__ == "__main__":
     if tuple(map(int, transformers.__version__.split(".")[:2])) < (5, 27):
         sys.exit(f"this needs transformers 5.27 or newer, not {transformers.__version__}")
     torch.set_grad_enabled(False)
-    for name in sys.argv[1:] or [*TINY_MODELS, *REAL_MODELS, "configs"]:
+    for name in sys.argv[1:] or [*TINY_MODELS, *VARIANTS, *REAL_MODELS, "configs"]:
         if name == "configs":
             write(name, [record_config({**SIZES, **stated}) for stated in CONFIGS])
+        elif name in VARIANTS:
+            record_variant(name)
         elif name in TINY_MODELS:
             record_tiny_model(name)
         else:

@@ -4,9 +4,11 @@ Run it after make_fixtures.py, with transformers installed too; the committed fi
 version 5.27.1.
 """
 
+import contextlib
 import json
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import sentencepiece
@@ -26,6 +28,7 @@ from make_fixtures import (
     write_lines,
 )
 from merge_patch import patched
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
@@ -36,6 +39,18 @@ TURNS = [
     "the<t>herd <t> a<u>b",
     "the <x> a<y>herd [PAD]",
 ]
+# A normalizer's rules: a longer one within a shorter, a deletion, and some that give spaces.
+RULES = {
+    "S": "s",
+    "SH": "the",
+    "SHE'": "h",
+    "e\u0301": "é",
+    "\t": " ",
+    "\x85": "",
+    "½": " 1  2 ",
+    "<": "t",
+}
+RULED = ["SHE SH S\tSHE'S", "\x85", " \x85 \t a\t\t½½ \x85 b\t", "½", f"a {MARK} ", "<u>< <t>  <u"]
 
 
 def metaspace(scheme: str, splits: bool = False) -> Json:
@@ -164,12 +179,68 @@ def folder_cases(file: str, beside: dict[str, Json]) -> list[Json]:
         # Likewise for a user-defined piece that is not an added token. And transformers gives the
         # old name of a renamed piece an id beyond the model's.
         texts = [text.replace("<u>", "").replace("[INST]", "") for text in texts]
+    return transformers_cases(tokenizer, texts)
+
+
+def transformers_cases(tokenizer, texts: list[str]) -> list[Json]:
     cases = []
     for text in texts:
         ids = tokenizer.encode(text)
         bare = tokenizer.encode(text, add_special_tokens=False)
         cases.append(case(text, ids, bare, tokenizer.decode(ids, skip_special_tokens=True)))
     return cases
+
+
+def vocab_and_merges_references() -> Iterator[Json]:
+    """The model of byte_level.json, saved as the older tokenizers of GPT-2 and Qwen save one."""
+    base = json.loads((HERE / "byte_level.json").read_text())
+    patch = {"model": {"vocab": {"<s>": None, "<|endoftext|>": base["model"]["vocab"]["<s>"]}}}
+    model = patched(base, patch)["model"]
+    switches = dict.fromkeys(["add_prefix_space", "add_bos_token", "add_eos_token"], True)
+    older_files = {
+        "tokenizer_config.json": {"tokenizer_class": "GPT2Tokenizer", **switches},
+        "added_tokens.json": {"<x>": len(model["vocab"])},
+        "special_tokens_map.json": {"eos_token": "</s>"},
+    }
+    variants = {
+        "VocabOfGpt2": {"config.json": {"model_type": "gpt2"}},
+        "VocabOfGpt2WithSettings": older_files,
+        "VocabOfQwen": {"config.json": {"model_type": "qwen3"}},
+        "VocabOfQwenClass": {"tokenizer_config.json": {"tokenizer_class": "Qwen2Tokenizer"}},
+    }
+    for name, beside in variants.items():
+        with tempfile.TemporaryDirectory() as folder:
+            merges = "".join(f"{left} {right}\n" for left, right in model["merges"])
+            Path(folder, "merges.txt").write_text("#version: 0.2\n" + merges)
+            for file, contents in {"vocab.json": model["vocab"], **beside}.items():
+                Path(folder, file).write_text(json.dumps(contents))
+            tokenizer = AutoTokenizer.from_pretrained(folder)
+        texts = [*PROSE[1:], AWKWARD[4], "the<|endoftext|>herd</s> <x>a"]
+        yield {
+            "name": name,
+            "file": "byte_level.json",
+            "patch": patch,
+            "as_vocab_and_merges": True,
+            "beside": beside,
+            "cases": transformers_cases(tokenizer, texts),
+        }
+
+
+def ruled_reference(name: str, file: str, unused: tuple[str, ...], **options) -> Json:
+    """A model with RULES, in which the pieces `unused` are marked so after training."""
+    lines = (
+        "\t".join(" ".join(f"{ord(c):X}" for c in side) for side in rule) for rule in RULES.items()
+    )
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("rules.tsv").write_text("\n".join(lines))
+        train_sentencepiece(file, normalization_rule_tsv="rules.tsv", **options)
+    model = ModelProto.FromString((HERE / file).read_bytes())
+    by_text = {piece.piece: piece for piece in model.pieces}
+    for text in unused:
+        by_text[text].type = ModelProto.SentencePiece.UNUSED
+    (HERE / file).write_bytes(model.SerializeToString())
+    processor = sentencepiece.SentencePieceProcessor(str(HERE / file))
+    return {"name": name, "file": file, "cases": sentencepiece_cases(processor, RULED)}
 
 
 def main() -> None:
@@ -200,14 +271,43 @@ def main() -> None:
             "unigram.model",
             {"vocab_size": 70, "model_type": "unigram", "remove_extra_whitespaces": True},
         ),
+        "Words": ("word.model", {"vocab_size": 20, "model_type": "word"}),
+        "WordsAndBytes": (
+            "word_bytes.model",
+            {"vocab_size": 280, "model_type": "word", "byte_fallback": True},
+        ),
     }
     for name, (file, options) in models.items():
         cases = sentencepiece_cases(train_sentencepiece(file, **symbols, **options), TURNS[1:])
         references.append({"name": name, "file": file, "cases": cases})
 
+    references += [
+        ruled_reference(
+            "UnigramWithRules",
+            "ruled_unigram.model",
+            (f"{MARK}herd",),
+            model_type="unigram",
+            vocab_size=320,
+            byte_fallback=True,
+            **symbols,
+        ),
+        ruled_reference(
+            "BpeWithRulesAndUnusedPieces",
+            "ruled_bpe.model",
+            ("he", "her", f"{MARK}the", f"{MARK}her", "ll", "w"),
+            vocab_size=100,
+            remove_extra_whitespaces=True,
+            **symbols,
+        ),
+        ruled_reference(
+            "Characters", "char.model", ("w",), model_type="char", vocab_size=30, **symbols
+        ),
+    ]
+
     for name, (file, beside) in folders().items():
         cases = folder_cases(file, beside)
         references.append({"name": name, "file": file, "beside": beside, "cases": cases})
+    references += vocab_and_merges_references()
     write_lines("converted.jsonl", references)
 
 

@@ -155,6 +155,15 @@ def variants(base: Json) -> dict[str, tuple[Json, list[str]]]:
         "AddedSingleWord": (added("<x>", single_word=True), [*MARKED, "<x>y", "y<x>"]),
         "AddedBeforeNfc": ({**added("e\u0301 "), **nfc}, MARKED[-1:]),
         "AddedAfterNfc": ({**added("e\u0301 ", normalized=True), **nfc}, MARKED[-1:]),
+        "Nfkc": (
+            {"normalizer": {"type": "NFKC"}},
+            [*AWKWARD, "\ufb01 \uff21\xa8\u0323 \uff76\uff9e \ufdfa \u3131\u314f \u1e9b\u0323"],
+        ),
+        "Punctuation": (steps({"type": "Punctuation"}, byte_level()), PROSE + AWKWARD[5:6]),
+        "PunctuationContiguous": (
+            steps({"type": "Punctuation", "behavior": "Contiguous"}, byte_level(prefix_space=True)),
+            [*PROSE[3:], "a$+<=>^`|~b\xa9\u20acc\u2014\xbf_d"],
+        ),
         "Nfc": (nfc, ["\uac00\u11a7\uac00\u11a8", "\u0301e\u0323\u0302\u0958\u1f82", "\u0344"]),
     }
 
@@ -180,10 +189,11 @@ def train_byte_level() -> Json:
 def train_sentencepiece(name: str, **options: Any) -> Any:
     model = io.BytesIO()
     defaults = {"model_type": "bpe", "remove_extra_whitespaces": False}
+    if "normalization_rule_tsv" not in options:
+        defaults["normalization_rule_name"] = "identity"
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(PROSE),
         model_writer=model,
-        normalization_rule_name="identity",
         minloglevel=2,
         **(defaults | options),
     )
@@ -205,8 +215,10 @@ def sentencepiece_cases(processor: Any, more: Sequence[str] = ()) -> list[Json]:
     cases = []
     for text in [*PROSE, *AWKWARD, *more]:
         bare = processor.encode(text)
-        # cria treats the unknown piece as a special token, as transformers does.
-        decoded = processor.decode(bare).replace(" \u2047 ", "")
+        # cria treats the unknown piece as a special token, as transformers does. So a text that
+        # opens with one starts at the next piece.
+        shown = bare[1:] if bare[:1] == [processor.unk_id()] else bare
+        decoded = processor.decode(shown).replace(" \u2047 ", "")
         cases.append(case(text, processor.encode(text, add_bos=True), bare, decoded))
     return cases
 

@@ -48,7 +48,9 @@ TEST_F(CApi, GivesWhatTheCppApiGives) {
   EXPECT_EQ(result.at("id"), "a");
   EXPECT_EQ(result.at("choices").at(0).at("tokens"), boost::json::value_from(expected.tokens));
   EXPECT_EQ(text, expected.text);
-  EXPECT_EQ(take(cria_generate(engine.get(), kRequest, nullptr, nullptr, nullptr)), result);
+  Value again = take(cria_generate(engine.get(), kRequest, nullptr, nullptr, nullptr));
+  again.at("timings") = result.at("timings");
+  EXPECT_EQ(again, result);
   EXPECT_EQ(take(cria_tokenize(engine.get(), "Hi", nullptr)), boost::json::parse("[72, 105]"));
   EXPECT_EQ(take(cria_tokenize_plain(engine.get(), "<eos>", nullptr)),
             boost::json::parse("[60, 101, 111, 115, 62]"));

@@ -8,6 +8,7 @@
 #include "cria/json.h"
 #include "engine/base/json.h"
 #include "tests/support/devices.h"
+#include "tests/support/temp_folder.h"
 #include "tests/support/test_data.h"
 #include "tools/bench/model_shape.h"
 
@@ -134,14 +135,28 @@ void expect_beam_parity(Engine& engine, const std::string& file, const Tolerance
 
 class Parity : public DeviceTest {
  protected:
+  static Tolerance tiny_tolerance() {
+    return {.mean_logprob = on_cuda() ? 0.004 : 0.0015, .near_tie = on_cuda() ? 0.01 : 0.004};
+  }
+
   /// `converted` is a GGUF file that was made from the checkpoint, to run in its place.
   static void expect_tiny_parity(const std::string& name, const std::string& converted = "") {
     Engine engine(converted.empty() ? parity_data() / name : parity_data() / "gguf" / converted,
                   {.device = GetParam(), .kv_tokens = 512});
     EXPECT_EQ(engine.info().dtype, "f16");
-    expect_parity(
-        engine, name + ".json",
-        {.mean_logprob = on_cuda() ? 0.004 : 0.0015, .near_tie = on_cuda() ? 0.01 : 0.004});
+    expect_parity(engine, name + ".json", tiny_tolerance());
+  }
+
+  /// A tiny model's weights under the config.json that the record holds.
+  static void expect_variant_parity(const std::string& name, int context) {
+    const JsonDocument record = JsonDocument::read(parity_data() / (name + ".json"));
+    const TempFolder folder;
+    std::filesystem::copy(parity_data() / record.root().require<std::string>("weights"),
+                          folder.path());
+    folder.write("config.json", record.root().at("config").text());
+    Engine engine(folder.path(), {.device = GetParam(), .kv_tokens = 512});
+    EXPECT_EQ(engine.info().max_context, context);
+    expect_parity(engine, name + ".json", tiny_tolerance());
   }
 
   static void expect_quantised_gguf_parity(const std::string& name) {
@@ -193,6 +208,9 @@ TEST_P(Parity, TinyQwen2MatchesTransformers) { expect_tiny_parity("tiny_qwen2");
 TEST_P(Parity, TinyQwen3MatchesTransformers) { expect_tiny_parity("tiny_qwen3"); }
 TEST_P(Parity, TinyGraniteMatchesTransformers) { expect_tiny_parity("tiny_granite"); }
 TEST_P(Parity, TinyGpt2MatchesTransformers) { expect_tiny_parity("tiny_gpt2"); }
+TEST_P(Parity, DynamicRopeToItsStatedContext) { expect_variant_parity("dynamic_rope", 314); }
+TEST_P(Parity, LongRopeToItsOriginalContext) { expect_variant_parity("longrope", 314); }
+TEST_P(Parity, Gpt2ScaledByDepth) { expect_variant_parity("gpt2_scaled_by_depth", 314); }
 
 // make_gguf.py says how each file was made.
 TEST_P(Parity, GgufSplitLlama) {

@@ -107,6 +107,11 @@ TEST(Json, ReadsAFileAsPythonDoes) {
   const Error error = error_of([&] { return document.root().require<bool>("y"); });
   EXPECT_THAT(error.what(), HasSubstr("a.json: y must be true or false"));
   EXPECT_EQ(error.parameter(), "");
+
+  const JsonDocument odd = JsonDocument::of_file(R"({"\"NaN": [NaN,Infinity], "eps": NaN})");
+  EXPECT_EQ(odd.root().text(), R"({"\"NaN":["NaN",1e+308],"eps":"NaN"})");
+  EXPECT_THAT(error_of([&] { return odd.root().require<double>("eps"); }).what(),
+              HasSubstr("eps must be a number, got \"NaN\""));
 }
 
 TEST(Json, WritesWhatAnyReaderTakes) {

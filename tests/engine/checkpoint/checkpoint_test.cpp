@@ -249,15 +249,16 @@ TEST(Checkpoint, WhatIsUnsupportedOrContradictoryIsNamed) {
       {R"({"rope_parameters": {"full_attention": {}}})", ErrorCode::unsupported, "type of layer"},
       {R"({"head_dim": 96})", ErrorCode::unsupported, "head size 96"},
       {R"({"hidden_size": 73})", ErrorCode::unsupported, "multiple of 8"},
-      {R"({"rope_scaling": {"rope_type": "dynamic"}})", ErrorCode::unsupported, "dynamic"},
+      {R"({"rope_scaling": {"rope_type": "axial"}})", ErrorCode::unsupported, "axial"},
+      {R"({"rope_scaling": {"rope_type": "longrope", "short_factor": [1]}})",
+       ErrorCode::invalid_checkpoint, "short_factor must have a number for each pair"},
       {R"({"partial_rotary_factor": 0.5})", ErrorCode::unsupported, "partial_rotary_factor"},
       {R"({"num_hidden_layers": 1})", ErrorCode::unsupported, "model.layers.1."},
-      {R"({"eos_token_id": [2, 301]})", ErrorCode::invalid_checkpoint, "eos_token_id 301"},
       {R"({"num_key_value_heads": 2})", ErrorCode::invalid_checkpoint, "not a multiple"},
       {R"({"num_hidden_layers": 2000000000})", ErrorCode::invalid_checkpoint, "num_hidden_layers"},
       {R"({"vocab_size": null})", ErrorCode::invalid_checkpoint, "vocab_size is missing"},
       {R"({"rms_norm_eps": 1e300})", ErrorCode::invalid_checkpoint, "rms_norm_eps"},
-      {R"({"top_p": 7})", ErrorCode::invalid_checkpoint, "top_p"}};
+      {R"({"top_p": -7})", ErrorCode::invalid_checkpoint, "top_p"}};
   for (const auto& [patch, code, message] : cases) {
     model.save();
     model.patch("config.json", patch);
@@ -280,8 +281,6 @@ TEST(Checkpoint, WhatAFamilyCannotRunIsNamed) {
       {&qwen, R"({"rope_theta": 1})", kInvalid, "rope_theta above 1"},
       {&qwen, R"({"rope_scaling": {"beta_fast": -1}})", kInvalid, "beta_fast"},
       {&gpt2, R"({"activation_function": "gelu"})", kUnsupported, "only gelu_new"},
-      {&gpt2, R"({"scale_attn_weights": false})", kUnsupported, "scale_attn_weights"},
-      {&gpt2, R"({"scale_attn_by_inverse_layer_idx": true})", kUnsupported, "inverse_layer_idx"},
       {&gpt2, R"({"add_cross_attention": true})", kUnsupported, "add_cross_attention"},
       {&gpt2, R"({"architectures": ["GPT2ForTokenClassification"]})", kUnsupported, "LMHeadModel"},
       {&gpt2, R"({"n_head": 4})", kUnsupported, "head size 32"},

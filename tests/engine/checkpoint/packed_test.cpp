@@ -152,6 +152,14 @@ TEST(Packed, OnlyASpareBiasOfZerosIsIgnored) {
                       ErrorCode::unsupported);
 }
 
+TEST(Packed, AFolderThatDoesNotSayHowItIsQuantisedIsToldSo) {
+  for (const char* name : {"awq", "gptq_v1", "gptq_gpt2", "compressed_packed"}) {
+    PackedCopy(name)
+        .replace("config.json", "quantization_config", "some_other_settings")
+        .expect_refusal("config.json has no quantization_config");
+  }
+}
+
 TEST(Packed, TensorsThatContradictTheSettingsAreNamed) {
   const std::string config = "config.json";
   const std::string weights = "model.safetensors";

@@ -10,6 +10,7 @@
 #include "cria/engine.h"
 #include "engine/checkpoint/gguf/stored_tensors.h"
 #include "engine/checkpoint/quantise/quantise_model.h"
+#include "kernels/cpu/instruction_set.h"
 #include "kernels/named_formats.h"
 #include "tests/engine/checkpoint/unpacked_weights.h"
 #include "tests/support/devices.h"
@@ -44,10 +45,10 @@ TEST(Quantise, BeatsLlamaCppAndIsTheSameOnEveryInstructionSet) {
     const std::vector<float> rounded = round_trip(format, weights);
     EXPECT_LT(rms_difference(rounded, weights) / 0.02, peer_error) << format.bits;
     for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-      hwy::SetSupportedTargetsForTest(target);
+      cpu::use_instruction_set(target);
       EXPECT_TRUE(round_trip(format, weights) == rounded) << hwy::TargetName(target);
     }
-    hwy::SetSupportedTargetsForTest(0);
+    cpu::use_instruction_set(0);
   }
 }
 

@@ -37,6 +37,7 @@ TEST_F(Stated, BansAndBiasesApply) {
   EXPECT_EQ(text_with(R"("suppress_tokens": [97, 98, 9999])", ranked(2)), "cc");
   EXPECT_EQ(text_with(R"("bad_words_ids": [[97]])", ranked(2)), "bb");
   EXPECT_EQ(text_with(R"("sequence_bias": [[[99], 250.0]])", ranked(2)), "cc");
+  EXPECT_EQ(text_with(R"("sequence_bias": [[[97], -Infinity], [[98], -1e9]])", ranked(2)), "cc");
   EXPECT_EQ(text_with(R"("no_repeat_ngram_size": 1)", ranked(3)), "abc");
   EXPECT_EQ(text_with(R"("eos_token_id": 97, "bad_words_ids": [[97]])", ranked(2)), "");
 
@@ -81,7 +82,6 @@ TEST_F(Stated, WhatGenerationCannotDoIsRefusedByName) {
       {"bad_words_ids", "[[1, 2]]"},
       {"begin_suppress_tokens", "[1]"},
       {"constraints", "[{}]"},
-      {"diversity_penalty", "1"},
       {"dola_layers", R"("high")"},
       {"encoder_no_repeat_ngram_size", "2"},
       {"encoder_repetition_penalty", "2"},
@@ -140,6 +140,18 @@ TEST(StatedByGpt2, TheCommonNameOfASizeOverridesItsOwn) {
   model.patch("config.json", R"({"num_attention_heads": 1})");
   const Model read = read_checkpoint(*open_source(model.folder.path())).model;
   EXPECT_EQ(read.blocks_of<Attention>().front()->heads.heads, 1);
+}
+
+TEST(StatedByGpt2, UnscaledScoresAreDividedOnlyByTheLayersDepth) {
+  TinyModel model(tiny_gpt2_shape());
+  model.save();
+  const auto second_divisor = [&](const std::string& patch) {
+    model.patch("config.json", patch);
+    const Model read = read_checkpoint(*open_source(model.folder.path())).model;
+    return read.blocks_of<Attention>().at(1)->score_divisor();
+  };
+  EXPECT_EQ(second_divisor(R"({"scale_attn_weights": false})"), 1);
+  EXPECT_EQ(second_divisor(R"({"scale_attn_by_inverse_layer_idx": true})"), 2);
 }
 
 }  // namespace

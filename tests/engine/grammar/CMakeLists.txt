@@ -1,7 +1,9 @@
-cria_add_tests(cria-grammar-tests SOURCES grammar_test.cpp schema_values_test.cpp
+cria_add_tests(cria-grammar-tests SOURCES grammar_test.cpp schema_values_test.cpp store_test.cpp
   LIBRARIES cria_grammar)
+add_executable(cria-schema-driver schema_driver.cpp)
+target_link_libraries(cria-schema-driver PRIVATE cria_grammar)
 
-foreach(group Endings Outputs)
+foreach(group Corpus Endings Keywords Outputs)
   string(TOLOWER test_${group} module)
   add_test(NAME Constraints.${group}
            COMMAND ${PROJECT_SOURCE_DIR}/tests/with_clients.sh -m unittest ${module}

@@ -102,6 +102,17 @@ SCHEMAS = {
     },
 }
 
+# make_values.py cannot draw values for these. test_keywords.py has their valid values.
+LATER_SCHEMAS = {
+    "unknown words": BOOLEAN | {"javaType": "Flag", "format": "flag"},
+    "patterns": record(id=INTEGER) | {"patternProperties": {"^x[ab]$": NULL}, "minProperties": 2},
+    "dependency": record([], a=NULL, b=NULL) | {"dependentRequired": {"a": ["b"]}},
+    "one key": record([], a=NULL, b=NULL) | {"oneOf": [{"required": [key]} for key in "ab"]},
+    "condition": record(["a"], a=BOOLEAN, b=NULL)
+    | {"if": record(a={"const": True}), "then": {"not": {"required": ["b"]}}},
+    "unique": array(INTEGER | {"minimum": 0, "maximum": 9, "multipleOf": 3}, uniqueItems=True),
+}
+
 REGEXES = [
     r"(yes|no)",
     r"^\(\d{3}\) \d{3}-\d{4}$",

@@ -42,7 +42,7 @@ class Grammars : public testing::Test {
 
   static bool matches(Matcher matcher, std::string_view text) {
     for (const char byte : text) {
-      if (!matcher.accept(static_cast<unsigned char>(byte))) return false;
+      if (!matcher.accept({&byte, 1})) return false;
     }
     return matcher.is_complete();
   }
@@ -68,7 +68,7 @@ class Grammars : public testing::Test {
     for (int i = 0; i < 40; ++i) {
       std::vector<Token> accepted;
       for (Token token = 0; token < kVocabSize; ++token) {
-        if (!matcher.accept(token)) continue;
+        if (!matcher.accept(vocabulary.bytes(token))) continue;
         accepted.push_back(token);
         matcher.rollback(1);
       }
@@ -80,7 +80,7 @@ class Grammars : public testing::Test {
       }
       // Half of the time, one of the longer tokens at the end.
       const size_t choices = i % 2 == 0 ? accepted.size() : std::min<size_t>(accepted.size(), 16);
-      matcher.accept(accepted[accepted.size() - 1 - random() % choices]);
+      matcher.accept(vocabulary.bytes(accepted[accepted.size() - 1 - random() % choices]));
     }
   }
 
@@ -167,16 +167,16 @@ TEST_F(Grammars, TokensWithoutTextAreNeverAllowedAndMarkersAreText) {
   EXPECT_THAT(tokens, testing::Contains(Vocabulary::kSpecial + 1));
   EXPECT_THAT(tokens, testing::Each(testing::Lt(vocabulary.size())));
   for (const Token token : {Vocabulary::kSpecial, 0xFF, kVocabSize - 1, kVocabSize, -1}) {
-    EXPECT_FALSE(matcher.accept(token));
+    EXPECT_FALSE(matcher.accept(vocabulary.bytes(token)));
     EXPECT_THAT(tokens, testing::Not(testing::Contains(token)));
   }
 }
 
 TEST_F(Grammars, ACopyGoesItsOwnWayAndRollsBack) {
   Matcher first = start(Syntax::regex, "x{16}(y|z)");
-  for (int i = 0; i < 16; ++i) ASSERT_TRUE(first.accept('x'));
+  for (int i = 0; i < 16; ++i) ASSERT_TRUE(first.accept("x"));
   Matcher second = first;
-  ASSERT_TRUE(first.accept('y'));
+  ASSERT_TRUE(first.accept("y"));
   EXPECT_TRUE(first.is_complete());
   EXPECT_THAT(allowed(second), testing::ElementsAre('y', 'z'));
   second.rollback(16);
@@ -184,42 +184,25 @@ TEST_F(Grammars, ACopyGoesItsOwnWayAndRollsBack) {
   EXPECT_THAT(allowed(first), testing::IsEmpty());
 }
 
-TEST_F(Grammars, TheCacheDropsWhatWasLeastRecentlyUsed) {
-  const auto used = parse(Syntax::regex, "true");
-  const auto unused = parse(Syntax::json_schema, "true");
-  EXPECT_FALSE(compiler.find(*used));
-  (void)compiler.compile(*used);
-  EXPECT_FALSE(compiler.find(*used, "salt"));
-  (void)compiler.compile(*unused, "salt");
-  EXPECT_TRUE(compiler.find(*unused, "salt"));
-  EXPECT_FALSE(compiler.find(*unused));
-  const Matcher survivor = compiler.compile(*unused);
-  const std::string blank(1'000'000, ' ');
-  for (int i = 0; i < 140; ++i) {
-    (void)start(Syntax::gbnf, fmt::format("root ::= \"{}\"{}", i, blank));
-    ASSERT_TRUE(compiler.find(*used));
-  }
-  EXPECT_FALSE(compiler.find(*unused));
-  EXPECT_TRUE(matches(survivor, "[1]"));
-}
-
-TEST_F(Grammars, WhatASchemaWouldNotEnforceIsRefusedWithItsPlace) {
+TEST_F(Grammars, AFaultySchemaIsRefusedWithItsPlace) {
   expect_refusals(
       Syntax::json_schema,
-      {{R"({"properties": {"a/b": {"not": {}}}})", R"(json_schema: "not" at "#/properties/a~1b")"},
-       {R"({"anyOf": [{}, {"multipleOf": 2}]})", R"("multipleOf" at "#/anyOf/1")"},
-       {R"({"properties": {")" + repeated("k", 90) + R"(": {"items": {"not": {}}}}})",
-        R"(kk.../items" is not supported)"},
-       {R"({"maxlength": 3})", R"("maxlength" at "#" is not supported)"},
-       {R"({"format": "iban"})", R"("format" at "#" is not supported: "iban")"},
-       {R"({"enum": ["a", "bb"], "minLength": 2})",
-        R"("minLength" at "#" is not supported beside)"},
-       {R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", "branch 0 and branch 1"},
-       {R"({"oneOf": [{"const": 1}, {"const": 1.0}]})", "branch 0 and branch 1"},
-       {R"({"required": ["a"], "propertyNames": {}})", R"("propertyNames" at "#")"},
-       {R"({"items": {"pattern": "\\b"}})",
-        R"("pattern" at "#/items" is refused: a word boundary)"},
-       {R"({"items": {"$id": "a"}})", R"("$id" at "#/items")"},
+      {{R"({"properties": {"a/b": {"not": 1}}})", R"(json_schema: "not" at "#/properties/a~1b")"},
+       {R"({"anyOf": [{}, {"multipleOf": 0}]})", R"("multipleOf" at "#/anyOf/1" must be above 0)"},
+       {R"({"properties": {")" + repeated("k", 90) + R"(": {"items": {"oneOf": []}}}})",
+        R"(kk.../items" is empty)"},
+       {R"({"oneOf": [{"const": 1}, {"const": 1.0}]})", "no text"},
+       {R"({"items": {"pattern": "(a)\\1"}})",
+        R"("pattern" at "#/items" is refused: a backreference)"},
+       {R"({"not": {"patternProperties": {"(": {}}}})", R"("patternProperties" at "#/not")"},
+       {R"({"not": {"pattern": ")" + repeated("a", 9000) + "\"}}", "too large to search for"},
+       {R"({"dependentRequired": {"a": [1]}})", "must list strings"},
+       {R"({"$schema": "http://json-schema.org/draft-03/schema#", "extends": {}})", "use draft 4"},
+       {R"({"$ref": "a", "$defs": {"b": {"$id": "b", "$dynamicAnchor": "n"},
+            "a": {"$id": "a", "$dynamicAnchor": "n", "items": {"$dynamicRef": "#n"}}}})",
+        "depends on the way to it"},
+       {R"({"$ref": "#name"})", "points to nothing"},
+       {R"({"if": {"not": {"$ref": "#"}}})", "back to it"},
        {R"({"$ref": "other.json"})", "must point into this schema"},
        {R"({"$ref": "#/$defs/a"})", "points to nothing"},
        {R"({"anyOf": [{"$ref": "#"}, {"type": "null"}]})", "back to it"},
@@ -227,15 +210,14 @@ TEST_F(Grammars, WhatASchemaWouldNotEnforceIsRefusedWithItsPlace) {
         "no text of finite length"},
        {R"({"type": "integer", "minimum": 1.2, "maximum": 1.8})", "matches the number at"},
        {R"({"type": "string", "format": "date", "pattern": "^a"})", "matches the string at"},
-       {R"({"minItems": 3, "maxItems": 2})", "is above"},
-       {R"({"maxItems": 10001})", "is above 10000"},
+       {R"({"type": "array", "minItems": 3, "maxItems": 2})", R"("minItems" at "#" is above)"},
+       {R"({"minItems": 10001})", "is above 10000"},
        {R"({"minLength": -1})", "must be a whole number"},
        {R"({"type": "text"})", "must name null"},
        {R"({"required": "a"})", "cannot be a string"},
        {R"({"items": [1]})", R"("#/items/0" must be an object)"},
        {"false", "no text"},
        {"{", "invalid JSON"},
-       {R"({"const": 18446744073709551615})", "too large to be read exactly"},
        {repeated("[", 1000), "nests deeper than 80"}});
 }
 
@@ -303,7 +285,7 @@ TEST_F(Grammars, OneSlowMaskIsCutShort) {
 TEST_F(Grammars, RunawayAmbiguityEndsInAnError) {
   Matcher matcher = start(Syntax::gbnf, "root ::= (. root{400} \"!\"?)?");
   const auto follow = [&] {
-    for (int i = 0; i < 1000 && matcher.accept('a'); ++i) allowed(matcher);
+    for (int i = 0; i < 1000 && matcher.accept("a"); ++i) allowed(matcher);
   };
   EXPECT_THAT(follow, blames(Syntax::gbnf, "grammar: it is too ambiguous"));
 }

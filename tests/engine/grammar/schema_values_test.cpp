@@ -2,6 +2,7 @@
 // let through. CRIA_SCHEMA_VALUES names another file that make_values.py has written.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include <array>
@@ -30,11 +31,11 @@ class SchemaValues : public testing::Test {
   void expect(std::string_view schema, const Expected& expected) {
     SCOPED_TRACE(schema.substr(0, 300));
     const auto grammar = parse(Syntax::json_schema, schema);
-    Matcher start = compiler.compile(*grammar);
+    const Matcher start = compiler.compile(*grammar);
     const auto check = [&](const Values& texts, std::optional<bool> is_allowed, bool passes) {
       for (const std::string& text : texts) {
         if (is_allowed) {
-          EXPECT_EQ(start.is_complete(text), *is_allowed) << text.substr(0, 400);
+          EXPECT_EQ(matches_whole(start, text, vocabulary), *is_allowed) << text.substr(0, 400);
         }
         EXPECT_EQ(passes_schema(*grammar, text), passes) << text.substr(0, 400);
       }
@@ -220,6 +221,42 @@ TEST_F(SchemaValues, TheValidatorsTimeAndStackAreBounded) {
   EXPECT_TRUE(passes(nested, arrays(40)));
   EXPECT_FALSE(passes(nested, arrays(100'000)));
   EXPECT_TRUE(passes("true", arrays(100'000)));
+}
+
+TEST_F(SchemaValues, ASearchThatGivesUpPassesNothingThatMasksDoNotEnforce) {
+  const std::string letters(200'000, 'a');
+  EXPECT_FALSE(passes(R"({"not": {"pattern": "a+b"}})", '"' + letters + "!ab\""));
+  EXPECT_FALSE(passes(R"({"pattern": "a+b\\b"})", '"' + letters + "!b\""));
+  for (const char* format : {"uri", "uri-reference", "email"}) {
+    const auto schema = fmt::format(R"({{"oneOf": [{{"format": "{}"}}]}})", format);
+    EXPECT_TRUE(passes(schema, format[0] == 'u' ? R"("a:b")" : R"("a@b")")) << format;
+  }
+}
+
+TEST_F(SchemaValues, WhatIsTooCostlyToMaskIsLeftToTheValidator) {
+  const auto listed = [](int count, const char* format) {
+    std::vector<std::string> items;
+    items.reserve(count);
+    for (int i = 0; i < count; ++i) items.push_back(fmt::format(fmt::runtime(format), i, i + 1));
+    return fmt::format("{}", fmt::join(items, ","));
+  };
+  expect(R"({"maxItems": 30000})", {.valid = {"[1]"}, .caught = {'[' + listed(30'001, "0") + ']'}});
+  const auto url = [](size_t size) { return "\"http://" + std::string(size - 7, 'a') + '"'; };
+  expect(R"({"pattern": "^https?://.+$", "maxLength": 1024})",
+         {.valid = {url(1024)}, .masked = {R"("ftp://a")"}, .caught = {url(1025)}});
+  // These would have 2^99 and 2^40 alternatives.
+  expect(fmt::format(R"({{"properties": {{{}}}, "dependentRequired": {{{}}}}})",
+                     listed(100, R"("k{}": true)"), listed(99, R"("k{}": ["k{}"])")),
+         {.valid = {"{}", R"({"k98":0,"k99":0})"}, .caught = {R"({"k98":0})"}});
+  expect(fmt::format(R"({{"allOf": [{}]}})",
+                     listed(40, R"({{"anyOf": [{{"maximum": {}}}, {{"minimum": 99}}]}})")),
+         {.valid = {"0", "99"}, .invalid = {"20"}});
+}
+
+TEST_F(SchemaValues, AlternativesOfAnUnanchoredPatternDoNotMultiply) {
+  expect(R"({"pattern": "^dev|alpha|beta|gamma|delta|rc|RC|stable$"})",
+         {.valid = {R"("dev1")", R"("a beta, rc")", R"("unstable")"},
+          .masked = {R"("1dev")", R"("stable1")", R"("bet")"}});
 }
 
 TEST_F(SchemaValues, FaultsAreFoundAtAnyDepth) {

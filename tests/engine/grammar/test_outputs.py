@@ -5,7 +5,6 @@ CRIA_CONSTRAINTS_MODEL names another model to try.
 
 import datetime
 import json
-import math
 import os
 import re
 import sqlite3
@@ -13,8 +12,9 @@ import unittest
 from contextlib import closing
 
 import jsonschema
-from cases import REGEXES, SCHEMAS, SQL, SQL_TABLE
+from cases import LATER_SCHEMAS, REGEXES, SCHEMAS, SQL, SQL_TABLE
 from commands import MODEL, run
+from driver import read_strictly
 
 OTHER_MODEL = os.environ.get("CRIA_CONSTRAINTS_MODEL")
 REQUEST = {"prompt": "Here it is:", "temperature": 1.5, "seed": 1, "n": 16, "max_tokens": 200}
@@ -48,20 +48,6 @@ def texts_of(result, reason):
     return [choice["text"] for choice in result["choices"] if choice["finish_reason"] == reason]
 
 
-def read_strictly(text):
-    def once_each(pairs):
-        if len(dict(pairs)) < len(pairs):
-            raise ValueError("a key is repeated")
-        return dict(pairs)
-
-    def finite(digits):
-        if not math.isfinite(float(digits)):
-            raise ValueError("a number is beyond a double")
-        return float(digits)
-
-    return json.loads(text, object_pairs_hook=once_each, parse_float=finite, parse_constant=finite)
-
-
 class Outputs(unittest.TestCase):
     def finished(self, result):
         self.assertNotIn("error", result)
@@ -70,8 +56,9 @@ class Outputs(unittest.TestCase):
         return texts
 
     def test_json_passes_its_schema_and_has_no_loose_space(self):
-        results = batch({"json_schema": schema} for schema in SCHEMAS.values())
-        for (name, schema), result in zip(SCHEMAS.items(), results, strict=True):
+        schemas = SCHEMAS | LATER_SCHEMAS
+        results = batch({"json_schema": schema} for schema in schemas.values())
+        for (name, schema), result in zip(schemas.items(), results, strict=True):
             with self.subTest(name):
                 draft = jsonschema.validators.validator_for(schema)
                 validator = draft(schema, format_checker=FORMATS)
@@ -101,7 +88,7 @@ class Outputs(unittest.TestCase):
     def test_a_bad_constraint_fails_its_line_alone(self):
         good = {"regex": "yes|no"}
         bad = {
-            '"uniqueItems" at "#/items"': {"json_schema": {"items": {"uniqueItems": True}}},
+            '"uniqueItems" at "#/items"': {"json_schema": {"items": {"uniqueItems": "yes"}}},
             "a backreference": {"regex": r"(a)\1"},
             'the rule "a" is not defined': {"grammar": "root ::= a"},
             "too complex": {"regex": "((a{1000}){1000}){1000}"},

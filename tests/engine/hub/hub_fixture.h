@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dlfcn.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -28,6 +29,11 @@ inline std::string weights() {
   std::string bytes(1'000'000, '\0');
   for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<char>(i % 251);
   return bytes;
+}
+
+/// Whether libraries call this program's own definition of a function of the C library.
+inline bool is_replaced(const char* function) {
+  return dlsym(RTLD_DEFAULT, function) != dlsym(RTLD_NEXT, function);
 }
 
 /// A mock Hub with a small model, an empty cache, and none of the user's settings.
@@ -66,6 +72,14 @@ class HubFixture : public ::testing::Test {
       if (seen.method == "GET" && seen.target.ends_with(kWeightsFile)) ranges.push_back(seen.range);
     }
     return ranges;
+  }
+
+  [[nodiscard]] std::vector<std::filesystem::path> partial_files() const {
+    std::vector<std::filesystem::path> files;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(repository)) {
+      if (entry.path().extension() == ".incomplete") files.push_back(entry.path());
+    }
+    return files;
   }
 
   static void expect_error(const std::string& model, ErrorCode code, const std::string& words,

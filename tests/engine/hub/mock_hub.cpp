@@ -36,6 +36,7 @@ void MockHub::answer(const httplib::Request& request, httplib::Response& respons
   const std::lock_guard lock(mutex_);
   seen_.push_back({request.method, request.target, request.get_header_value("Range"),
                    request.get_header_value("Authorization")});
+  if (on_request) on_request(seen_.back());
   // httplib would cut the body to the range itself, which leaves no way to get that wrong.
   const_cast<httplib::Request&>(request).ranges.clear();
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -62,6 +63,8 @@ class MockHub {
   std::string upstream_url;                         ///< If set, where everything redirects to.
   bool sends_error_codes = true;
   bool sends_commit_with_errors = true;
+  /// Called before each answer, one at a time. It may change the other members.
+  std::function<void(const Seen&)> on_request;
 
  private:
   void answer(const httplib::Request& request, httplib::Response& response);

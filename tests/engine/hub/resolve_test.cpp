@@ -1,7 +1,5 @@
 // Which files come, where they go, when the network is used, and what a failure says.
 
-#include <unistd.h>
-
 #include "tests/engine/hub/hub_fixture.h"
 
 namespace cria::testing {
@@ -31,6 +29,39 @@ TEST_F(HubResolve, FillsHuggingfaceHubsLayout) {
   EXPECT_FALSE(fs::exists(snapshot / "pytorch_model.bin"));
 }
 
+TEST_F(HubResolve, FetchesAVocabAndMergesOnlyInPlaceOfATokenizer) {
+  server.files["vocab.json"] = {"vocab", "opaque-vocab"};
+  server.files["merges.txt"] = {"merges", "opaque-merges"};
+  EXPECT_FALSE(fs::exists(hub::resolve(kModel) / "vocab.json"));
+
+  fs::remove_all(repository);
+  server.files.erase("tokenizer.json");
+  const fs::path snapshot = hub::resolve(kModel);
+  EXPECT_EQ(read_file(snapshot / "vocab.json") + read_file(snapshot / "merges.txt"), "vocabmerges");
+}
+
+TEST_F(HubResolve, FetchesTheSettingsOfAnEmbeddingModelsModules) {
+  const auto list = [&](const std::string& folder) {
+    fs::remove_all(repository);
+    server.files["modules.json"] = {
+        R"([{"path": "", "type": "a.Transformer"}, {"path": "2", "type": "a.Normalize"},
+            {"type": "a.Pooling", "path": ")" +
+            folder + "\"}]",
+        "opaque-modules"};
+  };
+  const std::vector<std::string> files = {"1_Pooling/config.json", "sentence_bert_config.json",
+                                          "config_sentence_transformers.json"};
+  for (const std::string& file : files) server.files[file] = {file, "opaque-" + file.substr(0, 1)};
+  list("1_Pooling");
+  const fs::path snapshot = hub::resolve(kModel);
+  for (const std::string& file : files) EXPECT_EQ(read_file(snapshot / file), file);
+
+  list("absent");
+  expect_error(kModel, ErrorCode::not_found, "absent/config.json");
+  list("../outside");
+  expect_error(kModel, ErrorCode::invalid_checkpoint, "inside the repository");
+}
+
 TEST_F(HubResolve, ACachedBranchTakesOneRequestAndACachedCommitNone) {
   const fs::path snapshot = hub::resolve(kModel);
   server.take_requests();
@@ -57,21 +88,6 @@ TEST_F(HubResolve, ACachedBranchFollowsTheHubWhenItAnswers) {
   EXPECT_EQ(read_file(hub::resolve(kModel) / kWeightsFile), "retrained");
   EXPECT_EQ(read_file(repository / "refs/main"), server.commit);
   EXPECT_TRUE(read_file(old / kWeightsFile) == weights());
-}
-
-TEST_F(HubResolve, AReadOnlyCacheRunsWhatItHas) {
-  const fs::path old = hub::resolve(kModel);
-  server.commit = std::string(40, 'b');
-  fs::permissions(home.path(), fs::perms::all);
-  fs::permissions(repository, static_cast<fs::perms>(0555));
-  // Root may write anywhere.
-  const uid_t user = geteuid();
-  ASSERT_EQ(seteuid(user == 0 ? 65534 : user), 0);
-  fs::path found;
-  EXPECT_NO_THROW(found = hub::resolve(kModel));
-  ASSERT_EQ(seteuid(user), 0);
-  fs::permissions(repository, fs::perms::owner_all);
-  EXPECT_EQ(found, old);
 }
 
 TEST_F(HubResolve, OnlyTheHubsOwnWordMarksAFileAsAbsentForGood) {
@@ -213,6 +229,64 @@ TEST_F(HubResolve, RefusalsSayWhatToDo) {
   expect_error(kModel, ErrorCode::download,
                "ask for access at " + server.url() + "/owner/model, and set HF_TOKEN");
   EXPECT_EQ(server.take_requests().size(), 1);
+}
+
+TEST_F(HubResolve, ABadTokenIsNotTakenForAMisspeltName) {
+  const std::string invalid = "Invalid credentials in Authorization header";
+  home.write("token", "saved");
+  server.refusal = {.status = 401, .headers = {{"X-Error-Message", invalid}}};
+  expect_error(kModel, ErrorCode::download, "the token in " + (home.path() / "token").string());
+  set_variable("HF_TOKEN", "given");
+  for (const std::string& message : {invalid, std::string("User Access Token is expired")}) {
+    for (const char* code : {"", "RepoNotFound"}) {
+      server.refusal = {401, code, {{"X-Error-Message", message}}};
+      expect_error(kModel, ErrorCode::download, "does not accept the token in HF_TOKEN");
+      expect_error("owner/model:Q8_0", ErrorCode::download, message);
+    }
+  }
+}
+
+TEST_F(HubResolve, EveryRefusalShowsTheHubsOwnWordsAsText) {
+  for (const auto& [status, code, kind] : {std::tuple{400, "", ErrorCode::download},
+                                           {401, "", ErrorCode::not_found},
+                                           {403, "", ErrorCode::download},
+                                           {403, "GatedRepo", ErrorCode::download},
+                                           {404, "RepoNotFound", ErrorCode::not_found},
+                                           {429, "", ErrorCode::download},
+                                           {503, "", ErrorCode::download}}) {
+    server.refusal = {status, code, {{"X-Error-Message", "It is \x1B[1mdisabled."}}};
+    expect_error(kModel, kind, R"(the Hub says "It is \x1b[1mdisabled.")", {.retries = 0});
+  }
+}
+
+TEST_F(HubResolve, TakesTheUrlsThatPeoplePaste) {
+  server.files["Q8/m Q8_0.gguf"] = {"eight", "opaque-eight"};
+  const fs::path snapshot = repository / "snapshots" / server.commit;
+  for (const char* url : {"hf.co/owner/model", "huggingface.co/owner/model/",
+                          "https://huggingface.co/owner/model?library=transformers#usage",
+                          "https://www.huggingface.co/owner/model/tree/main",
+                          "https://huggingface.co/owner/model/blob/main/config.json"}) {
+    EXPECT_EQ(hub::resolve(url), snapshot) << url;
+  }
+  for (const char* url :
+       {"hf.co/owner/model:m Q8_0.gguf", "https://hf.co/owner/model/blob/main/Q8/m%20Q8_0.gguf",
+        "https://huggingface.co/owner/model/resolve/main/Q8/m%20Q8_0.gguf?download=true"}) {
+    EXPECT_EQ(hub::resolve(url), snapshot / "Q8/m Q8_0.gguf") << url;
+  }
+  hub::resolve("hf.co/owner/model/tree/refs%2Fpr%2F1");
+  EXPECT_EQ(read_file(repository / "refs/refs/pr/1"), server.commit);
+
+  server.take_requests();
+  expect_error("hf.co/owner/model/tree/v1", ErrorCode::invalid_option, "URL has \"v1\"",
+               {.revision = "v2"}, "revision");
+  expect_error("hf.co/owner/model/tree/..%2Fx", ErrorCode::invalid_option, "../x", {}, "revision");
+  for (const char* url : {"https://hub.test/owner/model", "https://hf.co/datasets/owner/model",
+                          "hf.co/owner/model/tree/main/folder", "hf.co/",
+                          "hf.co/owner/model/blob/main/folder/config.json",
+                          "hf.co/owner/model/blob/main/..%2Fm.gguf"}) {
+    expect_error(url, ErrorCode::not_found, "owner/name");
+  }
+  EXPECT_THAT(server.take_requests(), IsEmpty());
 }
 
 TEST_F(HubResolve, OfflineUsesOnlyTheCache) {

@@ -29,7 +29,7 @@ class HubTransfer : public HubFixture {
  protected:
   void expect_intact_weights(const hub::Options& options = {}) const {
     EXPECT_TRUE(read_file(hub::resolve(kModel, options) / kWeightsFile) == weights());
-    EXPECT_FALSE(fs::exists(partial));
+    EXPECT_THAT(partial_files(), IsEmpty());
   }
 
   void leave_partial(const std::string& bytes) const {
@@ -81,6 +81,22 @@ TEST_F(HubTransfer, ALongWaitThatTheServerAsksForIsReportedAtOnce) {
   server.refusal = {.status = 503, .headers = {{"Retry-After", "90"}}};
   expect_error(kModel, ErrorCode::download, "try again in 90 s");
   EXPECT_EQ(server.take_requests().size(), 2);
+}
+
+TEST_F(HubTransfer, RateLimitCountsOnlyWhenItsQuotaIsSpent) {
+  server.refusal = {.status = 429, .headers = {{"RateLimit", R"("resolvers";r=2990;t=200)"}}};
+  expect_error(kModel, ErrorCode::download, "try again later", {.retries = 1});
+  EXPECT_EQ(server.take_requests().size(), 2);
+  server.refusal.headers["Retry-After"] = "90";
+  expect_error(kModel, ErrorCode::download, "try again in 90 s");
+  server.refusal.headers["RateLimit"] = R"("api";r=10;t=100, "resolvers"; r=0; t=200)";
+  expect_error(kModel, ErrorCode::download, "try again in 201 s");
+}
+
+TEST_F(HubTransfer, ARefusedDownloadLeavesNoFile) {
+  server.faults[kWeightsFile] = {{.status = 403}};
+  expect_error(kModel, ErrorCode::download, "HTTP 403");
+  EXPECT_THAT(partial_files(), IsEmpty());
 }
 
 TEST_F(HubTransfer, AMirrorMayRedirectToAnotherHubWhichGetsNoToken) {
@@ -140,7 +156,7 @@ TEST_F(HubTransfer, TheCallbackCancelsByThrowing) {
     if (progress.file == kWeightsFile) throw Cancelled();
   };
   EXPECT_THROW(hub::resolve(kModel, {.on_progress = cancel}), Cancelled);
-  const std::string kept = std::to_string(fs::file_size(partial));
+  const std::string kept = std::to_string(fs::file_size(partial_files().at(0)));
   expect_intact_weights();
   EXPECT_THAT(weight_ranges(), ElementsAre("", "bytes=" + kept + "-"));
 }

@@ -16,7 +16,7 @@ Strings stream(const Strings& pieces, const Strings& texts) {
   StopFilter filter(stops);
   Strings out;
   for (const std::string& piece : pieces) {
-    if (filter.push(piece, /*armed=*/true, out.emplace_back())) return out;
+    if (filter.push(piece, /*armed=*/true, out.emplace_back()) != nullptr) return out;
   }
   filter.finish(out.emplace_back());
   return out;

@@ -35,6 +35,29 @@ TEST_F(Chat, ContinuesItsRendering) {
   EXPECT_EQ(engine.generate(chat({{"user", "<eos>"}}, 0)).prompt_tokens, 6 + 5 + 1 + 10);
 }
 
+TEST_F(Chat, TheFinalMessageMayBeContinuedAndStaysText) {
+  Request request = chat({{"user", "Count"}, {"assistant", "<eos>One, "}}, 8);
+  request.continue_final_message = true;
+  Engine engine = open();
+  const RenderedChat prompt = engine.tokenizer().render_chat(request);
+  EXPECT_EQ(prompt.text, "user: Count<eos>assistant: <eos>One, ");
+  EXPECT_EQ(std::ranges::count(prompt.tokens, TinyModel::kEos), 1);
+  EXPECT_THAT(engine.submit(request).prompt(), ::testing::SizeIs(prompt.tokens.size()));
+
+  const auto rendered = [&](std::string_view content) {
+    return open("{% for m in messages %}[" + std::string(content) + "]{% endfor %}")
+        .tokenizer()
+        .render_chat(request)
+        .text;
+  };
+  EXPECT_EQ(rendered("{{ m.content | trim }}"), "[Count][<eos>One,");
+  EXPECT_THAT([&] { rendered("{{ m.content[:9] }}"); },
+              fails_with(ErrorCode::invalid_request, "cannot be continued"));
+  request.messages.back().content.reset();
+  EXPECT_THAT([&] { engine.generate(request); },
+              fails_with(ErrorCode::invalid_request, "last message with content"));
+}
+
 TEST_F(Chat, TheNextTurnReusesTheCache) {
   Engine engine = open();
   std::vector<Message> messages = {{"user", std::string(50, 'a')}};

@@ -37,6 +37,12 @@ TEST(Options, ABadRequestIsRefusedByName) {
       {R"("min_tokens": 5, "max_tokens": 4)", "min_tokens"},
       {R"("stop": [""])", "stop"},
       {R"("stop": [1])", "stop"},
+      {R"("stop_token_ids": [-1])", "stop_token_ids"},
+      {R"("allowed_token_ids": [-1])", "allowed_token_ids"},
+      {R"("bad_words": [" "])", "a bad word"},
+      {R"("logit_bias": {"1": true})", "logit_bias"},
+      {R"("truncate_prompt_tokens": 0)", "truncate_prompt_tokens"},
+      {R"("truncation_side": "up")", "truncation_side"},
       {R"("seed": -1)", "seed"},
       {R"("n": 0)", "n must"},
       {R"("logprobs": 21)", "logprobs"},
@@ -195,7 +201,11 @@ TEST(Json, ReadsEveryKey) {
           "presence_penalty": 0.6, "no_repeat_ngram_size": 7, "logit_bias": {"8": -1},
           "seed": 18446744073709551615, "n": 4, "logprobs": 0, "echo": true, "num_beams": 5,
           "length_penalty": 1.5, "early_stopping": "never", "json_schema": {"b": 1, "a": 2},
-          "regex": "r", "grammar": "g", "penalty_window": 11, "cache_salt": "s"})",
+          "regex": "r", "grammar": "g", "penalty_window": 11, "cache_salt": "s",
+          "cache_prompt": false, "add_special_tokens": false, "truncate_prompt_tokens": 12,
+          "truncation_side": "right", "stop_token_ids": [13], "allowed_token_ids": [14],
+          "bad_words": ["w"], "include_stop_str_in_output": true, "skip_special_tokens": false,
+          "drop_leading_space": true})",
       &id);
   using ::testing::ElementsAre;
   using ::testing::FieldsAre;
@@ -210,6 +220,23 @@ TEST(Json, ReadsEveryKey) {
   EXPECT_THAT(std::tie(request.num_beams, request.length_penalty, request.early_stopping,
                        request.json_schema, request.regex, request.grammar, request.cache_salt),
               FieldsAre(5, 1.5, EarlyStopping::never, R"({"b":1,"a":2})", "r", "g", "s"));
+  EXPECT_THAT(
+      std::tie(request.cache_prompt, request.add_special_tokens, request.truncate_prompt_tokens,
+               request.truncation_side, request.stop_token_ids, request.allowed_token_ids,
+               request.bad_words, request.include_stop_str_in_output, request.skip_special_tokens,
+               request.drop_leading_space),
+      FieldsAre(false, false, 12, TruncationSide::right, ElementsAre(13), ElementsAre(14),
+                ElementsAre("w"), true, false, true));
+  EXPECT_THAT(json::request_keys(), ::testing::IsSupersetOf({"id", "prompt", "bad_words", "seed"}));
+}
+
+TEST(Json, ARefusalIsAMessagesText) {
+  const Request request = json::parse_request(R"({"messages": [
+      {"role": "assistant", "content": [{"type": "refusal", "refusal": "a"}, "b",
+                                        {"type": "output_text", "text": "c"}]},
+      {"role": "assistant", "content": null, "refusal": "d"}]})");
+  EXPECT_EQ(request.messages[0].content, "a\nb\nc");
+  EXPECT_EQ(request.messages[1].content, "d");
 }
 
 TEST(Json, ReadsEveryEngineOption) {
@@ -234,12 +261,14 @@ TEST(Json, WritesResultsAndErrors) {
                       .seed = 7,
                       .prompt_tokens = 2,
                       .prompt_logprobs = {std::nullopt, -7.3F},
-                      .prompt_top_logprobs = {{}, {{9, -1.5F}}}};
+                      .prompt_top_logprobs = {{}, {{9, -1.5F}}},
+                      .timings = {0.1, 0.25, 1.5}};
   EXPECT_EQ(json::format(result, "5"),
             R"({"id":5,"choices":[{"text":" é\n","tokens":[6016],"finish_reason":"length",)"
             R"("logprobs":[-2.1],"top_logprobs":[[{"token":7,"logprob":-0.5}]]}],"seed":7,)"
             R"("prompt_tokens":2,"cached_tokens":0,"prompt_logprobs":[null,-7.3],)"
-            R"("prompt_top_logprobs":[[],[{"token":9,"logprob":-1.5}]]})");
+            R"("prompt_top_logprobs":[[],[{"token":9,"logprob":-1.5}]],)"
+            R"("timings":{"queue_seconds":0.1,"first_token_seconds":0.25,"total_seconds":1.5}})");
   EXPECT_EQ(json::format(Error(ErrorCode::invalid_request, "no \xFF")),
             "{\"error\":{\"code\":\"invalid_request\",\"message\":\"no \uFFFD\"}}");
 }

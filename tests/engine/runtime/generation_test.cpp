@@ -195,6 +195,18 @@ TEST_P(Generation, NeverGeneratesIdsThatTheTokenizerLacks) {
   EXPECT_THAT(open().generate(request).choices[0].tokens, ::testing::AllOf(SizeIs(4), Each(280)));
 }
 
+TEST_P(Generation, AnOverflowInF16NamesTheTypeThatHoldsIt) {
+  // Each weight fits f16, but the keys that they make do not.
+  for (float& weight : model.tensors["model.layers.0.self_attn.k_proj.weight"].values)
+    weight = 32768;
+  for (float& weight : model.tensors["model.layers.0.input_layernorm.weight"].values) weight = 64;
+  EXPECT_THAT([&] { open({.dtype = "f16"}).generate(greedy("Hi", 2)); },
+              fails_with(ErrorCode::numerical, "run it with --dtype bf16"));
+  if (on_cuda()) {
+    EXPECT_NO_THROW(open({.dtype = "bf16"}).generate(greedy("Hi", 2)));
+  }
+}
+
 TEST_P(Generation, ANanRowOrNothingAllowedFailsThatRequestAlone) {
   model.tensors["model.embed_tokens.weight"].values['!' * model.shape.hidden_size] = NAN;
   Engine engine = open({.reproducible = true});

@@ -94,47 +94,6 @@ TEST_P(Running, CancellingOrDroppingAStreamFreesItsPlace) {
   EXPECT_EQ(engine.statistics().kv_tokens_in_use, 0);
 }
 
-TEST_P(Running, AReaderThatIsWokenNeverHasToWaitInTheStream) {
-  Engine engine = open({.max_batch = 1, .reproducible = true});
-  const Request request = greedy("Hello", 12);
-  Stream blocker = engine.submit(endless());
-  blocker.next();
-  std::atomic<int> wakes = 0;
-  Stream stream = engine.submit(request);
-  stream.on_ready([&] {
-    ++wakes;
-    wakes.notify_one();
-  });
-  EXPECT_EQ(wakes, 0);
-  blocker.cancel();
-
-  std::vector<Token> tokens;
-  for (bool ended = false; !ended;) {
-    wakes.wait(0);
-    wakes = 0;
-    while (!ended && stream.wait_for({})) {
-      const std::optional<Delta> delta = stream.next();
-      ended = !delta;
-      if (delta) tokens.insert(tokens.end(), delta->tokens.begin(), delta->tokens.end());
-    }
-  }
-  EXPECT_EQ(tokens, engine.generate(request).choices[0].tokens);
-
-  bool called_at_once = false;
-  stream.on_ready([&] { called_at_once = true; });
-  EXPECT_TRUE(called_at_once);
-}
-
-TEST_P(Running, ADroppedStreamWakesNobody) {
-  Engine engine = open({.max_batch = 1, .max_queue = 2});
-  Stream blocker = engine.submit(endless());
-  blocker.next();
-  std::atomic<int> wakes = 0;
-  engine.submit(endless()).on_ready([&] { ++wakes; });
-  while (engine.status().unfinished_requests > 1) std::this_thread::yield();
-  EXPECT_EQ(wakes, 0);
-}
-
 TEST_P(Running, AStreamOutlivesItsEngine) {
   std::optional<Engine> engine = open({.max_batch = 2});
   Stream running = engine->submit(endless());

@@ -3,32 +3,49 @@
 #include "engine/scheduler/scheduler.h"
 
 #include <gmock/gmock.h>
+#include <pthread.h>
 
-#include <array>
-#include <deque>
-#include <future>
 #include <optional>
+#include <semaphore>
 
 #include "engine/decoding/beam_search.h"
 #include "engine/decoding/lookup_drafter.h"
 #include "engine/decoding/model_drafter.h"
 #include "tests/engine/scheduler/hash_device.h"
 #include "tests/support/random.h"
+#include "tests/support/sanitized.h"
 #include "tests/support/tiny_model.h"
 #include "tokenizer/folder.h"
+
+namespace {
+thread_local bool is_out_of_threads = false;
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the linker's names
+extern "C" decltype(pthread_create) __real_pthread_create;
+extern "C" [[gnu::visibility("default")]] int __wrap_pthread_create(
+    pthread_t* id, const pthread_attr_t* attributes, void* (*run)(void*), void* argument) {
+  return is_out_of_threads ? EAGAIN : __real_pthread_create(id, attributes, run, argument);
+}
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace cria::testing {
 namespace {
 
-using ::testing::ElementsAre;
-
 /// Where a prompt parts from an earlier one. Random prompts hold only lower ids.
 constexpr Token kRareToken = 201;
 
+/// It takes every output of the stand-in device, and also a digit at every second place.
+constexpr const char* kAlternating = "([a-z][a-z0-9])*[a-z]?";
+
+grammar::CompiledPtr compiled_for(const Job& job, const JobContext& context) {
+  return job.grammar ? context.grammars->compile(job.grammar) : nullptr;
+}
+
 /// Runs the search with no scheduler, pages or device.
 void expect_right_beams(const Job& job, const JobContext& context, const Result& result) {
-  BeamSearch search(job, context);
-  if (job.grammar) search.beams().front().constraint.emplace(job);
+  const grammar::CompiledPtr compiled = compiled_for(job, context);
+  BeamSearch search(job, context, compiled.get());
   const std::vector<Sampled> top(kMaxBeams * kMaxTopLogprobs);
   while (search.beam_count() > 0) {
     std::vector<BeamCandidate> candidates;
@@ -48,6 +65,17 @@ void expect_right_beams(const Job& job, const JobContext& context, const Result&
   }
 }
 
+void expect_right_scores(const Channel& channel, int index, const Choice& choice) {
+  if (choice.finish_reason == FinishReason::cancelled && channel.abandoned()) return;
+  std::vector<Token> tokens = channel.job().prompt;
+  std::vector<float> expected;
+  for (const Token token : channel.job().continuations[index]) {
+    expected.push_back(static_cast<float>(hash_of(tokens, token)));
+    tokens.push_back(token);
+  }
+  ASSERT_EQ(choice.logprobs, expected);
+}
+
 void expect_right_result(Channel& channel, const JobContext& context, Token poison) {
   const Job& job = channel.job();
   const Result result = channel.outcome();
@@ -64,6 +92,10 @@ void expect_right_result(Channel& channel, const JobContext& context, Token pois
     expect_right_beams(job, context, result);
   for (int index = 0; !job.beams && index < job.choices; ++index) {
     const Choice& choice = result.choices[index];
+    if (!job.continuations.empty()) {
+      expect_right_scores(channel, index, choice);
+      continue;
+    }
     std::vector<Token> tokens = job.prompt;
     for (const Token token : choice.tokens) {
       ASSERT_NE(tokens.back(), TinyModel::kEos);
@@ -127,7 +159,8 @@ Request random_request(Random& random, std::vector<Token> prompt, int max_batch)
   return request;
 }
 
-/// A step that preempts admits nobody: the first in line may still have a token in flight.
+/// A step that preempts admits nobody of the same priority: the first in line may still have a
+/// token in flight.
 bool schedule_and_check_preemption(Scheduler& scheduler, Batch& batch) {
   Statistics before;
   Statistics after;
@@ -140,40 +173,43 @@ bool schedule_and_check_preemption(Scheduler& scheduler, Batch& batch) {
   return runs;
 }
 
-/// Stands in for the thread that compiles grammars: they become ready in order, when told to.
-class LateGrammars {
- public:
-  explicit LateGrammars(grammar::Compiler& compiler) : compiler_(compiler) {}
-
-  void start(Job& job) {
-    job.matcher =
-        pending_.emplace_back(job.grammar, std::promise<grammar::Matcher>()).second.get_future();
+/// Returns how many rows have been taken back.
+int write_and_check_masks(Scheduler& scheduler, Batch& batch) {
+  int taken_back = 0;
+  for (const Batch::Owner& owner : batch.owners) taken_back += owner.end_row;
+  scheduler.write_masks(batch);
+  for (const Batch::Owner& owner : batch.owners) {
+    taken_back -= owner.end_row;
+    const auto rows =
+        std::span(batch.step.rows).subspan(owner.first_row, owner.end_row - owner.first_row);
+    for (const SampleRow& row : rows) {
+      if (row.mask == kNone || !owner.still_counts()) continue;
+      const auto allows = [&](char token) {
+        return (batch.step.masks[row.mask * mask_words(300) + token / 32] >> token % 32 & 1) == 1;
+      };
+      // Only the masks after a guess may be empty.
+      if (!allows('a') && row.mask > owner.first_mask && row.mode != SampleMode::beam) continue;
+      EXPECT_TRUE(allows('a'));
+      EXPECT_EQ(allows('7'), (row.length - row.prompt_length) % 2 == 1);
+    }
   }
-
-  /// False if none was pending.
-  bool finish_one() {
-    if (pending_.empty()) return false;
-    pending_.front().second.set_value(compiler_.compile(*pending_.front().first));
-    pending_.pop_front();
-    return true;
-  }
-
- private:
-  grammar::Compiler& compiler_;
-  std::deque<std::pair<std::shared_ptr<const grammar::Grammar>, std::promise<grammar::Matcher>>>
-      pending_;
-};
+  return taken_back;
+}
 
 struct EndCounter final : ChannelListener {
   void on_cancel() override {}
-  void on_end() override { ++ended; }
+  void on_end(const Job&) override { ++ended; }
 
   size_t ended = 0;
 };
 
-/// With `faulty`, the device has `Faults` and some requests wait for a grammar.
-Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer, bool faulty,
-                           grammar::Compiler& compiler) {
+struct LoadReport : Statistics {
+  int rows_taken_back = 0;
+};
+
+/// With `faulty`, the device has `Faults`, and some requests have a grammar that may be too slow.
+LoadReport run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer, bool faulty,
+                           grammar::Store& grammars) {
   Random random(seed);
   Capacity capacity{.sequences = random.between(1, 6), .pages = random.between(1, 10)};
   capacity.step_tokens = capacity.sequences + random.between(0, 40);
@@ -181,31 +217,46 @@ Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer,
   capacity.context = capacity.pages * kPageTokens;
   capacity.spare_pages = random.between(0, capacity.pages);
   const GenerationConfig generation{.eos_tokens = {TinyModel::kEos}};
-  const JobContext context{tokenizer, generation,         300,           capacity.context,
-                           nullptr,   capacity.sequences, capacity.pages};
-  const bool prefix_cache = random.chance(0.8);
-  Scheduler scheduler(capacity, context, prefix_cache, random_speculation(random, capacity));
+  JobContext context{tokenizer,          generation,     300,      capacity.context, nullptr,
+                     capacity.sequences, capacity.pages, &grammars};
+  context.has_prefix_cache = random.chance(0.8);
+  std::counting_semaphore<> masks_written(0);
+  const std::chrono::microseconds times[] = {
+      {}, std::chrono::microseconds(20), std::chrono::hours(1)};
+  const MaskWriter::Settings masks{.on_written = [&] { masks_written.release(); },
+                                   .step_time = times[random.between(0, 2)],
+                                   .sequence_time = {},
+                                   .slow_time = times[random.between(0, 2)]};
+  Scheduler scheduler(capacity, context, random_speculation(random, capacity), masks);
   HashDevice device(capacity);
   const Faults faults =
       faulty ? Faults{random.chance(0.5) ? kWrongGuess : kRareToken, random.chance(0.5)} : Faults{};
   device.set_faults(faults);
-  LateGrammars grammars(compiler);
+  LoadReport report;
   const auto counter = std::make_shared<EndCounter>();
   std::vector<std::shared_ptr<Channel>> channels;
 
   Batch batches[2];
   std::optional<StepResult> unread;
   constexpr size_t kRequests = 12;
+  const bool has_priorities = seed % 2 == 1;
   for (int turn = 0; counter->ended < kRequests; ++turn) {
     if (channels.size() < kRequests && random.chance(0.3)) {
       Request request = random_request(random, random_prompt(random, capacity.context, channels),
                                        capacity.sequences);
-      if (faulty && random.chance(0.1)) request.regex = "[a-z]*";
-      Job job = make_job(request, context);
-      if (job.grammar) grammars.start(job);
-      scheduler.add(channels.emplace_back(std::make_shared<Channel>(std::move(job), counter)));
+      if (faulty && random.chance(0.3)) request.regex = kAlternating;
+      const int room = capacity.context - static_cast<int>(std::get<1>(request.prompt).size());
+      if (room > 0 && random.chance(0.15)) {
+        request = {.prompt = request.prompt, .echo = request.echo};
+        for (int count = random.between(1, 8); count > 0; --count) {
+          request.continuations.emplace_back(
+              std::vector<Token>(random.between(1, std::min(room, 20)), 'a' + count));
+        }
+      }
+      if (has_priorities) request.priority = random.between(-2, 2);
+      channels.push_back(std::make_shared<Channel>(make_job(request, context), counter));
+      scheduler.add(channels.back(), compiled_for(channels.back()->job(), context));
     }
-    if (faulty && random.chance(0.2)) grammars.finish_one();
     if (!channels.empty() && random.chance(0.02)) {
       channels[random.between(0, static_cast<int>(channels.size()) - 1)]->cancel();
       scheduler.drop_abandoned();
@@ -213,42 +264,45 @@ Statistics run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer,
 
     Batch& batch = batches[turn % 2];
     std::optional<StepResult> result;
-    if (schedule_and_check_preemption(scheduler, batch)) result = device.run(batch.step);
+    if (has_priorities ? scheduler.schedule(batch)
+                       : schedule_and_check_preemption(scheduler, batch))
+      result = device.run(batch.step);
     // The engine would go to sleep here.
-    if (!result && !unread && counter->ended < channels.size() && !grammars.finish_one()) {
+    if (!result && !unread && counter->ended < channels.size() &&
+        !masks_written.try_acquire_for(std::chrono::minutes(2))) {
       ADD_FAILURE() << "requests are waiting and nothing runs";
       return {};
     }
     if (unread) scheduler.update(batches[1 - turn % 2], *unread);
-    if (batch.step.mask_count > 0) scheduler.write_masks(batch);
+    if (batch.step.mask_count > 0)
+      report.rows_taken_back += write_and_check_masks(scheduler, batch);
     unread = result;
     if (unread && (!batch.step.overlaps || random.chance(0.2))) {
       scheduler.update(batch, *std::exchange(unread, std::nullopt));
     }
   }
   EXPECT_EQ(counter->ended, kRequests);
-  Statistics statistics;
-  scheduler.report(statistics);
-  EXPECT_EQ(statistics.kv_tokens_in_use, 0);
-  while (grammars.finish_one()) {
-  }
+  EXPECT_FALSE(scheduler.schedule(batches[0]));
+  scheduler.report(report);
+  EXPECT_EQ(report.kv_tokens_in_use, 0);
+  EXPECT_EQ(report.waiting_sequences, 0);
   for (const std::shared_ptr<Channel>& channel : channels) {
     expect_right_result(*channel, context, faults.poison);
   }
-  return statistics;
+  return report;
 }
 
 TEST(Scheduler, EveryRequestEndsOnceWithTheRightTokensAndNoPageLeaks) {
   TinyModel model;
   const auto tokenizer = read_text_model(model.save()).tokenizer;
-  grammar::Compiler compiler(*tokenizer, 300);
+  grammar::Store grammars(*tokenizer, 300, {});
   int64_t preemptions = 0;
   int64_t cached_tokens = 0;
   int64_t accepted = 0;
   int64_t drafted = 0;
   for (uint32_t seed = 0; seed < 3000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    const Statistics statistics = run_random_load(seed, *tokenizer, /*faulty=*/false, compiler);
+    const LoadReport statistics = run_random_load(seed, *tokenizer, /*faulty=*/false, grammars);
     preemptions += statistics.preemptions;
     cached_tokens += statistics.cached_tokens;
     accepted += statistics.accepted_tokens;
@@ -261,139 +315,50 @@ TEST(Scheduler, EveryRequestEndsOnceWithTheRightTokensAndNoPageLeaks) {
   EXPECT_LT(accepted, drafted);
 }
 
-TEST(Scheduler, NanFailsOnlyTheRequestsWhoseOwnPromptsCauseIt) {
+TEST(Scheduler, NanFailsOnlyTheRequestsThatCauseItAndSlowMasksChangeNoToken) {
   TinyModel model;
   const auto tokenizer = read_text_model(model.save()).tokenizer;
-  grammar::Compiler compiler(*tokenizer, 300);
-  for (uint32_t seed = 0; seed < 1000 && !HasFailure(); ++seed) {
+  grammar::Store grammars(*tokenizer, 300, {});
+  int rows_taken_back = 0;
+  constexpr int kLoads = kSanitized ? 200 : 1000;
+  for (uint32_t seed = 0; seed < kLoads && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    run_random_load(seed, *tokenizer, /*faulty=*/true, compiler);
+    rows_taken_back += run_random_load(seed, *tokenizer, /*faulty=*/true, grammars).rows_taken_back;
   }
+  EXPECT_GT(rows_taken_back, kLoads);
 }
 
-/// Plans steps for requests that all arrive before the first.
-class Planning : public ::testing::Test {
- protected:
-  void add(int prompt_tokens, Request request) {
-    request.prompt = random_.tokens(prompt_tokens, 200);
-    request.ignore_eos = true;
-    scheduler_->add(std::make_shared<Channel>(make_job(request, context_)));
-  }
+TEST(Scheduler, WithNoThreadForItsSlowMasksOnlyThatRequestFails) {
+  TinyModel model;
+  const auto tokenizer = read_text_model(model.save()).tokenizer;
+  grammar::Store grammars(*tokenizer, 300, {});
+  Capacity capacity{.sequences = 2, .pages = 4};
+  capacity.step_tokens = capacity.logit_rows = capacity.context = 32;
+  const GenerationConfig generation{.eos_tokens = {TinyModel::kEos}};
+  const JobContext context{*tokenizer, generation, 300, 32, nullptr, 2, 4, &grammars};
+  Scheduler scheduler(capacity, context, nullptr, {.step_time = {}, .sequence_time = {}});
+  const auto add = [&](const Request& request) {
+    auto channel = std::make_shared<Channel>(make_job(request, context));
+    scheduler.add(channel, compiled_for(channel->job(), context));
+    return channel;
+  };
+  const auto slow = add({.prompt = "a", .max_tokens = 5, .regex = kAlternating});
+  const auto plain = add({.prompt = "b", .max_tokens = 5, .ignore_eos = true});
 
-  /// The number of tokens of each sequence in the next step.
-  std::vector<int> step() {
-    Batch batch;
-    std::vector<int> counts;
-    if (!scheduler_->schedule(batch)) return counts;
-    for (const SequenceSpan& sequence : batch.step.sequences)
-      counts.push_back(sequence.token_count);
-    Statistics statistics;
-    scheduler_->report(statistics);
-    pages_in_step_ = statistics.kv_tokens_in_use / kPageTokens;
-    scheduler_->update(batch, device_.run(batch.step));
-    return counts;
-  }
-
-  [[nodiscard]] int64_t pages_in_last_step() const { return pages_in_step_; }
-
-  void switch_prefix_cache_off() { scheduler_.emplace(capacity_, context_, false); }
-
- private:
-  int64_t pages_in_step_ = 0;
-  Random random_{1};
-  TinyModel model_;
-  std::shared_ptr<const tokenizer::Tokenizer> tokenizer_ = read_text_model(model_.save()).tokenizer;
-  GenerationConfig generation_;
-  JobContext context_{*tokenizer_, generation_, 300, 512, nullptr, 4, 64};
-  Capacity capacity_{
-      .sequences = 4, .step_tokens = 100, .logit_rows = 4, .pages = 64, .context = 512};
-  std::optional<Scheduler> scheduler_{std::in_place, capacity_, context_, /*prefix_cache=*/true};
-  HashDevice device_{capacity_};
-};
-
-TEST_F(Planning, ALongPromptIsChunkedBetweenOtherStreamsTokens) {
-  add(5, {.max_tokens = 9});
-  add(250, {.max_tokens = 9});
-  add(5, {.max_tokens = 9});
-  EXPECT_THAT(step(), ElementsAre(5, 95));
-  EXPECT_THAT(step(), ElementsAre(1, 99));
-  EXPECT_THAT(step(), ElementsAre(1, 56, 5));
-  EXPECT_THAT(step(), ElementsAre(1, 1, 1));
-}
-
-TEST_F(Planning, ChoicesShareThePromptAndHoldNobodyUp) {
-  add(50, {.max_tokens = 1, .n = 6});
-  add(7, {.max_tokens = 1});
-  // Three pages are shared, even when the choice that computed them has ended.
-  EXPECT_THAT(step(), ElementsAre(50, 2, 2, 2));
-  EXPECT_THAT(step(), ElementsAre(2, 2, 7));
-}
-
-TEST_F(Planning, ChoicesShareThePromptWithoutThePrefixCache) {
-  switch_prefix_cache_off();
-  add(50, {.max_tokens = 5, .n = 3});
-  EXPECT_THAT(step(), ElementsAre(50, 2, 2));
-}
-
-TEST_F(Planning, ALateChoiceForksARunningOne) {
-  for (int i = 0; i < 3; ++i) add(1, {.max_tokens = 1});
-  add(30, {.max_tokens = 5, .n = 2});
-  EXPECT_THAT(step(), ElementsAre(1, 1, 1, 30));
-  EXPECT_THAT(step(), ElementsAre(1, 1));
-}
-
-TEST_F(Planning, BeamsRunThePromptOnceAndThenInStep) {
-  add(120, {.max_tokens = 3, .num_beams = 3});
-  add(5, {.max_tokens = 9, .n = 2});
-  EXPECT_THAT(step(), ElementsAre(100));
-  EXPECT_THAT(step(), ElementsAre(20, 5));
-  EXPECT_THAT(step(), ElementsAre(1, 1, 1, 1));
-  // Seven of the search's pages are shared.
-  EXPECT_EQ(pages_in_last_step(), 7 + 3 + 1);
-}
-
-TEST(ModelDrafter, ReusesPagesOnlyUnderTheSameSalt) {
-  Capacity capacity{.sequences = 1, .step_tokens = 20, .logit_rows = 1, .pages = 16, .context = 64};
-  capacity.spare_pages = capacity.pages;
-  const auto drafter = make_model_drafter(std::make_unique<HashDevice>(capacity), 300, 0.1,
-                                          /*prefix_cache=*/true);
-  // It takes in 20 tokens a step, and has no draft until it has caught up.
-  const auto steps_to_a_draft = [&](const std::string& salt) {
-    const Job job{.prompt = std::vector<Token>(50, 'a'),
-                  .max_tokens = 4,
-                  .row = {.mode = SampleMode::greedy},
-                  .cache_salt = CacheSalt(salt)};
-    std::vector<Token> draft;
-    int steps = 0;
-    for (; draft.empty() && steps < 9; ++steps) {
-      drafter->propose(std::array{DraftRequest{.job = &job, .length = 1, .draft = &draft}});
+  HashDevice device(capacity);
+  const auto run = [&] {
+    for (Batch batch; scheduler.schedule(batch);) {
+      const StepResult result = device.run(batch.step);
+      scheduler.write_masks(batch);
+      scheduler.update(batch, result);
     }
-    drafter->forget(0);
-    return steps;
   };
-  EXPECT_EQ(steps_to_a_draft("ann"), 3);
-  EXPECT_EQ(steps_to_a_draft("bob"), 3);
-  EXPECT_EQ(steps_to_a_draft("ann"), 1);
-}
-
-TEST(PagePool, EvictsTheLeastRecentlyUsedAndTouchesFewPages) {
-  PagePool pool(100, /*spare_pages=*/2);
-  const auto key = [](int token) { return PageKey{.tokens = {token}}; };
-  const auto compute = [&](int token) {
-    const int32_t page = pool.take();
-    pool.add_to_prefix_cache(page, key(token));
-    pool.release(page);
-    return page;
-  };
-  for (const int token : {1, 2, 3}) compute(token);
-  const int32_t first = pool.find(key(1));
-  const int32_t second = pool.find(key(2));
-  pool.share(first);
-  pool.release(first);
-  EXPECT_EQ(compute(4), second);
-  EXPECT_EQ(pool.find(key(2)), PagePool::kNone);
-  EXPECT_EQ(pool.find(key(1)), first);
-  EXPECT_EQ(pool.free_pages(), 100);
+  is_out_of_threads = true;
+  EXPECT_NO_THROW(run());
+  is_out_of_threads = false;
+  ASSERT_TRUE(slow->abandoned());
+  EXPECT_THAT(slow->outcome().error.value().what(), ::testing::HasSubstr("cannot start a thread"));
+  EXPECT_EQ(plain->outcome().choices[0].tokens.size(), 5);
 }
 
 }  // namespace

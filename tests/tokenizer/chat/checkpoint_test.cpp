@@ -65,12 +65,19 @@ void ChatFiles::expect_as_recorded(const char* group, const fs::path& templates)
   chat::Budget budget;
   int rendered = 0;
   for (const auto& [name, unused] : records.at(0).dict().find(group)->dict().entries()) {
-    const Tokenizer tokenizer = with_template(read_file(templates / name.text().view()));
+    const std::string source = read_file(templates / name.text().view());
+    const Tokenizer tokenizer = with_template(source);
     for (const chat::Value& record : records) {
       const chat::Text request = chat::to_json(*record.dict().find("request"), {}, budget);
       SCOPED_TRACE(fmt::format("{} on {}", name.text().view(), request.view()));
       const chat::Value& expected = *record.dict().find(group)->dict().find(name);
       const auto render = [&] { return render_request(tokenizer, request.view()); };
+      // Where transformers would drop tools or calls, cria writes them in its own syntax.
+      const auto is_dropped = [&](const char* key) {
+        return request.view().find(fmt::format(R"("{}": [{{)", key)) != std::string::npos &&
+               source.find(key) == std::string::npos;
+      };
+      if (is_dropped("tools") || is_dropped("tool_calls")) continue;
       if (expected.is(chat::Value::Kind::none)) {
         EXPECT_THAT(render, fails_with(ErrorCode::invalid_request, "chat_template.jinja: "));
       } else {

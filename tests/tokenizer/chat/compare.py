@@ -38,19 +38,26 @@ def count_differences(library, folder, tokenizer, template, count):
     if not engine:
         sys.exit(f"cria cannot open {folder}")
     source = template.read_text() if template else None
-    refused = different = 0
+    refused = as_text = different = 0
     for seed in range(count):
         expected = reference(tokenizer, request(seed), source)
         got = render(library, engine, request(seed))
         if expected is None and "error" in got:
             refused += 1
+        elif (
+            "tool_calls" not in (source or tokenizer.chat_template)
+            and "<tool_call>" in got.get("text", "")
+            and got != expected
+        ):
+            as_text += 1
         elif got != expected:
             different += 1
             if different == 1:
                 print(f"  seed {seed}\n    expected {expected}\n    got      {got}")
     library.cria_engine_close(engine)
-    same = count - refused - different
-    print(f"{template or 'its own'}: {same} same, {refused} refused by both, {different} differ")
+    same = count - refused - as_text - different
+    print(f"{template or 'its own'}: {same} same, {refused} refused by both, ", end="")
+    print(f"{as_text} with tools in cria's own syntax, {different} differ")
     return different
 
 

@@ -65,7 +65,7 @@ TEST_F(ChatMessages, RolesIgnoreCaseAndDeveloperIsSystemUnlessTheTemplateHasIt) 
             "critic=a;Narrator=b;");
 }
 
-TEST_F(ChatMessages, OneThatReachesThePromptNowhereIsRefusedByName) {
+TEST_F(ChatMessages, OneThatWouldReachThePromptNowhereIsRefusedByNameOrWrittenAsText) {
   // The same words from another message do not count.
   expect_refusal(kTurns, {{"user", "a"}, {"function", "a"}}, R"(messages[1] (role "function"))");
   expect_refusal("{{ messages[-1].content }}", {{"system", "a"}, {"user", "b"}}, "messages[0]");
@@ -73,10 +73,13 @@ TEST_F(ChatMessages, OneThatReachesThePromptNowhereIsRefusedByName) {
   expect_refusal(kTurns, {{"assistant", "", R"({"function_call": {"name": "f"}})"}},
                  "messages[0].function_call");
   for (const char* content : {"null", R"("")", R"("a")"}) {
-    expect_refusal("{{ messages[0].content + '.' }}", parse(call_with(content, "{}")),
-                   "no place for messages[0].tool_calls[0]");
+    EXPECT_THAT(text_of("{{ messages[0].content + '.' }}", parse(call_with(content, "{}"))),
+                HasSubstr(R"({"name": "f", "arguments": {}})"));
   }
-  expect_refusal("{{ messages[0].tool_calls[0].function.name }}",
+  // It writes calls, but the arguments of one tool alone.
+  expect_refusal(R"({% for m in messages %}{{ m.content }}{% for call in m.tool_calls %}
+      {{- call.function.name if call.function.name == "f" else call.function | tojson }}
+      {%- endfor %}{% endfor %})",
                  parse(call_with("null", R"({"a": 1})")), "messages[0].tool_calls[0]");
 }
 

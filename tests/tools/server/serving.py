@@ -8,8 +8,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from client import Server, encode
 from commands import BIN, MODEL, run
-from load import Server, encode
 
 # The clients would send even a loopback request to a proxy that the environment names.
 os.environ["no_proxy"] = "*"
@@ -21,6 +21,9 @@ TEMPLATE = (
 ENGINE = ["--threads", 1, "--reproducible"]
 # Minutes of work, so it ends only by being cancelled.
 ENDLESS = {"prompt": "a", "ignore_eos": True}
+MIB = 1 << 20
+# A sanitizer reserves terabytes.
+SANITIZED = any(name in (BIN / "cria").read_bytes() for name in (b"libasan", b"libtsan"))
 
 
 def make_chat_model(files=None):
@@ -48,6 +51,14 @@ def serve_endless(*flags, **options):
     return serve(*flags, context=1 << 17, **options)
 
 
+def serve_capped(*flags):
+    # Small stacks and one arena, so that the cap does not depend on the number of cores.
+    limits = ["prlimit", f"--data={600 * MIB}", f"--stack={MIB}"]
+    return serve_endless(
+        *flags, launcher=[] if SANITIZED else limits, env={"MALLOC_ARENA_MAX": "1"}
+    )
+
+
 def batch(request, model=CHAT_MODEL):
     """What `cria batch` makes of a request in cria's own keys."""
     line = json.dumps(request).encode()
@@ -70,7 +81,8 @@ def post(server, path, body, headers=""):
 
 def events(stream):
     """The data of server-sent events."""
-    return [event.removeprefix("data: ") for event in stream.decode().split("\n\n")[:-1]]
+    lines = stream.decode().splitlines()
+    return [line.removeprefix("data: ") for line in lines if line.startswith("data: ")]
 
 
 class WithServer(unittest.TestCase):

@@ -3,8 +3,8 @@
 import socket
 import unittest
 
+from client import encode, receive
 from commands import MODEL, failure_line, run
-from load import encode, receive
 from serving import WithServer, post, serve
 
 PATH = "/v1/completions"

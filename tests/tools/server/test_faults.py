@@ -4,8 +4,8 @@ import json
 import os
 import unittest
 
+from client import encode, receive
 from commands import MODEL, run
-from load import encode, receive
 from serving import ENDLESS, post, serve, serve_endless
 
 PATH = "/v1/completions"
@@ -36,6 +36,25 @@ class QuietClients(unittest.TestCase):
             server.await_metrics(**cancelled, active_requests=1, running_sequences=1)
             waiting.close()
             server.await_idle()
+
+    def test_a_stream_that_waits_is_kept_alive(self):
+        with serve_endless("--max-batch", 1, env=PRELOAD | {"FAKETIME": "+0 x30"}) as server:
+            self.enterContext(server.send(encode(PATH, ENDLESS)))
+            server.await_metrics(running_sequences=1)
+            chat = {"messages": [{"role": "user", "content": "Hi"}], "stream": True}
+            streams = [
+                (self.enterContext(server.send(encode(path, chat))), filler)
+                for path, filler in (
+                    ("/v1/chat/completions", b": keep-alive\n"),
+                    ("/v1/messages", b"event: ping\n"),
+                    ("/api/chat", b" "),
+                )
+            ]
+            for connection, filler in streams:
+                with receive(connection) as response:
+                    seen = b""
+                    while not seen.endswith(filler):
+                        seen += response.read(1) or self.fail(seen)
 
 
 class LostDevice(unittest.TestCase):

@@ -8,8 +8,8 @@ import unittest
 import zlib
 from pathlib import Path
 
+from client import encode, receive
 from commands import MODEL, failure_line, run
-from load import encode, receive
 from serving import WithServer, batch_text, events, post, serve
 
 PATH = "/v1/completions"

@@ -1,14 +1,14 @@
 """Many clients, rude clients and stopping. Each step waits for a state, never for a time."""
 
 import json
-import re
+import select
 import signal
 import time
 import unittest
-from pathlib import Path
 
-from load import encode, is_clean, receive, soak
-from serving import ENDLESS, batch_text, events, post, serve, serve_endless
+from client import encode, receive
+from serving import ENDLESS, SANITIZED, batch_text, events, post, serve, serve_capped, serve_endless
+from soak import is_clean, soak
 
 PATH = "/v1/completions"
 SHORT = {"prompt": "A secret", "max_tokens": 8, "temperature": 0}
@@ -86,7 +86,7 @@ class Load(unittest.TestCase):
         with serve_endless() as server:
             streams = [self.start(server, ENDLESS | {"stream": True}) for _ in range(64)]
             for stream in streams:
-                self.assertEqual(self.response(stream).read(6), b"data: ")
+                self.assertTrue(any(line.startswith(b"data: ") for line in self.response(stream)))
             metrics = server.await_metrics(running_sequences=64, active_requests=64)
             self.assertEqual(metrics["time_to_first_token_seconds_count"], 64)
             self.assertGreater(metrics["kv_usage_ratio"], 0)
@@ -145,7 +145,7 @@ class Load(unittest.TestCase):
         self.assertGreaterEqual(metrics["drafted_tokens_total"], metrics["accepted_tokens_total"])
 
     def test_sigterm_finishes_what_was_accepted_and_logs_no_prompt(self):
-        with serve_endless("--max-batch", 1, "--drain-seconds", 500) as server:
+        with serve_endless("--max-batch", 1, "--drain-seconds", 500, "--no-request-log") as server:
             post(server, PATH, SHORT | {"top_p": 2})
             blocker = self.start(server, ENDLESS)
             server.await_metrics(running_sequences=1)
@@ -182,17 +182,23 @@ class Load(unittest.TestCase):
             server.process.send_signal(signal.SIGTERM)
             self.assertEqual((self.response(whole).status, server.process.wait()), (503, 0))
 
+    def test_a_plain_request_does_not_wait_for_others_constraints(self):
+        with serve() as server:
+            regexes = [f"((a{{1000}}){{1000}}){{{count}}}" for count in range(900, 1000)]
+            costly = [self.start(server, SHORT | {"regex": regex}) for regex in regexes]
+            self.assertEqual(post(server, PATH, SHORT)[1]["choices"][0]["text"], TEXT)
+            self.assertLess(len(select.select(costly, [], [], 0)[0]), 50)
+
     def test_a_soak_leaves_nothing_behind(self):
-        # malloc's arenas take a while to level off, and their number depends on the machine.
-        with serve("--kv-tokens", 2048, env={"MALLOC_ARENA_MAX": "1"}) as server:
-            report = soak(server, 2000)
-            # A sanitizer holds on to freed memory, and reports leaks by the exit status instead.
-            sanitized = re.search(
-                "lib[at]san", Path(f"/proc/{server.process.pid}/maps").read_text()
-            )
+        # The strain and the long run are about time and growth, which a sanitizer cannot judge.
+        requests, whole = (300, 200) if SANITIZED else (2000, 1333)
+        with serve_capped("--kv-tokens", 2048) as server:
+            report = soak(server, requests, strains=not SANITIZED)
             server.process.terminate()
             self.assertEqual(server.process.wait(), 0)
         print(report)
-        self.assertEqual((report["whole"], report["kv_tokens_in_use"]), (1333, 0))
+        self.assertEqual((report["whole"], report["kv_tokens_in_use"]), (whole, 0))
         self.assertGreater(report["cancelled"], 0)
-        self.assertTrue(is_clean(report | {"growth_kib": 0} if sanitized else report), report)
+        # A sanitizer holds on to freed memory, and reports leaks by the exit status instead.
+        self.assertTrue(is_clean(report | {"growth_kib": 0} if SANITIZED else report), report)
+        self.assertTrue(SANITIZED or report["peak_kib"] < 300_000, report)

@@ -126,6 +126,9 @@ class Ollama(WithServer):
             status, refusal = post(server, "/api/chat", {"messages": [*MESSAGES, call]})
             self.assertEqual(status, 400)
             self.assertIn("messages[2].tool_calls", refusal["error"])
+            with self.assertRaisesRegex(ollama.ResponseError, "tools is not supported"):
+                client.chat("x", MESSAGES, tools=[{"function": {"name": "f"}}])
+            self.assertEqual(client.show("x").capabilities, ["completion"])
 
     def test_a_message_spells_no_special_token_to_a_model_with_no_template(self):
         tokenizer = json.loads((MODEL / "tokenizer.json").read_text())
@@ -140,10 +143,32 @@ class Ollama(WithServer):
             plain = client.generate("x", "<end>", options=OPTIONS)
         self.assertEqual([reply.prompt_eval_count for reply in (raw, chat, plain)], [1, 5, 5])
 
+    def test_suffix_here_and_in_completions(self):
+        tokenizer = json.loads((MODEL / "tokenizer.json").read_text())
+        vocabulary = tokenizer["model"]["vocab"]
+        names = {"X": "<fim_prefix>", "Y": "<fim_suffix>", "Z": "<fim_middle>"}
+        vocabulary.update({name: vocabulary.pop(letter) for letter, name in names.items()})
+        tokenizer["added_tokens"] = [
+            {"id": vocabulary[name], "content": name, "special": True} for name in names.values()
+        ]
+        model = make_chat_model({"tokenizer.json": json.dumps(tokenizer)})
+        with serve(model=model) as server, ollama.Client(server.url) as client:
+            self.assertIn("insert", client.show("x").capabilities)
+            for prompt in "a", "":
+                request = {"prompt": token_ids(f"X{prompt}YbZ"), **AS_CRIA}
+                request["stop_token_ids"] = token_ids("XYZ")
+                text = batch(request, model)["choices"][0]["text"]
+                self.assertEqual(client.generate("x", prompt, "b", options=OPTIONS).response, text)
+                body = {"prompt": prompt, "suffix": "b", **AS_CRIA}
+                self.assertEqual(
+                    post(server, "/v1/completions", body)[1]["choices"][0]["text"], text
+                )
+
     def test_options_take_crias_names(self):
         defaults = {"num_ctx": 2048, "mirostat": 0, "mirostat_tau": 5.0, "tfs_z": 1.0}
         for given, meant in (
             ({"repeat_last_n": 64, "num_gpu": 99, **defaults}, {}),
+            ({"draft_num_predict": 4, "warmth": 1, "stream": True, "id": 1}, {}),
             ({"seed": -2}, {"seed": 2**64 - 2}),
             ({"top_k": -1}, {"top_k": 0}),
             ({"num_predict": -1, "stop": ["e"]}, {"max_tokens": 503, "stop": ["e"]}),
@@ -199,16 +224,34 @@ class Ollama(WithServer):
         self.assertEqual(self.client.ps().models[0].context_length, 512)
         shown = self.client.show("any")
         self.assertEqual(shown.modelinfo[f"{shown.details.family}.context_length"], 512)
+        self.assertEqual(shown.capabilities, ["completion", "tools"])
+
+    def test_unknown_keys_are_ignored_and_options_go_before_the_body(self):
+        body = {"prompt": "Hi", "stream": False, "runner": "x", "top_k": 1, "options": OPTIONS}
+        reply = post(self.server, "/api/generate", body)[1]
+        self.assertEqual(reply["response"], continuation("user:Hi|>"))
+
+    def test_the_version_is_one_that_editors_accept(self):
+        version = json.loads(self.server.get("/api/version")[1])["version"]
+        self.assertGreaterEqual([int(part) for part in version.split(".")], [0, 6, 4])
+
+    def test_a_chat_that_outgrows_the_context_goes_on_unless_truncate_is_false(self):
+        exchange = [{"role": "user", "content": "a" * 90}, {"role": "assistant", "content": "b"}]
+        body = {"messages": MESSAGES[:1] + exchange * 20 + MESSAGES[1:], "options": OPTIONS}
+        status, reply = post(self.server, "/api/chat", body | {"stream": False})
+        self.assertEqual(status, 200)
+        kept = body["messages"][1 + reply["dropped_messages"] :]
+        self.assertEqual(
+            reply["message"]["content"], self.chat(MESSAGES[:1] + kept).message.content
+        )
+        self.assertEqual(post(self.server, "/api/chat", body | {"truncate": False})[0], 400)
 
     def test_refusals(self):
-        def tool():
-            """Does nothing."""
-
         with_image = [{"role": "user", "content": "Hi", "images": [b"png"]}]
         for word, call in (
-            ("tools", lambda: self.chat(tools=[tool])),
+            ("exceeds the context length", lambda: self.generate("a" * 512)),
             ("messages[0].images", lambda: self.chat(with_image)),
-            ("think", lambda: self.chat(think=True)),
+            ("think", lambda: self.generate(raw=True, think=True)),
             ("images", lambda: self.generate(images=[b"png"])),
             ("suffix", lambda: self.generate(suffix="x")),
             ("template", lambda: self.generate(template="{{ .Prompt }}")),
@@ -217,7 +260,7 @@ class Ollama(WithServer):
             ("options.num_predict", lambda: self.generate(options={"num_predict": 1.5})),
             ("last_n", lambda: self.generate(options={"repeat_penalty": 2, "repeat_last_n": -2})),
             ("n is not", lambda: self.generate(options={"n": 2})),
-            ("warmth", lambda: list(self.generate(options={"warmth": 1}, stream=True))),
+            ("top_p", lambda: list(self.generate(options={"top_p": 2}, stream=True))),
         ):
             with self.subTest(word), self.assertRaises(ollama.ResponseError) as caught:
                 call()

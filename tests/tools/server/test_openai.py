@@ -160,13 +160,15 @@ class Completions(WithClient):
 
     def test_refusals(self):
         self.assert_refused(self.complete, "suffix", suffix="x")
-        self.assert_refused(self.complete, "best_of", best_of=3, n=2)
+        self.assert_refused(self.complete, "best_of", best_of=2, n=3)
         self.assert_refused(self.complete, "top_p", "1.5", top_p=1.5, stream=True)
         self.assert_refused(self.complete, "temprature", extra_body={"temprature": 1})
         self.assert_refused(self.complete, "stream_options.often", stream_options={"often": 1})
         self.assert_refused(self.complete, "513 prompts", prompt=["a"] * 513)
         self.assert_refused(self.complete, "empty", prompt=["a", ""])
-        error = self.assert_refused(self.complete, "513", "512", prompt="a" * 513)
+        error = self.assert_refused(
+            self.complete, "513", "maximum context length is 512", prompt="a" * 513
+        )
         self.assertEqual(error.code, "context_length_exceeded")
 
     def test_a_failure_while_running_is_an_error_streamed_or_not(self):
@@ -258,12 +260,9 @@ class Chats(WithClient):
         self.assertEqual(reply.choices[0].message.content, batch_text(prompt=prompt, **SAMPLED))
 
     def test_refusals(self):
-        tool = {"type": "function", "function": {"name": "f"}}
-        error = self.assert_refused(self.chat, "tools", tools=[tool])
-        self.assertEqual((error.param, error.code), ("tools", "unsupported_parameter"))
+        error = self.assert_refused(self.chat, "modalities", modalities=["text", "audio"])
+        self.assertEqual((error.param, error.code), ("modalities", "unsupported_parameter"))
         self.assert_refused(self.chat, "tool_choice", tool_choice="required")
-        self.assert_refused(self.chat, "modalities", modalities=["text", "audio"])
-        self.assert_refused(self.chat, "reasoning_effort", reasoning_effort="high")
         self.assert_refused(self.chat, "top_logprobs", top_logprobs=2)
         self.assert_refused(self.chat, "top_logprobs", logprobs=True, top_logprobs=21)
         self.assert_refused(self.chat, "response_format.type", response_format={"type": "xml"})

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/base/utf8.h"
 #include "tokenizer/chat/jinja/builtins.h"
 #include "tokenizer/chat/jinja/operators.h"
 #include "tokenizer/chat/jinja/printing.h"

@@ -53,10 +53,6 @@ bool is_space(char32_t character) {
   return (character >= 0x1C && character <= 0x1F) || tokenizer::is_white_space(character);
 }
 
-size_t count_characters(std::string_view text) {
-  return text.size() - std::count_if(text.begin(), text.end(), is_continuation);
-}
-
 std::optional<size_t> index_in(std::string_view text) {
   uint32_t index = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), index);

@@ -22,7 +22,6 @@ enum class Case {
 };
 
 bool is_space(char32_t character);
-size_t count_characters(std::string_view text);
 
 /// The number, if `text` is digits alone.
 std::optional<size_t> index_in(std::string_view text);

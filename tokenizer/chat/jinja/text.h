@@ -15,7 +15,12 @@ using tokenizer::Range;
 
 /// Who wrote some text: the checkpoint, through its template, or whoever sent the request. Values
 /// from `first_part` up are the caller's too, and each stands for one part of one message.
-enum class Author : uint32_t { checkpoint, caller, first_part };
+enum class Author : uint32_t {
+  checkpoint,
+  caller,
+  quoted,  ///< The caller's, and not to be trusted even inside a message that is.
+  first_part,
+};
 
 struct Passage : Range {
   Author author;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "engine/base/utf8.h"
 #include "tokenizer/chat/jinja/strings.h"
 
 namespace cria::chat {

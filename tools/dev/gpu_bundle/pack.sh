@@ -15,7 +15,7 @@ mkdir -p "$bundle"/{bin,lib,data}
 cp -P "$build"/bin/{cria,cria-bench,cria-engine-tests,cria-fault-tests,cria-kernel-tests,libcria*.so*} "$bundle/bin"
 rm -f "$bundle"/bin/libcria_{lost_device,wrong_kernel}.so
 find "$bundle/bin" -type f -exec strip --strip-unneeded {} +
-cp -r "$root"/tests/data/{packed,parity} "$bundle/data"
+cp -r "$root"/tests/data/{embedding,packed,parity} "$bundle/data"
 cp "$root"/tools/{dev/gpu_bundle,bench/peers}/*.py "$bundle"
 
 # The host has its own CUDA, and its own C and C++ runtimes, which must match its driver's.

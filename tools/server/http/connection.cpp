@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <array>
 #include <sstream>
+#include <utility>
 
 namespace cria::server {
 namespace {
@@ -65,14 +66,17 @@ awaitable<error_code> Connection::receive() {
   co_return error;
 }
 
-/// Reads to the end of `part`. `max_bytes` counts what is sent, framing included.
-awaitable<error_code> Connection::parse(Part part, size_t max_bytes) {
+/// Reads to the end of the head, or with a `sink`, of the body. `max_bytes` counts what is sent,
+/// framing included.
+awaitable<error_code> Connection::parse(size_t max_bytes, const BodySink* sink) {
   size_t parsed = 0;
-  while (part == Part::head ? !parser_->is_header_done() : !parser_->is_done()) {
+  while (sink == nullptr ? !parser_->is_header_done() : !parser_->is_done()) {
     error_code error = http::error::need_more;
     const size_t count = input_.size() > 0 ? parser_->put(input_.data(), error) : 0;
     input_.consume(count);
     parsed += count;
+    // This also frees the room that the parser reserves on the word of Content-Length.
+    if (sink != nullptr) (*sink)(std::exchange(parser_->get().body(), {}));
     if (parsed > max_bytes) co_return http::error::buffer_overflow;
     if (error == http::error::need_more) {
       if (parsed + input_.size() >= max_bytes || input_.size() == kMaxHeadBytes) {
@@ -100,7 +104,7 @@ awaitable<bool> Connection::read_head() {
   parser_.emplace();
   parser_->header_limit(kMaxHeadBytes);
   parser_->body_limit(UINT64_MAX);  // `read_body` applies the limit, after the key has been checked
-  error = co_await parse(Part::head, kMaxHeadBytes);
+  error = co_await parse(kMaxHeadBytes, nullptr);
   copy_head();
   // Without a whole first line, there is no telling that the client speaks HTTP.
   const bool is_unfinished = error == asio::error::timed_out || is_over_limit(error);
@@ -117,6 +121,7 @@ void Connection::copy_head() {
   head_ = {.method = request.method_string(),
            .path = std::string(url.substr(0, url.find('?'))),
            .authorization = request[http::field::authorization],
+           .api_key = request["X-Api-Key"],
            .host = request[http::field::host],
            .origin = request[http::field::origin],
            .requested_headers = request[http::field::access_control_request_headers],
@@ -158,15 +163,14 @@ HttpError Connection::describe_bad_head(error_code error) const {
                       : malformed("Content-Length must be a whole number");
 }
 
-awaitable<std::string> Connection::read_body() {
+awaitable<void> Connection::read_body(const BodySink& sink) {
   if (parser_->content_length().value_or(0) > max_body_) throw body_too_large(max_body_);
   if (parser_->get().count(http::field::expect) > 0) {
     co_await write("HTTP/1.1 100 Continue\r\n\r\n");
   }
   parser_->body_limit(max_body_);
   // The chunks' framing may take as much again as the body.
-  const error_code error = co_await parse(Part::body, 2 * max_body_ + kMaxHeadBytes);
-  std::string body = std::move(parser_->get().body());
+  const error_code error = co_await parse(2 * max_body_ + kMaxHeadBytes, &sink);
   if (is_over_limit(error)) throw body_too_large(max_body_);
   if (error == asio::error::timed_out) throw too_slow();
   if (error) throw malformed("the body is cut short, or its chunks are damaged");
@@ -174,7 +178,6 @@ awaitable<std::string> Connection::read_body() {
   // Nothing reads the socket until the reply has been sent, but a hang-up must cancel the work.
   socket_.async_wait(tcp::socket::wait_read,
                      [self = shared_from_this()](error_code) { self->check_hang_up(); });
-  co_return body;
 }
 
 awaitable<bool> Connection::write(std::string_view first, std::string_view second) {

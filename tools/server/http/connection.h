@@ -6,6 +6,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -28,6 +29,8 @@ using boost::system::error_code;
 /// `send_piece` and `end_stream`. A write that fails closes the connection and does not throw.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
+  using BodySink = std::function<void(std::string_view)>;
+
   Connection(tcp::socket socket, size_t max_body);
 
   [[nodiscard]] bool takes_requests() const { return socket_.is_open() && !closing_; }
@@ -35,8 +38,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   awaitable<bool> read_head();
   /// After a failure to read it, this holds the part that was read.
   [[nodiscard]] const RequestHead& head() const { return head_; }
-  /// The body as sent, perhaps compressed. Throws `HttpError`.
-  awaitable<std::string> read_body();
+  /// Gives `sink` each piece of the body as sent, perhaps compressed. Throws `HttpError`.
+  awaitable<void> read_body(const BodySink& sink);
 
   awaitable<void> send(const Reply& reply);
   /// Sends the reply's status and headers.
@@ -65,14 +68,13 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
  private:
   using Parser = boost::beast::http::request_parser<boost::beast::http::string_body>;
-  enum class Part { head, body };
   struct Wait {
     Clock::time_point since = kNever;
     Clock::time_point deadline = kNever;
   };
 
   awaitable<error_code> receive();
-  awaitable<error_code> parse(Part part, size_t max_bytes);
+  awaitable<error_code> parse(size_t max_bytes, const BodySink* sink);
   awaitable<bool> write(std::string_view first, std::string_view second = {});
   void copy_head();
   void check_head() const;

@@ -12,7 +12,7 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "tools/console/console.h"
+#include "tools/server/request_log.h"
 
 namespace cria::server {
 namespace {
@@ -90,7 +90,7 @@ Listener::Listener(const Options& options)
 
 std::string Listener::address() const { return acceptor_.local_endpoint().address().to_string(); }
 
-void Listener::run(Serve serve) {
+void Listener::run(Serve serve, awaitable<void> beside) {
   serve_ = std::move(serve);
   for (const int number : {SIGTERM, SIGINT}) {
     // A shell starts a background job with SIGINT ignored.
@@ -99,14 +99,14 @@ void Listener::run(Serve serve) {
   await_signal();
   asio::co_spawn(loop_, accept_connections(), rethrow);
   asio::co_spawn(loop_, supervise(), rethrow);
+  asio::co_spawn(loop_, std::move(beside), rethrow);
   // Only now, since whoever reads this line may send a signal.
-  console::report("listening on http://" +
-                  join_address(options_.host, acceptor_.local_endpoint().port()));
+  log_line("listening on http://" + join_address(options_.host, acceptor_.local_endpoint().port()));
   try {
     loop_.run();
   } catch (const std::exception& error) {
     // Unwinding would destroy the engine before the suspended coroutines that use it.
-    console::report(error.what());
+    log_line(error.what());
     std::_Exit(1);
   }
 }
@@ -146,7 +146,7 @@ void Listener::start(tcp::socket socket) {
     try {
       rethrow(failure);
     } catch (const std::exception& error) {
-      console::report(fmt::format("dropped a connection: {}", error.what()));
+      log_line(fmt::format("dropped a connection: {}", error.what()));
     }
   });
 }
@@ -189,7 +189,7 @@ void Listener::begin_drain() {
   for (const std::shared_ptr<Connection>& connection : connections_) connection->drain();
   drain_start_ = Clock::now();
   drain_end_ = drain_start_ + std::chrono::seconds(options_.drain_seconds);
-  console::report(fmt::format("stopping; requests have {} s to finish", options_.drain_seconds));
+  log_line(fmt::format("stopping; requests have {} s to finish", options_.drain_seconds));
 }
 
 }  // namespace cria::server

@@ -26,8 +26,8 @@ class Listener {
   [[nodiscard]] std::string address() const;
 
   /// Runs `serve` for each connection, all on the calling thread. After SIGTERM or SIGINT it takes
-  /// no more, and returns when they have all ended.
-  void run(Serve serve);
+  /// no more, and returns when they have all ended. `beside` runs on the loop until then.
+  void run(Serve serve, awaitable<void> beside);
 
  private:
   awaitable<void> accept_connections();

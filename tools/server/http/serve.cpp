@@ -6,13 +6,14 @@
 namespace cria::server {
 
 void serve(const Options& options, EngineOptions engine_options,
-           const std::function<Engine(const EngineOptions&)>& load) {
+           const std::function<Engines(const EngineOptions&)>& load) {
   Listener listener(options);
   engine_options.max_queue = options.max_queue;
-  Engine engine = load(engine_options);
-  Service service(engine, engine_options, options,
+  Engines engines = load(engine_options);
+  Service service(engines, engine_options, options,
                   OriginPolicy(options.allowed_origins, listener.address()));
-  listener.run([&](Connection& connection) { return service.serve(connection); });
+  listener.run([&](Connection& connection) { return service.serve(connection); },
+               service.pass_on_wakeups());
 }
 
 }  // namespace cria::server

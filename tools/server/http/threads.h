@@ -36,11 +36,40 @@ class Workers {
   asio::thread_pool pool_;
 };
 
+/// Calls a function on the event loop at intervals, for as long as it lives.
+class Repeater {
+ public:
+  Repeater(const asio::any_io_executor& loop, Clock::duration interval, Work work)
+      : state_(
+            std::make_shared<State>(State{asio::steady_timer(loop), interval, std::move(work)})) {
+    schedule(state_);
+  }
+
+ private:
+  struct State {
+    asio::steady_timer timer;
+    Clock::duration interval;
+    Work work;
+  };
+
+  static void schedule(const std::shared_ptr<State>& state) {
+    state->timer.expires_after(state->interval);
+    state->timer.async_wait([weak = std::weak_ptr(state)](error_code) {
+      if (const std::shared_ptr<State> alive = weak.lock()) {
+        alive->work();
+        schedule(alive);
+      }
+    });
+  }
+
+  std::shared_ptr<State> state_;
+};
+
 /// Lets any thread wake a coroutine. A wake is lost unless the coroutine is in `wait` when the loop
 /// delivers it, so do not suspend between checking a condition and waiting for it.
-class Wakeup {
+class Alarm {
  public:
-  explicit Wakeup(const asio::any_io_executor& loop)
+  explicit Alarm(const asio::any_io_executor& loop)
       : timer_(std::make_shared<asio::steady_timer>(loop, Connection::kNever)) {}
 
   /// May outlive this object.

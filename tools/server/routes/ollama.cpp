@@ -3,41 +3,30 @@
 #include <algorithm>
 #include <ctime>
 
+#include "cria/json.h"
 #include "tools/server/defaults.h"
+#include "tools/server/logprobs.h"
 #include "tools/server/routes/ollama_context.h"
+#include "tools/server/thinking.h"
 
 namespace cria::server::ollama {
 namespace {
 
-/// Turns `repeat_last_n`, or its default, into cria's `penalty_window`, unless the request has
-/// that. Returns whether the window is empty, which `penalty_window` cannot say.
-bool translate_window(Fields& options, const Fields& body) {
-  const std::optional<int64_t> given = options.take<int64_t>("repeat_last_n");
-  if (!given && (options.has("penalty_window") || body.has("penalty_window"))) return false;
-  const int64_t window = given.value_or(kOllamaPenaltyWindow);
-  if (window < -1) options.fail("repeat_last_n", "must be -1 (the whole context), 0 (off) or more");
-  options.translate("repeat_last_n", "penalty_window",
-                    window == -1 ? INT32_MAX : std::min<int64_t>(window, INT32_MAX));
-  return window == 0;
-}
-
-/// The request's `options`, under cria's names. Keys that Ollama lacks pass through as cria's own.
+/// The request's `options`, under cria's names.
 Fields take_options(Fields& fields) {
   Fields options = fields.take_object("options");
-  // About loading a model, and shifting its context.
-  options.ignore({"numa", "num_ctx", "num_batch", "num_gpu", "main_gpu", "low_vram", "f16_kv",
-                  "logits_all", "vocab_only", "use_mmap", "use_mlock", "embedding_only",
-                  "num_thread", "num_keep"});
   options.refuse("mirostat", {0});
-  options.ignore({"mirostat_tau", "mirostat_eta", "penalize_newline"});
   for (const char* key : {"tfs_z", "typical_p"}) options.refuse(key, {1});
   // Negative means no limit.
-  if (const int64_t limit = options.take<int64_t>("num_predict").value_or(-1); limit >= 0) {
-    options.translate("num_predict", "max_tokens", limit);
+  if (const std::optional<JsonView> limit = options.peek("num_predict");
+      limit && limit->as<int64_t>() >= 0) {
+    options.rename("num_predict", "max_tokens");
   }
-  if (const std::optional<double> penalty = options.take<double>("repeat_penalty")) {
-    options.translate("repeat_penalty", "repetition_penalty", *penalty);
+  if (const std::optional<JsonView> window = fields.take("penalty_window")) {
+    if (!options.has("penalty_window")) options.set("penalty_window", *window);
   }
+  translate_repeat_keys(options);
+  options.ignore({"id"});  // only the body's is copied to the reply
   return options;
 }
 
@@ -49,32 +38,40 @@ void translate_format(Fields& fields) {
   fields.translate("format", "json_schema", *format);
 }
 
+/// `think` is a switch or an effort.
+Thinking take_think(Fields& fields) {
+  const std::optional<JsonView> think = fields.take("think");
+  return think && think->is(JsonView::Kind::boolean) ? Thinking{think->as<bool>()}
+                                                     : Thinking::of_effort(think);
+}
+
 }  // namespace
 
 Task read_shared(Fields& fields, const Model& model, std::optional<Json>& id) {
   Task task;
   task.stream = fields.take<bool>("stream").value_or(true);
-  fields.ignore({"model", "keep_alive", "truncate", "shift"});
-  // True would ask for the reasoning in a field of its own.
-  if (fields.holds("think", false) && fields.has("messages")) {
-    disable_thinking(fields, "think");
-  }
-  fields.refuse("think", {false});
   translate_logprobs(fields);
   translate_format(fields);
-  Fields options = take_options(fields);
-  const bool penalises_nothing = translate_window(options, fields);
-  fields.merge(std::move(options));
-  fields.refuse("n", {1});
-  fields.refuse("echo", {false});
+  fields.merge(take_options(fields));
+  const bool truncates = fields.take<bool>("truncate").value_or(true);
+  if (!fields.has("truncate_messages")) fields.set("truncate_messages", truncates);
+  if (fields.has("messages") && model.engine.tokenizer().has_chat_template()) {
+    translate_thinking(fields, take_think(fields));
+  } else {
+    // Only a template can give them to the model.
+    fields.refuse("think", {false});
+    fields.refuse("tools");
+  }
+  fields.refuse("_debug_render_only", {false});
+  refuse_all_but_one_reply(fields);
+  // Ollama passes over the keys that it does not know. Those that it knows and cria does not are
+  // about loading a model, or shifting a context that is full.
+  static const std::vector<std::string> known_keys = json::request_keys();
+  fields.ignore_all_but(known_keys);
 
   id = fields.take_id();
   Request& request = task.request = parse_rest(fields);
   apply_ollama_defaults(request, model.engine.info());
-  if (penalises_nothing) {
-    request.sampling.repetition_penalty = 1;
-    request.sampling.frequency_penalty = request.sampling.presence_penalty = 0;
-  }
   if (!request.messages.empty() && !model.engine.tokenizer().has_chat_template()) {
     std::string prompt;
     for (const Message& message : std::exchange(request.messages, {})) {
@@ -101,8 +98,26 @@ Json ReplyWriter::whole(const Outcome& outcome) {
 }
 
 std::vector<Json> ReplyWriter::part(size_t, const Delta& delta) {
-  if (delta.text.empty() && delta.logprobs.empty()) return {};
-  return {write(delta, false)};
+  if (delta.text.empty() && delta.reasoning.empty() && delta.tool_calls.empty() &&
+      delta.logprobs.empty()) {
+    return {};
+  }
+  std::vector<Json> events = {write(delta, false)};
+  calls_ += delta.tool_calls.size();
+  return events;
+}
+
+Json ReplyWriter::message(const Delta& delta) const {
+  Json out = Json::object({{"role", "assistant"}, {"content", delta.text}});
+  if (!delta.reasoning.empty()) out.add("thinking", delta.reasoning);
+  if (delta.tool_calls.empty()) return out;
+  Json calls = Json::array();
+  for (size_t index = calls_; const ToolCall& call : delta.tool_calls) {
+    const Json function = Json::object(
+        {{"index", index++}, {"name", call.name}, {"arguments", arguments_json(call.arguments)}});
+    calls.push(Json::object({{"id", call.id}, {"function", function}}));
+  }
+  return out.add("tool_calls", calls);
 }
 
 Json ReplyWriter::write(const Delta& delta, bool done) const {
@@ -110,12 +125,13 @@ Json ReplyWriter::write(const Delta& delta, bool done) const {
       {{"model", model.name}, {"created_at", timestamp(std::chrono::system_clock::now())}});
   if (id) out.add("id", *id);
   if (chat) {
-    out.add("message", Json::object({{"role", "assistant"}, {"content", delta.text}}));
+    out.add("message", message(delta));
   } else {
     out.add("response", delta.text);
+    if (!delta.reasoning.empty()) out.add("thinking", delta.reasoning);
   }
   if (!delta.logprobs.empty()) {
-    out.add("logprobs", list_logprobs(model.engine.tokenizer(), delta));
+    out.add("logprobs", LogprobWriter{model.engine.tokenizer(), SIZE_MAX}.list(delta));
   }
   return out.add("done", done);
 }
@@ -124,13 +140,13 @@ Json ReplyWriter::finish(const Delta& delta, const Outcome& outcome) const {
   const Result& result = outcome.results.front();
   const Choice& choice = result.choices.front();
   Json out = write(delta, true);
-  out.add("done_reason", to_string(choice.finish_reason));
+  out.add("done_reason", choice.finish_reason == FinishReason::length ? "length" : "stop");
   if (context) {
-    Json tokens = Json::array();
-    for (const Token token : *context) tokens.push(token);
+    Json tokens = ids_json(*context);
     for (const Token token : tokens_of_text(choice, model.engine)) tokens.push(token);
     out.add("context", tokens);
   }
+  if (result.dropped_messages > 0) out.add("dropped_messages", result.dropped_messages);
   if (choice.score) out.add("score", logprob_json(*choice.score));
   return out.add("total_duration", outcome.to_end.count())
       .add("load_duration", 0)

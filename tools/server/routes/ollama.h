@@ -24,8 +24,11 @@ struct ReplyWriter final : Writer {
   std::optional<std::vector<Token>> context;  ///< The prompt, if the reply is to carry it.
 
  private:
+  [[nodiscard]] Json message(const Delta& delta) const;
   [[nodiscard]] Json write(const Delta& delta, bool done) const;
   [[nodiscard]] Json finish(const Delta& delta, const Outcome& outcome) const;
+
+  size_t calls_ = 0;  // those that a stream has sent
 };
 
 /// Reads the keys that /api/generate and /api/chat share, and all that the route has left. `id`

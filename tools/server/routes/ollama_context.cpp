@@ -54,7 +54,7 @@ std::vector<Token> continue_context(std::vector<Token> context, const Request& r
     if (context.empty()) context = tokenizer.tokenize("");  // BOS, if the model has one
     turn = tokenizer.tokenize_plain(std::get<std::string>(request.prompt));
   } else if (context.empty()) {
-    turn = tokenizer.render_chat(request.messages, request.chat_template_kwargs).tokens;
+    turn = tokenizer.render_chat(request).tokens;
   } else {
     turn = next_turn(context, request, tokenizer);
   }
@@ -74,14 +74,19 @@ std::vector<Token> tokens_of_text(const Choice& choice, const Engine& engine) {
   std::vector<Token> tokens;
   std::string_view rest = choice.text;
   for (const Token token : generated) {
-    const std::string_view bytes = tokenizer.token_bytes(token);
+    std::string_view bytes = tokenizer.token_bytes(token);
+    // A reply may have dropped its leading space.
+    if (tokens.empty() && bytes.starts_with(' ') && !rest.empty() && !rest.starts_with(' ')) {
+      bytes.remove_prefix(1);
+    }
     if (!rest.starts_with(bytes)) break;
     rest.remove_prefix(bytes.size());
     tokens.push_back(token);
   }
   // `rest` must start at a character's first byte, which an earlier token may hold.
   while (!tokens.empty() && !rest.empty() && is_continuation(rest.front())) {
-    const size_t size = rest.size() + tokenizer.token_bytes(tokens.back()).size();
+    const size_t size =
+        std::min(rest.size() + tokenizer.token_bytes(tokens.back()).size(), choice.text.size());
     rest = std::string_view(choice.text).substr(choice.text.size() - size);
     tokens.pop_back();
   }

@@ -12,19 +12,25 @@ std::vector<Token> take_context(Fields& fields) {
 }
 
 TaskOrReply read_generate(Fields fields, const Model& model) {
-  for (const char* key : {"suffix", "template", "images", "width", "height", "steps"}) {
+  for (const char* key : {"template", "tools", "images", "width", "height", "steps"}) {
     fields.refuse(key);
   }
   if (fields.has("messages")) fields.fail("messages", "belongs to /api/chat");
   const std::string prompt = fields.take<std::string>("prompt").value_or("");
   const std::string system = fields.take<std::string>("system").value_or("");
-  const bool raw = fields.take<bool>("raw").value_or(false);
+  // Filling in is no chat, whatever `raw` says.
+  const bool fills_in = fields.has("suffix") && !fields.holds("suffix", "");
+  const bool raw = fields.take<bool>("raw").value_or(false) || fills_in;
   std::vector<Token> context = take_context(fields);
   if (raw && (!system.empty() || !context.empty())) {
-    fields.fail("raw", "cannot be used with system or context");
+    fields.fail(fills_in ? "suffix" : "raw", "cannot be used with system or context");
+  }
+  // A context runs as ids, and the engine tells reasoning apart only in a chat.
+  if (!context.empty() && model.capabilities.reasons && !fields.holds("think", false)) {
+    fields.fail("context", "needs think to be false with this model; use /api/chat");
   }
   auto writer = std::make_unique<ReplyWriter>(model, /*is_chat=*/false);
-  if (prompt.empty()) return writer->loaded();
+  if (prompt.empty() && !fills_in) return writer->loaded();
 
   if (raw) {
     fields.set("prompt", prompt);
@@ -39,7 +45,11 @@ TaskOrReply read_generate(Fields fields, const Model& model) {
     writer->context = continue_context(std::move(context), task.request, model.engine.tokenizer());
     if (runs_as_ids) {
       task.prompts = {*writer->context};
+      if (!task.request.messages.empty() && !task.request.drop_leading_space) {
+        task.request.drop_leading_space = true;  // it is still a chat's reply
+      }
       task.request.messages.clear();
+      task.request.max_reasoning_tokens.reset();
       task.request.chat_template_kwargs.clear();
     }
   }

@@ -12,8 +12,9 @@ Json describe_model(const Model& model) {
 }
 
 Reply list_models(const Model& model) {
-  return json_reply(
-      Json::object({{"object", "list"}, {"data", Json::array({describe_model(model)})}}));
+  Json data = Json::array();
+  for (const Model* one : model.all()) data.push(describe_model(*one));
+  return json_reply(Json::object({{"object", "list"}, {"data", data}}));
 }
 
 Reply show_model(const Model& model) { return json_reply(describe_model(model)); }

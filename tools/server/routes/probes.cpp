@@ -4,7 +4,8 @@ namespace cria::server {
 namespace {
 
 Reply check_health(const Model& model) {
-  if (!model.engine.status().ok()) {
+  for (const Model* one : model.all()) {
+    if (one->engine.status().ok()) continue;
     throw HttpError(503, "engine_failed", "the engine has failed; restart it");
   }
   return json_reply(Json::object({{"status", "ok"}}));

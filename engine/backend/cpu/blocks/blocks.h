@@ -20,6 +20,8 @@ void add_block(const Embedding& block, PassBuilder& builder);
 void add_block(const Attention& block, PassBuilder& builder);
 void add_block(const Mlp& block, PassBuilder& builder);
 void add_block(const Head& block, PassBuilder& builder);
+/// What that does for a head that pools.
+void add_pooling(const Head& block, PassBuilder& builder);
 
 ScratchWidths scratch_widths(const Attention& block);
 ScratchWidths scratch_widths(const Mlp& block);

@@ -26,6 +26,7 @@ struct ProjectLogits {
 }  // namespace
 
 void add_block(const Head& block, PassBuilder& builder) {
+  if (block.pools) return add_pooling(block, builder);
   Loader& load = builder.load;
   builder.pass.add(
       "logits", ProjectLogits{load.norm(block.norm),

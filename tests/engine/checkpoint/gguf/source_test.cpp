@@ -61,7 +61,7 @@ TEST(GgufSource, OtherTypesAreRefusedWithWhatToDownload) {
   // The tokenizer does not need the weights.
   const TempFolder folder;
   folder.write("model", file.contents());
-  EXPECT_EQ(open_source(folder.path() / "model")->text_model().tokenizer->size(), 256);
+  EXPECT_EQ(open_source(folder.path() / "model")->text_model({}).tokenizer->size(), 256);
 
   file = edited("llama_q4_k_m");
   file.tensors.at("output_norm.weight").type = 8;

@@ -1,0 +1,96 @@
+#include "engine/request/prompt.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "engine/request/chat.h"
+#include "engine/request/infill.h"
+#include "engine/request/long_chat.h"
+#include "engine/request/request_checks.h"
+#include "engine/request/text.h"
+#include "engine/request/tools.h"
+
+namespace cria {
+namespace {
+
+/// Without the special tokens that the tokenizer puts around a prompt. One with a suffix is
+/// already cut to `room`.
+Prompt body_of(const Request& request, const JobContext& context, ptrdiff_t room) {
+  if (!request.messages.empty()) {
+    if (fills_in(request)) refuse("suffix", "suffix cannot go with messages");
+    if (std::visit([](const auto& prompt) { return !prompt.empty(); }, request.prompt)) {
+      refuse("messages", "a request has either a prompt or messages, not both");
+    }
+    if (request.truncate_messages) return fit_chat(request, context);
+    chat::Prompt chat = render_chat(context.chat_template, context.tokenizer, request);
+    return {std::move(chat.tokens), chat.start};
+  }
+  check_tools(request);
+  if (!request.chat_template_kwargs.empty()) {
+    refuse("chat_template_kwargs", "chat_template_kwargs needs messages");
+  }
+  if (fills_in(request)) return {infill_tokens(request, context, room)};
+  const auto* text = std::get_if<std::string>(&request.prompt);
+  return {text != nullptr ? encode(context.tokenizer, *text, false, "the prompt")
+                          : std::get<std::vector<Token>>(request.prompt)};
+}
+
+tokenizer::PromptAffixes affixes_of(const Request& request, const JobContext& context) {
+  if (fills_in(request) && request.add_special_tokens.value_or(true)) {
+    return {.before = context.tokenizer.affixes().before};
+  }
+  const bool is_chat = !request.messages.empty();
+  const bool is_ids = !is_chat && !std::holds_alternative<std::string>(request.prompt);
+  if (is_ids || !request.add_special_tokens.value_or(!is_chat)) return {};
+  return context.tokenizer.affixes();
+}
+
+/// The most tokens that `truncate_prompt_tokens` leaves.
+int most_kept(const Request& request, int max_context) {
+  const int given = request.truncate_prompt_tokens.value_or(INT32_MAX);
+  require(given > 0 || given == -1, "truncate_prompt_tokens", "1 or more, or -1", given);
+  if (given > 0) return given;
+  const int room = max_context - request.max_tokens.value_or(1);
+  if (room < 1) {
+    refuse("truncate_prompt_tokens",
+           fmt::format("truncate_prompt_tokens is -1, but max_tokens leaves a prompt no room in a "
+                       "context of {}",
+                       max_context));
+  }
+  return room;
+}
+
+}  // namespace
+
+Prompt make_prompt(const Request& request, const JobContext& context) {
+  const char* key = request.messages.empty() ? "prompt" : "messages";
+  const auto [before, after] = affixes_of(request, context);
+  const ptrdiff_t room =
+      most_kept(request, context.max_context) - std::ssize(before) - std::ssize(after);
+  const Prompt body = reading_key(key, [&] { return body_of(request, context, room); });
+  const std::vector<Token>& all = body.tokens;
+  const ptrdiff_t kept = std::clamp<ptrdiff_t>(room, 0, std::ssize(all));
+  const auto first =
+      request.truncation_side == TruncationSide::left ? all.end() - kept : all.begin();
+
+  std::vector<Token> prompt = before;
+  prompt.insert(prompt.end(), first, first + kept);
+  prompt.insert(prompt.end(), after.begin(), after.end());
+  if (prompt.empty()) refuse(key, "the prompt is empty, and this model needs at least one token");
+  if (std::ssize(prompt) > context.max_context) {
+    throw Error(ErrorCode::invalid_request,
+                fmt::format("the prompt has {} tokens, but the context holds {}", prompt.size(),
+                            context.max_context),
+                key, ContextOverflow{std::ssize(prompt), context.max_context});
+  }
+  for (const Token token : prompt) {
+    require_within({key, "a token id in the prompt"}, token, 0, context.vocab_size - 1);
+  }
+  // A cut on the right takes the start of the reply away.
+  const bool has_end = first + kept == all.end();
+  return {std::move(prompt), has_end ? body.start : chat::ReplyStart::in_text,
+          body.dropped_messages};
+}
+
+}  // namespace cria
