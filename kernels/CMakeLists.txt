@@ -1,6 +1,10 @@
+add_library(cria_attention_plan STATIC attention/pieces.cpp attention/tiles.cpp)
+
 add_library(cria_cpu_kernels STATIC
   cpu/activation.cpp
   cpu/attention/attention.cpp
+  cpu/attention/cache_write.cpp
+  cpu/attention/rope.cpp
   cpu/instruction_set.cpp
   cpu/matmul/dense.cpp
   cpu/matmul/matmul.cpp
@@ -8,13 +12,12 @@ add_library(cria_cpu_kernels STATIC
   cpu/matmul/quantised.cpp
   cpu/norm.cpp
   cpu/quantise.cpp
-  cpu/attention/rope.cpp
   cpu/sampler/sampler.cpp
   cpu/sampler/adjust.cpp
   cpu/sampler/beams.cpp
   cpu/softmax.cpp
   cpu/thread_pool.cpp)
-target_link_libraries(cria_cpu_kernels PUBLIC PkgConfig::Highway Threads::Threads)
+target_link_libraries(cria_cpu_kernels PUBLIC cria_attention_plan PkgConfig::Highway Threads::Threads)
 # Left to itself the compiler fuses a multiply and an add in some tile shapes and not in others.
 target_compile_options(cria_cpu_kernels PRIVATE -ffp-contract=off)
 # Register tiles are arrays of vectors, which scalable instruction sets cannot have; NEON serves.
@@ -39,12 +42,11 @@ target_link_libraries(cria_cuda_tuning PRIVATE fmt::fmt)
 
 if(CRIA_HAS_CUDA)
   add_library(cria_cuda_kernels STATIC
-    cuda/attention/decode.cu
-    cuda/attention/plan.cpp
-    cuda/attention/prefill.cu
+    cuda/attention/attention.cu
+    cuda/attention/copy_pages.cu
+    cuda/attention/heads.cu
     cuda/embed.cu
     cuda/matmul/epilogue.cu
-    cuda/attention/kv_cache.cu
     cuda/matmul/matmul.cu
     cuda/matmul/narrow.cu
     cuda/matmul/wide.cu
@@ -61,8 +63,8 @@ if(CRIA_HAS_CUDA)
     cuda/sampler/draw.cu
     cuda/sampler/finish.cu
     cuda/sampler/scan.cu)
-  target_link_libraries(cria_cuda_kernels PUBLIC CUDA::cudart cria_cuda_tuning cria_headers
-                        PRIVATE fmt::fmt)
+  target_link_libraries(cria_cuda_kernels
+    PUBLIC CUDA::cudart cria_attention_plan cria_cuda_tuning cria_headers PRIVATE fmt::fmt)
   # With CRIA_WERROR, a kernel that spills registers or uses local memory fails the build.
   target_compile_options(cria_cuda_kernels PRIVATE
     $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warn-on-local-memory-usage>)

@@ -3,6 +3,9 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+
+#include "kernels/shapes.h"
 
 namespace cria {
 
@@ -19,6 +22,18 @@ constexpr const char* name_of(Dtype dtype) {
 }
 
 inline constexpr float kLargestF16 = 65504.0F;
+
+// Device code cannot call `std::bit_cast`.
+CRIA_HOST_DEVICE inline uint32_t bits_of(float value) {
+  uint32_t bits = 0;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+CRIA_HOST_DEVICE inline float float_of(uint32_t bits) {
+  float value = 0;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
 
 inline float widen_bf16(Bits16 bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 

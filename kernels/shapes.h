@@ -3,7 +3,6 @@
 // What the kernels of both back ends know of a step (one forward pass of a batch) and of the paged
 // key-value cache.
 
-#include <cstddef>
 #include <cstdint>
 
 #ifdef __CUDACC__
@@ -29,6 +28,12 @@ CRIA_HOST_DEVICE inline int cache_index(const int32_t* pages, int position) {
   return pages[position / kPageTokens] * kPageTokens + position % kPageTokens;
 }
 
+/// The earliest key that a query sees through a window of so many keys, its own included. A window
+/// of 0 is none.
+CRIA_HOST_DEVICE constexpr int oldest_key(int position, int window) {
+  return window > 0 && position >= window ? position + 1 - window : 0;
+}
+
 /// Stands in for an input token that the host has not read yet: the last one that the sampler chose
 /// for the sequence in this slot, which is its place in the batch.
 CRIA_HOST_DEVICE constexpr int32_t token_in_slot(int slot) { return -1 - slot; }
@@ -38,10 +43,13 @@ CRIA_HOST_DEVICE inline int32_t resolve_token(int32_t input, const int32_t* slot
   return input >= 0 ? input : slot_tokens[-1 - input];
 }
 
+inline constexpr int kHeadDimStep = 16;
+inline constexpr int kMaxHeadDim = 512;
+
 struct HeadShape {
   int heads = 0;
   int kv_heads = 0;
-  int head_dim = 0;
+  int head_dim = 0;  ///< A multiple of `kHeadDimStep`, up to `kMaxHeadDim`.
 
   bool operator==(const HeadShape&) const = default;
 
@@ -50,23 +58,28 @@ struct HeadShape {
   [[nodiscard]] CRIA_HOST_DEVICE int q_width() const { return heads * head_dim; }
   [[nodiscard]] CRIA_HOST_DEVICE int kv_width() const { return kv_heads * head_dim; }
   [[nodiscard]] CRIA_HOST_DEVICE int qkv_width() const { return q_width() + 2 * kv_width(); }
-
-  /// Elements of a layer's keys, or of its values, in one page.
-  [[nodiscard]] CRIA_HOST_DEVICE size_t page_size() const {
-    return static_cast<size_t>(kPageTokens) * kv_width();
-  }
-  /// Where one head's share of a page starts: the layout is [page][head][...].
-  [[nodiscard]] CRIA_HOST_DEVICE size_t page_offset(int page, int kv_head) const {
-    return (static_cast<size_t>(page) * kv_heads + kv_head) * kPageTokens * head_dim;
-  }
 };
 
 /// One sequence's share of a step's ragged batch.
 struct SequenceSpan {
   int32_t first_token = 0;  ///< Where its tokens start among the step's.
   int32_t token_count = 0;
-  int32_t position = 0;    ///< Of its first token; all earlier ones are in the cache.
-  int32_t first_page = 0;  ///< Where its page table starts among the step's pages.
+  int32_t position = 0;  ///< Of its first token; all earlier ones are in the cache.
+};
+
+/// A step's page tables. Every sequence has `count` of them, each for some of the layers. A table
+/// for layers with a sliding window may leave out the pages behind it.
+struct PageTables {
+  const int32_t* pages = nullptr;
+  const int32_t* starts = nullptr;  ///< [sequences][count] where page 0 is, or would be, in `pages`
+  int count = 1;
+
+  [[nodiscard]] CRIA_HOST_DEVICE const int32_t& page(int sequence, int table, int index) const {
+    return pages[starts[sequence * count + table] + index];
+  }
+  [[nodiscard]] CRIA_HOST_DEVICE int cache_index(int sequence, int table, int position) const {
+    return page(sequence, table, position / kPageTokens) * kPageTokens + position % kPageTokens;
+  }
 };
 
 struct PageCopy {

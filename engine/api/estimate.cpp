@@ -31,7 +31,9 @@ Estimate estimate_source(Source& source, const EngineOptions& options) {
     estimate.fits = true;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::out_of_memory) throw;
-    estimate.info = describe_model(checkpoint, likely_dtype(checkpoint.model, options.dtype));
+    estimate.info =
+        describe_model(checkpoint, {.dtype = likely_dtype(checkpoint.model, options.dtype),
+                                    .eight_bit_cache = options.kv_dtype == "int8"});
     estimate.problem = with_advice(error, source, *text.tokenizer, options).what();
   }
   return estimate;

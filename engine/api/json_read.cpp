@@ -217,6 +217,7 @@ EngineOptions parse_options(std::string_view text) {
     reader.read("cache_share", options.cache_share);
     reader.read("quantize", options.quantize);
     reader.read("activations", options.activations);
+    reader.read("kv_dtype", options.kv_dtype);
     reader.read("chat_template", options.chat_template);
     reader.refuse_unknown_keys(ErrorCode::invalid_option);
     return options;

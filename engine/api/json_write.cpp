@@ -113,6 +113,7 @@ Object info_to_object(const ModelInfo& info) {
              {"dtype", info.dtype},
              {"max_context", info.max_context},
              {"kv_tokens", info.kv_tokens},
+             {"kv_dtype", info.kv_dtype},
              {"weight_bytes", info.weight_bytes},
              {"cache_bytes", info.cache_bytes},
              {"working_bytes", info.working_bytes},

@@ -1,23 +1,48 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
-#include "engine/model/model.h"
+#include "engine/backend/cache_layout.h"
 
 namespace cria {
 
-/// What a model's attention blocks share: one cache, and a step's rotations.
+/// What a model's attention blocks share: the cache, and a step's plans and rotations.
 struct AttentionLayout {
-  /// Throws unless there are such blocks, all with the same heads.
-  explicit AttentionLayout(const Model& model);
+  /// Blocks with the same heads and window, for which a step has one plan.
+  struct Kind {
+    LayerCache cache;  ///< Only for its shape and types.
+    int window = 0;
+    std::vector<int> tables;  ///< The cache groups that its blocks are in.
+  };
 
-  /// The place of a block's RoPE in `ropes`.
-  [[nodiscard]] int rope_index(const Attention& block) const;
+  /// A RoPE, for one size of head.
+  struct Rotation {
+    std::vector<float> frequencies;  ///< One for each pair of dimensions that turns.
+    float factor = 1;                ///< Of the cosines and sines.
+    int first_pair = 0;              ///< Where its pairs start among those of all.
 
-  HeadShape heads;
-  int cache_layers = 0;                    ///< One for each block, in their order.
-  std::vector<std::optional<Rope>> ropes;  ///< Distinct. An unset one is for blocks with no RoPE.
+    [[nodiscard]] int pairs() const { return static_cast<int>(frequencies.size()); }
+  };
+
+  /// What one block uses of the above.
+  struct Share {
+    CacheLayout::Place place;
+    int kind = 0;
+    int first_pair = 0;
+    int pairs = 0;  ///< 0 with no RoPE.
+  };
+
+  AttentionLayout(const Model& model, const BackendOptions& options);
+
+  CacheLayout cache;
+  std::vector<Kind> kinds;
+  std::vector<Rotation> rotations;
+  int pair_count = 0;         ///< Of all the rotations.
+  std::vector<Share> shares;  ///< One for each block, in their order.
+
+ private:
+  int kind_for(const Attention& block, const LayerCache& layer);
+  const Rotation& rotation_for(const Rope& rope, int head_dim);
 };
 
 }  // namespace cria

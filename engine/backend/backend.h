@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/backend/capacity.h"
 #include "engine/backend/step.h"
 #include "engine/checkpoint/checkpoint.h"
 
@@ -21,6 +22,7 @@ struct BackendOptions {
   Dtype dtype = Dtype::bf16;  ///< Of the matrices.
   /// Of a GPU's keys and values; unset is `dtype`. The CPU's are always f16.
   std::optional<Dtype> cache_dtype;
+  bool eight_bit_cache = false;    ///< If so, they are only widened to that type as they are read.
   bool exact_activations = false;  ///< Whether the CPU's matmuls read fp32, however slow.
   // As in EngineOptions.
   int max_batch = 1;
@@ -44,19 +46,12 @@ struct BackendOptions {
   LoadProgress progress = [](size_t) {};
 };
 
-/// What a back end has room for. Every step must stay within it.
-struct Capacity {
-  int sequences = 0;  ///< The slots of the batch.
-  int step_tokens = 0;
-  int logit_rows = 0;
-  int pages = 0;
-  int context = 0;
-  /// How many pages that no request needs may take memory, just to keep cached prefixes.
-  int spare_pages = 0;
-
-  size_t weight_bytes = 0;
-  size_t cache_bytes = 0;
-  size_t working_bytes = 0;
+/// What each cached token adds to a step in the layers that have one window, as a share of the time
+/// to read the weights.
+struct ContextCost {
+  int window = 0;
+  double read = 0;   ///< Once for a sequence.
+  double token = 0;  ///< For each of the sequence's new tokens.
 };
 
 struct BackendInfo {
@@ -66,6 +61,7 @@ struct BackendInfo {
   bool asynchronous = false;  ///< Whether `launch` returns before the step has run.
   /// What each token adds to a step, as a share of the time to read the weights.
   double token_cost = 0;
+  std::vector<ContextCost> context_costs;
   /// For a bug report: the card, its driver, versions and settings, each as a name and a value.
   std::vector<std::pair<std::string, std::string>> details;
   std::vector<std::string> notices;  ///< For `EngineOptions::on_log`.

@@ -1,43 +1,61 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
-#include <functional>
-#include <string_view>
+#include <cstdint>
+#include <ranges>
+#include <vector>
 
-#include "engine/backend/backend.h"
+#include "kernels/shapes.h"
 
 namespace cria {
 
-inline constexpr int kMaxKvTokens = 1 << 28;
-inline constexpr int kDefaultKvTokens = 65536;
+/// What a back end has room for. Every step must stay within it.
+struct Capacity {
+  int sequences = 0;  ///< The slots of the batch.
+  int step_tokens = 0;
+  int logit_rows = 0;
+  int pages = 0;
+  int context = 0;
+  /// How many pages that no request needs may take memory, just to keep cached prefixes.
+  int spare_pages = 0;
+  /// One for each cache group (see `CacheLayout`). Its pages behind a window of so many keys are
+  /// freed. The first group's is 0, for none: its pages also hold the tokens' ids.
+  std::vector<int> windows = {0};
 
-inline double mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
-
-/// A token's keys and values in every layer.
-size_t token_bytes_of(const Model& model);
-
-/// Those of a page, and the token ids that the penalties read.
-size_t page_bytes_of(const Model& model);
-
-/// The capacity that the options ask for, before memory is considered.
-Capacity wanted_capacity(const Model& model, const BackendOptions& options, int default_step_tokens,
-                         int default_kv_tokens = kDefaultKvTokens);
-
-/// The context shrinks with the cache.
-void resize_cache(Capacity& capacity, const Model& model, int pages);
-
-struct MemoryBudget {
-  std::string_view memory;  ///< What it is called in a message, such as "GPU memory on cuda:0".
-  size_t free_bytes = 0;
+  size_t page_bytes = 0;
   size_t weight_bytes = 0;
-  std::function<size_t(const Capacity&)> working_bytes;
-  bool on_demand = false;    ///< Whether a page takes memory only once it has been used.
-  double cache_share = 0.5;  ///< Of what the model leaves free, for a cache of default size.
-};
+  size_t working_bytes = 0;
 
-/// Shrinks what was left to its default to fit the budget: the cache, the context with it, and then
-/// the step. Throws, with the figures, if the model and the smallest of those do not fit.
-Capacity fit_capacity(Capacity wanted, const Model& model, const BackendOptions& options,
-                      MemoryBudget budget);
+  [[nodiscard]] size_t cache_bytes() const { return pages * page_bytes; }
+  [[nodiscard]] int groups() const { return static_cast<int>(windows.size()); }
+
+  /// How many tokens these pages hold when every layer keeps them all.
+  [[nodiscard]] int tokens_in(int page_count) const {
+    return ceil_div(page_count, groups()) * kPageTokens;
+  }
+
+  /// Of a run of `count` pages in a group, the most that a sequence holds at once: the window, a
+  /// step, and a page for rounding.
+  [[nodiscard]] int most_held(int count, int window) const {
+    if (window == 0) return count;
+    return std::min(count,
+                    ceil_div(window - 1, kPageTokens) + ceil_div(step_tokens, kPageTokens) + 1);
+  }
+
+  /// The same over all the groups.
+  [[nodiscard]] int64_t most_held(int count) const {
+    int64_t sum = 0;
+    for (const int window : windows) sum += most_held(count, window);
+    return sum;
+  }
+
+  /// The longest run of which `copies` fit in `room` pages.
+  [[nodiscard]] int longest_run(int64_t room, int copies = 1) const {
+    const auto fits = [&](int count) { return copies * most_held(count) <= room; };
+    const auto counts = std::views::iota(1, pages + 1);
+    return static_cast<int>(std::ranges::partition_point(counts, fits) - counts.begin());
+  }
+};
 
 }  // namespace cria

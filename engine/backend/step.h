@@ -20,6 +20,7 @@ struct Step {
   std::vector<int32_t> tokens;   ///< Ids, or `token_in_slot`.
   std::vector<SequenceSpan> sequences;
   std::vector<int32_t> pages;  ///< The sequences' page tables, covering their new tokens too.
+  std::vector<int32_t> table_starts;  ///< See `PageTables`. There is a table for each cache group.
 
   std::vector<int32_t> logit_tokens;  ///< For each row, the index in `tokens` that it follows.
   std::vector<SampleRow> rows;
@@ -37,12 +38,35 @@ struct Step {
   /// Whether the next step may be launched before this one's result has been read.
   bool overlaps = true;
 
-  /// Starts a sequence, whose tokens the caller appends. Returns where its page table starts.
+  /// Starts a sequence, whose tokens the caller appends, with its table for the first cache group.
+  /// Returns where that starts.
   int32_t add_sequence(int position, int token_count, std::span<const int32_t> table) {
-    const auto first_page = static_cast<int32_t>(pages.size());
-    sequences.push_back({static_cast<int32_t>(tokens.size()), token_count, position, first_page});
+    sequences.push_back({static_cast<int32_t>(tokens.size()), token_count, position});
+    add_table(table);
+    return table_starts.back();
+  }
+
+  /// Gives the last sequence its table for the next group, which may leave out its first pages.
+  void add_table(std::span<const int32_t> table, int left_out = 0) {
+    table_starts.push_back(static_cast<int32_t>(pages.size()) - left_out);
     pages.insert(pages.end(), table.begin(), table.end());
-    return first_page;
+  }
+
+  [[nodiscard]] PageTables tables(int groups) const {
+    return {pages.data(), table_starts.data(), groups};
+  }
+
+  /// Writes each token's cache index in each group, as [groups][stride].
+  void locate_tokens(int groups, int32_t* indices, size_t stride) const {
+    for (int group = 0; group < groups; ++group, indices += stride) {
+      for (int nth = 0; const SequenceSpan& sequence : sequences) {
+        for (int i = 0; i < sequence.token_count; ++i) {
+          indices[sequence.first_token + i] =
+              tables(groups).cache_index(nth, group, sequence.position + i);
+        }
+        ++nth;
+      }
+    }
   }
 
   /// Asks for the logits after the last token so far.
@@ -57,6 +81,7 @@ struct Step {
     tokens.clear();
     sequences.clear();
     pages.clear();
+    table_starts.clear();
     logit_tokens.clear();
     rows.clear();
     biases.clear();

@@ -35,23 +35,26 @@ class BeamPages {
     tables_.swap(children);
   }
 
-  /// The free pages that it takes to go from `cached` tokens to `end`.
-  [[nodiscard]] int missing(int cached, int end) const {
+  /// The free pages that it takes to go from `cached` tokens to `end`, in so many cache groups.
+  [[nodiscard]] int missing(int cached, int end, int groups) const {
     const int copies = cached % kPageTokens != 0 && end > cached ? younger_siblings_ : 0;
-    return copies + static_cast<int>(tables_.size()) * tables_.front().missing(end);
+    return copies * groups + static_cast<int>(tables_.size()) * tables_.front().missing(end);
+  }
+
+  void slide(int confirmed, int prompt_length) {
+    for (PageTable& table : tables_) table.slide(confirmed, prompt_length);
   }
 
   /// Takes those pages, and adds the copies that have to come before the writing.
   void grow(int cached, int end, std::vector<PageCopy>& copies) {
     for (PageTable& table : tables_) {
-      const auto copy = cached % kPageTokens != 0 ? table.unshare_last() : std::nullopt;
-      if (copy) copies.push_back(*copy);
+      if (cached % kPageTokens != 0) table.unshare_last(copies);
       table.grow(end);
     }
     younger_siblings_ = 0;
   }
 
-  [[nodiscard]] std::span<const int32_t> of(int beam) const { return tables_[beam].pages(); }
+  [[nodiscard]] const PageTable& of(int beam) const { return tables_[beam]; }
 
   /// Only the prompt's pages can be there, and every beam has those.
   void remove_from_prefix_cache() {

@@ -33,15 +33,15 @@ void PagePool::share(int32_t page) {
   leave_idle_list(pages_[page]);
 }
 
-void PagePool::release(int32_t page) {
+void PagePool::release(int32_t page, Eviction eviction) {
   Page& entry = pages_[page];
   if (--entry.holders > 0) return;
   --used_;
   if (!entry.prefix_cached()) return blank_.push_back(page);
-  entry.older = newest_idle_;
-  entry.newer = kNone;
-  (newest_idle_ == kNone ? oldest_idle_ : pages_[newest_idle_].newer) = page;
-  newest_idle_ = page;
+  entry.older = eviction == Eviction::first ? kNone : newest_idle_;
+  entry.newer = eviction == Eviction::first ? oldest_idle_ : kNone;
+  (entry.older == kNone ? oldest_idle_ : pages_[entry.older].newer) = page;
+  (entry.newer == kNone ? newest_idle_ : pages_[entry.newer].older) = page;
 }
 
 void PagePool::leave_idle_list(const Page& page) {
@@ -51,7 +51,7 @@ void PagePool::leave_idle_list(const Page& page) {
 
 size_t PagePool::bucket_of(const PageKey& key) const {
   constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
-  uint64_t hash = (key.prefix ^ key.salt.hash()) * kGoldenRatio;
+  uint64_t hash = (key.prefix ^ key.salt.hash()) * kGoldenRatio + key.group;
   for (const int32_t token : key.tokens) hash = (hash ^ hash >> 29 ^ token) * kGoldenRatio;
   return (hash >> 32) % buckets_.size();
 }
@@ -63,12 +63,22 @@ int32_t PagePool::find(const PageKey& key) const {
 }
 
 uint64_t PagePool::add_to_prefix_cache(int32_t page, const PageKey& key) {
-  if (const int32_t equal = find(key); equal != kNone) return prefix_through(equal);
+  const int32_t equal = find(key);
   Page& entry = pages_[page];
+  if (equal != kNone && (pages_[equal].holders > 0 || entry.prefix_cached())) {
+    return prefix_through(equal);
+  }
   if (entry.prefix_cached()) return entry.prefix_through;
+  entry.prefix_through = equal == kNone ? ++last_prefix_ : prefix_through(equal);
+  // The idle one could be evicted while this sequence runs, and cut off its later pages.
+  if (equal != kNone) {
+    leave_idle_list(pages_[equal]);
+    remove_from_prefix_cache(equal);
+    blank_.push_back(equal);
+  }
   entry.key = key;
   entry.next_in_bucket = std::exchange(buckets_[bucket_of(key)], page);
-  return entry.prefix_through = ++last_prefix_;
+  return entry.prefix_through;
 }
 
 void PagePool::remove_from_prefix_cache(int32_t page) {

@@ -10,16 +10,21 @@
 namespace cria {
 
 /// What a full page holds: its tokens, and the id of the prefix before them. Keys are compared
-/// whole, so a hash collision can never give a request another's cache.
+/// whole, so a hash collision can never give a request another's cache. In any cache group but the
+/// first, the key is just the group and the id of the prefix that ends with the page.
 struct PageKey {
   static constexpr uint64_t kEmptyPrefix = 0;
 
   uint64_t prefix = kEmptyPrefix;
   std::array<int32_t, kPageTokens> tokens{};
   CacheSalt salt;  ///< Only a first page has one; the others depend on it through `prefix`.
+  int group = 0;
 
   bool operator==(const PageKey&) const = default;
 };
+
+/// When an idle page is evicted.
+enum class Eviction { in_turn, first };
 
 /// The pages of the key-value cache, and the prefix cache over them. A page is held by one or more
 /// sequences, or blank, or idle: prefix-cached and held by none. Idle pages are evicted least
@@ -39,7 +44,7 @@ class PagePool {
   /// There must be a free page.
   int32_t take();
   void share(int32_t page);
-  void release(int32_t page);
+  void release(int32_t page, Eviction eviction = Eviction::in_turn);
   [[nodiscard]] bool is_shared(int32_t page) const { return pages_[page].holders > 1; }
 
   /// The page that is prefix-cached under `key`, or `kNone`.
@@ -47,7 +52,8 @@ class PagePool {
   /// The id of the prefix that ends with this prefix-cached page. No id is ever reused.
   [[nodiscard]] uint64_t prefix_through(int32_t page) const { return pages_[page].prefix_through; }
 
-  /// Adds a held page, unless one with this key is there. Returns the id of the prefix through it.
+  /// Adds a held page, unless a held one with this key is there; it replaces an idle one. Returns
+  /// the id of the prefix through it.
   uint64_t add_to_prefix_cache(int32_t page, const PageKey& key);
   /// The page must be held. Does nothing if it is not there.
   void remove_from_prefix_cache(int32_t page);

@@ -1,91 +1,107 @@
 #pragma once
 
-#include <algorithm>
+#include <boost/container/small_vector.hpp>
+
 #include <cstdint>
-#include <optional>
+#include <functional>
 #include <span>
 #include <vector>
 
+#include "engine/backend/capacity.h"
+#include "engine/backend/step.h"
 #include "engine/cache/page_pool.h"
 
 namespace cria {
 
-/// The pages of one sequence. A page holds its tokens' ids as well as their keys and values, so the
-/// history that the sampler reads is shared, forked and cut back with them. A copy of a table
-/// shares all of its pages, but a part-filled one must be unshared before it is written.
-///
-/// Below, `token_at(position)` gives the sequence's token, and `salt` is its request's.
+/// The pages of one sequence, in every cache group. The first group's hold their tokens' ids as
+/// well as keys and values, so the history that the sampler reads is shared, forked and cut back
+/// with them. A copy of a table shares all of its pages, but part-filled ones must be unshared
+/// before they are written.
 class PageTable {
  public:
-  explicit PageTable(PagePool& pool) : pool_(&pool) {}
+  /// A sequence's tokens, by which the prefix cache knows its pages.
+  struct Text {
+    const CacheSalt& salt;
+    std::function<int32_t(int position)> token_at;
+  };
+
+  /// Both must outlive it.
+  PageTable(PagePool& pool, const Capacity& capacity);
   PageTable(const PageTable& other);
-  PageTable(PageTable&& other) noexcept : pool_(other.pool_) { swap(other); }
+  PageTable(PageTable&& other) noexcept : PageTable(*other.pool_, *other.capacity_) { swap(other); }
   PageTable& operator=(PageTable other) noexcept {
     swap(other);
     return *this;
   }
   ~PageTable() { clear(); }
 
-  [[nodiscard]] std::span<const int32_t> pages() const { return pages_; }
+  /// Those of the first group, which keeps every token.
+  [[nodiscard]] std::span<const int32_t> pages() const { return groups_.front().pages; }
 
-  /// How many more pages it takes to hold this many tokens.
-  [[nodiscard]] int missing(int tokens) const {
-    return std::max(0, ceil_div(tokens, kPageTokens) - static_cast<int>(pages_.size()));
-  }
+  /// How many more pages it holds, at most, on the way to this many tokens.
+  [[nodiscard]] int missing(int tokens) const;
 
-  /// The pool must have `missing(tokens)` free pages.
-  void grow(int tokens) {
-    for (int count = missing(tokens); count > 0; --count) pages_.push_back(pool_->take());
-  }
+  /// By a step's tokens at most since the last `slide`. The pool must have `missing(tokens)` free.
+  void grow(int tokens);
 
-  /// Makes this empty table `parent` cut back to `tokens`. A part-filled last page has to be
-  /// copied; that takes a free page, and the copy is returned for the next step to make.
-  std::optional<PageCopy> fork(const PageTable& parent, int tokens);
+  /// Frees the pages behind each window. The sequence will never be cut back to under `confirmed`
+  /// tokens. Those that another request would need to carry on from its prompt are kept longest.
+  void slide(int confirmed, int prompt_length);
 
-  /// Before a part-filled last page is written: if it is shared, swaps it for a free page and
-  /// returns the copy that the step has to make.
-  std::optional<PageCopy> unshare_last();
+  /// Starts a span of the step in these pages. Returns where the first group's start.
+  int32_t add_span(Step& step, int position, int token_count) const;
 
-  /// Starts this empty table with prefix-cached pages of up to `most` tokens. Returns how many.
-  template <class TokenAt>
-  int reuse_prefix(int most, const CacheSalt& salt, const TokenAt& token_at) {
-    while ((prefix_pages_ + 1) * kPageTokens <= most) {
-      const int32_t page = pool_->find(next_key(salt, token_at));
-      if (page == PagePool::kNone) break;
-      pages_.push_back(page);
-      pool_->share(page);
-      prefix_ = pool_->prefix_through(page);
-      ++prefix_pages_;
-    }
-    return prefix_pages_ * kPageTokens;
-  }
+  /// Makes this empty table share the full pages of `parent`'s first `tokens`. False, with nothing
+  /// done, if `parent` has slid past some that it takes to carry on from there.
+  bool fork(const PageTable& parent, int tokens);
+  /// After that, takes free pages for the rest of those tokens, which the next step has to copy.
+  void copy_rest(const PageTable& parent, int tokens, std::vector<PageCopy>& copies);
 
+  /// Before part-filled last pages are written: swaps any that are shared for free ones, which the
+  /// step has to copy.
+  void unshare_last(std::vector<PageCopy>& copies);
+
+  /// Starts this empty table with the longest cached prefix, of up to `most` tokens, from which
+  /// every group can carry on. Returns its length.
+  int reuse_prefix(int most, const Text& text);
+
+  /// Whether `add_to_prefix_cache` has anything to do.
+  [[nodiscard]] bool has_new_page(int tokens) const { return prefix_.pages < tokens / kPageTokens; }
   /// Lets other sequences with this salt reuse the full pages among the first `tokens`.
-  template <class TokenAt>
-  void add_to_prefix_cache(int tokens, const CacheSalt& salt, const TokenAt& token_at) {
-    for (; (prefix_pages_ + 1) * kPageTokens <= tokens; ++prefix_pages_) {
-      prefix_ = pool_->add_to_prefix_cache(pages_[prefix_pages_], next_key(salt, token_at));
-    }
-  }
-
+  void add_to_prefix_cache(int tokens, const Text& text);
   void remove_from_prefix_cache();
 
   void clear();
 
  private:
-  void swap(PageTable& other) noexcept;
+  struct Group {
+    int window = 0;
+    int first = 0;  ///< The index of `pages[0]` in the sequence.
+    std::vector<int32_t> pages;
 
-  template <class TokenAt>
-  [[nodiscard]] PageKey next_key(const CacheSalt& salt, const TokenAt& token_at) const {
-    PageKey key{.prefix = prefix_, .salt = prefix_pages_ == 0 ? salt : CacheSalt()};
-    for (int i = 0; i < kPageTokens; ++i) key.tokens[i] = token_at(prefix_pages_ * kPageTokens + i);
-    return key;
-  }
+    [[nodiscard]] int end() const { return first + static_cast<int>(pages.size()); }
+    [[nodiscard]] bool holds(int index) const { return index >= first && index < end(); }
+    [[nodiscard]] int32_t at(int index) const { return pages[index - first]; }
+    /// The first page that it takes to carry on from this position.
+    [[nodiscard]] int first_needed(int position) const {
+      return oldest_key(position, window) / kPageTokens;
+    }
+  };
+
+  /// The pages that were taken from the prefix cache, or added to it.
+  struct Prefix {
+    int pages = 0;
+    uint64_t id = PageKey::kEmptyPrefix;
+  };
+
+  void swap(PageTable& other) noexcept;
+  [[nodiscard]] static PageKey key_after(const Prefix& prefix, const Text& text);
 
   PagePool* pool_;
-  std::vector<int32_t> pages_;
-  int prefix_pages_ = 0;                     // taken from the prefix cache, or added to it
-  uint64_t prefix_ = PageKey::kEmptyPrefix;  // the id of the prefix that they make up
+  const Capacity* capacity_;
+  boost::container::small_vector<Group, 1> groups_;
+  Prefix prefix_;
+  int parting_page_ = 0;  // where its tokens left all those that the first group had cached
 };
 
 }  // namespace cria

@@ -63,9 +63,10 @@ void check_heads(const JsonView& config, const HeadShape& shape) {
         fmt::format("num_attention_heads ({}) is not a multiple of num_key_value_heads ({})",
                     shape.heads, shape.kv_heads));
   }
-  if (shape.head_dim != 64 && shape.head_dim != 128) {
+  if (shape.head_dim <= 0 || shape.head_dim % kHeadDimStep != 0 || shape.head_dim > kMaxHeadDim) {
     config.fail_unsupported(
-        fmt::format("head size {} is not supported, only 64 and 128", shape.head_dim));
+        fmt::format("head size {} is not supported, only multiples of {} up to {}", shape.head_dim,
+                    kHeadDimStep, kMaxHeadDim));
   }
 }
 

@@ -4,6 +4,8 @@
 
 #include <span>
 
+#include "engine/backend/backend.h"
+
 namespace cria {
 
 /// The share of drafted tokens that are accepted, with recent ones counting most.
@@ -45,16 +47,27 @@ struct DraftCosts {
   double wait = 0;   ///< A device's idle time in a step that cannot overlap.
 };
 
+/// A sequence's attention in one step, in the same units.
+struct AttentionCost {
+  double read = 0;   ///< Of its cache, once.
+  double token = 0;  ///< For each of its tokens.
+
+  [[nodiscard]] double of_one_token() const { return read + token; }
+};
+
+AttentionCost context_cost_at(std::span<const ContextCost> costs, int length);
+
 /// One sequence's part in `choose_draft_lengths`.
 struct DraftWish {
   double acceptance = 0;  ///< The chance for each guess, given that those before it were right.
   int most = 0;
-  int length = 0;  ///< Set by `choose_draft_lengths`.
+  double context_cost = 0;  ///< What its length adds to each guess, in the model and the drafter.
+  int length = 0;           ///< Set by `choose_draft_lengths`.
 };
 
 /// Lengthens the drafts, by `spare` tokens in all at most, while that raises the expected tokens a
-/// second of a step that already has `sequences`.
-void choose_draft_lengths(std::span<DraftWish> wishes, int sequences, int spare,
-                          const DraftCosts& costs);
+/// second of a step that already has `sequences`, whose attention costs `context_cost`.
+void choose_draft_lengths(std::span<DraftWish> wishes, int sequences, double context_cost,
+                          int spare, const DraftCosts& costs);
 
 }  // namespace cria

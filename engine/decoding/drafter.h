@@ -36,6 +36,9 @@ class Drafter {
   /// The time to guess one more token for all sequences, as a share of the model's own step.
   [[nodiscard]] virtual double pass_cost() const = 0;
 
+  /// What a sequence of this length adds to that, by attention.
+  [[nodiscard]] virtual double context_cost(int /*known*/) const { return 0; }
+
   /// The chance that each token of a draft would be accepted; 0 if there can be none. Cheap.
   virtual double confidence(const DraftRequest& request) = 0;
 

@@ -18,6 +18,12 @@ constexpr double kRecordKept = 0.998;
 // The steps within which computing a sequence's earlier tokens has to pay for itself.
 constexpr int kHorizon = 128;
 
+/// Between two slides of its windows, a sequence may catch up by a step and then get a draft.
+Capacity with_room_for_a_draft(Capacity capacity) {
+  capacity.step_tokens += kMaxDraftTokens + 2;
+  return capacity;
+}
+
 /// The draft model has a key-value cache of its own, which catches up with a sequence only when
 /// asked for a draft. A sequence that is not worth drafting for therefore costs nothing.
 class ModelDrafter final : public Drafter {
@@ -26,13 +32,18 @@ class ModelDrafter final : public Drafter {
                bool prefix_cache)
       : backend_(std::move(backend)),
         capacity_(backend_->info().capacity),
+        round_capacity_(with_room_for_a_draft(capacity_)),
         vocab_size_(vocab_size),
         pass_cost_(pass_cost),
         prefix_cache_(prefix_cache),
         pool_(capacity_.pages, capacity_.spare_pages),
-        caches_(capacity_.sequences, SequenceCache{PageTable(pool_)}) {}
+        caches_(capacity_.sequences, SequenceCache{PageTable(pool_, round_capacity_)}) {}
 
   [[nodiscard]] double pass_cost() const override { return pass_cost_; }
+
+  [[nodiscard]] double context_cost(int known) const override {
+    return pass_cost_ * context_cost_at(backend_->info().context_costs, known).of_one_token();
+  }
 
   double confidence(const DraftRequest& request) override {
     if (!has_room(request, kMaxDraftTokens)) return 0;
@@ -49,8 +60,10 @@ class ModelDrafter final : public Drafter {
     // Like a prompt, catching up is spread over steps, so that it stalls no other sequence.
     int allowance = capacity_.step_tokens;
     for (const DraftRequest& request : requests) {
-      if (!has_room(request, request.length) || !catch_up(request, allowance)) continue;
       SequenceCache& cache = caches_[request.slot];
+      cache.pages.slide(std::min(cache.tokens, request.known() - 1),
+                        static_cast<int>(request.job->prompt.size()));
+      if (!has_room(request, request.length) || !catch_up(request, allowance)) continue;
       cache.known = request.known();
       cache.pages.grow(end_of(request, request.length));
       active.push_back(&request);
@@ -73,7 +86,7 @@ class ModelDrafter final : public Drafter {
     acceptance_.record(drafted, accepted);
   }
 
-  void forget(int slot) override { caches_[slot] = {PageTable(pool_)}; }
+  void forget(int slot) override { caches_[slot] = {PageTable(pool_, round_capacity_)}; }
 
  private:
   /// What the draft model has computed of the sequence in one slot.
@@ -100,10 +113,10 @@ class ModelDrafter final : public Drafter {
   bool catch_up(const DraftRequest& request, int& allowance) {
     SequenceCache& cache = caches_[request.slot];
     const int end = request.known() - 1;
-    const auto token_at = [&](int position) { return request.at(position); };
-    const CacheSalt& salt = request.job->cache_salt;
+    const PageTable::Text text{request.job->cache_salt,
+                               [&](int position) { return request.at(position); }};
     if (prefix_cache_ && cache.pages.pages().empty() && allowance > 0) {
-      cache.tokens = cache.pages.reuse_prefix(end, salt, token_at);
+      cache.tokens = cache.pages.reuse_prefix(end, text);
     }
     // After a draft that was accepted whole, the cache lacks that draft's last token.
     const int behind = end - cache.tokens;
@@ -111,7 +124,7 @@ class ModelDrafter final : public Drafter {
     allowance -= count;
     cache.pages.grow(cache.tokens + count);
     feed(request, cache.tokens + count);
-    if (prefix_cache_) cache.pages.add_to_prefix_cache(std::min(cache.tokens, end), salt, token_at);
+    if (prefix_cache_) cache.pages.add_to_prefix_cache(std::min(cache.tokens, end), text);
     return end - cache.tokens <= 1;
   }
 
@@ -122,7 +135,7 @@ class ModelDrafter final : public Drafter {
       if (std::ssize(step_.tokens) == capacity_.step_tokens) run_step();
       const int count = std::min(end - cache.tokens,
                                  capacity_.step_tokens - static_cast<int>(step_.tokens.size()));
-      step_.add_sequence(cache.tokens, count, cache.pages.pages());
+      first_page_ = cache.pages.add_span(step_, cache.tokens, count);
       for (int i = 0; i < count; ++i) {
         // Two models may pad the same vocabulary differently.
         step_.tokens.push_back(std::min(request.at(cache.tokens++), vocab_size_ - 1));
@@ -136,10 +149,9 @@ class ModelDrafter final : public Drafter {
     // After an empty draft every known token is cached, but the last must run again for its logits.
     cache.tokens = std::min(cache.tokens, end - 1);
     feed(request, end);
-    const int first_page = step_.sequences.back().first_page;
 
     const Job& job = *request.job;
-    SampleRow& row = step_.add_row(job.row_at(end, request.choice, first_page));
+    SampleRow& row = step_.add_row(job.row_at(end, request.choice, first_page_));
     row.logprobs = -1;
     if (row.top_k >= vocab_size_) row.top_k = 0;
     row.first_bias = static_cast<int32_t>(step_.biases.size());
@@ -162,6 +174,7 @@ class ModelDrafter final : public Drafter {
 
   std::unique_ptr<Backend> backend_;
   Capacity capacity_;
+  Capacity round_capacity_;  // for the page tables
   int vocab_size_;
   double pass_cost_;
   bool prefix_cache_;
@@ -171,6 +184,7 @@ class ModelDrafter final : public Drafter {
   AcceptanceRate acceptance_{kMemory};
 
   Step step_;
+  int first_page_ = 0;                           // of its last span
   std::vector<std::vector<Token>*> row_drafts_;  // where the token of each row of `step_` goes
   StepResult result_;
 };

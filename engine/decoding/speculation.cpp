@@ -17,14 +17,19 @@ Speculation::Speculation(std::unique_ptr<Drafter> drafter, int fixed_length,
                          const BackendInfo& device)
     : drafter_(std::move(drafter)),
       fixed_length_(fixed_length),
-      costs_{device.token_cost, drafter_->pass_cost(), device.asynchronous ? kWaitCost : 0} {}
+      costs_{device.token_cost, drafter_->pass_cost(), device.asynchronous ? kWaitCost : 0},
+      context_costs_(device.context_costs) {}
 
 void Speculation::consider(const DraftCandidate& candidate) {
   candidate.acceptance->fade(kSequenceRecordKept);
+  const int known = candidate.request.known();
+  const AttentionCost attention = context_cost_at(context_costs_, known);
+  context_cost_ += attention.of_one_token();
   const double confidence = drafter_->confidence(candidate.request);
   if (confidence == 0) return;
   candidates_.push_back(candidate);
-  wishes_.push_back({candidate.acceptance->estimate(confidence), candidate.most});
+  wishes_.push_back({candidate.acceptance->estimate(confidence), candidate.most,
+                     attention.token + drafter_->context_cost(known)});
 }
 
 Speculation::Drafts Speculation::make_drafts(int sequences, int spare) {
@@ -38,6 +43,7 @@ Speculation::Drafts Speculation::make_drafts(int sequences, int spare) {
   }
   candidates_.clear();
   wishes_.clear();
+  context_cost_ = 0;
 
   if (!requests_.empty()) drafter_->propose(requests_);
   for (const DraftRequest& request : requests_) {
@@ -47,7 +53,8 @@ Speculation::Drafts Speculation::make_drafts(int sequences, int spare) {
 }
 
 void Speculation::choose_lengths(int sequences, int spare) {
-  if (fixed_length_ == 0) return choose_draft_lengths(wishes_, sequences, spare, costs_);
+  if (fixed_length_ == 0)
+    return choose_draft_lengths(wishes_, sequences, context_cost_, spare, costs_);
   for (DraftWish& wish : wishes_) {
     wish.length = std::min({fixed_length_, wish.most, spare});
     spare -= wish.length;

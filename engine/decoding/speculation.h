@@ -44,6 +44,8 @@ class Speculation {
   std::unique_ptr<Drafter> drafter_;
   int fixed_length_;
   DraftCosts costs_;
+  std::vector<ContextCost> context_costs_;
+  double context_cost_ = 0;  // of the sequences considered, without drafts
   std::vector<DraftCandidate> candidates_;
   std::vector<DraftWish> wishes_;  // one for each candidate
   std::vector<DraftRequest> requests_;

@@ -39,11 +39,13 @@ struct Attention {
   std::optional<Rope> rope;
   /// Of query . key, before the softmax; above 0. Unset is 1 / sqrt(head_dim).
   std::optional<double> score_multiplier;
+  double soft_cap =
+      0;           ///< If above 0, a multiplied score, s, becomes soft_cap * tanh(s / soft_cap).
   int window = 0;  ///< A query sees this many keys, its own included; 0 is all.
   float output_multiplier = 1;
 
-  [[nodiscard]] float score_divisor() const {
-    return static_cast<float>(score_multiplier ? 1 / *score_multiplier : std::sqrt(heads.head_dim));
+  [[nodiscard]] double score_scale() const {
+    return score_multiplier.value_or(1 / std::sqrt(heads.head_dim));
   }
   [[nodiscard]] std::vector<const Tensor*> matrices() const {
     return {&query.weight, &key.weight, &value.weight, &output.weight};

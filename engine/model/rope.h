@@ -22,11 +22,12 @@ struct Rope {
   double attention_factor = 1;   ///< Multiplies the cosines and sines.
   /// Empty, or what each frequency is divided by besides. GGUF stores llama3's scaling so.
   std::vector<double> divisors;
+  int dimensions = 0;  ///< How many of a head's first dimensions turn, an even number. 0 is all.
 
   bool operator==(const Rope&) const = default;
 };
 
-/// Radians a position by which dimension i of a head turns, together with i + head_dim / 2.
+/// Radians a position by which dimension i of a head turns, together with i + the result's size.
 std::vector<float> rope_frequencies(const Rope& rope, int head_dim);
 
 }  // namespace cria

@@ -46,7 +46,7 @@ void check_beam_options(const Request& request, int max_batch) {
   }
 }
 
-void plan_beams(const Request& request, int pages, Job& job) {
+void plan_beams(const Request& request, const Capacity& capacity, Job& job) {
   const int width = request.num_beams;
   const int per_beam =
       std::clamp(1 + static_cast<int>(job.end_tokens.size()), 2, kMaxCandidatesPerBeam);
@@ -54,7 +54,8 @@ void plan_beams(const Request& request, int pages, Job& job) {
   job.row.mode = SampleMode::beam;
 
   const auto prompt = static_cast<int>(job.prompt.size());
-  const int own_pages = (pages - prompt / kPageTokens) / width;
+  const int own_pages =
+      capacity.longest_run(capacity.pages - capacity.most_held(prompt / kPageTokens), width);
   // The last token never enters the cache.
   const int fitting = std::max(0, own_pages * kPageTokens - prompt % kPageTokens) + 1;
   if (request.max_tokens && job.max_tokens > fitting) {

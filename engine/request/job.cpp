@@ -156,7 +156,7 @@ Job make_job(const Request& request, const JobContext& context) {
   require_within({"cache_salt", "the bytes in cache_salt"},
                  static_cast<double>(request.cache_salt.size()), 0, CacheSalt::kMaxBytes);
 
-  check_beam_options(request, context.max_batch);
+  check_beam_options(request, context.capacity.sequences);
   const bool searches = request.num_beams > 1;
 
   Job job{.choices = request.n,
@@ -209,7 +209,7 @@ Job make_job(const Request& request, const JobContext& context) {
   job.priority = request.priority;
   job.reports_progress = request.report_progress;
   job.dropped_messages = prompt.dropped_messages;
-  if (searches) plan_beams(request, context.pages, job);
+  if (searches) plan_beams(request, context.capacity, job);
   return job;
 }
 

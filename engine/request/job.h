@@ -8,6 +8,7 @@
 #include "cria/request.h"
 #include "cria/result.h"
 #include "cria/tokenizer.h"
+#include "engine/backend/capacity.h"
 #include "engine/cache/cache_salt.h"
 #include "engine/checkpoint/generation_config.h"
 #include "engine/grammar/store.h"
@@ -127,9 +128,7 @@ struct JobContext {
   int vocab_size = 0;
   int max_context = 0;
   const chat::ChatTemplate* chat_template = nullptr;
-  // What a beam search has to fit in.
-  int max_batch = 1;
-  int pages = 0;
+  Capacity capacity{.sequences = 1};
   grammar::Store* grammars = nullptr;
   std::string_view overflow_advice;  ///< Ends the message about logits that are not numbers.
   bool has_prefix_cache = true;

@@ -7,8 +7,8 @@
 #include <optional>
 #include <utility>
 
-#include "engine/backend/capacity.h"
 #include "engine/backend/choose_dtype.h"
+#include "engine/backend/fit_capacity.h"
 #include "engine/base/quote.h"
 #include "engine/checkpoint/source.h"
 #include "engine/decoding/lookup_drafter.h"
@@ -32,6 +32,10 @@ void check_options(const EngineOptions& options, const Model& model) {
   require_within("max_queue", options.max_queue, 1, 1 << 24, kBadOption);
   require_within("threads", options.threads, 0, 1024, kBadOption);
   require_within("draft_tokens", options.draft_tokens, 0, kMaxDraftTokens, kBadOption);
+  if (options.kv_dtype != "auto" && options.kv_dtype != "int8") {
+    throw Error(kBadOption, "kv_dtype must be auto or int8, got " + quote(options.kv_dtype),
+                "kv_dtype");
+  }
   if (options.activations != "auto" && options.activations != "f32") {
     throw Error(kBadOption, "activations must be auto or f32, got " + quote(options.activations),
                 "activations");
@@ -71,7 +75,8 @@ LoadProgress watch_load(const EngineOptions& options, size_t earlier, size_t tot
 BackendOptions backend_options(const EngineOptions& options, const Checkpoint& checkpoint,
                                const tokenizer::Tokenizer& tokenizer,
                                const LoadProgress& progress) {
-  BackendOptions backend{.exact_activations = options.activations == "f32",
+  BackendOptions backend{.eight_bit_cache = options.kv_dtype == "int8",
+                         .exact_activations = options.activations == "f32",
                          .max_batch = options.max_batch,
                          .max_context = std::min(options.max_context, checkpoint.model.max_context),
                          .kv_tokens = options.kv_tokens,
@@ -167,11 +172,11 @@ DevicePlan place_models(const Checkpoint& checkpoint, const tokenizer::Tokenizer
   BackendOptions settings = backend_options(options, checkpoint, tokenizer,
                                             watch_load(options, draft_bytes, total_bytes));
   const Capacity& taken = drafting.capacity;
-  settings.draft_bytes = taken.weight_bytes + taken.cache_bytes + taken.working_bytes;
+  settings.draft_bytes = taken.weight_bytes + taken.cache_bytes() + taken.working_bytes;
   const BackendInfo info =
       place(draft ? drafting.device : device, checkpoint, settings, why_not_cuda);
   DevicePlan plan;
-  plan.info = describe_model(checkpoint, settings.dtype, info, taken);
+  plan.info = describe_model(checkpoint, settings, info, taken);
   plan.notices = notices_of(options, checkpoint.model, plan.info, why_not_cuda);
   std::ranges::copy(drafting.notices, std::back_inserter(plan.notices));
   std::ranges::copy(info.notices, std::back_inserter(plan.notices));

@@ -25,7 +25,7 @@ class Adviser {
   std::string advice() {
     // Then the plan was sound, and it was an allocation that failed.
     if (plan_with_context(given_)) return "";
-    for (const auto change : {smaller_cache, smaller_steps, no_draft}) {
+    for (const auto change : {smaller_cache, eight_bit_cache, smaller_steps, no_draft}) {
       offer(changed(given_, change));
     }
     offer(with_possible_context(given_));
@@ -49,6 +49,7 @@ class Adviser {
   using Change = void (*)(EngineOptions&);
 
   static void smaller_cache(EngineOptions& options) { options.kv_tokens = 0; }
+  static void eight_bit_cache(EngineOptions& options) { options.kv_dtype = "int8"; }
   static void smaller_steps(EngineOptions& options) {
     options.max_step_tokens = 0;
     options.max_batch = std::min(options.max_batch, EngineOptions().max_batch);
@@ -129,6 +130,7 @@ class Adviser {
     };
     note(&EngineOptions::quantize, "quantize " + options.quantize);
     note(&EngineOptions::kv_tokens, "the default kv_tokens");
+    note(&EngineOptions::kv_dtype, "kv_dtype int8");
     note(&EngineOptions::max_context, fmt::format("max_context {}", options.max_context));
     note(&EngineOptions::max_batch, fmt::format("max_batch {}", options.max_batch));
     note(&EngineOptions::max_step_tokens, "the default max_step_tokens");

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/backend/capacity.h"
+#include "engine/backend/cache_layout.h"
 
 namespace cria {
 namespace {
@@ -28,7 +28,7 @@ std::vector<std::string> weight_formats_of(const Model& model, Dtype dtype) {
 
 }  // namespace
 
-ModelInfo describe_model(const Checkpoint& checkpoint, Dtype dtype) {
+ModelInfo describe_model(const Checkpoint& checkpoint, const BackendOptions& options) {
   const auto& [model, generation, embedding] = checkpoint;
   ModelInfo info;
   info.architecture = model.architecture;
@@ -36,27 +36,28 @@ ModelInfo describe_model(const Checkpoint& checkpoint, Dtype dtype) {
   info.layers = model.layer_count();
   info.vocab_size = model.vocab_size();
   info.eos_tokens = generation.eos_tokens;
-  info.dtype = name_of(dtype);
+  info.dtype = name_of(options.dtype);
   info.weight_bytes = model.weight_bytes();
   info.sampling = generation.sampling;
   info.states_length = generation.max_new_tokens || generation.max_length;
   info.file_format = model.file_format;
-  info.weight_formats = weight_formats_of(model, dtype);
-  info.cache_bytes_per_token = token_bytes_of(model);
+  info.weight_formats = weight_formats_of(model, options.dtype);
+  info.cache_bytes_per_token = CacheLayout(model, options).token_bytes();
+  info.kv_dtype = options.eight_bit_cache ? "int8" : "auto";
   if (embedding) info.embedding = embedding->defaults;
   return info;
 }
 
-ModelInfo describe_model(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo& backend,
-                         const Capacity& draft) {
+ModelInfo describe_model(const Checkpoint& checkpoint, const BackendOptions& options,
+                         const BackendInfo& backend, const Capacity& draft) {
   const Capacity& capacity = backend.capacity;
-  ModelInfo info = describe_model(checkpoint, dtype);
+  ModelInfo info = describe_model(checkpoint, options);
   info.device = backend.device;
   info.device_name = backend.device_name;
   info.max_context = capacity.context;
-  info.kv_tokens = capacity.pages * kPageTokens;
+  info.kv_tokens = capacity.tokens_in(capacity.pages);
   info.weight_bytes = capacity.weight_bytes + draft.weight_bytes;
-  info.cache_bytes = capacity.cache_bytes + draft.cache_bytes;
+  info.cache_bytes = capacity.cache_bytes() + draft.cache_bytes();
   info.working_bytes = capacity.working_bytes + draft.working_bytes;
   return info;
 }

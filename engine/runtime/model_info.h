@@ -6,10 +6,10 @@
 namespace cria {
 
 /// The fields that need no device.
-ModelInfo describe_model(const Checkpoint& checkpoint, Dtype dtype);
+ModelInfo describe_model(const Checkpoint& checkpoint, const BackendOptions& options);
 
 /// All of them. `draft` is what a draft model takes.
-ModelInfo describe_model(const Checkpoint& checkpoint, Dtype dtype, const BackendInfo& backend,
-                         const Capacity& draft);
+ModelInfo describe_model(const Checkpoint& checkpoint, const BackendOptions& options,
+                         const BackendInfo& backend, const Capacity& draft);
 
 }  // namespace cria

@@ -31,13 +31,13 @@ Runtime::Runtime(const Checkpoint& checkpoint,
     : tokenizer_(std::move(tokenizer), std::move(chat_template)),
       generation_(checkpoint.generation),
       embedding_(checkpoint.embedding),
-      max_batch_(options.max_batch),
       has_prefix_cache_(options.prefix_cache),
       queue_(std::make_shared<RequestQueue>(options.max_queue)) {
   std::vector<std::string> notices;
   std::packaged_task set_up([&](std::optional<StepLoop>& loop) {
     DeviceSetup setup = set_up_device(checkpoint, *tokenizer_.implementation_, options);
     info_ = std::move(setup.info);
+    capacity_ = setup.backend->info().capacity;
     notices = std::move(setup.notices);
     overflow_advice_ = overflow_advice(info_, checkpoint.model);
     infill_ = find_infill_markers(*tokenizer_.implementation_, info_.vocab_size);
@@ -122,8 +122,7 @@ JobContext Runtime::context() const {
           info_.vocab_size,
           info_.max_context,
           tokenizer_.chat_template_.get(),
-          max_batch_,
-          info_.kv_tokens / kPageTokens,
+          capacity_,
           grammars_.get(),
           overflow_advice_,
           has_prefix_cache_,

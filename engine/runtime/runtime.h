@@ -54,7 +54,7 @@ class Runtime {
   Tokenizer tokenizer_;
   GenerationConfig generation_;
   std::optional<EmbeddingConfig> embedding_;
-  int max_batch_;
+  Capacity capacity_;
   bool has_prefix_cache_;
   ModelInfo info_;
   std::string_view overflow_advice_;

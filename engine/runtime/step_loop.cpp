@@ -36,8 +36,7 @@ StepLoop::StepLoop(std::unique_ptr<Backend> backend, std::unique_ptr<Speculation
     : queue_(queue),
       statistics_(statistics),
       backend_(std::move(backend)),
-      scheduler_(backend_->info().capacity, context, std::move(speculation),
-                 {.on_written = [&queue] { queue.wake(); }}),
+      scheduler_(context, std::move(speculation), {.on_written = [&queue] { queue.wake(); }}),
       grammars_(*context.grammars, scheduler_, [&queue] { queue.wake(); }) {
   record_statistics();
 }

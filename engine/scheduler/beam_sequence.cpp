@@ -31,10 +31,12 @@ class BeamSequence final : public Sequence {
   }
 
   [[nodiscard]] int missing_pages(int tokens) const override {
-    if (has_branched()) return beam_pages_.missing(cached_.after_step, tokens);
+    const Capacity& capacity = resources_.context.capacity;
+    if (has_branched()) return beam_pages_.missing(cached_.after_step, tokens, capacity.groups());
     if (tokens <= prompt_length()) return pages_.missing(tokens);
     const int unshared = ceil_div(tokens, kPageTokens) - prompt_length() / kPageTokens;
-    return pages_.missing(tokens) + (search_.beam_count() - 1) * unshared;
+    return pages_.missing(tokens) +
+           (search_.beam_count() - 1) * static_cast<int>(capacity.most_held(unshared));
   }
 
   void append(int end, Step& step) override {
@@ -64,7 +66,7 @@ class BeamSequence final : public Sequence {
     const bool chooses = end == inputs();
     const int first_bias = chooses ? add_biases(step) : 0;
     for (int beam = 0; beam < search_.beam_count(); ++beam) {
-      const int first_page = step.add_sequence(start, end - start, beam_pages_.of(beam));
+      const int first_page = beam_pages_.of(beam).add_span(step, start, end - start);
       step.tokens.resize(step.tokens.size() + end - start);
       search_.read_tokens(search_.beams()[beam], start - prompt_length(),
                           std::span(step.tokens).last(end - start));
@@ -115,6 +117,11 @@ class BeamSequence final : public Sequence {
   void release() override {
     Sequence::release();
     beam_pages_.clear();
+  }
+
+  void slide_windows() override {
+    has_branched() ? beam_pages_.slide(cached_.before_step, prompt_length())
+                   : Sequence::slide_windows();
   }
 
   void remove_from_prefix_cache() override {

@@ -35,11 +35,10 @@ void prefetch_ahead(const std::vector<Item>& items, size_t index, Projection seq
 
 }  // namespace
 
-Scheduler::Scheduler(const Capacity& capacity, const JobContext& context,
-                     std::unique_ptr<Speculation> speculation, MaskWriter::Settings masks)
-    : capacity_(capacity),
-      resources_{context, PagePool(capacity.pages, capacity.spare_pages), Slots(capacity.sequences),
-                 std::move(speculation)},
+Scheduler::Scheduler(const JobContext& context, std::unique_ptr<Speculation> speculation,
+                     MaskWriter::Settings masks)
+    : resources_{context, PagePool(context.capacity.pages, context.capacity.spare_pages),
+                 Slots(context.capacity.sequences), std::move(speculation)},
       masks_(context.vocab_size, std::move(masks)) {}
 
 void Scheduler::add(const std::shared_ptr<Channel>& channel, grammar::CompiledPtr compiled) {
@@ -131,17 +130,17 @@ Speculation::Drafts Scheduler::make_drafts() {
   const Slots& slots = resources_.slots;
   const int admissible = static_cast<int>(std::min<int64_t>(waiting_.size(), slots.free()));
   return speculation.make_drafts(static_cast<int>(running_.size()),
-                                 capacity_.logit_rows - slots.used() - admissible);
+                                 capacity().logit_rows - slots.used() - admissible);
 }
 
 /// The position up to which `step` can take `sequence`, leaving `reserved` tokens and rows.
 int Scheduler::end_that_fits(const Sequence& sequence, const Demand& demand, const Step& step,
                              int reserved) const {
-  int free_tokens = capacity_.step_tokens - static_cast<int>(step.tokens.size()) - reserved;
+  int free_tokens = capacity().step_tokens - static_cast<int>(step.tokens.size()) - reserved;
   // A long prompt that has the turn leaves half of each step to more urgent ones.
   if (sequence.rank == kRankInTurn)
-    free_tokens = std::min(free_tokens, std::max(capacity_.step_tokens / 2, demand.reserve));
-  const int free_rows = capacity_.logit_rows - static_cast<int>(step.rows.size()) - reserved;
+    free_tokens = std::min(free_tokens, std::max(capacity().step_tokens / 2, demand.reserve));
+  const int free_rows = capacity().logit_rows - static_cast<int>(step.rows.size()) - reserved;
   const int start = sequence.cached().after_step;
   if (free_rows <= 0) return start;
   const int end = std::min(demand.end, start + free_tokens / demand.tokens_per_position);
@@ -277,7 +276,7 @@ void Scheduler::report(Statistics& statistics) const {
   statistics.accepted_tokens = totals.accepted_tokens;
   statistics.running_sequences = std::ssize(running_);
   statistics.waiting_sequences = waiting_.size();
-  statistics.kv_tokens_in_use = int64_t{resources_.pool.used_pages()} * kPageTokens;
+  statistics.kv_tokens_in_use = capacity().tokens_in(resources_.pool.used_pages());
 }
 
 }  // namespace cria

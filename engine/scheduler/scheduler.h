@@ -22,8 +22,8 @@ namespace cria {
 /// If a step overlaps, the next may be scheduled before its result is known, but not two more.
 class Scheduler {
  public:
-  Scheduler(const Capacity& capacity, const JobContext& context,
-            std::unique_ptr<Speculation> speculation = nullptr, MaskWriter::Settings masks = {});
+  explicit Scheduler(const JobContext& context, std::unique_ptr<Speculation> speculation = nullptr,
+                     MaskWriter::Settings masks = {});
 
   /// `compiled` is the job's grammar. Only a request that will generate nothing may lack it.
   void add(const std::shared_ptr<Channel>& channel, grammar::CompiledPtr compiled = nullptr);
@@ -49,6 +49,7 @@ class Scheduler {
   void report(Statistics& statistics) const;
 
  private:
+  [[nodiscard]] const Capacity& capacity() const { return resources_.context.capacity; }
   void tend_turn();
   Speculation::Drafts make_drafts();
   [[nodiscard]] int end_that_fits(const Sequence& sequence, const Demand& demand, const Step& step,
@@ -59,7 +60,6 @@ class Scheduler {
   [[nodiscard]] const Sequence* sibling_to_fork(const Sequence& sequence, size_t index) const;
   void cancel_if(const std::function<bool(Channel&)>& test);
 
-  Capacity capacity_;
   SequenceResources resources_;
   std::vector<SequencePtr> running_;  // by rank, and then the oldest first
   WaitingLine waiting_{resources_};

@@ -17,28 +17,27 @@ Sequence::Sequence(std::shared_ptr<Channel> channel, grammar::CompiledPtr compil
       job_(channel_->job()),
       compiled_(std::move(compiled)),
       choice_(choice),
-      pages_(resources.pool),
+      pages_(resources.pool, resources.context.capacity),
       unscored_{.end = job_.echo && choice == 0 ? prompt_length() - 1 : 0} {}
 
 bool Sequence::start(const Sequence* sibling, int reserved_pages, Step& step) {
   // It needs logits after its last token and after each unscored one, so it runs those itself.
   const int reusable = unscored_.empty() ? demand().end - 1 : unscored_.first;
   const bool isolated = page_source_ == PageSource::isolated;
-  int reused = 0;
-  if (sibling == nullptr && resources_.context.has_prefix_cache && job_.reuses_prefix &&
-      !isolated) {
-    reused = pages_.reuse_prefix(reusable, job_.cache_salt, [&](int at) { return known_at(at); });
+  // Pages are copied before a step runs, so a part-filled one must come from an earlier step.
+  int reused = sibling != nullptr && sibling->cached_.before_step >= reusable
+                   ? reusable
+                   : reusable / kPageTokens * kPageTokens;
+  const bool forks = sibling != nullptr && pages_.fork(sibling->pages_, reused);
+  if (!forks) {
+    const bool may_reuse = resources_.context.has_prefix_cache && job_.reuses_prefix && !isolated;
+    reused = may_reuse ? pages_.reuse_prefix(reusable, text()) : 0;
   }
-  const int forked_pages = sibling != nullptr ? reusable / kPageTokens : 0;
-  if (missing_pages(inputs()) - forked_pages + reserved_pages > resources_.pool.free_pages()) {
+  if (missing_pages(inputs()) + reserved_pages > resources_.pool.free_pages()) {
     pages_.clear();
     return false;
   }
-  if (sibling != nullptr) {
-    // Pages are copied before a step runs, so a part-filled one must come from an earlier step.
-    reused = sibling->cached_.before_step >= reusable ? reusable : forked_pages * kPageTokens;
-    if (const auto copy = pages_.fork(sibling->pages_, reused)) step.copies.push_back(*copy);
-  }
+  if (forks) pages_.copy_rest(sibling->pages_, reused, step.copies);
 
   cached_.after_step = reused;
   if (!isolated) page_source_ = reused > 0 ? PageSource::borrowed : PageSource::own;
@@ -47,6 +46,10 @@ bool Sequence::start(const Sequence* sibling, int reserved_pages, Step& step) {
   if (choice_ == 0) channel_->note_start();
   count_prompt(reused);
   return true;
+}
+
+PageTable::Text Sequence::text() const {
+  return {job_.cache_salt, [this](int position) { return known_at(position); }};
 }
 
 void Sequence::count_prompt(int reused) {
@@ -86,15 +89,15 @@ void Sequence::fail(const Error& error) {
 int Sequence::open_span(int end, Step& step) {
   const int start = std::exchange(cached_.after_step, end);
   pages_.grow(end);
-  const int first_page = step.add_sequence(start, end - start, pages_.pages());
+  const int first_page = pages_.add_span(step, start, end - start);
   for (int position = start; position < std::min(end, prompt_length() - 1); ++position) {
     add_known_token(position, step);
   }
   // The pages need not be computed yet: each layer writes all of a step's keys before it reads any,
   // so even a sequence later in this step can use them.
-  if (resources_.context.has_prefix_cache) {
-    pages_.add_to_prefix_cache(std::min(end, known()), job_.cache_salt,
-                               [&](int at) { return known_at(at); });
+  const int tokens = std::min(end, known());
+  if (resources_.context.has_prefix_cache && pages_.has_new_page(tokens)) {
+    pages_.add_to_prefix_cache(tokens, text());
   }
   return first_page;
 }

@@ -76,7 +76,12 @@ class Sequence {
 
   // Planning a step.
 
-  void begin_step() { cached_.before_step = cached_.after_step; }
+  /// A draft has been checked by now, and a row that could be taken back has been, so none of its
+  /// cached tokens will be dropped.
+  void begin_step() {
+    cached_.before_step = cached_.after_step;
+    slide_windows();
+  }
   /// How many of its tokens can go through the model by now.
   [[nodiscard]] virtual int inputs() const = 0;
   [[nodiscard]] virtual Demand demand() const { return {inputs(), 1, 1}; }
@@ -120,6 +125,7 @@ class Sequence {
   virtual void count_prompt(int reused);
   /// Gives up what it holds only while running. An override calls this one.
   virtual void release();
+  virtual void slide_windows() { pages_.slide(cached_.before_step, prompt_length()); }
   virtual void remove_from_prefix_cache() { pages_.remove_from_prefix_cache(); }
 
   static std::span<const Sampled> top_logprobs_from(const StepResult& result, int row) {
@@ -161,6 +167,7 @@ class Sequence {
   PageSource page_source_ = PageSource::own;
 
  private:
+  [[nodiscard]] PageTable::Text text() const;
   Outcome read_prompt_score(const SampleRow& row, const StepResult& result, int index);
 
   Phase phase_ = Phase::waiting;

@@ -71,7 +71,8 @@ __global__ void __launch_bounds__(kThreads)
   const size_t row = blockIdx.x;
   const StepToken token = arguments.tokens[row];
   const int32_t id = resolve_token(token.input, arguments.slot_tokens);
-  if (thread_id() == 0 && token.cache_index >= 0) arguments.history[token.cache_index] = id;
+  const int32_t cache_index = arguments.cache_indices[row];
+  if (thread_id() == 0 && cache_index >= 0) arguments.history[cache_index] = id;
 
   float* out = arguments.residual + row * arguments.width;
   if constexpr (Packed) {
@@ -79,12 +80,11 @@ __global__ void __launch_bounds__(kThreads)
   } else {
     look_up<T>(arguments, id, token.position, out);
   }
-  const int pairs = arguments.head_dim / 2;
-  for (int i = thread_id(); i < arguments.rope_count * pairs; i += kThreads) {
+  float2* rotations = arguments.rotations + row * arguments.rotation_count;
+  for (int i = thread_id(); i < arguments.rotation_count; i += kThreads) {
     const auto [frequency, factor] = arguments.frequencies[i];
     const float2 rotation = rotation_at(token.position, frequency);
-    const size_t table_row = i / pairs * arguments.token_count + row;
-    arguments.rotations[table_row * pairs + i % pairs] = {rotation.x * factor, rotation.y * factor};
+    rotations[i] = {rotation.x * factor, rotation.y * factor};
   }
 }
 

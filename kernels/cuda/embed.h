@@ -13,7 +13,6 @@ namespace cria::cuda {
 struct StepToken {
   int32_t input = 0;  ///< An id, or `token_in_slot`.
   int32_t position = 0;
-  int32_t cache_index = -1;  ///< Negative for padding, which fills a batch to a CUDA graph's size.
 };
 
 struct EmbedArguments {
@@ -26,21 +25,21 @@ struct EmbedArguments {
   int width = 0;
   float multiplier = 1;               ///< Of a row of `table`.
   const StepToken* tokens = nullptr;  ///< [token_count]
+  /// [token_count] in `history`. Negative for padding, which fills a batch to a CUDA graph's size.
+  const int32_t* cache_indices = nullptr;
   int token_count = 0;
   const int32_t* slot_tokens = nullptr;  ///< [slots] what the sampler last chose
-  /// [rope_count][head_dim / 2] each RoPE's radians a position, and its factor for the cosine and
-  /// sine.
+  /// [rotation_count] RoPE's radians a position, and its factor for the cosine and sine
   const float2* frequencies = nullptr;
-  int rope_count = 0;
-  int head_dim = 0;
+  int rotation_count = 0;
 
   float* residual = nullptr;    ///< [token_count][width]
-  float2* rotations = nullptr;  ///< [rope_count][token_count][head_dim / 2] cosine and sine
+  float2* rotations = nullptr;  ///< [token_count][rotation_count] cosine and sine
   int32_t* history = nullptr;   ///< [cache indices] token ids, for the sampler's penalties
 };
 
 /// Starts a step: looks up each token's embedding, records its id in the history, and works out its
-/// RoPE rotation for all layers to share.
+/// RoPE rotations for all layers to share.
 void embed(const Queue& queue, const EmbedArguments& arguments);
 
 }  // namespace cria::cuda

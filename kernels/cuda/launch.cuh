@@ -20,12 +20,11 @@ struct Grid {
   size_t shared_bytes = 0;
 };
 
-/// `action` completes "CUDA failed to ..." if the launch fails.
-template <class... Parameters>
-void launch(const Queue& queue, const char* action, void (*kernel)(Parameters...), const Grid& grid,
-            const std::type_identity_t<Parameters>&... arguments) {
+/// `action` completes "CUDA failed to ..." if this fails.
+template <class Kernel>
+void allow_shared_memory(const Queue& queue, const char* action, Kernel* kernel, size_t bytes) {
   constexpr size_t kSharedBytesWithoutOptIn = 48 << 10;
-  if (grid.shared_bytes > kSharedBytesWithoutOptIn) {
+  if (bytes > kSharedBytesWithoutOptIn) {
     // The limit is the kernel's, not the launch's, so every caller must ask for the same one.
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                static_cast<int>(queue.max_shared_bytes)),
@@ -34,6 +33,24 @@ void launch(const Queue& queue, const char* action, void (*kernel)(Parameters...
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
                              queue.tuning.carveout),
         action);
+}
+
+/// How many blocks fit on one multiprocessor.
+template <class Kernel>
+int resident_blocks(const Queue& queue, Kernel* kernel, int threads, size_t shared_bytes) {
+  constexpr const char* kAction = "work out a kernel's occupancy";
+  if (shared_bytes > queue.max_shared_bytes) return 0;
+  allow_shared_memory(queue, kAction, kernel, shared_bytes);
+  int blocks = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel, threads, shared_bytes),
+        kAction);
+  return blocks;
+}
+
+template <class... Parameters>
+void launch(const Queue& queue, const char* action, void (*kernel)(Parameters...), const Grid& grid,
+            const std::type_identity_t<Parameters>&... arguments) {
+  allow_shared_memory(queue, action, kernel, grid.shared_bytes);
   cudaLaunchAttribute chain{};
   chain.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   chain.val.programmaticStreamSerializationAllowed = 1;

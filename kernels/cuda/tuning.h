@@ -20,8 +20,8 @@ struct Tuning {
   int even_blocks = 1;         ///< Whether its blocks take fewer rows, so as to fill the last wave.
   int lead_k_tiles = 1000;     ///< The next kernel may start when a matmul has this many left.
   int prefetch_k_tiles = 0;    ///< Prefetched to L2 by a matmul while the previous kernel runs.
-  int attention_prefetch = 0;  ///< Whether decode attention prefetches its first keys likewise.
-  int attention_blocks = 4;    ///< Of decode attention on a multiprocessor, if they fit.
+  int attention_prefetch = 0;  ///< Whether attention prefetches its first keys likewise.
+  int attention_blocks = 4;    ///< Of attention on a multiprocessor, if they fit.
   /// The percentage of the L1 cache that every kernel asks to have as shared memory; -1 leaves each
   /// to the driver. Kernels that differ in it cannot share a multiprocessor.
   int carveout = 100;

@@ -11,7 +11,7 @@ cria_add_tests(cria-engine-tests
           output/reply_test.cpp output/round_trip_test.cpp request/tools_test.cpp
           api/request_json_test.cpp api/wakeup_test.cpp request/long_chat_test.cpp
           runtime/progress_test.cpp scheduler/priority_test.cpp scheduler/planning_test.cpp
-          cache/page_pool_test.cpp decoding/model_drafter_test.cpp
+          cache/page_pool_test.cpp cache/window_test.cpp decoding/model_drafter_test.cpp
   HEAVY scheduler/scheduler_test.cpp
   LIBRARIES cria_test_support cria::hub)
 # So that the scheduler's test can keep a thread from starting.

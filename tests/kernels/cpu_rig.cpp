@@ -1,6 +1,5 @@
-#include <cmath>
-
 #include "kernels/cpu/attention/attention.h"
+#include "kernels/cpu/attention/cache_write.h"
 #include "kernels/cpu/matmul/matmul.h"
 #include "tests/kernels/cpu_matrix.h"
 #include "tests/kernels/kernel_rig.h"
@@ -27,20 +26,24 @@ class CpuRig final : public KernelRig {
 
   std::vector<float> attention(const AttentionCase& problem) override {
     const HeadShape& shape = problem.shape;
-    std::vector<Bits16> keys(problem.keys.size());
-    std::vector<Bits16> values(keys.size());
-    const cpu::LayerCache cache{shape, keys.data(), values.data()};
-    for (int index = 0; index < std::ssize(keys) / shape.kv_width(); ++index) {
-      cache.write(index, &problem.keys[index * shape.kv_width()],
-                  &problem.values[index * shape.kv_width()]);
+    LayerCache cache{.shape = shape, .eight_bit = problem.eight_bit};
+    std::vector<std::byte> pages(problem.cache_indices() / kPageTokens * cache.page_bytes());
+    cache.data = pages.data();
+    cache.page_stride = cache.page_bytes();
+    for (int index = 0; index < problem.cache_indices(); ++index) {
+      cpu::write_to_cache(cache, index, &problem.keys[index * shape.kv_width()],
+                          &problem.values[index * shape.kv_width()]);
     }
-    std::vector<cpu::AttentionTask> tasks;
-    cpu::plan_attention(problem.sequences, shape, pool_.size(), tasks);
+    const PlanLimits limits = cpu::attention_limits(shape, pool_.size());
+    const AttentionPlan plan = problem.plan(limits.tile_tokens, limits.token_cost);
+    std::vector<float> partial_sums(partials_of(plan) * shape.q_width());
+    std::vector<PartialSoftmax> partial_softmaxes(partials_of(plan) * shape.heads);
     std::vector<float> out(problem.queries.size());
     cpu::attention(
-        pool_, tasks,
-        {cache, problem.pages.data(), problem.queries.data(), static_cast<size_t>(shape.q_width()),
-         out.data(), std::sqrt(static_cast<float>(shape.head_dim)), problem.window});
+        pool_, plan,
+        {cache, problem.tables(), problem.queries.data(), static_cast<size_t>(shape.q_width()),
+         out.data(), ScoreRule(problem.scale, problem.soft_cap), problem.window,
+         partial_sums.data(), partial_softmaxes.data()});
     return out;
   }
 

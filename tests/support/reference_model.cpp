@@ -20,6 +20,16 @@ Doubles rounded(Doubles x, Rounding dtype) {
   return x;
 }
 
+/// Each run of 32 becomes multiples of its largest magnitude over 127.
+Doubles in_eight_bits(Doubles x) {
+  for (size_t first = 0; first < x.size(); first += 32) {
+    const std::span run = std::span(x).subspan(first, std::min<size_t>(32, x.size() - first));
+    const double step = std::max(std::ranges::max(run), -std::ranges::min(run)) / 127;
+    for (double& value : run) value = std::round(value / step) * step;
+  }
+  return x;
+}
+
 void add_to(Doubles& sum, const auto& terms) {
   for (size_t i = 0; i < sum.size(); ++i) sum[i] += terms[i];
 }
@@ -31,10 +41,11 @@ Doubles part_of(const auto& all, size_t index, size_t size) {
 /// Reads the tensors by their names in transformers, and as they are stored.
 class Reference {
  public:
-  Reference(const TinyModel& model, Rounding dtype)
+  Reference(const TinyModel& model, Rounding dtype, bool eight_bit_cache = false)
       : model_(model),
         shape_(model.shape),
         dtype_(dtype),
+        eight_bit_cache_(eight_bit_cache),
         gpt2_(shape_.architecture == "gpt2"),
         frequencies_(rope_frequencies(shape_.rope, shape_.attention.head_dim)) {}
 
@@ -48,7 +59,11 @@ class Reference {
 
   void run_layer(int layer, std::vector<Doubles>& states) const {
     const std::string at = (gpt2_ ? "transformer.h." : "model.layers.") + std::to_string(layer);
-    const auto [heads, kv_heads, size] = shape_.attention;
+    const TinyModel::LayerAttention own = model_.attention_of(layer);
+    const auto [heads, kv_heads, size] = own.heads;
+    const auto cached = [&](const Doubles& x) {
+      return rounded(eight_bit_cache_ ? in_eight_bits(x) : x, dtype_);
+    };
     std::vector<std::vector<Doubles>> keys(kv_heads);
     std::vector<std::vector<Doubles>> values(kv_heads);
 
@@ -56,8 +71,9 @@ class Reference {
       Doubles& state = states[position];
       const auto [q, k, v] = project_qkv(at, state);
       for (int head = 0; head < kv_heads; ++head) {
-        keys[head].push_back(place(at + ".self_attn.k_norm", part_of(k, head, size), position));
-        values[head].push_back(rounded(part_of(v, head, size), dtype_));
+        keys[head].push_back(
+            cached(place(at + ".self_attn.k_norm", part_of(k, head, size), position, own.rotated)));
+        values[head].push_back(cached(part_of(v, head, size)));
       }
       const size_t window = shape_.windows.empty() ? 0 : shape_.windows[layer];
       const size_t visible = window == 0 ? position + 1 : std::min(window, position + 1);
@@ -65,8 +81,10 @@ class Reference {
       for (int head = 0; head < heads; ++head) {
         const int shared = head / (heads / kv_heads);
         const Doubles out = reference_attention(
-            place(at + ".self_attn.q_norm", part_of(q, head, size), position),
-            std::span(keys[shared]).last(visible), std::span(values[shared]).last(visible));
+            rounded(place(at + ".self_attn.q_norm", part_of(q, head, size), position, own.rotated),
+                    dtype_),
+            std::span(keys[shared]).last(visible), std::span(values[shared]).last(visible),
+            own.scale.value_or(1 / std::sqrt(size)), own.soft_cap);
         attended.insert(attended.end(), out.begin(), out.end());
       }
       add_to(state, linear(at + (gpt2_ ? ".attn.c_proj" : ".self_attn.o_proj"), attended));
@@ -142,10 +160,11 @@ class Reference {
   }
 
   /// A head of queries or keys as attention meets it.
-  [[nodiscard]] Doubles place(const std::string& norm, Doubles head, size_t position) const {
-    if (gpt2_) return rounded(head, dtype_);
+  [[nodiscard]] Doubles place(const std::string& norm, Doubles head, size_t position,
+                              size_t rotated) const {
+    if (gpt2_) return head;
     if (shape_.architecture == "qwen3") head = normalise(norm, head);
-    const size_t half = head.size() / 2;
+    const size_t half = (rotated > 0 ? rotated : head.size()) / 2;
     for (size_t i = 0; i < half; ++i) {
       // Scaled frequencies are the engine's, which the parity tests hold to transformers'.
       const double frequency = shape_.rope.scaling == Rope::Scaling::none
@@ -157,7 +176,7 @@ class Reference {
       head[i] = low * cosine - head[half + i] * sine;
       head[half + i] = head[half + i] * cosine + low * sine;
     }
-    return rounded(head, dtype_);
+    return head;
   }
 
   [[nodiscard]] Doubles gated_mlp(const std::string& at, const Doubles& state) const {
@@ -179,6 +198,7 @@ class Reference {
   const TinyModel& model_;
   const ModelShape& shape_;
   Rounding dtype_;
+  bool eight_bit_cache_;
   bool gpt2_;
   std::vector<float> frequencies_;
 };
@@ -194,11 +214,11 @@ Doubles log_softmax(Doubles logits) {
 }
 
 Doubles reference_attention(const Doubles& query, std::span<const Doubles> keys,
-                            std::span<const Doubles> values) {
+                            std::span<const Doubles> values, double scale, double soft_cap) {
   Doubles scores;
   for (const Doubles& key : keys) {
-    scores.push_back(std::inner_product(query.begin(), query.end(), key.begin(), 0.0) /
-                     std::sqrt(query.size()));
+    const double score = scale * std::inner_product(query.begin(), query.end(), key.begin(), 0.0);
+    scores.push_back(soft_cap > 0 ? soft_cap * std::tanh(score / soft_cap) : score);
   }
   scores = log_softmax(scores);
   Doubles out(query.size());
@@ -210,8 +230,8 @@ Doubles reference_attention(const Doubles& query, std::span<const Doubles> keys,
 }
 
 std::vector<Doubles> reference_logits(const TinyModel& model, std::span<const Token> tokens,
-                                      std::optional<Dtype> inputs) {
-  const Reference reference(model, inputs);
+                                      std::optional<Dtype> inputs, bool eight_bit_cache) {
+  const Reference reference(model, inputs, eight_bit_cache);
   std::vector<Doubles> states = reference.hidden_states(tokens);
   for (Doubles& state : states) state = reference.logits(state);
   return states;

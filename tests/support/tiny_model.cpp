@@ -116,10 +116,31 @@ TinyModel::TinyModel(ModelShape wanted)
       });
 }
 
+void TinyModel::set_attention(int layer, const LayerAttention& attention) {
+  own_attention_[layer] = attention;
+  ModelShape wanted = shape;
+  wanted.attention = attention.heads;
+  for (const auto& [name, tensor] : TinyModel(wanted).tensors) {
+    if (name.starts_with(fmt::format("model.layers.{}.self_attn", layer))) tensors[name] = tensor;
+  }
+}
+
+TinyModel::LayerAttention TinyModel::attention_of(int layer) const {
+  return own_attention_.contains(layer) ? own_attention_.at(layer)
+                                        : LayerAttention{shape.attention};
+}
+
 Checkpoint TinyModel::checkpoint() const {
   Checkpoint built = bench::made_up_checkpoint(
       config_json(shape),
       [&](const std::string& name, int, int) { return tensor_of(tensors.at(name)); });
+  for (const auto& [layer, own] : own_attention_) {
+    auto& block = std::get<Attention>(built.model.layers.at(layer).front());
+    block.heads = own.heads;
+    block.score_multiplier = own.scale;
+    block.soft_cap = own.soft_cap;
+    block.rope.value().dimensions = own.rotated;
+  }
   built.generation.eos_tokens = {kEos};
   return built;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,7 +32,19 @@ class TinyModel {
     std::vector<float> values;
   };
 
+  /// Settings of one layer that no config.json of a Llama can state.
+  struct LayerAttention {
+    HeadShape heads;
+    std::optional<double> scale;
+    double soft_cap = 0;
+    int rotated = 0;  ///< As `Rope::dimensions`.
+  };
+
   explicit TinyModel(ModelShape wanted = tiny_shape());
+
+  /// Gives the layer new weights to suit. It shows in `checkpoint`, and cannot be saved.
+  void set_attention(int layer, const LayerAttention& attention);
+  [[nodiscard]] LayerAttention attention_of(int layer) const;
 
   [[nodiscard]] Checkpoint checkpoint() const;
 
@@ -48,6 +61,9 @@ class TinyModel {
   std::map<std::string, Stored> tensors;
   int tokenizer_size;
   TempFolder folder;
+
+ private:
+  std::map<int, LayerAttention> own_attention_;
 };
 
 }  // namespace cria::testing

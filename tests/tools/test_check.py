@@ -54,7 +54,9 @@ class OnCpu(unittest.TestCase):
         self.assertTrue(report["ok"], report)
         self.assertLessEqual({"cria", "compiler", "system", "cpu"}, set(report["facts"]))
         kinds = {name.split("/")[0] for name in report["checks"]}
-        self.assertEqual(kinds, {"device", "logits", "pooling", "sampler", "frequencies", "repeat"})
+        self.assertEqual(
+            kinds, {"device", "logits", "attention", "pooling", "sampler", "frequencies", "repeat"}
+        )
         self.assertIn("plain repeat", report["checks"]["repeat"]["detail"])
 
     def test_the_reference_is_not_the_device_again(self) -> None:
@@ -120,7 +122,8 @@ class WrongKernels(unittest.TestCase):
         for kernel, name in [
             ("multiply_wideI6__halfLi32E", "logits/gpt2/f16"),
             ("multiply_packed_wideILi32E", "logits/groups/f16"),
-            ("attend_prefill", "logits/gpt2/bf16"),
+            ("6attendI", "logits/gpt2/bf16"),
+            ("finish_head", "attention/heads/int8/f16"),
             ("copy_page", "logits/gpt2/bf16"),
             ("tally_slice", "sampler"),
         ]:

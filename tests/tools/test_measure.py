@@ -260,8 +260,8 @@ class Advice(WithHollowModel):
         self.assertEqual(formats("--memory-budget=2MiB"), [])
 
     def test_says_when_a_remedy_leaves_a_short_context(self):
-        int8, int4, _ = self.advice("--memory-budget=24MiB")
-        context = self.info("--memory-budget=24MiB", "--quantize=int8")["max_context"]
+        int8, int4, _ = self.advice("--memory-budget=25MiB")
+        context = self.info("--memory-budget=25MiB", "--quantize=int8")["max_context"]
         self.assertEqual(
             (int8, int4), (f"quantize int8 (for a context of {context})", "quantize int4")
         )

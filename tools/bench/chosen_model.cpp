@@ -25,8 +25,9 @@ ChosenModel open_model(const Settings& settings) {
 
 StepRig open_step_rig(const Settings& settings, int context) {
   const ChosenModel model = open_model(settings);
-  return {model.checkpoint, *model.tokenizer, settings.engine, std::ranges::max(settings.batches),
-          context};
+  return {model.checkpoint, *model.tokenizer,
+          settings.engine,  std::ranges::max(settings.batches),
+          context,          settings.shared_tokens};
 }
 
 }  // namespace cria::bench

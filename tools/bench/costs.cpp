@@ -3,14 +3,16 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "kernels/attention/layer_cache.h"
+
 namespace cria::bench {
 namespace {
 
 /// Adds up the launches of each operation, as the back ends' blocks name them.
 class CostCounter {
  public:
-  CostCounter(const Model& model, std::span<const SequenceSpan> sequences)
-      : model_(model), sequences_(sequences) {
+  CostCounter(const Model& model, std::span<const SequenceSpan> sequences, CacheUse use)
+      : model_(model), sequences_(sequences), use_(use) {
     for (const SequenceSpan& sequence : sequences) tokens_ += sequence.token_count;
   }
 
@@ -23,10 +25,12 @@ class CostCounter {
     for (const SequenceSpan& sequence : sequences_) {
       const int length = sequence.position + sequence.token_count;
       const int window = block.window > 0 ? block.window : length;
-      keys += std::min(length, window + sequence.token_count - 1);
+      const int first = oldest_key(sequence.position, block.window);
+      keys += length - (keys > 0 ? std::max(first, use_.shared_tokens) : first);
       for (int end = sequence.position + 1; end <= length; ++end) pairs += std::min(end, window);
     }
-    add("attention", keys * block.heads.kv_width() * 2 * sizeof(Bits16),
+    const LayerCache cache{.shape = block.heads, .eight_bit = use_.eight_bit};
+    add("attention", keys * static_cast<double>(cache.page_bytes()) / kPageTokens,
         pairs * block.heads.q_width() * 4);
     add_matmul("output", {&block.output.weight}, tokens_);
   }
@@ -65,13 +69,15 @@ class CostCounter {
 
   const Model& model_;
   std::span<const SequenceSpan> sequences_;
+  CacheUse use_;
   size_t tokens_ = 0;
 };
 
 }  // namespace
 
-std::vector<Cost> costs_of(const Model& model, std::span<const SequenceSpan> sequences) {
-  CostCounter counter(model, sequences);
+std::vector<Cost> costs_of(const Model& model, std::span<const SequenceSpan> sequences,
+                           CacheUse use) {
+  CostCounter counter(model, sequences, use);
   model.for_each_block([&](const auto& block) { counter.count(block); });
   Cost whole{.launches = 1};
   for (const Cost& cost : counter.costs) {

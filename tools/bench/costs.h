@@ -18,7 +18,13 @@ struct Cost {
   [[nodiscard]] std::string name() const { return operation.empty() ? "step" : operation; }
 };
 
+struct CacheUse {
+  bool eight_bit = false;
+  int shared_tokens = 0;  ///< That all sequences start with, and that need be read only once.
+};
+
 /// For a step with one row of logits a sequence. The last entry is the whole step.
-std::vector<Cost> costs_of(const Model& model, std::span<const SequenceSpan> sequences);
+std::vector<Cost> costs_of(const Model& model, std::span<const SequenceSpan> sequences,
+                           CacheUse use = {});
 
 }  // namespace cria::bench

@@ -28,4 +28,10 @@ Packing make_cuda_packing(const Capacity& capacity, const HeadShape& shape) {
   return rigs != nullptr ? rigs->make_packing(capacity, shape) : Packing();
 }
 
+AttentionFacts cuda_attention_facts(const AttentionLayout& layout, const Capacity& capacity,
+                                    const Step& step) {
+  const CudaRigs* rigs = cuda_rigs();
+  return rigs != nullptr ? rigs->attention_facts(layout, capacity, step) : AttentionFacts();
+}
+
 }  // namespace cria::bench

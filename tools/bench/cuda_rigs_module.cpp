@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 
 #include "cria/export.h"
@@ -16,14 +17,37 @@ bool has_device(int ordinal) {
 }
 
 Packing make_packing(const Capacity& capacity, const HeadShape& shape) {
-  cuda::StepPacker packer(capacity, shape);
+  const cuda::AttentionGrid grid{.teams = 2 * 132 / shape.kv_heads,
+                                 .tile_tokens = 64 / shape.group()};
+  cuda::StepPacker packer(capacity, {{{.cache = {shape}, .tables = {0}}, grid, capacity}});
   const auto block = std::make_shared<cpu::Buffer<std::byte>>(packer.max_bytes());
   return [packer, block](const Step& step) mutable {
     packer.pack(step, block->data(), block->data());
   };
 }
 
-constexpr CudaRigs kRigs = {has_device, open_cuda_sampler_rig, make_packing};
+AttentionFacts attention_facts(const AttentionLayout& layout, const Capacity& capacity,
+                               const Step& step) {
+  const AttentionLayout::Kind& kind = layout.kinds.front();
+  const cuda::AttentionSetup setup(
+      kind, cuda::attention_grid(cuda::make_queue(nullptr), kind.cache), capacity);
+  AttentionPlan plan;
+  plan.build({step.sequences, step.tables(capacity.groups()), kind.tables, kind.window},
+             setup.limits);
+  AttentionFacts facts{setup.grid.stages, setup.grid.team_blocks, std::vector<int>(plan.teams())};
+  for (int team = 0; team < plan.teams(); ++team) {
+    for (int index = plan.team_starts[team]; index < plan.team_starts[team + 1]; ++index) {
+      const AttentionPiece& piece = plan.pieces[index];
+      facts.team_chunks[team] += ceil_div(piece.end_key - piece.first_chunk_key(), kChunkKeys);
+    }
+  }
+  for (const AttentionMerge& merge : plan.merges) {
+    facts.longest_merge = std::max(facts.longest_merge, merge.count);
+  }
+  return facts;
+}
+
+constexpr CudaRigs kRigs = {has_device, open_cuda_sampler_rig, make_packing, attention_facts};
 
 }  // namespace
 }  // namespace cria::bench

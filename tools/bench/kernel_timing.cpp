@@ -5,10 +5,19 @@
 #include "tools/bench/ceilings.h"
 #include "tools/bench/chosen_model.h"
 #include "tools/bench/costs.h"
+#include "tools/bench/cuda_rigs.h"
 #include "tools/bench/report.h"
 #include "tools/bench/step_rig.h"
 
 namespace cria::bench {
+namespace {
+
+std::vector<Cost> costs_in(const StepRig& rig, const Step& step) {
+  return costs_of(rig.checkpoint().model, step.sequences,
+                  {rig.options().eight_bit_cache, rig.shared_tokens()});
+}
+
+}  // namespace
 
 void measure_kernels(const Settings& settings) {
   StepRig rig = open_step_rig(settings, settings.prompt_tokens);
@@ -31,7 +40,7 @@ void measure_kernels(const Settings& settings) {
   }
   boost::json::array results;
   const auto measure = [&](const char* load, const Step& step) {
-    for (const Cost& cost : costs_of(rig.checkpoint().model, step.sequences)) {
+    for (const Cost& cost : costs_in(rig, step)) {
       const double seconds = rig.seconds(step, {.only = cost.operation}, settings.repeats);
       const double microseconds = 1e6 * seconds / cost.launches;
       const double bandwidth_share = cost.bytes / seconds / ceilings.bytes_per_second;
@@ -54,7 +63,9 @@ void measure_kernels(const Settings& settings) {
       if (!settings.json) console::print(line + "\n");
     }
   };
-  for (const int batch : settings.batches) measure("decode", rig.decode_step(batch));
+  for (const int batch : settings.batches) {
+    measure("decode", rig.decode_step(batch, settings.new_tokens));
+  }
   measure("prefill", rig.prefill_step());
   report["results"] = results;
   if (settings.json) print_json(report);
@@ -62,11 +73,21 @@ void measure_kernels(const Settings& settings) {
 
 void run_once(const Settings& settings) {
   StepRig rig = open_step_rig(settings, settings.prompt_tokens);
-  const Step step = rig.decode_step(std::ranges::max(settings.batches));
-  for (const Cost& cost : costs_of(rig.checkpoint().model, step.sequences)) {
+  const Step step = rig.decode_step(std::ranges::max(settings.batches), settings.new_tokens);
+  for (const Cost& cost : costs_in(rig, step)) {
     if (cost.name() != settings.once) continue;
     rig.run_once(step, {.only = cost.operation});
-    return print_json({{"bytes", cost.bytes}, {"flops", cost.flops}});
+    Report report = {{"bytes", cost.bytes}, {"flops", cost.flops}};
+    if (cost.operation == "attention" && rig.info().device != "cpu") {
+      const AttentionLayout layout(rig.checkpoint().model, rig.options());
+      const AttentionFacts facts = cuda_attention_facts(layout, rig.info().capacity, step);
+      report["stages"] = facts.stages;
+      report["team_blocks"] = facts.team_blocks;
+      report["team_chunks"] =
+          boost::json::array(facts.team_chunks.begin(), facts.team_chunks.end());
+      report["longest_merge"] = facts.longest_merge;
+    }
+    return print_json(report);
   }
   throw std::invalid_argument(
       "--once takes qkv, attention, output, mlp_in, mlp_out, logits or step");

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <exception>
+#include <stdexcept>
 
 #include "tools/bench/random_quantised.h"
 #include "tools/bench/settings.h"
@@ -33,6 +34,12 @@ void add_flags(CLI::App& app, Settings& settings) {
   add_count("--batch", settings.batches, "Batch sizes", 1, 4096)->delimiter(',');
   add_count("--tokens", settings.tokens, "Tokens that each sequence generates", 2, 1 << 20);
   add_count("--prompt-tokens", settings.prompt_tokens, "Tokens in each prompt", 1, 1 << 20);
+  add_count("--new-tokens", settings.new_tokens,
+            "For --kernels and --once: of a prompt's last tokens, how many are in the step", 1,
+            32768);
+  add_count("--shared-tokens", settings.shared_tokens,
+            "For --kernels and --once: of its first tokens, how many all prompts share", 0,
+            1 << 20);
   add_count("--repeats", settings.repeats, "Interleaved repeats of each measurement", 1, 1000);
   CLI::Option* seconds =
       app.add_option("--seconds", settings.seconds,
@@ -101,6 +108,13 @@ void run(int argc, const char* const* argv) {
   } catch (const CLI::Success& asked) {
     app.exit(asked);
     return console::flush_output();
+  }
+  if (app.count("--new-tokens") + app.count("--shared-tokens") > 0 && !settings.kernels &&
+      settings.once.empty()) {
+    throw std::invalid_argument("--new-tokens and --shared-tokens need --kernels or --once");
+  }
+  if (settings.new_tokens + settings.shared_tokens > settings.prompt_tokens) {
+    throw std::invalid_argument("--new-tokens and --shared-tokens add up to over --prompt-tokens");
   }
   if (settings.hash && app.count("--prompt-tokens") == 0) {
     settings.prompt_tokens = kPromptTokensBeforeSecondChunk;

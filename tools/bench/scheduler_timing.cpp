@@ -33,9 +33,9 @@ HostTimes run_once(const Settings& settings, int sequences) {
                           .spare_pages = pages};
   const auto tokenizer = placeholder_tokenizer(shape.vocab_size);
   const GenerationConfig generation{.eos_tokens = {0}};
-  JobContext context{*tokenizer, generation, shape.vocab_size, length};
+  JobContext context{*tokenizer, generation, shape.vocab_size, length, nullptr, capacity};
   context.has_prefix_cache = settings.engine.prefix_cache;
-  Scheduler scheduler(capacity, context);
+  Scheduler scheduler(context);
   const auto pack = make_cuda_packing(capacity, shape.attention);
 
   std::mt19937 random(sequences);

@@ -19,6 +19,8 @@ struct Settings {
   std::vector<int> batches = {1, 8, 64};
   int tokens = 128;
   int prompt_tokens = 32;
+  int new_tokens = 1;     ///< That each sequence brings to a step of `kernels` or `once`.
+  int shared_tokens = 0;  ///< That those sequences all start with.
   int repeats = 5;
   double seconds = 100;  ///< For all batch sizes together, after loading.
   bool control = false;  ///< Greedy takes the place of nucleus sampling.

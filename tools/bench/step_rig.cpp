@@ -7,10 +7,11 @@
 #include <stdexcept>
 #include <utility>
 
-#include "engine/backend/capacity.h"
 #include "engine/backend/choose_dtype.h"
+#include "engine/backend/fit_capacity.h"
 #include "tools/bench/clock.h"
 #include "tools/bench/estimates.h"
+#include "tools/bench/plain_pages.h"
 #include "tools/bench/prose.h"
 
 namespace cria::bench {
@@ -25,10 +26,12 @@ void require_room(const char* flag, int& option, int64_t needed) {
 
 }  // namespace
 
-EngineOptions with_room(EngineOptions options, int batch, int context) {
+EngineOptions with_room(EngineOptions options, int batch, int context, int shared_pages) {
   require_room("--max-batch", options.max_batch, batch);
   require_room("--max-context", options.max_context, context);
-  require_room("--kv-tokens", options.kv_tokens, int64_t{batch} * round_up(context, kPageTokens));
+  require_room("--kv-tokens", options.kv_tokens,
+               kPageTokens * (shared_pages +
+                              int64_t{batch} * (ceil_div(context, kPageTokens) - shared_pages)));
   return options;
 }
 
@@ -39,13 +42,13 @@ void require_tokens(const StepResult& result) {
 }
 
 StepRig::StepRig(Checkpoint checkpoint, const tokenizer::Tokenizer& tokenizer,
-                 const EngineOptions& options, int batch, int context)
+                 const EngineOptions& options, int batch, int context, int shared_tokens)
     : checkpoint_(std::move(checkpoint)),
-      dtype_(choose_dtype(checkpoint_.model, options.dtype)),
       context_(context),
+      shared_pages_(shared_tokens / kPageTokens),
       text_(tokenizer.encode(kPromptText, false)) {
   const Model& model = checkpoint_.model;
-  const EngineOptions engine = with_room(options, batch, context);
+  const EngineOptions engine = with_room(options, batch, context, shared_pages_);
   if (engine.max_context > model.max_context) {
     throw std::invalid_argument(fmt::format("the model takes {} tokens in a sequence, not {}",
                                             model.max_context, engine.max_context));
@@ -57,20 +60,21 @@ StepRig::StepRig(Checkpoint checkpoint, const tokenizer::Tokenizer& tokenizer,
   const int pages = ceil_div(context, kPageTokens);
   for (int sequence = 0; sequence < batch; ++sequence) {
     std::vector<int32_t>& table = page_tables_.emplace_back(pages);
-    std::iota(table.begin(), table.end(), sequence * pages);
+    std::iota(table.begin(), table.end(), sequence * (pages - shared_pages_));
+    std::iota(table.begin(), table.begin() + shared_pages_, 0);
   }
-  backend_ = open_backend(engine.device, checkpoint_,
-                          {.dtype = dtype_,
-                           .exact_activations = engine.activations == "f32",
-                           .max_batch = engine.max_batch,
-                           .max_context = engine.max_context,
-                           .kv_tokens = engine.kv_tokens,
-                           .memory_budget = engine.memory_budget,
-                           .max_step_tokens = engine.max_step_tokens,
-                           .threads = engine.threads,
-                           .reproducible = engine.reproducible,
-                           .token_limit = model.vocab_size()},
-                          why_not_cuda_);
+  options_ = {.dtype = choose_dtype(model, options.dtype),
+              .eight_bit_cache = engine.kv_dtype == "int8",
+              .exact_activations = engine.activations == "f32",
+              .max_batch = engine.max_batch,
+              .max_context = engine.max_context,
+              .kv_tokens = engine.kv_tokens,
+              .memory_budget = engine.memory_budget,
+              .max_step_tokens = engine.max_step_tokens,
+              .threads = engine.threads,
+              .reproducible = engine.reproducible,
+              .token_limit = model.vocab_size()};
+  backend_ = open_backend(engine.device, checkpoint_, options_, why_not_cuda_);
 }
 
 void StepRig::read_prompts(int length) {
@@ -107,7 +111,7 @@ void StepRig::decode(const Decoding& decoding, const RowSource& row_for,
       add_span(step, sequence, decoding.prompt_tokens - 1 + generated, 1, row);
       if (generated > 0) step.tokens.back() = token_in_slot(sequence);
     }
-    backend_->launch(step);
+    backend_->launch(finish(step));
   };
 
   StepResult result;
@@ -130,19 +134,22 @@ double StepRig::first_token_seconds(int length, const SampleRow& row) {
   return seconds_since(start);
 }
 
-Step StepRig::decode_step(int batch) const {
+Step StepRig::decode_step(int batch, int tokens) const {
+  if (batch * tokens > info().capacity.step_tokens) {
+    throw std::invalid_argument(fmt::format("this run needs --max-step-tokens {}", batch * tokens));
+  }
   Step step;
   for (int sequence = 0; sequence < batch; ++sequence) {
-    add_span(step, sequence, context_ - 1, 1, {.mode = SampleMode::greedy});
+    add_span(step, sequence, context_ - tokens, tokens, {.mode = SampleMode::greedy});
   }
-  return step;
+  return finish(step);
 }
 
 Step StepRig::prefill_step() const {
   const int count = std::min(context_, info().capacity.step_tokens);
   Step step;
   add_span(step, 0, context_ - count, count, {.mode = SampleMode::greedy});
-  return step;
+  return finish(step);
 }
 
 double StepRig::seconds(const Step& step, const Trial& trial, int repeats) {
@@ -177,16 +184,18 @@ void StepRig::add_span(Step& step, int sequence, int position, int count, Sample
 
 void StepRig::read_prompt(int sequence, int length, const SampleRow& row) {
   const int most = info().capacity.step_tokens;
-  for (int position = 0; position < length; position += most) {
+  for (int position = sequence == 0 ? 0 : shared_tokens(); position < length; position += most) {
     Step step;
     add_span(step, sequence, position, std::min(most, length - position), row);
     if (position + most < length) {
       step.rows.clear();
       step.logit_tokens.clear();
     }
-    run(step, 1);
+    run(finish(step), 1);
   }
 }
+
+Step StepRig::finish(const Step& step) const { return in_every_group(step, info().capacity); }
 
 double StepRig::run(const Step& step, int times) {
   StepResult result;

@@ -13,7 +13,7 @@ namespace cria::bench {
 
 /// The options with room for `batch` sequences of `context` tokens at once. Throws if a size that
 /// is set leaves too little.
-EngineOptions with_room(EngineOptions options, int batch, int context);
+EngineOptions with_room(EngineOptions options, int batch, int context, int shared_pages = 0);
 
 /// Throws if a row of the step has failed.
 void require_tokens(const StepResult& result);
@@ -25,7 +25,8 @@ struct Decoding {
 };
 
 /// A back end with no scheduler, for `batch` sequences of `context` tokens. Each one's prompt is
-/// the same prose, started a token further on.
+/// the same prose, started a token further on. They may share the whole pages of their first
+/// tokens.
 class StepRig {
  public:
   /// How every row of this step samples.
@@ -35,10 +36,12 @@ class StepRig {
   using StepListener = std::function<bool(int step, const StepResult& result, double seconds)>;
 
   StepRig(Checkpoint checkpoint, const tokenizer::Tokenizer& tokenizer,
-          const EngineOptions& options, int batch, int context);
+          const EngineOptions& options, int batch, int context, int shared_tokens = 0);
 
   [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
-  [[nodiscard]] Dtype dtype() const { return dtype_; }
+  [[nodiscard]] Dtype dtype() const { return options_.dtype; }
+  [[nodiscard]] const BackendOptions& options() const { return options_; }
+  [[nodiscard]] int shared_tokens() const { return shared_pages_ * kPageTokens; }
   [[nodiscard]] const BackendInfo& info() const { return backend_->info(); }
   [[nodiscard]] DeviceCounts counts() const { return backend_->counts(); }
   /// As in `open_backend`.
@@ -59,8 +62,8 @@ class StepRig {
   /// For the first sequence alone, from sending this much of its prompt to having a token.
   double first_token_seconds(int length, const SampleRow& row);
 
-  /// The last token of the context, for each of `batch` sequences.
-  [[nodiscard]] Step decode_step(int batch) const;
+  /// The last `tokens` of the context, for each of `batch` sequences.
+  [[nodiscard]] Step decode_step(int batch, int tokens = 1) const;
   /// The first sequence, or as much of its end as one step takes.
   [[nodiscard]] Step prefill_step() const;
 
@@ -72,11 +75,13 @@ class StepRig {
  private:
   void add_span(Step& step, int sequence, int position, int count, SampleRow row) const;
   void read_prompt(int sequence, int length, const SampleRow& row);
+  [[nodiscard]] Step finish(const Step& step) const;
   double run(const Step& step, int times);
 
   Checkpoint checkpoint_;
-  Dtype dtype_;
+  BackendOptions options_;
   int context_;
+  int shared_pages_;
   std::vector<int32_t> text_;
   std::vector<std::vector<int32_t>> page_tables_;  ///< [sequences]
   std::string why_not_cuda_;

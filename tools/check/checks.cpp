@@ -1,5 +1,7 @@
 #include "tools/check/checks.h"
 
+#include "tools/bench/plain_pages.h"
+
 namespace cria::check {
 
 std::unique_ptr<Backend> Context::open(const Checkpoint& checkpoint,
@@ -12,7 +14,7 @@ std::unique_ptr<Backend> Context::open(const Checkpoint& checkpoint,
 
 StepResult run_step(Backend& backend, const Step& step) {
   StepResult result;
-  backend.launch(step);
+  backend.launch(bench::in_every_group(step, backend.info().capacity));
   if (step.mask_count > 0) backend.sample_masked(step);
   backend.collect(result);
   return result;

@@ -51,13 +51,15 @@ inline bench::ModelShape small_shape() {
           .max_context = 512};
 }
 
-/// Launches a step, with its masks if it has any, and waits for it.
+/// Launches a step that has one page table a sequence, with its masks if it has any, and waits for
+/// it.
 StepResult run_step(Backend& backend, const Step& step);
 
 /// The details and notices of a back end.
 Facts facts_of(const BackendInfo& info);
 
 std::vector<Check> logits_checks();
+std::vector<Check> attention_checks();
 Finding check_pooling(const Context& context);
 Finding check_sampler(const Context& context);
 std::vector<Check> frequency_checks();

@@ -111,8 +111,7 @@ std::vector<Step> trial_steps(int vocab_size, bool quantised) {
   std::iota(pages.rbegin(), pages.rend(), 1);
 
   // One sequence, in steps for cuBLAS, each width of the wide matmul, and the narrow one with no
-  // norm, with several and with one. The prefill kernel takes the first three, and the decode
-  // kernel the rest, over two chunks of keys.
+  // norm, with several and with one. Attention has two chunks of keys.
   std::vector<Step> steps;
   int length = 0;
   for (const int size : {135, 35, 19, 11, 7, 3, 1}) {
@@ -158,27 +157,13 @@ Finding check_logits(const Context& context, const TrialModel& model, Dtype dtyp
   Checkpoint checkpoint = bench::lively_checkpoint(shape);
   if (!model.quantised.empty()) bench::quantise_at_random(checkpoint.model, model.quantised);
   const std::vector<Step> steps = trial_steps(shape.vocab_size, checkpoint.model.quantised());
-  const BothLogits logits = run_on_both(context, checkpoint,
-                                        {.dtype = dtype,
-                                         .max_batch = kMostRows,
-                                         .kv_tokens = kCacheTokens,
-                                         .max_step_tokens = kCacheTokens,
-                                         .reproducible = model.reproducible},
-                                        steps);
-  const double limit = error_limit(context, model, checkpoint.model, dtype);
-  double worst = 0;
-  for (size_t index = 0; const Step& step : steps) {
-    for (size_t row = 0; row < step.rows.size(); ++row, ++index) {
-      const double error = relative_error(logits.device[index], logits.reference[index]);
-      require(error <= limit,
-              "row {} of a step of {} tokens differs from {} by {:.1e}; the limit is {:.1e}", row,
-              step.tokens.size(), logits.reference_name, error, limit);
-      worst = std::max(worst, error);
-    }
-  }
-  return {fmt::format("{} rows are within {:.1e} of {}; the limit is {:.1e}", logits.device.size(),
-                      worst, logits.reference_name, limit),
-          {{"error", worst}, {"limit", limit}}};
+  return compare_logits(context, checkpoint,
+                        {.dtype = dtype,
+                         .max_batch = kMostRows,
+                         .kv_tokens = kCacheTokens,
+                         .max_step_tokens = kCacheTokens,
+                         .reproducible = model.reproducible},
+                        steps, error_limit(context, model, checkpoint.model, dtype));
 }
 
 }  // namespace

@@ -45,6 +45,7 @@ Finding check_model(const Context& context) {
   const std::unique_ptr<Source> source = open_source(options.model);
   const Checkpoint checkpoint = read_checkpoint(*source, options.engine.quantize);
   const BackendOptions settings{.dtype = choose_dtype(checkpoint.model, options.engine.dtype),
+                                .eight_bit_cache = options.engine.kv_dtype == "int8",
                                 .kv_tokens = kPageTokens,
                                 .memory_budget = options.engine.memory_budget,
                                 .reproducible = options.engine.reproducible};
@@ -66,7 +67,9 @@ Finding check_model(const Context& context) {
 
   // Models differ widely in how they take rounding, so this is far above what has been measured.
   // A wrong kernel gives whole nats.
-  const double limit = rounds_inputs(context, checkpoint.model, settings.dtype) ? 2e-2 : 1e-4;
+  const double limit =
+      rounds_inputs(context, checkpoint.model, settings.dtype) || settings.eight_bit_cache ? 2e-2
+                                                                                           : 1e-4;
   const double divergence = mean_divergence(logits);
   const std::string detail =
       fmt::format("{} ({}): the odds after {} tokens are {:.1e} nats from {}; the limit is {:.1e}",

@@ -2,6 +2,7 @@
 
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "engine/backend/cpu/cpu_backend.h"
@@ -51,6 +52,25 @@ BothLogits run_on_both(const Context& context, const Checkpoint& checkpoint,
   settings.exact_activations = true;
   return {std::move(device), logits_of(*open_cpu_backend(checkpoint, settings), steps),
           reference.name()};
+}
+
+Finding compare_logits(const Context& context, const Checkpoint& checkpoint,
+                       const BackendOptions& settings, const std::vector<Step>& steps,
+                       double limit) {
+  const BothLogits logits = run_on_both(context, checkpoint, settings, steps);
+  double worst = 0;
+  for (size_t index = 0; const Step& step : steps) {
+    for (size_t row = 0; row < step.rows.size(); ++row, ++index) {
+      const double error = relative_error(logits.device[index], logits.reference[index]);
+      require(error <= limit,
+              "row {} of a step of {} tokens differs from {} by {:.1e}; the limit is {:.1e}", row,
+              step.tokens.size(), logits.reference_name, error, limit);
+      worst = std::max(worst, error);
+    }
+  }
+  return {fmt::format("{} rows are within {:.1e} of {}; the limit is {:.1e}", logits.device.size(),
+                      worst, logits.reference_name, limit),
+          {{"error", worst}, {"limit", limit}}};
 }
 
 void add_piece(Step& step, const std::vector<int32_t>& tokens, const std::vector<int32_t>& pages,

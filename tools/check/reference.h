@@ -49,6 +49,11 @@ struct BothLogits {
 BothLogits run_on_both(const Context& context, const Checkpoint& checkpoint,
                        BackendOptions settings, const std::vector<Step>& steps);
 
+/// Throws unless the device's logits are within `limit` of the reference's, by `relative_error`.
+Finding compare_logits(const Context& context, const Checkpoint& checkpoint,
+                       const BackendOptions& settings, const std::vector<Step>& steps,
+                       double limit);
+
 /// Appends tokens `first` to `end` of a sequence, with a row of bare logits for each of the last
 /// `rows`.
 void add_piece(Step& step, const std::vector<int32_t>& tokens, const std::vector<int32_t>& pages,

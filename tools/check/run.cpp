@@ -10,6 +10,7 @@ namespace {
 
 std::vector<Check> all_checks(const Options& options) {
   std::vector<Check> checks = logits_checks();
+  std::ranges::move(attention_checks(), std::back_inserter(checks));
   checks.push_back({"pooling", check_pooling});
   checks.push_back({"sampler", check_sampler});
   std::ranges::move(frequency_checks(), std::back_inserter(checks));
@@ -41,6 +42,7 @@ std::string describe_settings(const Options& options) {
                                   engine.dtype, engine.threads, options.seconds);
   if (engine.memory_budget > 0) flags += fmt::format(" --memory-budget {}", engine.memory_budget);
   if (!engine.quantize.empty()) flags += " --quantize " + engine.quantize;
+  if (engine.kv_dtype != "auto") flags += " --kv-dtype " + engine.kv_dtype;
   if (engine.reproducible) flags += " --reproducible";
   if (!options.model.empty()) flags += " -m " + options.model_name;
   return flags;

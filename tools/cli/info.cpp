@@ -41,6 +41,7 @@ void print_estimate(const Estimate& estimate, uint64_t download_bytes, bool has_
   line("weights", fmt::format("{} ({}){}", readable_bytes(info.weight_bytes),
                               fmt::join(info.weight_formats, ", "), with_draft));
   std::string cache = readable_bytes(info.cache_bytes_per_token) + " a token";
+  if (info.kv_dtype != "auto") cache += " (" + info.kv_dtype + ")";
   if (!estimate.fits) {
     line("cache", cache);
     return line("fits", "no: " + estimate.problem);

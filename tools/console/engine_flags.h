@@ -48,6 +48,7 @@ inline void add_device_flags(CLI::App& command, EngineOptions& options) {
   };
   add("--dtype", options.dtype, "The weights' type: auto, bf16 or f16");
   add("--quantize", options.quantize, "Quantise the weights while they load: int8 or int4");
+  add("--kv-dtype", options.kv_dtype, "The cache's type: auto (16 bits) or int8");
   add("--activations", options.activations, "What the CPU's matmuls read: auto (rounded) or f32");
   command
       .add_option("--memory-budget", options.memory_budget, "The most device memory, such as 8GiB")

@@ -4,13 +4,12 @@
 #include <hwy/targets.h>
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
 
-#include "engine/backend/capacity.h"
 #include "engine/backend/cpu/blocks/blocks.h"
+#include "engine/backend/fit_capacity.h"
 #include "engine/base/host_limits.h"
 #include "kernels/cpu/sampler/sampler.h"
 
@@ -21,24 +20,35 @@ namespace {
 constexpr int kDefaultStepTokens = 192;
 // For `BackendInfo::token_cost`; fitted to the times of decode steps with 1 to 16 sequences.
 constexpr double kTokenCost = 0.14;
+// For `BackendInfo::context_costs`: about 100 GFLOP/s and 25 GB/s a core.
+constexpr double kFlopsPerByte = 4;
 
-Capacity plan_capacity(const Model& model, const BackendOptions& options) {
-  const Capacity wanted = wanted_capacity(model, options, kDefaultStepTokens);
-  return fit_capacity(wanted, model, options,
+BackendOptions with_f16_cache(BackendOptions options) {
+  options.cache_dtype = Dtype::f16;
+  return options;
+}
+
+Capacity plan_capacity(const Model& model, const BackendOptions& options, int threads) {
+  const AttentionLayout layout(model, options);
+  const auto working_bytes = [&](const Capacity& capacity) {
+    return Workspace::bytes(model, capacity) + AttentionSpace::bytes(layout, capacity, threads);
+  };
+  return fit_capacity(wanted_capacity(model, options, kDefaultStepTokens), options,
                       {.memory = "memory",
                        .free_bytes = free_host_memory(),
                        .weight_bytes = model.weight_bytes(),
-                       .working_bytes = std::bind_front(Workspace::bytes, std::cref(model)),
+                       .working_bytes = working_bytes,
                        .on_demand = true});
 }
 
 BackendInfo plan_host(const Model& model, const BackendOptions& options, int threads) {
-  const Capacity capacity = plan_capacity(model, options);
+  const Capacity capacity = plan_capacity(model, options, threads);
   const char* target = hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
   return {.device = "cpu",
           .device_name = fmt::format("{} x {}", threads, target),
           .capacity = capacity,
-          .token_cost = kTokenCost};
+          .token_cost = kTokenCost,
+          .context_costs = context_costs(model, options, kFlopsPerByte)};
 }
 
 ForwardPass<const StepContext> load_model(const Model& model, const AttentionLayout& layout,
@@ -51,15 +61,15 @@ ForwardPass<const StepContext> load_model(const Model& model, const AttentionLay
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Checkpoint& checkpoint, const AttentionLayout& layout,
-             const BackendOptions& options)
-      : pool_(thread_count(options.threads)),
+  CpuBackend(const Checkpoint& checkpoint, const BackendOptions& options)
+      : layout_(checkpoint.model, with_f16_cache(options)),
+        pool_(thread_count(options.threads)),
         info_(plan_host(checkpoint.model, options, pool_.size())),
         rounding_(options.exact_activations ? Rounding() : Rounding::fastest()),
         weights_(checkpoint.model, options.dtype, pool_),
-        pass_(load_model(checkpoint.model, layout, weights_, options.progress)),
-        workspace_(checkpoint.model, layout, info_.capacity),
-        cache_(layout, info_.capacity.pages),
+        pass_(load_model(checkpoint.model, layout_, weights_, options.progress)),
+        workspace_(checkpoint.model, layout_, info_.capacity, pool_.size()),
+        cache_(layout_.cache, info_.capacity.pages),
         missing_tokens_(options.missing_tokens),
         eos_tokens_(checkpoint.generation.eos_tokens),
         cuts_(info_.capacity.logit_rows),
@@ -85,7 +95,7 @@ class CpuBackend final : public Backend {
 
   void launch(const Step& step) override {
     for (const PageCopy& copy : step.copies) cache_.copy_page(copy);
-    workspace_.attention.plan(step, pool_.size());
+    workspace_.attention.plan(step);
     const StepContext context{step, pool_, workspace_, cache_, rounding_};
     if (trial_pass_) return trial_pass_->run(context);
     pass_.run(context);
@@ -127,6 +137,7 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  AttentionLayout layout_;
   ThreadPool pool_;
   BackendInfo info_;
   Rounding rounding_;
@@ -157,7 +168,7 @@ BackendInfo plan_cpu_backend(const Checkpoint& checkpoint, const BackendOptions&
 
 std::unique_ptr<Backend> open_cpu_backend(const Checkpoint& checkpoint,
                                           const BackendOptions& options) {
-  return std::make_unique<cpu::CpuBackend>(checkpoint, AttentionLayout(checkpoint.model), options);
+  return std::make_unique<cpu::CpuBackend>(checkpoint, options);
 }
 
 }  // namespace cria

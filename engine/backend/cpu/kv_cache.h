@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "engine/backend/attention_layout.h"
-#include "kernels/cpu/attention/kv_cache.h"
+#include "engine/backend/cache_layout.h"
 #include "kernels/cpu/buffer.h"
 
 namespace cria::cpu {
@@ -12,17 +11,19 @@ namespace cria::cpu {
 /// Every layer's keys and values, and the ids of the cached tokens, which the penalties read.
 class KvCache {
  public:
-  KvCache(const AttentionLayout& layout, size_t pages)
-      : heads_(layout.heads),
-        page_stride_(2 * heads_.page_size() * layout.cache_layers + heads_.page_offset(0, 1)),
+  KvCache(const CacheLayout& layout, size_t pages)
+      : slab_bytes_(layout.slab_bytes),
+        page_stride_(round_to_odd_lines(layout.slabs * slab_bytes_)),
         data_(pages * page_stride_),
         history_(pages * kPageTokens) {
     data_.prefer_huge_pages();
   }
 
-  [[nodiscard]] LayerCache layer(int index) const {
-    Bits16* keys = data_.data() + 2 * heads_.page_size() * index;
-    return {heads_, keys, keys + heads_.page_size(), page_stride_};
+  [[nodiscard]] LayerCache layer(const CacheLayout::Place& place) const {
+    LayerCache cache = place.cache;
+    cache.data = data_.data() + place.slab * slab_bytes_ + place.offset;
+    cache.page_stride = page_stride_;
+    return cache;
   }
 
   /// A token id for each cache index.
@@ -34,11 +35,15 @@ class KvCache {
   }
 
  private:
-  HeadShape heads_;
-  // With one head's share to spare, so that a head's pages do not all fall in the same cache sets.
+  /// So that one head's pages do not all fall in the same sets of the processor's caches.
+  static size_t round_to_odd_lines(size_t bytes) {
+    constexpr size_t kLine = 64;
+    return (bytes / kLine | 1) * kLine;
+  }
+
+  size_t slab_bytes_;
   size_t page_stride_;
-  Buffer<Bits16>
-      data_;  // [page][layer][keys, values]..., so the pages in use are one run of memory
+  Buffer<std::byte> data_;  // [page][slab], so that the pages in use are one run of memory
   Buffer<int32_t> history_;
 };
 

@@ -18,14 +18,15 @@ ScratchWidths widest_scratch(const Model& model) {
 
 }  // namespace
 
-Workspace::Workspace(const Model& model, const AttentionLayout& layout, const Capacity& capacity)
+Workspace::Workspace(const Model& model, const AttentionLayout& layout, const Capacity& capacity,
+                     int threads)
     : hidden_size(model.hidden_size()),
       residual(capacity.step_tokens * hidden_size),
       normalised(residual.size()),
       projected(capacity.step_tokens * widest_scratch(model).projected),
       hidden(capacity.step_tokens * widest_scratch(model).hidden),
       staged(std::max(normalised.size(), hidden.size())),
-      attention(layout, capacity.step_tokens),
+      attention(layout, capacity, threads),
       logit_stride(round_up(model.vocab_size(), 16)),
       logits(capacity.logit_rows * logit_stride),
       slot_tokens(capacity.sequences) {

@@ -20,7 +20,8 @@ struct ScratchWidths {
 
 /// The activations, sized for the largest step. Blocks run one at a time, so they share them.
 struct Workspace {
-  Workspace(const Model& model, const AttentionLayout& layout, const Capacity& capacity);
+  Workspace(const Model& model, const AttentionLayout& layout, const Capacity& capacity,
+            int threads);
 
   /// About what the activations, the logits and the sampler's copy of them take.
   static size_t bytes(const Model& model, const Capacity& capacity);

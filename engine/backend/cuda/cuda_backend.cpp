@@ -35,9 +35,8 @@ std::unique_ptr<Blas> start_blas(cudaStream_t stream, const Workspace& workspace
                                  const Capacity& capacity, const HeadShape& shape) {
   if (workspace.blas == nullptr) return nullptr;
   auto blas = std::make_unique<Blas>(stream, workspace.blas);
-  // Any product will do. `hidden` is all zeros, and a row of `products` holds at least a query, a
-  // key and a value of 64 each.
-  const int tokens = std::min(capacity.step_tokens, 128);
+  // Any product will do. `hidden` is all zeros, and a row of `products` holds at least a query.
+  const int tokens = std::min({capacity.step_tokens, shape.q_width(), 128});
   blas->multiply({workspace.hidden, dtype, tokens, shape.q_width()}, workspace.hidden, tokens,
                  {workspace.products, static_cast<size_t>(tokens)});
   return blas;
@@ -47,7 +46,7 @@ std::unique_ptr<Blas> start_blas(cudaStream_t stream, const Workspace& workspace
 
 CudaBackend::CudaBackend(OwnedStream stream, const Queue& queue, BackendInfo info,
                          const Checkpoint& checkpoint, const BackendOptions& options)
-    : layout_(checkpoint.model),
+    : layout_(checkpoint.model, options),
       types_(options),
       stream_(std::move(stream)),
       queue_(queue),
@@ -58,12 +57,12 @@ CudaBackend::CudaBackend(OwnedStream stream, const Queue& queue, BackendInfo inf
           load_model(checkpoint.model, layout_,
                      Weights(checkpoint.model, memory_, uploader_, types_.weights, options.threads),
                      options.progress)),
-      workspace_(memory_, checkpoint, layout_, options, info_.capacity),
-      blas_(
-          start_blas(stream_.get(), workspace_, types_.activations, info_.capacity, layout_.heads)),
-      cache_(allocate_cache(memory_, checkpoint.model, options, info_.capacity)),
-      packer_(info_.capacity, layout_.heads),
-      packed_step_(packer_.max_bytes()),
+      workspace_(memory_, queue_, checkpoint, layout_, options, info_.capacity),
+      blas_(start_blas(stream_.get(), workspace_, types_.activations, info_.capacity,
+                       layout_.kinds.front().cache.shape)),
+      cache_(allocate_cache(memory_, layout_.cache, options, info_.capacity)),
+      packer_(info_.capacity, set_up_attention(queue_, layout_, info_.capacity)),
+      packed_step_(workspace_.step_bytes),
       graphs_(stream_.get(),
               [this](const DeviceStep& step, StepPart part) { enqueue(step, part); }) {
   const size_t rows = info_.capacity.logit_rows;
@@ -134,7 +133,7 @@ void CudaBackend::sample_masked(const Step& step) {
 }
 
 void CudaBackend::enqueue(const DeviceStep& step, StepPart part) const {
-  StepContext context{step, queue_, types_, workspace_, cache_, blas_.get()};
+  StepContext context{step, queue_, types_, workspace_, cache_, packer_.attention(), blas_.get()};
   // Kernels may overlap only if each waits for the one before, which cuBLAS does not promise.
   if (context.uses_blas(step.token_count)) context.queue.chained = false;
   if (part != StepPart::sample) (trial_pass_ ? *trial_pass_ : pass_).run(context);
@@ -215,6 +214,7 @@ void CudaBackend::set_trial(const Trial& trial) {
   graphs_.clear();
   queue_ = make_queue(stream_.get());
   queue_.tuning.set(trial.tuning);
+  packer_ = {info_.capacity, set_up_attention(queue_, layout_, info_.capacity)};
 }
 
 }  // namespace cria::cuda

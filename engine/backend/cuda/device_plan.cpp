@@ -5,11 +5,10 @@
 #include <algorithm>
 #include <fstream>
 
-#include "engine/backend/capacity.h"
-#include "engine/backend/cuda/data_types.h"
 #include "engine/backend/cuda/weights.h"
 #include "engine/backend/cuda/workspace.h"
 #include "engine/backend/cuda_module.h"
+#include "engine/backend/fit_capacity.h"
 
 namespace cria::cuda {
 namespace {
@@ -19,6 +18,8 @@ constexpr int kDefaultStepTokens = 2048;
 constexpr size_t kDriverReserveBytes = size_t{128} << 20;
 // About what a card has in use when it is idle, our own context included.
 constexpr size_t kIdleBytes = size_t{512} << 20;
+// For `BackendInfo::context_costs`. An estimate for an H100: 240 TFLOP/s and 3 TB/s.
+constexpr double kFlopsPerByte = 80;
 
 /// An estimate for an H100, by which 64 sequences take 1.75 times as long as one in 16 bits. With
 /// fewer bytes to read a step is shorter, and a token's arithmetic is not.
@@ -27,17 +28,17 @@ double token_cost(const Model& model) {
   return 0.012 * sixteen_bit_bytes / static_cast<double>(model.weight_bytes());
 }
 
-Capacity fit_within(size_t free_bytes, const std::string& device, const Checkpoint& checkpoint,
-                    const BackendOptions& options) {
+Capacity fit_within(const Queue& queue, size_t free_bytes, const std::string& device,
+                    const Checkpoint& checkpoint, const BackendOptions& options) {
   const bool takes_share = options.cache_share > 0;
-  const auto tokens_in_memory = static_cast<int>(std::clamp<size_t>(
-      free_bytes / page_bytes_of(checkpoint.model) * kPageTokens, 1, kMaxKvTokens));
+  const AttentionLayout layout(checkpoint.model, options);
+  const auto tokens_in_memory = static_cast<int>(
+      std::clamp<size_t>(free_bytes / layout.cache.token_bytes(), 1, kMaxKvTokens));
   const Capacity wanted = wanted_capacity(checkpoint.model, options, kDefaultStepTokens,
                                           takes_share ? tokens_in_memory : kDefaultKvTokens);
-  const AttentionLayout layout(checkpoint.model);
   const auto working_bytes = [&](const Capacity& capacity) {
     DeviceMemory working = DeviceMemory::measuring();
-    const Workspace measured(working, checkpoint, layout, options, capacity);
+    const Workspace measured(working, queue, checkpoint, layout, options, capacity);
     return working.bytes() + kDriverReserveBytes;
   };
   const std::string name = "GPU memory on " + device;
@@ -47,18 +48,18 @@ Capacity fit_within(size_t free_bytes, const std::string& device, const Checkpoi
                       .weight_bytes = weight_bytes,
                       .working_bytes = working_bytes};
   if (takes_share) budget.cache_share = options.cache_share;
-  return fit_capacity(wanted, checkpoint.model, options, budget);
+  return fit_capacity(wanted, options, budget);
 }
 
-Capacity fit_to_memory(const MemoryState& memory, const std::string& device,
+Capacity fit_to_memory(const Queue& queue, const MemoryState& memory, const std::string& device,
                        const Checkpoint& checkpoint, const BackendOptions& options) {
   try {
-    return fit_within(memory.free_bytes, device, checkpoint, options);
+    return fit_within(queue, memory.free_bytes, device, checkpoint, options);
   } catch (const Error& refusal) {
     const size_t used_bytes = memory.total_bytes - memory.free_bytes;
     if (used_bytes <= kIdleBytes) throw;
     try {
-      fit_within(memory.total_bytes - kIdleBytes, device, checkpoint, options);
+      fit_within(queue, memory.total_bytes - kIdleBytes, device, checkpoint, options);
     } catch (const Error&) {
       throw refusal;  // NOLINT(misc-throw-by-value-catch-by-reference): it has the real figures
     }
@@ -97,9 +98,10 @@ BackendInfo plan_device(const Queue& queue, const MemoryState& memory, const Che
   const std::string device = fmt::format("cuda:{}", ordinal);
   return {.device = device,
           .device_name = card.name,
-          .capacity = fit_to_memory(memory, device, checkpoint, options),
+          .capacity = fit_to_memory(queue, memory, device, checkpoint, options),
           .asynchronous = true,
           .token_cost = token_cost(checkpoint.model),
+          .context_costs = context_costs(checkpoint.model, options, kFlopsPerByte),
           .details = {
               {"card", fmt::format("{}, sm_{}{}, {} multiprocessors, {} of {} MiB free", card.name,
                                    card.major, card.minor, queue.multiprocessors,
@@ -112,20 +114,19 @@ BackendInfo plan_device(const Queue& queue, const MemoryState& memory, const Che
               {"launch settings", queue.tuning.to_string()}}};
 }
 
-KvCache allocate_cache(DeviceMemory& memory, const Model& model, const BackendOptions& options,
-                       Capacity& capacity) {
+KvCache allocate_cache(DeviceMemory& memory, const CacheLayout& layout,
+                       const BackendOptions& options, Capacity& capacity) {
   if (options.kv_tokens == 0) {
     constexpr size_t kStillReserved = kDriverReserveBytes / 2;
     const size_t left = std::max(measure_memory().free_bytes, kStillReserved) - kStillReserved;
-    resize_cache(
-        capacity, model,
-        static_cast<int>(std::clamp<size_t>(left / page_bytes_of(model), 1, capacity.pages)));
+    const size_t pages =
+        std::clamp<size_t>(left / capacity.page_bytes, capacity.groups(), capacity.pages);
+    resize_cache(capacity, static_cast<int>(pages));
   }
-  const int pages = capacity.pages;
-  const AttentionLayout layout(model);
-  KvCache cache{layout.heads, DataTypes(options).cache, layout.cache_layers, pages};
-  cache.data = memory.allocate<Bits16>(2 * cache.half_size() * cache.layers);
-  cache.history = memory.allocate<int32_t>(static_cast<size_t>(pages) * kPageTokens);
+  const size_t pages = capacity.pages;
+  KvCache cache{layout.slabs, layout.slab_bytes, capacity.pages};
+  cache.data = memory.allocate<std::byte>(layout.slabs * pages * layout.slab_bytes);
+  cache.history = memory.allocate<int32_t>(pages * kPageTokens);
   return cache;
 }
 

@@ -2,9 +2,9 @@
 
 // What a model will take of the current GPU, and whether the GPU can give it.
 
-#include "engine/backend/backend.h"
+#include "engine/backend/cache_layout.h"
 #include "engine/backend/cuda/resources.h"
-#include "kernels/cuda/attention/kv_cache.h"
+#include "kernels/cuda/attention/copy_pages.h"
 
 namespace cria::cuda {
 
@@ -15,7 +15,7 @@ BackendInfo plan_device(const Queue& queue, const MemoryState& memory, const Che
 
 /// The plan cannot know how the driver rounds allocations, or what cuBLAS takes. So the cache comes
 /// last, and one of default size shrinks if less is left than was planned.
-KvCache allocate_cache(DeviceMemory& memory, const Model& model, const BackendOptions& options,
-                       Capacity& capacity);
+KvCache allocate_cache(DeviceMemory& memory, const CacheLayout& layout,
+                       const BackendOptions& options, Capacity& capacity);
 
 }  // namespace cria::cuda

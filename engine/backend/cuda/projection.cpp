@@ -36,9 +36,9 @@ void multiply_by_blas(const StepContext& context, const Matrix& weight, const Bi
     context.blas->multiply({data, Dtype::f16, count, weight.columns}, x, tokens, its_rows);
   };
   // Slices are about equal, since a thin one would not fill the card.
-  const int most = static_cast<int>(room.size() / weight.columns) / kSliceRowStep * kSliceRowStep;
-  const int slice_rows =
-      round_up(ceil_div(weight.rows, ceil_div(weight.rows, most)), kSliceRowStep);
+  const int step = slice_step(weight);
+  const int most = static_cast<int>(room.size() / weight.columns) / step * step;
+  const int slice_rows = round_up(ceil_div(weight.rows, ceil_div(weight.rows, most)), step);
   const int distance = weight.packed.pair_distance;
   for (int first = 0; first < weight.rows; first += slice_rows) {
     const int count = std::min(slice_rows, weight.rows - first);

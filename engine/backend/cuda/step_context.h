@@ -4,7 +4,7 @@
 #include "engine/backend/cuda/data_types.h"
 #include "engine/backend/cuda/step_packer.h"
 #include "engine/backend/cuda/workspace.h"
-#include "kernels/cuda/attention/kv_cache.h"
+#include "kernels/cuda/attention/copy_pages.h"
 
 namespace cria::cuda {
 
@@ -15,6 +15,7 @@ struct StepContext {
   DataTypes types;
   const Workspace& workspace;
   const KvCache& cache;
+  const std::vector<AttentionSetup>& attention;
   const Blas* blas;  ///< Null if every matmul is our own.
   /// What the last block's matmul left for the next norm to add to the residual stream.
   PartialSums pending;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace cria::cuda {
@@ -50,38 +51,61 @@ class BufferWriter {
   size_t size_ = 0;
 };
 
-void locate_tokens(const Step& step, std::span<StepToken> tokens) {
+void write_tokens(const Step& step, std::span<StepToken> tokens) {
   for (const SequenceSpan& sequence : step.sequences) {
     for (int i = 0; i < sequence.token_count; ++i) {
-      const int position = sequence.position + i;
-      tokens[sequence.first_token + i] = {step.tokens[sequence.first_token + i], position,
-                                          cache_index(&step.pages[sequence.first_page], position)};
+      tokens[sequence.first_token + i] = {step.tokens[sequence.first_token + i],
+                                          sequence.position + i};
     }
   }
 }
 
+DevicePlan write_plan(const AttentionPlan& plan, const PageTables& tables, BufferWriter& buffer) {
+  return {.tables = tables,
+          .queries = buffer.on_device(buffer.add(plan.queries)),
+          .pieces = buffer.on_device(buffer.add(plan.pieces)),
+          .team_starts = buffer.on_device(buffer.add(plan.team_starts)),
+          .merges = buffer.on_device(buffer.add(plan.merges)),
+          .teams = plan.teams(),
+          .merge_count = static_cast<int>(plan.merges.size())};
+}
+
 }  // namespace
 
-StepPacker::StepPacker(const Capacity& capacity, const HeadShape& shape)
-    : capacity_(capacity), group_(shape.group()) {
-  // Queries that share pages can see more keys in all than the cache holds.
-  constexpr int64_t kSharing = 4;
-  max_chunks_ = static_cast<int>(
-      std::min(int64_t{capacity.logit_rows} * ceil_div(capacity.context, kChunkKeys),
-               kSharing * ceil_div(capacity.pages, kChunkPages) + capacity.logit_rows));
+AttentionSetup::AttentionSetup(AttentionLayout::Kind of_kind, const AttentionGrid& full_grid,
+                               const Capacity& capacity)
+    : kind(std::move(of_kind)), grid(full_grid) {
+  // A chunk costs about the same for any number of tokens: few are bound by memory, and many find
+  // it in the L2 cache.
+  limits = {.teams = grid.teams, .tile_tokens = grid.tile_tokens};
+  limits.make_room_for(capacity.step_tokens, capacity.sequences, capacity.context);
 }
+
+StepPacker::StepPacker(Capacity capacity, std::vector<AttentionSetup> attention)
+    : capacity_(std::move(capacity)), attention_(std::move(attention)) {}
 
 size_t StepPacker::max_bytes() const {
   constexpr size_t kArrays = 11;
-  const size_t per_sequence =
-      sizeof(PrefillTile) + sizeof(PageCopy) + 2 * sizeof(PagePiece) + sizeof(PooledText) +
-      sizeof(int32_t) * ceil_div(capacity_.context, kPageTokens) + sizeof(TokenBias) * kMaxBiases;
-  return kArrays * kAlignment + sizeof(StepToken) * capacity_.step_tokens +
-         (sizeof(SampleRow) + sizeof(int32_t)) * capacity_.logit_rows +
-         sizeof(DecodeChunk) * max_chunks_ +
-         sizeof(PagePiece) * (capacity_.step_tokens / kPageTokens) +
-         sizeof(PrefillTile) * ceil_div(capacity_.step_tokens * group_, kPrefillRows) +
-         per_sequence * capacity_.sequences;
+  constexpr size_t kPlanArrays = 4;
+  const size_t tokens = capacity_.step_tokens;
+  const size_t groups = capacity_.groups();
+  // A table can reach a draft further than the step does.
+  const size_t pages = capacity_.most_held(ceil_div(capacity_.context, kPageTokens)) + 2 * groups;
+  const size_t per_sequence = (sizeof(PageCopy) + sizeof(int32_t)) * groups +
+                              2 * sizeof(PagePiece) + sizeof(PooledText) + sizeof(int32_t) * pages +
+                              sizeof(TokenBias) * kMaxBiases;
+  size_t bytes = kArrays * kAlignment + (sizeof(StepToken) + sizeof(int32_t) * groups) * tokens +
+                 (sizeof(SampleRow) + sizeof(int32_t)) * capacity_.logit_rows +
+                 sizeof(PagePiece) * (tokens / kPageTokens) + per_sequence * capacity_.sequences;
+  for (const AttentionSetup& setup : attention_) {
+    // A token is in two tiles at most, and a piece either is its tile's only one or leaves
+    // partials.
+    bytes += sizeof(DevicePlan) + kPlanArrays * kAlignment +
+             (2 * sizeof(AttentionQuery) + sizeof(AttentionMerge)) * tokens +
+             sizeof(AttentionPiece) * (tokens + setup.limits.partials) +
+             sizeof(int32_t) * (setup.limits.teams + 1);
+  }
+  return bytes;
 }
 
 std::vector<DeviceStep> StepPacker::replayable_sizes(std::byte* host, const std::byte* device) {
@@ -96,14 +120,14 @@ std::vector<DeviceStep> StepPacker::replayable_sizes(std::byte* host, const std:
 }
 
 DeviceStep StepPacker::pack(const Step& step, std::byte* host, const std::byte* device) {
-  attention_.build(step.sequences, step.pages, group_, max_chunks_, kMaxDraftTokens + 1);
-  DeviceStep out{.replayable = attention_.tiles.empty() && step.tokens.size() == step.rows.size() &&
-                               step.texts.empty(),
+  const auto is_short = [](const SequenceSpan& sequence) {
+    return sequence.token_count <= (sequence.position > 0 ? kMaxDraftTokens + 1 : 1);
+  };
+  DeviceStep out{.replayable = step.tokens.size() == step.rows.size() && step.texts.empty() &&
+                               std::ranges::all_of(step.sequences, is_short),
                  .plan = SamplePlan(step.rows),
                  .token_count = static_cast<int>(step.tokens.size()),
                  .row_count = static_cast<int>(step.rows.size()),
-                 .most_chunks = static_cast<int>(attention_.chunks.size()),
-                 .tile_count = static_cast<int>(attention_.tiles.size()),
                  .copy_count = static_cast<int>(step.copies.size()),
                  .piece_count = static_cast<int>(step.pieces.size()),
                  .text_count = static_cast<int>(step.texts.size()),
@@ -113,39 +137,43 @@ DeviceStep StepPacker::pack(const Step& step, std::byte* host, const std::byte* 
     const int most =
         out.token_count <= capacity_.sequences ? capacity_.sequences : capacity_.logit_rows;
     out.token_count = out.row_count = std::min(bucket_for(out.token_count), most);
-    out.most_chunks = static_cast<int>(std::min<int64_t>(
-        max_chunks_, int64_t{out.token_count} * ceil_div(capacity_.context, kChunkKeys)));
+    out.most_teams = out.token_count * ceil_div(capacity_.context, kChunkKeys);
   }
 
-  // Up to the start of the chunks, the layout depends only on the two counts.
+  // Up to the end of the plans, the layout depends only on the two counts.
+  const int groups = capacity_.groups();
   BufferWriter buffer(host, device);
-  const std::span chunk_count = buffer.add<int32_t>({}, 1);
   const std::span tokens = buffer.add<StepToken>({}, out.token_count);
+  const std::span cache_indices = buffer.add<int32_t>({}, groups * tokens.size());
   const std::span rows = buffer.add(step.rows, out.row_count);
-  out.chunk_count = buffer.on_device(chunk_count);
-  out.tokens = buffer.on_device(tokens);
-  out.rows = buffer.on_device(rows);
   out.logit_tokens = buffer.on_device(buffer.add(step.logit_tokens, out.row_count));
-  out.chunks = buffer.on_device(buffer.add(attention_.chunks));
-  out.copies = buffer.on_device(buffer.add(step.copies));
-  chunk_count.front() = static_cast<int32_t>(attention_.chunks.size());
-  locate_tokens(step, tokens);
+  const std::span plans = buffer.add<DevicePlan>({}, attention_.size());
+  out.tokens = buffer.on_device(tokens);
+  out.cache_indices = buffer.on_device(cache_indices);
+  out.rows = buffer.on_device(rows);
+  out.plans = buffer.on_device(plans);
+  write_tokens(step, tokens);
+  std::ranges::fill(cache_indices, -1);
+  step.locate_tokens(groups, cache_indices.data(), tokens.size());
 
-  const std::span tiles = buffer.add(attention_.tiles);
-  out.tiles = buffer.on_device(tiles);
+  out.copies = buffer.on_device(buffer.add(step.copies));
   out.pieces = buffer.on_device(buffer.add(step.pieces));
   const std::span texts = buffer.add(step.texts);
   out.texts = buffer.on_device(texts);
   const int32_t first_bias = buffer.index_of(buffer.add(step.biases));
-  // Decode chunks carry their own pages, so a plain decode step sends no page tables.
-  const bool needs_pages =
-      !tiles.empty() || !texts.empty() || std::ranges::any_of(rows, &SampleRow::reads_history);
-  const int32_t first_page = needs_pages ? buffer.index_of(buffer.add(step.pages)) : 0;
-  for (PrefillTile& tile : tiles) tile.sequence.first_page += first_page;
-  for (PooledText& text : texts) text.first_page += first_page;
+  const std::span pages = buffer.add(step.pages);
+  for (PooledText& text : texts) text.first_page += buffer.index_of(pages);
   for (SampleRow& row : rows) {
     row.first_bias += first_bias;
-    row.first_page += first_page;
+    row.first_page += buffer.index_of(pages);
+  }
+
+  const PageTables tables{buffer.on_device(pages), buffer.on_device(buffer.add(step.table_starts)),
+                          groups};
+  for (size_t index = 0; const auto& [kind, grid, limits] : attention_) {
+    plan_.build({step.sequences, step.tables(groups), kind.tables, kind.window}, limits);
+    plans[index++] = write_plan(plan_, tables, buffer);
+    if (!out.replayable) out.most_teams = std::max(out.most_teams, plan_.teams());
   }
   out.bytes = buffer.size();
   return out;

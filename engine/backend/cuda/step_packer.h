@@ -4,12 +4,22 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/backend/backend.h"
+#include "engine/backend/attention_layout.h"
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/embed.h"
 #include "kernels/cuda/sampler/sampler.h"
 
 namespace cria::cuda {
+
+/// How a step's attention is planned and launched, for one kind of block.
+struct AttentionSetup {
+  AttentionSetup(AttentionLayout::Kind of_kind, const AttentionGrid& full_grid,
+                 const Capacity& capacity);
+
+  AttentionLayout::Kind kind;
+  AttentionGrid grid;
+  PlanLimits limits;
+};
 
 /// A step as the kernels read it: one buffer, sent in one copy. Pointers are the device's.
 struct DeviceStep {
@@ -21,15 +31,13 @@ struct DeviceStep {
   size_t bytes = 0;
 
   const StepToken* tokens = nullptr;
+  const int32_t* cache_indices = nullptr;  ///< [cache groups][token_count]; negative for padding
   int token_count = 0;
   const SampleRow* rows = nullptr;
   const int32_t* logit_tokens = nullptr;
   int row_count = 0;
-  const DecodeChunk* chunks = nullptr;
-  const int32_t* chunk_count = nullptr;
-  int most_chunks = 0;
-  const PrefillTile* tiles = nullptr;
-  int tile_count = 0;
+  const DevicePlan* plans = nullptr;  ///< One for each kind of attention.
+  int most_teams = 0;                 ///< That any of them can have work for.
   const PageCopy* copies = nullptr;
   int copy_count = 0;
   const PagePiece* pieces = nullptr;
@@ -44,10 +52,9 @@ struct DeviceStep {
 
 class StepPacker {
  public:
-  StepPacker(const Capacity& capacity, const HeadShape& shape);
+  StepPacker(Capacity capacity, std::vector<AttentionSetup> attention);
 
-  /// The decode kernel's workspace is for this many chunks.
-  [[nodiscard]] int max_chunks() const { return max_chunks_; }
+  [[nodiscard]] const std::vector<AttentionSetup>& attention() const { return attention_; }
   [[nodiscard]] size_t max_bytes() const;
 
   /// Writes the step to `host`, to be copied to `device`.
@@ -58,9 +65,8 @@ class StepPacker {
 
  private:
   Capacity capacity_;
-  int group_;
-  int max_chunks_;
-  AttentionPlan attention_;
+  std::vector<AttentionSetup> attention_;
+  AttentionPlan plan_;
 };
 
 }  // namespace cria::cuda

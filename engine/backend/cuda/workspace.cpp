@@ -10,10 +10,10 @@
 namespace cria::cuda {
 namespace {
 
-ScratchWidths widest_scratch(const Model& model) {
+ScratchWidths widest_scratch(const Model& model, const BackendOptions& options) {
   ScratchWidths widest;
   model.for_each_layer_block([&](const auto& block) {
-    const ScratchWidths widths = scratch_widths(block);
+    const ScratchWidths widths = scratch_widths(block, options);
     widest = {std::max(widest.hidden, widths.hidden), std::max(widest.products, widths.products),
               std::max(widest.blas_products, widths.blas_products)};
   });
@@ -37,7 +37,7 @@ size_t expanded_size(const Model& model, size_t step_tokens) {
   size_t largest = 0;
   for (const Tensor* matrix : model.matrices()) {
     if (!matrix->quantised) continue;
-    thinnest_slice = std::max(thinnest_slice, size_t{kSliceRowStep} * matrix->columns);
+    thinnest_slice = std::max(thinnest_slice, size_t{kLargestSliceStep} * matrix->columns);
     if (matrix == &model.embedding.tokens || matrix == &model.head.weight) continue;
     largest = std::max(largest, matrix->size());
   }
@@ -46,17 +46,18 @@ size_t expanded_size(const Model& model, size_t step_tokens) {
 
 }  // namespace
 
-Workspace::Workspace(DeviceMemory& memory, const Checkpoint& checkpoint,
+Workspace::Workspace(DeviceMemory& memory, const Queue& queue, const Checkpoint& checkpoint,
                      const AttentionLayout& layout, const BackendOptions& options,
                      const Capacity& capacity)
-    : attention(memory, layout, capacity),
+    : attention(memory, queue, layout, capacity),
       sampler(memory, capacity.logit_rows,
               checkpoint.model.head.pools ? 0 : checkpoint.model.vocab_size(), options.token_limit,
               options.missing_tokens, checkpoint.generation.eos_tokens) {
-  step = memory.allocate<std::byte>(StepPacker(capacity, layout.heads).max_bytes());
+  step_bytes = StepPacker(capacity, attention.largest_setups).max_bytes();
+  step = memory.allocate<std::byte>(step_bytes);
 
   const size_t tokens = capacity.step_tokens;
-  const ScratchWidths scratch = widest_scratch(checkpoint.model);
+  const ScratchWidths scratch = widest_scratch(checkpoint.model, options);
   residual = memory.allocate<float>(tokens * checkpoint.model.hidden_size());
   normalised = memory.allocate<Bits16>(tokens * checkpoint.model.hidden_size());
   // Attention does not write the rows that pad a batch, and the next matmul reads them.

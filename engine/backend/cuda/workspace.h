@@ -22,10 +22,11 @@ struct ScratchWidths {
 /// the largest step, so their addresses can be recorded in graphs and no step allocates. Blocks run
 /// one at a time, so they share them.
 struct Workspace {
-  Workspace(DeviceMemory& memory, const Checkpoint& checkpoint, const AttentionLayout& layout,
-            const BackendOptions& options, const Capacity& capacity);
+  Workspace(DeviceMemory& memory, const Queue& queue, const Checkpoint& checkpoint,
+            const AttentionLayout& layout, const BackendOptions& options, const Capacity& capacity);
 
   std::byte* step;  ///< Where the packed `DeviceStep` goes.
+  size_t step_bytes;
 
   // One row for each token of the step.
   float* residual;

@@ -47,6 +47,7 @@ struct ModelInfo {
   std::uint64_t cache_bytes_per_token = 0;  ///< Its keys and values, in all layers.
   /// Set for an embedding model, which serves `Engine::embed` and does not generate.
   std::optional<EmbeddingInfo> embedding{};
+  std::string kv_dtype{};  ///< "int8", or "auto" for 16 bits.
   // Only a loaded engine sets these.
   bool reasons = false;   ///< Whether its chat template shows that it thinks before it replies.
   bool fills_in = false;  ///< Whether it takes `Request::suffix`.

@@ -22,6 +22,7 @@ struct EngineOptions {
   int max_context = 0;
   /// The size of the key-value cache that all sequences share. 0 is at most 65,536 tokens (or
   /// `max_context` if that is more) and at most half of the memory that the weights leave free.
+  /// Layers with a sliding window free their old tokens, so such a model's context can be longer.
   int kv_tokens = 0;
   /// The most bytes of the device's memory to take, for weights, cache and working space together.
   /// It is checked before anything is loaded, and a default cache shrinks to fit. 0 is no limit.
@@ -65,6 +66,8 @@ struct EngineOptions {
   std::string activations = "auto";
   /// Jinja text in place of the checkpoint's chat template. Empty keeps that.
   std::string chat_template{};
+  /// The cache's keys and values: "auto" is 16 bits, and "int8" takes 53% of the memory.
+  std::string kv_dtype = "auto";
 };
 
 }  // namespace cria

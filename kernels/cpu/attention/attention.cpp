@@ -1,165 +1,282 @@
+// A task is one key-value head's share of a team's pieces. It takes each chunk of keys through all
+// of the piece's query rows, each of which is one head of one token, while the chunk is in cache.
+
 #include "kernels/cpu/attention/attention.h"
 
 #include <algorithm>
-#include <bit>
-
-#include "kernels/cpu/softmax.h"
+#include <numeric>
+#include <span>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/attention/attention.cpp"
 #include <hwy/foreach_target.h>  // before every other Highway header
 
-#include "kernels/cpu/vectors-inl.h"
+#include "kernels/cpu/attention/products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace cria::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTileRows = 4;
-/// A strip is 16 columns of sums: the tokens of a page of keys, or 16 dimensions of the values.
-constexpr int kStripVectors = kPageTokens / kLanes;
-constexpr int kMostStrips = 4;
+/// 2^x for x up to 127, or 0 below -126. It errs by under 2e-7, and keeps NaN.
+HWY_INLINE Vector exp2_of(Vector x) {
+  constexpr int kDegree = 6;
+  constexpr auto kTaylor = [] {
+    std::array<float, kDegree + 1> terms{};
+    double term = 1;
+    for (int i = 0; i <= kDegree; term *= std::numbers::ln2 / ++i)
+      terms[i] = static_cast<float>(term);
+    return terms;
+  }();
+  const Vector into_low_bits = broadcast(0x1.8p23F + 127);  // adding it rounds to a whole number
+  const Vector biased = hn::Add(x, into_low_bits);
+  const Vector fraction = hn::Sub(x, hn::Sub(biased, into_low_bits));
+  Vector power = broadcast(kTaylor[kDegree]);
+#pragma GCC unroll 8
+  for (int i = kDegree - 1; i >= 0; --i) power = hn::MulAdd(power, fraction, broadcast(kTaylor[i]));
+  const auto exponent = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased));
+  return hn::IfThenZeroElse(hn::Lt(x, broadcast(-125)),
+                            hn::Mul(power, hn::BitCast(kFloats, exponent)));
+}
 
-/// A register tile of sums for `Rows` queries by as many strips as fill half of the registers,
-/// which gives enough independent sums to hide a multiply-add's latency. Each element is summed in
-/// the order of its terms.
-template <int Rows>
-struct TileSums {
-  static constexpr int kStrips =
-      std::bit_floor<unsigned>(std::clamp(kRegisters / 2 / (Rows * kStripVectors), 1, kMostStrips));
-  static constexpr int kVectors = kStrips * kStripVectors;
+/// tanh(x) is 1 - 2 / (e^2x + 1).
+HWY_INLINE Vector capped(Vector x, float cap) {
+  const Vector doubled = hn::Mul(x, broadcast(2 * std::numbers::log2e_v<float>));
+  const Vector most = broadcast(64);
+  const Vector power = exp2_of(hn::IfThenElse(hn::Gt(doubled, most), most, doubled));
+  return hn::Sub(broadcast(cap), hn::Div(broadcast(2 * cap), hn::Add(power, broadcast(1))));
+}
 
-  Vector sums[Rows][kVectors];
+/// Turns a row's products with the keys into weights. It takes the keys in `all`, and those not
+/// `visible` get 0.
+RunningSoftmax weigh(float* scores, Range all, Range visible, ScoreRule rule) {
+  for (int i = all.begin; i < all.end; i += kLanes) {
+    const Vector scaled = hn::Mul(load(scores + i), broadcast(rule.multiplier));
+    store(rule.cap != 0 ? capped(scaled, rule.cap) : scaled, scores + i);
+  }
+  const int begin = std::clamp(visible.begin, all.begin, all.end);
+  std::fill(scores + all.begin, scores + begin, -INFINITY);
+  std::fill(scores + std::clamp(visible.end, begin, all.end), scores + all.end, -INFINITY);
 
-  HWY_INLINE void clear() {
-    for (auto& row : sums) std::fill_n(row, kVectors, broadcast(0));
+  Vector highest = broadcast(-INFINITY);
+  for (int i = all.begin; i < all.end; i += kLanes) highest = hn::Max(highest, load(scores + i));
+  const float peak = peak_for(max_of(highest));
+  Vector total = broadcast(0);
+  for (int i = all.begin; i < all.end; i += kLanes) {
+    const Vector weights = exp2_of(hn::Sub(load(scores + i), broadcast(peak)));
+    store(weights, scores + i);
+    total = hn::Add(total, weights);
+  }
+  return {peak, sum_of(total)};
+}
+
+/// One row's attention to some keys.
+struct RowSums {
+  RunningSoftmax softmax;
+  std::span<float> values;  ///< Weighted.
+
+  void clear() {
+    softmax = {};
+    std::ranges::fill(values, 0.0F);
   }
 
-  /// sums[row][strip] += factors[row][first + i] * strips[strip][i * stride ...], for each i below
-  /// `count`.
-  HWY_INLINE void add(const float* const (&factors)[Rows], int first,
-                      const Bits16* const (&strips)[kStrips], int stride, int count) {
-    for (int i = 0; i < count; ++i) {
-#pragma GCC unroll 16
-      for (int part = 0; part < kVectors; ++part) {
-        const Bits16* line = strips[part / kStripVectors] + i * stride;
-        const Vector terms =
-            load(reinterpret_cast<const hwy::float16_t*>(line) + part % kStripVectors * kLanes);
-#pragma GCC unroll 4
-        for (int row = 0; row < Rows; ++row) {
-          sums[row][part] = hn::MulAdd(broadcast(factors[row][first + i]), terms, sums[row][part]);
-        }
-      }
+  void add(const RunningSoftmax& other, const float* other_values) {
+    const Rescaling rescaling = softmax.add(other);
+    for (size_t i = 0; i < values.size(); i += kLanes) {
+      const Vector scaled = hn::Mul(load(other_values + i), broadcast(rescaling.other));
+      store(hn::MulAdd(load(&values[i]), broadcast(rescaling.own), scaled), &values[i]);
     }
   }
 
-  HWY_INLINE void write(const float (&scales)[Rows], float* const (&to)[Rows], int column) const {
-#pragma GCC unroll 4
-    for (int row = 0; row < Rows; ++row) {
-#pragma GCC unroll 16
-      for (int part = 0; part < kVectors; ++part) {
-        store(hn::Mul(sums[row][part], broadcast(scales[row])), to[row] + column + part * kLanes);
-      }
+  void take(RowSums& other) {
+    add(other.softmax, other.values.data());
+    other.clear();
+  }
+
+  void finish(float* out) const {
+    for (size_t i = 0; i < values.size(); i += kLanes) {
+      store(hn::Mul(load(&values[i]), broadcast(1 / softmax.total)), out + i);
     }
   }
 };
 
-template <int Rows>
-void attend_rows(const AttentionTask& task, const AttentionArguments& arguments, float* scratch) {
-  const LayerCache& cache = arguments.cache;
-  const HeadShape& shape = cache.shape;
-  const auto position_of = [&](int row) {
-    return task.sequence.position + (task.first_row + row) / shape.group();
-  };
-  const auto window_start = [&](int row) {
-    return arguments.window == 0 ? 0 : std::max(position_of(row) + 1 - arguments.window, 0);
-  };
-  // From here on, keys are counted from the first page that a row of the tile sees.
-  const int skipped = window_start(0) / kPageTokens;
-  const int32_t* pages = arguments.pages + task.sequence.first_page + skipped;
-  const auto visible_from = [&](int row) { return window_start(row) - skipped * kPageTokens; };
-  const auto visible_to = [&](int row) { return position_of(row) + 1 - skipped * kPageTokens; };
-  const int start = visible_from(0);
-  const int length = visible_to(Rows - 1);
-  const int page_count = ceil_div(length, kPageTokens);
+struct QueryRow {
+  AttentionQuery query;
+  int head;
+  RunningSoftmax chunk;
+  RowSums segment;
+  RowSums earlier;
+};
 
-  const float* queries[Rows];
-  float* outputs[Rows];
-  float* scores[Rows];
-  float scales[Rows];
-  for (int row = 0; row < Rows; ++row) {
-    const size_t token = task.sequence.first_token + (task.first_row + row) / shape.group();
-    const int head = task.kv_head * shape.group() + (task.first_row + row) % shape.group();
-    queries[row] = arguments.queries + token * arguments.query_stride + head * shape.head_dim;
-    outputs[row] = arguments.out + token * shape.q_width() + head * shape.head_dim;
-    scores[row] =
-        scratch + static_cast<size_t>(row) * round_up(page_count, kMostStrips) * kPageTokens;
-    scales[row] = 1 / arguments.score_divisor;
+/// A thread's working memory, for a multiple of `kManyRows` rows.
+struct Scratch {
+  static size_t bytes(int rows, int head_dim) {
+    return sizeof(float) * (widened_size(head_dim) + rows * (kChunkKeys + 4 * head_dim)) +
+           rows * sizeof(QueryRow);
+  }
+  static int widened_size(int head_dim) {
+    return std::max(head_dim, kChunkKeys) * WidenedChunk::kColumns;
   }
 
-  TileSums<Rows> tile;
-  constexpr int kStrips = TileSums<Rows>::kStrips;
-  const Bits16* strips[kStrips];
-  // A page past the end repeats the last, and its scores are not used.
-  const auto offset_of = [&](int page) {
-    return cache.offset_of(pages[std::min(page, page_count - 1)], task.kv_head);
-  };
-  for (int page = 0; page < page_count; page += kStrips) {
-    for (int strip = 0; strip < kStrips; ++strip) {
-      strips[strip] = cache.keys + offset_of(page + strip);
-      // Pages are scattered, so the hardware cannot guess the next; the values are needed shortly.
-      // A head's later tasks find them in the cache.
-      if (task.first_row >= 2 * kTileRows) continue;
-      const Bits16* next_keys = cache.keys + offset_of(page + strip + kStrips);
-      const Bits16* values = cache.values + offset_of(page + strip);
-      for (int i = 0; i < kPageTokens * shape.head_dim; i += 32) {
-        __builtin_prefetch(next_keys + i);
-        __builtin_prefetch(values + i, 0, 2);
-      }
+  Scratch(std::byte* memory, int room, int head_dim)
+      : widened(reinterpret_cast<float*>(memory)),
+        scores(widened + widened_size(head_dim)),
+        queries(scores + room * kChunkKeys),
+        terms(queries + room * head_dim),
+        sums(terms + room * head_dim),
+        rows(reinterpret_cast<QueryRow*>(sums + 2 * room * head_dim)) {}
+
+  float* widened;
+  float* scores;   ///< [rows][kChunkKeys]
+  float* queries;  ///< [rows][head_dim]
+  float* terms;    ///< [rows][head_dim] a chunk's weighted values
+  float* sums;     ///< [rows][2][head_dim]
+  QueryRow* rows;
+};
+
+class PieceWorker {
+ public:
+  PieceWorker(const AttentionPlan& plan, const AttentionPiece& piece, int kv_head,
+              const AttentionArguments& arguments, std::byte* memory)
+      : piece_(piece),
+        kv_head_(kv_head),
+        arguments_(arguments),
+        head_dim_(arguments.cache.shape.head_dim),
+        rows_(piece.query_count * arguments.cache.shape.group()),
+        scratch_(memory, round_up(rows_, kManyRows), head_dim_) {
+    const int group = arguments.cache.shape.group();
+    for (int index = 0; index < rows_; ++index) {
+      const std::span sums(scratch_.sums + 2 * index * head_dim_, 2 * head_dim_);
+      std::ranges::fill(sums, 0.0F);
+      const QueryRow& row =
+          scratch_.rows[index] = {.query = plan.queries[piece.first_query + index / group],
+                                  .head = kv_head * group + index % group,
+                                  .segment = {.values = sums.first(head_dim_)},
+                                  .earlier = {.values = sums.last(head_dim_)}};
+      const float* query =
+          arguments.queries + row.query.token * arguments.query_stride + row.head * head_dim_;
+      std::copy_n(query, head_dim_, scratch_.queries + index * head_dim_);
     }
-    tile.clear();
-    tile.add(queries, 0, strips, kPageTokens, shape.head_dim);
-    tile.write(scales, scores, page * kPageTokens);
+    // The rows that fill the last register tile must not be slow subnormals.
+    const int room = round_up(rows_, kManyRows);
+    std::fill(scratch_.queries + rows_ * head_dim_, scratch_.queries + room * head_dim_, 0.0F);
   }
 
-  const float* weights[Rows];
-  for (int row = 0; row < Rows; ++row) {
-    const std::span<float> visible(scores[row] + visible_from(row), scores[row] + visible_to(row));
-    scales[row] =
-        static_cast<float>(1 / exponentiate(visible, largest(visible), 1, visible.data()));
-    // Adding zeros for the keys that only other rows see leaves this row's sums as they are.
-    std::fill(scores[row] + start, visible.data(), 0.0F);
-    std::fill(scores[row] + visible_to(row), scores[row] + length, 0.0F);
-    weights[row] = scores[row];
-  }
-
-  for (int dim = 0; dim < shape.head_dim; dim += kStrips * kPageTokens) {
-    tile.clear();
-    for (int page = 0; page < page_count; ++page) {
-      const int first = std::max(page * kPageTokens, start);
-      const Bits16* values = cache.values + offset_of(page) + first % kPageTokens * shape.head_dim;
-      for (int strip = 0; strip < kStrips; ++strip)
-        strips[strip] = values + dim + strip * kPageTokens;
-      tile.add(weights, first, strips, shape.head_dim,
-               std::min((page + 1) * kPageTokens, length) - first);
+  template <class Element>
+  void run() {
+    const std::span rows(scratch_.rows, rows_);
+    Halves keys = halves_at(piece_.first_chunk_key());
+    for (int key = piece_.first_chunk_key(); key < piece_.end_key;) {
+      const Halves next = halves_at(key + kChunkKeys);
+      add_chunk<Element>(key, keys, next);
+      keys = next;
+      key += kChunkKeys;
+      if (key % kSegmentKeys != 0 && key < piece_.end_key) continue;
+      for (QueryRow& row : rows) row.earlier.take(row.segment);
     }
-    tile.write(scales, outputs, dim);
+    for (const QueryRow& row : rows) write(row);
   }
+
+ private:
+  /// In place of a page that the piece does not read, it has the nearest that it does.
+  [[nodiscard]] Halves halves_at(int chunk_key) const {
+    const LayerCache& cache = arguments_.cache;
+    Halves halves;
+    for (int i = 0; i < kChunkPages; ++i) {
+      const int key = std::clamp(chunk_key + i * kPageTokens, piece_.begin_key, piece_.end_key - 1);
+      const int page = arguments_.tables.page(piece_.sequence, cache.table, key / kPageTokens);
+      halves[i] = cache.half(page, kv_head_, false);
+    }
+    return halves;
+  }
+
+  template <class Element>
+  void add_chunk(int chunk_key, const Halves& keys, const Halves& next_keys) {
+    const LayerCache& cache = arguments_.cache;
+    Halves values = keys;
+    for (const std::byte*& half : values) half += cache.half_bytes();
+    const Range read{std::max(piece_.begin_key - chunk_key, 0),
+                     std::min(piece_.end_key - chunk_key, kChunkKeys)};
+    const Range pages{read.begin / kPageTokens, ceil_div(read.end, kPageTokens)};
+
+    multiply({scratch_.queries, head_dim_, scratch_.scores, kChunkKeys, {0, head_dim_}, pages},
+             CachedChunk<Element, false>{cache, keys, values}, rows_, scratch_.widened);
+    for (int index = 0; index < rows_; ++index) {
+      QueryRow& row = scratch_.rows[index];
+      const int position = row.query.position;
+      row.chunk =
+          weigh(scratch_.scores + index * kChunkKeys,
+                {pages.begin * kPageTokens, pages.end * kPageTokens},
+                {oldest_key(position, arguments_.window) - chunk_key, position + 1 - chunk_key},
+                arguments_.rule);
+    }
+    const Range dimensions{0, head_dim_ / kStripColumns};
+    multiply({scratch_.scores, kChunkKeys, scratch_.terms, head_dim_, read, dimensions},
+             CachedChunk<Element, true>{cache, values, next_keys}, rows_, scratch_.widened);
+    for (int index = 0; index < rows_; ++index) {
+      QueryRow& row = scratch_.rows[index];
+      row.segment.add(row.chunk, scratch_.terms + index * head_dim_);
+    }
+  }
+
+  void write(const QueryRow& row) const {
+    const size_t heads = arguments_.cache.shape.heads;
+    if (piece_.partial == AttentionPiece::kOnlyPiece) {
+      return row.earlier.finish(arguments_.out + (row.query.token * heads + row.head) * head_dim_);
+    }
+    const size_t index = (row.query.first_partial + piece_.partial) * heads + row.head;
+    arguments_.partial_softmaxes[index] = {row.earlier.softmax, piece_.starts_segment() ? 1 : 0};
+    std::ranges::copy(row.earlier.values, arguments_.partial_sums + index * head_dim_);
+  }
+
+  const AttentionPiece& piece_;
+  int kv_head_;
+  const AttentionArguments& arguments_;
+  int head_dim_;
+  int rows_;
+  Scratch scratch_;
+};
+
+void merge_head(const AttentionMerge& merge, int head, const AttentionArguments& arguments) {
+  const size_t heads = arguments.cache.shape.heads;
+  const size_t head_dim = arguments.cache.shape.head_dim;
+  float sums[2][kMaxHeadDim];
+  RowSums segment{.values = {sums[0], head_dim}};
+  RowSums earlier{.values = {sums[1], head_dim}};
+  segment.clear();
+  earlier.clear();
+  for (int i = 0; i < merge.count; ++i) {
+    const size_t index = (merge.first_partial + i) * heads + head;
+    const PartialSoftmax& partial = arguments.partial_softmaxes[index];
+    if (partial.starts_segment != 0) earlier.take(segment);
+    segment.add(partial.softmax, arguments.partial_sums + index * head_dim);
+  }
+  earlier.take(segment);
+  earlier.finish(arguments.out + (merge.token * heads + head) * head_dim);
 }
 
 }  // namespace
 
-void attend(const AttentionTask& task, const AttentionArguments& arguments, float* scratch) {
-  switch (task.row_count) {
-    case 1:
-      return attend_rows<1>(task, arguments, scratch);
-    case 2:
-      return attend_rows<2>(task, arguments, scratch);
-    case 3:
-      return attend_rows<3>(task, arguments, scratch);
-    default:
-      return attend_rows<kTileRows>(task, arguments, scratch);
-  }
+void attend(ThreadPool& pool, const AttentionPlan& plan, const AttentionArguments& arguments) {
+  const HeadShape& shape = arguments.cache.shape;
+  int most_tokens = 0;
+  for (const AttentionPiece& piece : plan.pieces)
+    most_tokens = std::max(most_tokens, piece.query_count);
+  const size_t scratch_bytes =
+      Scratch::bytes(round_up(most_tokens * shape.group(), kManyRows), shape.head_dim);
+  pool.run(
+      plan.teams() * shape.kv_heads, scratch_bytes, [&](int task, std::byte* scratch) HWY_ATTR {
+        const int team = task / shape.kv_heads;
+        for (int index = plan.team_starts[team]; index < plan.team_starts[team + 1]; ++index) {
+          PieceWorker worker(plan, plan.pieces[index], task % shape.kv_heads, arguments, scratch);
+          arguments.cache.eight_bit ? worker.run<int8_t>() : worker.run<hwy::float16_t>();
+        }
+      });
+  pool.run(static_cast<int>(plan.merges.size()) * shape.kv_heads, [&](int task) HWY_ATTR {
+    for (int member = 0; member < shape.group(); ++member) {
+      merge_head(plan.merges[task / shape.kv_heads], task % shape.kv_heads * shape.group() + member,
+                 arguments);
+    }
+  });
 }
 
 }  // namespace cria::cpu::HWY_NAMESPACE
@@ -170,34 +287,22 @@ namespace cria::cpu {
 
 HWY_EXPORT(attend);
 
-void plan_attention(std::span<const SequenceSpan> sequences, const HeadShape& shape, int threads,
-                    std::vector<AttentionTask>& tasks) {
-  int tokens = 0;
-  for (const SequenceSpan& sequence : sequences) tokens += sequence.token_count;
-  const int tile = std::clamp(tokens * shape.heads / threads, 1, HWY_STATIC_DISPATCH(kTileRows));
-
-  tasks.clear();
-  for (const SequenceSpan& sequence : sequences) {
-    const int rows = sequence.token_count * shape.group();
-    for (int kv_head = 0; kv_head < shape.kv_heads; ++kv_head) {
-      for (int row = 0; row < rows; row += tile) {
-        tasks.push_back({sequence, kv_head, row, std::min(tile, rows - row)});
-      }
-    }
-  }
+PlanLimits attention_limits(const HeadShape& shape, int threads) {
+  // Enough for a chunk's widening to cost little, while the rows' scores stay near the L1 cache.
+  constexpr int kTileRows = 72;
+  // A row's arithmetic on a chunk takes about a fifth of the time to read it from memory.
+  constexpr int kRowCost = 20;
+  // Threads take tasks as they come free, which evens out what the plan misjudges.
+  constexpr int kTasksPerThread = 4;
+  const int even_teams = threads / std::gcd(threads, shape.kv_heads);
+  const int teams = round_up(ceil_div(kTasksPerThread * threads, shape.kv_heads), even_teams);
+  return {.teams = threads == 1 ? 1 : teams,
+          .tile_tokens = std::max(kTileRows / shape.group(), 1),
+          .token_cost = kRowCost * shape.group()};
 }
 
-void attention(ThreadPool& pool, std::span<const AttentionTask> tasks,
-               const AttentionArguments& arguments) {
-  int longest = 0;
-  for (const AttentionTask& task : tasks) {
-    longest = std::max(longest, task.sequence.position + task.sequence.token_count);
-  }
-  const size_t scratch_bytes = sizeof(float) * HWY_STATIC_DISPATCH(kTileRows) *
-                               round_up(longest, HWY_STATIC_DISPATCH(kMostStrips) * kPageTokens);
-  pool.run(static_cast<int>(tasks.size()), scratch_bytes, [&](int task, std::byte* scratch) {
-    HWY_DYNAMIC_DISPATCH(attend)(tasks[task], arguments, reinterpret_cast<float*>(scratch));
-  });
+void attention(ThreadPool& pool, const AttentionPlan& plan, const AttentionArguments& arguments) {
+  HWY_DYNAMIC_DISPATCH(attend)(pool, plan, arguments);
 }
 
 }  // namespace cria::cpu

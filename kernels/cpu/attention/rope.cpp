@@ -9,16 +9,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace cria::cpu::HWY_NAMESPACE {
 
-void rotate_heads(const float* rotation, int head_count, int head_dim, float* heads) {
-  const int half = head_dim / 2;
+void rotate_heads(const float* rotation, int pairs, int head_count, int head_dim, float* heads) {
   for (float* head = heads; head != heads + head_count * head_dim; head += head_dim) {
-    for (int i = 0; i < half; i += kLanes) {
-      const Vector cosine = load(rotation + i);
-      const Vector sine = load(rotation + half + i);
-      const Vector low = load(head + i);
-      const Vector high = load(head + half + i);
-      store(hn::NegMulAdd(high, sine, hn::Mul(low, cosine)), head + i);
-      store(hn::MulAdd(low, sine, hn::Mul(high, cosine)), head + half + i);
+    for (int i = 0; i < pairs; i += kLanes) {
+      const int count = pairs - i;
+      const Vector cosine = load_some(rotation + i, count);
+      const Vector sine = load_some(rotation + pairs + i, count);
+      const Vector low = load_some(head + i, count);
+      const Vector high = load_some(head + pairs + i, count);
+      store_some(hn::NegMulAdd(high, sine, hn::Mul(low, cosine)), head + i, count);
+      store_some(hn::MulAdd(low, sine, hn::Mul(high, cosine)), head + pairs + i, count);
     }
   }
 }
@@ -40,8 +40,8 @@ void rope_rotation(std::span<const float> frequencies, float scale, int position
   }
 }
 
-void rope(const float* rotation, int head_count, int head_dim, float* heads) {
-  HWY_DYNAMIC_DISPATCH(rotate_heads)(rotation, head_count, head_dim, heads);
+void rope(const float* rotation, int pairs, int head_count, int head_dim, float* heads) {
+  HWY_DYNAMIC_DISPATCH(rotate_heads)(rotation, pairs, head_count, head_dim, heads);
 }
 
 }  // namespace cria::cpu

@@ -1,83 +1,66 @@
 #pragma once
 
-// Causal attention over the paged cache. Keys are taken in chunks of 128 at fixed positions. Each
-// chunk gets a softmax of its own, and chunks are merged in order: in registers by the prefill
-// kernel, across blocks by the decode kernel. Both give a query the same bits.
+// Causal attention over the paged cache, in one launch for any step. It follows an `AttentionPlan`:
+// a team is a thread block for each key-value head. Keys and values are [token][dimension] within
+// their halves of a page.
 
 #include <vector_types.h>
 
+#include <cstddef>
 #include <cstdint>
-#include <numbers>
-#include <span>
-#include <vector>
 
-#include "kernels/cuda/attention/kv_cache.h"
+#include "kernels/attention/layer_cache.h"
+#include "kernels/attention/plan.h"
+#include "kernels/cuda/meeting.h"
 #include "kernels/cuda/queue.h"
-#include "kernels/shapes.h"
 
 namespace cria::cuda {
 
-inline constexpr int kChunkKeys = 128;
-inline constexpr int kChunkPages = kChunkKeys / kPageTokens;
-inline constexpr int kPrefillRows = 128;
-inline constexpr int kNoWindow = 1 << 30;
-
-/// One chunk of the keys that one query token sees: the decode kernel's unit of work.
-struct DecodeChunk {
-  int32_t token = 0;        ///< The query's index among the step's tokens.
-  int32_t length = 0;       ///< How many keys it has, in all its chunks.
-  int32_t first_chunk = 0;  ///< Where its chunks start in `AttentionPlan::chunks`.
-  int32_t pages[kChunkPages] = {};
+/// An `AttentionPlan` in device memory. This is there too, so that one graph serves every plan.
+struct DevicePlan {
+  PageTables tables;
+  const AttentionQuery* queries = nullptr;
+  const AttentionPiece* pieces = nullptr;
+  const int32_t* team_starts = nullptr;
+  const AttentionMerge* merges = nullptr;
+  int teams = 0;
+  int merge_count = 0;
 };
 
-/// Up to 128 query rows of a sequence: the prefill kernel's unit of work. A query row is one head
-/// of one token. The heads that share a key-value head are a group, and their rows are numbered
-/// token * group size + head in the group, so that a group reads the keys once.
-struct PrefillTile {
-  SequenceSpan sequence;
-  int32_t first_row = 0;
+/// How the kernel fills this device, for one shape of cache.
+struct AttentionGrid {
+  int teams = 1;  ///< As many as can be resident at once.
+  /// One for each key-value head, or several if its query heads outnumber a block's rows.
+  int team_blocks = 1;
+  int tile_tokens = 1;
+  int stages = 0;
+  size_t shared_bytes = 0;
+  size_t block_floats = 0;  ///< See `AttentionWorkspace::earlier_segments`.
 };
 
-struct AttentionPlan {
-  std::vector<DecodeChunk> chunks;
-  std::vector<PrefillTile> tiles;
+/// Reads the cache's shape and types, and not its data.
+AttentionGrid attention_grid(const Queue& queue, const LayerCache& cache);
 
-  /// Divides a step's sequences between the two kernels. Up to `max_chunks`, the decode kernel
-  /// takes those with one new token, and those with up to `most_queries` after cached ones, such as
-  /// a draft: the prefill kernel would walk all of their keys in one block.
-  void build(std::span<const SequenceSpan> sequences, std::span<const int32_t> pages, int group,
-             int max_chunks, int most_queries);
-
- private:
-  void add_query(int token, int length, const int32_t* table);
+struct AttentionWorkspace {
+  float* partial_sums = nullptr;                ///< [partials][heads][head_dim]
+  PartialSoftmax* partial_softmaxes = nullptr;  ///< [partials][heads]
+  float* earlier_segments = nullptr;  ///< [blocks][block_floats] sums that registers cannot hold
+  Meeting* meetings = nullptr;        ///< [kv_heads]
 };
 
 struct AttentionArguments {
   LayerCache cache;                 ///< Already holds the step's tokens.
-  const Bits16* queries = nullptr;  ///< [tokens][heads][head_dim], in the cache's type
+  const Bits16* queries = nullptr;  ///< [tokens][heads][head_dim], in the cache's `dtype`
   Bits16* out = nullptr;            ///< [tokens][heads][head_dim]
   Dtype out_dtype = Dtype::bf16;
-  float exponent_scale = 0;  ///< From `exponent_scale_for`.
-  int window = kNoWindow;    ///< A query sees this many keys, its own included.
+  ScoreRule rule;
+  int window = 0;
+  const DevicePlan* plan = nullptr;  ///< No kernel writes it.
+  AttentionWorkspace workspace;
 };
 
-/// For a softmax of scores / `divisor`. The kernels take powers of 2, not of e.
-inline float exponent_scale_for(float divisor) { return std::numbers::log2e_v<float> / divisor; }
-
-struct DecodeWork {
-  const DecodeChunk* chunks = nullptr;
-  const int32_t* count = nullptr;  ///< 1 or more. On the device, so one graph serves any count.
-  int most = 0;                    ///< An upper bound on the count.
-
-  float* partial_sums = nullptr;     ///< [chunks][heads][head_dim]
-  float2* partial_scales = nullptr;  ///< [chunks][heads] largest score, and sum of weights
-  unsigned* counters = nullptr;  ///< [chunks][kv_heads]; zero before the first use, and after each.
-};
-
-void decode_attention(const Queue& queue, const AttentionArguments& arguments,
-                      const DecodeWork& work);
-
-void prefill_attention(const Queue& queue, const AttentionArguments& arguments,
-                       const PrefillTile* tiles, int tile_count, const int32_t* pages);
+/// The plan has at least one team and at most `teams`, which is within the grid's.
+void attention(const Queue& queue, const AttentionGrid& grid, int teams,
+               const AttentionArguments& arguments);
 
 }  // namespace cria::cuda

@@ -15,7 +15,7 @@ struct RowPairs {
   RowPairs(int matrix_rows, int pair_distance) : rows(matrix_rows), distance(pair_distance) {}
   RowPairs(const Epilogue& epilogue, int matrix_rows) : rows(matrix_rows), distance(8) {
     if (epilogue.kind == Epilogue::Kind::swiglu) distance = rows / 2;
-    if (epilogue.kind == Epilogue::Kind::qkv) distance = epilogue.cache.shape.head_dim / 2;
+    if (epilogue.kind == Epilogue::Kind::qkv) distance = epilogue.heads.cache.shape.head_dim / 2;
   }
 
   /// A tile is 8 pairs. In the last tile, either row of a pair may be past the matrix's end.
@@ -53,8 +53,11 @@ class PairWriter {
       const float* old = epilogue.floats + token * epilogue.stride + row_;
       operand_ = {old[0], row_ + pairs.distance < pairs.rows ? old[pairs.distance] : 0};
     } else if (epilogue.kind == Epilogue::Kind::qkv) {
-      operand_ = epilogue.rotations[token * pairs.distance + (row_ & (pairs.distance - 1))];
-      cache_index_ = epilogue.tokens[token].cache_index;
+      const HeadTargets& heads = epilogue.heads;
+      operand_ = heads.rotated_pairs > 0
+                     ? heads.rotations[token * heads.rotation_stride + row_ % pairs.distance]
+                     : float2{1, 0};
+      cache_index_ = heads.cache_indices[token];
     }
   }
 
@@ -83,16 +86,17 @@ class PairWriter {
   static constexpr int kNothing = -1;
 
   __device__ void write_qkv(const Epilogue& epilogue, int distance, float low, float high) const {
-    const HeadShape& shape = epilogue.cache.shape;
+    const LayerCache& cache = epilogue.heads.cache;
+    const HeadShape& shape = cache.shape;
     const int kv_row = row_ - shape.q_width();
     const bool is_value = kv_row >= shape.kv_width();
     Bits16* out = epilogue.halves + token_ * epilogue.stride + row_;
     if (kv_row >= 0) {
       if (cache_index_ < 0) return;
       const int row = is_value ? kv_row - shape.kv_width() : kv_row;
-      out = (is_value ? epilogue.cache.values : epilogue.cache.keys) +
-            shape.page_offset(cache_index_ / kPageTokens, row / shape.head_dim) +
-            cache_index_ % kPageTokens * shape.head_dim + row % shape.head_dim;
+      std::byte* half = cache.half(cache_index_ / kPageTokens, row / shape.head_dim, is_value);
+      out = reinterpret_cast<Bits16*>(half) + cache_index_ % kPageTokens * shape.head_dim +
+            row % shape.head_dim;
     }
     // Spelt out, so that the compiler cannot fuse it differently in different kernels.
     const float2 rotation = operand_;

@@ -4,8 +4,7 @@
 
 #include <cstddef>
 
-#include "kernels/cuda/attention/kv_cache.h"
-#include "kernels/cuda/embed.h"
+#include "kernels/cuda/attention/heads.h"
 #include "kernels/cuda/queue.h"
 #include "kernels/dtype.h"
 
@@ -30,26 +29,12 @@ struct Epilogue {
   Dtype dtype = Dtype::bf16;  ///< Of `halves`. For qkv it is the cache's.
   float multiplier = 1;
 
-  // For qkv.
-  LayerCache cache;
-  const StepToken* tokens = nullptr;
-  const float2* rotations = nullptr;  ///< [tokens][head_dim / 2]
+  /// For qkv. The cache has 16 bits, and RoPE turns all of a head or none of it.
+  HeadTargets heads;
 };
 
 /// Applies an epilogue to products that are in memory as [tokens][rows], such as cuBLAS's.
 void apply_epilogue(const Queue& queue, const float* products, int tokens, int rows,
                     const Epilogue& epilogue);
-
-/// Gains for an RMS norm of each head of q and of k.
-struct HeadNorms {
-  const float* query_gain = nullptr;  ///< [head_dim]
-  const float* key_gain = nullptr;    ///< [head_dim]
-  float epsilon = 0;
-};
-
-/// The qkv epilogue with those norms before RoPE. It cannot be fused into the matmul, where no warp
-/// holds a whole head.
-void apply_head_norms(const Queue& queue, const float* products, int tokens, const HeadNorms& norms,
-                      const Epilogue& epilogue);
 
 }  // namespace cria::cuda

@@ -6,8 +6,14 @@
 
 namespace cria::cuda {
 
+inline constexpr int kLargestSliceStep = kMaxHeadDim;
+
 /// A slice of a matrix starts at a multiple of this many rows, and so cuts no attention head.
-inline constexpr int kSliceRowStep = 256;
+inline int slice_step(const Matrix& weights) {
+  constexpr int kLeast = 256;
+  const int head_dim = 2 * weights.packed.pair_distance;
+  return head_dim <= kMaxHeadDim ? round_up(kLeast, head_dim) : kLeast;
+}
 
 /// Decodes the tiles that hold a slice of `count` rows to f16, as [count][columns], for cuBLAS.
 /// They are rows `first` on, unless the slice is too thin to hold a pair that far apart. Then they

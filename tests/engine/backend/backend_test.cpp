@@ -10,6 +10,7 @@
 #include "tests/support/devices.h"
 #include "tests/support/random.h"
 #include "tests/support/reference_model.h"
+#include "tools/bench/plain_pages.h"
 
 namespace cria::testing {
 namespace {
@@ -34,9 +35,7 @@ std::vector<int32_t> page_run(int first, int count) {
 Step make_step(const std::vector<Piece>& pieces) {
   Step step{.overlaps = false};
   for (const Piece& piece : pieces) {
-    step.sequences.push_back({static_cast<int>(step.tokens.size()), piece.end - piece.first,
-                              piece.first, static_cast<int>(step.pages.size())});
-    step.pages.insert(step.pages.end(), piece.pages.begin(), piece.pages.end());
+    step.add_sequence(piece.first, piece.end - piece.first, piece.pages);
     for (int position = piece.first; position < piece.end; ++position) {
       step.logit_tokens.push_back(static_cast<int>(step.tokens.size()));
       step.tokens.push_back(piece.tokens[position]);
@@ -48,7 +47,7 @@ Step make_step(const std::vector<Piece>& pieces) {
 
 Logits run(Backend& backend, const Step& step) {
   StepResult result;
-  backend.launch(step);
+  backend.launch(bench::in_every_group(step, backend.info().capacity));
   backend.collect(result);
   Logits logits;
   for (int row = 0; row < std::ssize(step.rows); ++row)
@@ -129,7 +128,11 @@ class Backends : public DeviceTest {
 
   /// The steps' sizes take every matmul path.
   static void expect_float64_logits(const ModelShape& shape) {
-    const TinyModel model(shape);
+    expect_float64_logits(TinyModel(shape));
+  }
+
+  static void expect_float64_logits(const TinyModel& model, bool eight_bit_cache = false) {
+    const ModelShape& shape = model.shape;
     const std::vector<Token> tokens = Random(1).tokens(140, shape.vocab_size);
     const std::vector<Doubles> expected = reference_logits(model, tokens);
     for (const auto& [dtype, exact] :
@@ -137,13 +140,16 @@ class Backends : public DeviceTest {
       if (exact && on_cuda()) continue;
       SCOPED_TRACE(::testing::Message() << name_of(dtype) << ", " << shape.attention.head_dim);
       const std::unique_ptr<Backend> backend =
-          open(model.checkpoint(),
-               {.dtype = dtype, .exact_activations = exact, .max_batch = 160, .kv_tokens = 1024});
+          open(model.checkpoint(), {.dtype = dtype,
+                                    .eight_bit_cache = eight_bit_cache,
+                                    .exact_activations = exact,
+                                    .max_batch = 160,
+                                    .kv_tokens = 1024});
       const Doubles errors =
           row_errors(run_in_steps(*backend, tokens, {70, 35, 17, 9, 5, 3, 1}), expected);
       // The yardstick is float64 itself with 16-bit operands. The exact path has an f16 cache.
-      const Doubles unavoidable =
-          row_errors(reference_logits(model, tokens, exact ? Dtype::f16 : dtype), expected);
+      const Doubles unavoidable = row_errors(
+          reference_logits(model, tokens, exact ? Dtype::f16 : dtype, eight_bit_cache), expected);
       EXPECT_LT(sum(errors), 1.1 * sum(unavoidable));
       EXPECT_LT(std::ranges::max(errors), 1.5 * std::ranges::max(unavoidable));
     }
@@ -185,6 +191,43 @@ TEST_P(Backends, LogitsEqualFloat64OnEveryMatmulPath) {
 TEST_P(Backends, BiasedLlamaEqualsFloat64) { expect_float64_logits(biased_shape()); }
 TEST_P(Backends, Qwen3EqualsFloat64) { expect_float64_logits(tiny_qwen3_shape()); }
 TEST_P(Backends, Gpt2EqualsFloat64) { expect_float64_logits(tiny_gpt2_shape()); }
+
+/// Each layer has its own size of head and of cache, window, scale, cap and rotated part.
+struct UnlikeLayers : TinyModel {
+  static ModelShape four_layers() {
+    ModelShape four = tiny_shape();
+    four.architecture = "qwen2";
+    four.layers = 4;
+    four.windows = {37, 0, 37, 0};
+    return four;
+  }
+
+  UnlikeLayers() : TinyModel(four_layers()) {
+    set_attention(0, {.heads = {2, 2, 80}, .soft_cap = 2});
+    set_attention(1, {.heads = {2, 1, 96}, .rotated = 24});
+    set_attention(2, {.heads = {3, 1, 48}, .scale = 0.05});
+    set_attention(3, {.heads = {1, 1, 272}, .soft_cap = 4, .rotated = 64});
+  }
+};
+
+TEST_P(Backends, LayersWithUnlikeAttentionEqualFloat64) { expect_float64_logits(UnlikeLayers()); }
+
+TEST_P(Backends, AnEightBitCacheErrsNoMoreThanItsRoundingMust) {
+  expect_float64_logits(UnlikeLayers(), /*eight_bit_cache=*/true);
+  expect_float64_logits(TinyModel(tiny_qwen3_shape()), /*eight_bit_cache=*/true);
+}
+
+TEST_P(Backends, UnlikeLayersAndAnEightBitCacheGiveTheSameBitsInAnySteps) {
+  const UnlikeLayers model;
+  const std::vector<Token> tokens = Random(2).tokens(140, model.shape.vocab_size);
+  for (const bool eight_bit : {false, true}) {
+    const std::unique_ptr<Backend> backend = open(
+        model.checkpoint(),
+        {.eight_bit_cache = eight_bit, .max_batch = 140, .kv_tokens = 256, .reproducible = true});
+    const Logits whole = run_in_steps(*backend, tokens, {140});
+    EXPECT_TRUE(run_in_steps(*backend, tokens, {2, 70, 50, 13, 1}) == whole) << eight_bit;
+  }
+}
 
 // Multiplying by a power of two is exact, so it cannot matter where it is done.
 TEST_P(Backends, MultipliersGiveTheBitsOfScaledWeights) {
@@ -365,19 +408,19 @@ TEST_P(Backends, PagesBeforeTheWindowAreNotRead) {
   }
 }
 
-TEST_P(Backends, MoreSharedKeysThanTheDecodeWorkspaceHoldsChangeNoBits) {
+TEST_P(Backends, SequencesThatShareFarMoreKeysThanTheCacheHoldsDecodeInOneGraph) {
   ModelShape shape = tiny_shape();
   shape.layers = 1;
   const TinyModel model(shape);
-  const std::vector<Token> tokens = Random(4).tokens(250, shape.vocab_size);
-  const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true, 272);
+  const std::vector<Token> tokens = Random(4).tokens(500, shape.vocab_size);
+  const std::unique_ptr<Backend> backend = open(model, Dtype::bf16, true, 528);
   const Logits whole = run_in_steps(*backend, tokens, {125});
   std::vector<Piece> pieces;
-  for (int position = 150; position < 250; ++position) {
-    pieces.push_back({tokens, page_run(1, 16), position, position + 1});
+  for (int position = 400; position < 500; ++position) {
+    pieces.push_back({tokens, page_run(1, 32), position, position + 1});
   }
   EXPECT_TRUE(std::ranges::equal(run(*backend, make_step(pieces)), std::span(whole).last(100)));
-  EXPECT_EQ(backend->counts().graph_launches, 0);
+  EXPECT_EQ(backend->counts().graph_launches, on_cuda() ? 1 : 0);
 }
 
 TEST_P(Backends, AForkedAndCutBackSequenceKeepsItsCacheAndItsHistory) {

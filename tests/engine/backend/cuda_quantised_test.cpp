@@ -11,6 +11,7 @@
 #include "tests/support/random.h"
 #include "tests/support/temp_folder.h"
 #include "tests/support/test_data.h"
+#include "tools/bench/plain_pages.h"
 #include "tools/bench/random_model.h"
 #include "tools/bench/random_quantised.h"
 
@@ -115,7 +116,7 @@ class QuantisedOnCuda : public DeviceTest {
         step.add_row({.mode = SampleMode::skip});
       }
       StepResult result;
-      backend->launch(step);
+      backend->launch(bench::in_every_group(step, backend->info().capacity));
       backend->collect(result);
       for (int i = 0; i < count; ++i) rows.push_back(backend->inspect(i).logits);
     }

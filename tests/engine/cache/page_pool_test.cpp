@@ -25,5 +25,28 @@ TEST(PagePool, EvictsTheLeastRecentlyUsedAndTouchesFewPages) {
   EXPECT_EQ(pool.free_pages(), 100);
 }
 
+TEST(PagePool, APageFromBehindAWindowGoesBeforeOlderOnes) {
+  PagePool pool(2, 2);
+  for (const Eviction eviction : {Eviction::in_turn, Eviction::first}) {
+    const int32_t page = pool.take();
+    pool.add_to_prefix_cache(page, {.tokens = {page}});
+    pool.release(page, eviction);
+  }
+  EXPECT_EQ(pool.take(), 1);
+  EXPECT_EQ(pool.find({.tokens = {0}}), 0);
+}
+
+TEST(PagePool, APageThatIsComputedAgainTakesAnIdleOnesPlaceInItsPrefix) {
+  PagePool pool(2, 2);
+  const PageKey key{.tokens = {7}};
+  const int32_t old = pool.take();
+  const uint64_t prefix = pool.add_to_prefix_cache(old, key);
+  pool.release(old);
+  const int32_t again = pool.take();
+  EXPECT_EQ(pool.add_to_prefix_cache(again, key), prefix);
+  EXPECT_EQ(pool.take(), old);
+  EXPECT_EQ(pool.find(key), again);
+}
+
 }  // namespace
 }  // namespace cria::testing

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <utility>
 
-#include "engine/backend/capacity.h"
 #include "engine/backend/choose_dtype.h"
+#include "engine/backend/fit_capacity.h"
 #include "engine/checkpoint/source.h"
 #include "tests/engine/engine_test.h"
 
@@ -247,7 +247,9 @@ TEST(Checkpoint, WhatIsUnsupportedOrContradictoryIsNamed) {
       {R"({"model_type": "qwen3"})", ErrorCode::invalid_checkpoint, "q_norm.weight"},
       {R"({"rope_parameters": {"partial_rotary_factor": 0.5}})", ErrorCode::unsupported, "partial"},
       {R"({"rope_parameters": {"full_attention": {}}})", ErrorCode::unsupported, "type of layer"},
-      {R"({"head_dim": 96})", ErrorCode::unsupported, "head size 96"},
+      {R"({"head_dim": 72})", ErrorCode::unsupported, "head size 72"},
+      {R"({"head_dim": 528})", ErrorCode::unsupported, "multiples of 16 up to 512"},
+      {R"({"head_dim": -16})", ErrorCode::unsupported, "head size -16"},
       {R"({"hidden_size": 73})", ErrorCode::unsupported, "multiple of 8"},
       {R"({"rope_scaling": {"rope_type": "axial"}})", ErrorCode::unsupported, "axial"},
       {R"({"rope_scaling": {"rope_type": "longrope", "short_factor": [1]}})",
@@ -283,7 +285,7 @@ TEST(Checkpoint, WhatAFamilyCannotRunIsNamed) {
       {&gpt2, R"({"activation_function": "gelu"})", kUnsupported, "only gelu_new"},
       {&gpt2, R"({"add_cross_attention": true})", kUnsupported, "add_cross_attention"},
       {&gpt2, R"({"architectures": ["GPT2ForTokenClassification"]})", kUnsupported, "LMHeadModel"},
-      {&gpt2, R"({"n_head": 4})", kUnsupported, "head size 32"},
+      {&gpt2, R"({"n_head": 16})", kUnsupported, "head size 8"},
       {&gpt2, R"({"n_head": 3})", kInvalid, "not a multiple of n_head"},
       {&gpt2, R"({"n_inner": null})", kInvalid, "implies [128, 512]"},
       {&gpt2, R"({"n_positions": 1024})", kInvalid, "wpe.weight has shape [512, 128]"}};
@@ -299,7 +301,7 @@ TEST(Capacity, ADefaultCacheTakesAtMost64kTokensAndHalfTheFreeMemory) {
   shape.max_context = 100'000;
   const Model model = TinyModel(shape).checkpoint().model;
   const auto fit = [&](const BackendOptions& options, size_t spare) {
-    return fit_capacity(wanted_capacity(model, options, 256), model, options,
+    return fit_capacity(wanted_capacity(model, options, 256), options,
                         {"memory", 5000 + spare, 3000, [](const Capacity&) { return 2000; }});
   };
   constexpr size_t kPageBytes = 16 * (2 * 2 * 64 * 2 + 4);
@@ -324,7 +326,7 @@ TEST(Capacity, ADefaultStepShrinksUntilTheCacheHoldsFourOfThem) {
   // A token of the step takes as much as one of the cache, which gets half of what is left.
   const auto fit = [&](BackendOptions options, size_t tokens) {
     options.max_batch = std::max(options.max_batch, 64);
-    return fit_capacity(wanted_capacity(model, options, 2048), model, options,
+    return fit_capacity(wanted_capacity(model, options, 2048), options,
                         {"memory", tokens * kTokenBytes, 0, [](const Capacity& capacity) {
                            return capacity.step_tokens * kTokenBytes;
                          }});

@@ -145,13 +145,13 @@ TEST(StatedByGpt2, TheCommonNameOfASizeOverridesItsOwn) {
 TEST(StatedByGpt2, UnscaledScoresAreDividedOnlyByTheLayersDepth) {
   TinyModel model(tiny_gpt2_shape());
   model.save();
-  const auto second_divisor = [&](const std::string& patch) {
+  const auto second_scale = [&](const std::string& patch) {
     model.patch("config.json", patch);
     const Model read = read_checkpoint(*open_source(model.folder.path())).model;
-    return read.blocks_of<Attention>().at(1)->score_divisor();
+    return read.blocks_of<Attention>().at(1)->score_scale();
   };
-  EXPECT_EQ(second_divisor(R"({"scale_attn_weights": false})"), 1);
-  EXPECT_EQ(second_divisor(R"({"scale_attn_by_inverse_layer_idx": true})"), 2);
+  EXPECT_EQ(second_scale(R"({"scale_attn_weights": false})"), 1);
+  EXPECT_EQ(second_scale(R"({"scale_attn_by_inverse_layer_idx": true})"), 0.5);
 }
 
 }  // namespace

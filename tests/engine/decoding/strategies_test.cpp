@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "engine/backend/cache_layout.h"
 #include "engine/decoding/draft_lengths.h"
 #include "tests/engine/engine_test.h"
 
@@ -317,7 +318,7 @@ std::vector<int> lengths_for(const std::vector<double>& rates, int sequences, in
                              const DraftCosts& costs) {
   std::vector<DraftWish> wishes(rates.size());
   std::ranges::transform(rates, wishes.begin(), [](double rate) { return DraftWish{rate, 15}; });
-  choose_draft_lengths(wishes, sequences, spare, costs);
+  choose_draft_lengths(wishes, sequences, 0, spare, costs);
   std::vector<int> lengths(rates.size());
   std::ranges::transform(wishes, lengths.begin(), &DraftWish::length);
   return lengths;
@@ -340,6 +341,25 @@ TEST(DraftLengths, OneSequenceGetsTheLengthWithTheMostTokensASecond) {
 TEST(DraftLengths, ShrinkUnderLoadAndKeepToTheSpareRows) {
   EXPECT_THAT(lengths_for({0.7, 0.99}, 64, 99, {0.14}), ElementsAre(0, ::testing::Gt(4)));
   EXPECT_THAT(lengths_for({0.9, 0.9, 0.9}, 3, 5, {0.01}), ElementsAre(2, 2, 1));
+}
+
+TEST(DraftLengths, CountTheContext) {
+  const ModelShape shape = bench::named_shape("llama-3.1-8b");
+  const Model model = bench::made_up_checkpoint(config_json(shape)).model;
+  const auto length_at = [&](int context, double rate, double flops_per_byte) {
+    const AttentionCost attention =
+        context_cost_at(context_costs(model, {}, flops_per_byte), context);
+    EXPECT_NEAR(attention.read, context * 131072.0 / 16.06e9, 1e-3);
+    DraftWish wish{rate, 15, attention.token};
+    choose_draft_lengths({&wish, 1}, 1, attention.of_one_token(), 99, {0.1});
+    return wish.length;
+  };
+  // Where attention is bound by arithmetic, each guess costs more in a long context. Where it is
+  // bound by memory, the guesses share a longer read.
+  EXPECT_LT(length_at(100'000, 0.8, 4), length_at(100, 0.8, 4));
+  EXPECT_GT(length_at(100'000, 0.8, 1000), length_at(100, 0.8, 1000));
+  const ContextCost windowed{.window = 1024, .read = 1};
+  EXPECT_EQ(context_cost_at({&windowed, 1}, 100'000).read, 1024);
 }
 
 using Constraints = EngineTest;

@@ -206,7 +206,8 @@ class Compiling : public ::testing::Test {
   grammar::Vocabulary vocabulary = large_vocabulary();
   grammar::Store store{vocabulary, vocabulary.size(), {}};
   GenerationConfig generation;
-  Scheduler scheduler{{.sequences = 1, .pages = 1}, {vocabulary, generation, vocabulary.size()}};
+  Scheduler scheduler{
+      {vocabulary, generation, vocabulary.size(), 0, nullptr, {.sequences = 1, .pages = 1}}};
   GrammarQueue queue{store, scheduler, [this] { news.release(); }, kSlowAfter};
 };
 

@@ -74,6 +74,11 @@ class HashDevice final : public Backend {
     EXPECT_LE(std::ssize(step.tokens), capacity_.step_tokens);
     EXPECT_LE(std::ssize(step.rows), capacity_.logit_rows);
     EXPECT_LE(std::ssize(step.sequences), capacity_.sequences);
+    // The bound by which a GPU sizes its buffer.
+    EXPECT_LE(std::ssize(step.pages),
+              std::ssize(step.sequences) *
+                  (capacity_.most_held(ceil_div(capacity_.context, kPageTokens)) +
+                   2 * capacity_.groups()));
     for (const PageCopy& copy : step.copies) {
       EXPECT_EQ(std::ranges::count(step.copies, copy.to, &PageCopy::from), 0);
       std::copy_n(&cache_.at(copy.from * kPageTokens), kPageTokens,
@@ -86,14 +91,24 @@ class HashDevice final : public Backend {
   /// What the cache holds for a token whose keys and values are NaN.
   static constexpr Token kSpoilt = -1;
 
+  /// What a later cache group holds for the last of these tokens.
+  static Token mark_of(std::span<const Token> tokens, int group) {
+    return tokens.back() == kSpoilt ? kSpoilt : static_cast<Token>(hash_of(tokens, group));
+  }
+
+  [[nodiscard]] int index_in(const Step& step, const SequenceSpan& sequence, int group,
+                             int position) const {
+    const size_t table = (&sequence - step.sequences.data()) * capacity_.groups() + group;
+    return step.pages.at(step.table_starts.at(table) + position / kPageTokens) * kPageTokens +
+           position % kPageTokens;
+  }
+
   /// Writes the step's tokens to the cache. Returns, for each, the tokens that it attends to.
   std::vector<std::vector<Token>> forward(const Step& step) {
     std::vector<std::vector<Token>> seen;
     std::set<int> written;
     for (const SequenceSpan& sequence : step.sequences) {
-      const auto index_of = [&](int position) {
-        return cache_index(&step.pages.at(sequence.first_page), position);
-      };
+      const auto index_of = [&](int position) { return index_in(step, sequence, 0, position); };
       std::vector<Token> tokens;
       tokens.reserve(sequence.position + sequence.token_count);
       for (int i = 0; i < sequence.position; ++i) tokens.push_back(cache_.at(index_of(i)));
@@ -107,6 +122,21 @@ class HashDevice final : public Backend {
         cache_.at(index_of(i)) = tokens[i];
         EXPECT_TRUE(written.insert(index_of(i)).second);
         seen.emplace_back(tokens.begin(), tokens.begin() + i + 1);
+      }
+      for (int group = 1; group < capacity_.groups(); ++group) {
+        const int window = capacity_.windows[group];
+        for (int i = oldest_key(sequence.position, window); i < std::ssize(tokens); ++i) {
+          const int index = index_in(step, sequence, group, i);
+          const Token mark = mark_of(std::span(tokens).first(i + 1), group);
+          if (i >= sequence.position) {
+            cache_.at(index) = mark;
+            EXPECT_TRUE(written.insert(index).second);
+          } else if (cache_.at(index) == kSpoilt || mark == kSpoilt) {
+            for (auto& one : std::span(seen).last(sequence.token_count)) one.back() = kSpoilt;
+          } else {
+            EXPECT_EQ(cache_.at(index), mark) << "group " << group << ", position " << i;
+          }
+        }
       }
     }
     return seen;

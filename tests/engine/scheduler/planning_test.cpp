@@ -42,7 +42,7 @@ class Planning : public ::testing::Test {
 
   void switch_prefix_cache_off() {
     context_.has_prefix_cache = false;
-    scheduler_.emplace(capacity_, context_);
+    scheduler_.emplace(context_);
   }
 
  private:
@@ -51,10 +51,10 @@ class Planning : public ::testing::Test {
   TinyModel model_;
   std::shared_ptr<const tokenizer::Tokenizer> tokenizer_ = read_text_model(model_.save()).tokenizer;
   GenerationConfig generation_;
-  JobContext context_{*tokenizer_, generation_, 300, 512, nullptr, 4, 64};
   Capacity capacity_{
       .sequences = 4, .step_tokens = 100, .logit_rows = 4, .pages = 64, .context = 512};
-  std::optional<Scheduler> scheduler_{std::in_place, capacity_, context_};
+  JobContext context_{*tokenizer_, generation_, 300, 512, nullptr, capacity_};
+  std::optional<Scheduler> scheduler_{std::in_place, context_};
   HashDevice device_{capacity_};
 };
 

@@ -22,7 +22,8 @@ class Priorities : public ::testing::Test {
                             .context = pages * kPageTokens};
     context_.max_context = capacity.context;
     device_.emplace(capacity);
-    scheduler_.emplace(capacity, context_);
+    context_.capacity = capacity;
+    scheduler_.emplace(context_);
   }
 
   Running add(int priority, int prompt_tokens, int max_tokens) {

@@ -120,7 +120,8 @@ void expect_right_result(Channel& channel, const JobContext& context, Token pois
 /// Half of them start as an earlier request's prompt and output did.
 std::vector<Token> random_prompt(Random& random, int context,
                                  const std::vector<std::shared_ptr<Channel>>& earlier) {
-  std::vector<Token> prompt = random.tokens(random.between(1, std::min(60, context)), 200);
+  std::vector<Token> prompt =
+      random.tokens(random.between(1, std::min(context > 160 ? 150 : 60, context)), 200);
   if (earlier.empty() || random.chance(0.5)) return prompt;
   std::vector<Token> known =
       earlier[random.between(0, static_cast<int>(earlier.size()) - 1)]->job().prompt;
@@ -133,11 +134,24 @@ std::vector<Token> random_prompt(Random& random, int context,
   return prompt;
 }
 
+/// Up to three more groups, some with windows, in a pool that is often too small to keep
+/// everything.
+void add_random_groups(Random& random, Capacity& capacity) {
+  capacity.windows = {0};
+  for (int count = random.between(1, 3); count > 0; --count) {
+    capacity.windows.push_back(random.chance(0.2) ? 0 : random.between(1, 40));
+  }
+  capacity.pages = capacity.groups() + random.between(0, 30);
+  capacity.context = capacity.longest_run(capacity.pages) * kPageTokens;
+}
+
 std::unique_ptr<Speculation> random_speculation(Random& random, const Capacity& capacity) {
   if (random.chance(0.4)) return nullptr;
   Capacity own = capacity;
   own.pages = random.between(1, 12);
-  own.context = random.between(1, own.pages * kPageTokens);
+  own.windows = {0};
+  if (capacity.groups() > 1) add_random_groups(random, own);
+  own.context = random.between(1, own.longest_run(own.pages) * kPageTokens);
   return std::make_unique<Speculation>(
       random.chance(0.3) ? make_lookup_drafter(capacity.sequences)
                          : make_model_drafter(std::make_unique<HashDevice>(own, /*errs=*/true), 300,
@@ -209,16 +223,16 @@ struct LoadReport : Statistics {
 
 /// With `faulty`, the device has `Faults`, and some requests have a grammar that may be too slow.
 LoadReport run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer, bool faulty,
-                           grammar::Store& grammars) {
+                           grammar::Store& grammars, bool has_groups = false) {
   Random random(seed);
   Capacity capacity{.sequences = random.between(1, 6), .pages = random.between(1, 10)};
   capacity.step_tokens = capacity.sequences + random.between(0, 40);
   capacity.logit_rows = random.between(capacity.sequences, capacity.step_tokens);
   capacity.context = capacity.pages * kPageTokens;
+  if (has_groups) add_random_groups(random, capacity);
   capacity.spare_pages = random.between(0, capacity.pages);
   const GenerationConfig generation{.eos_tokens = {TinyModel::kEos}};
-  JobContext context{tokenizer,          generation,     300,      capacity.context, nullptr,
-                     capacity.sequences, capacity.pages, &grammars};
+  JobContext context{tokenizer, generation, 300, capacity.context, nullptr, capacity, &grammars};
   context.has_prefix_cache = random.chance(0.8);
   std::counting_semaphore<> masks_written(0);
   const std::chrono::microseconds times[] = {
@@ -227,7 +241,7 @@ LoadReport run_random_load(uint32_t seed, const tokenizer::Tokenizer& tokenizer,
                                    .step_time = times[random.between(0, 2)],
                                    .sequence_time = {},
                                    .slow_time = times[random.between(0, 2)]};
-  Scheduler scheduler(capacity, context, random_speculation(random, capacity), masks);
+  Scheduler scheduler(context, random_speculation(random, capacity), masks);
   HashDevice device(capacity);
   const Faults faults =
       faulty ? Faults{random.chance(0.5) ? kWrongGuess : kRareToken, random.chance(0.5)} : Faults{};
@@ -315,6 +329,25 @@ TEST(Scheduler, EveryRequestEndsOnceWithTheRightTokensAndNoPageLeaks) {
   EXPECT_LT(accepted, drafted);
 }
 
+TEST(Scheduler, WithMixedCacheGroupsEveryWindowHasItsPagesAndNoPageLeaks) {
+  TinyModel model;
+  const auto tokenizer = read_text_model(model.save()).tokenizer;
+  grammar::Store grammars(*tokenizer, 300, {});
+  Statistics totals;
+  constexpr int kLoads = kSanitized ? 100 : 600;
+  for (uint32_t seed = 0; seed < kLoads && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    const LoadReport load =
+        run_random_load(seed, *tokenizer, /*faulty=*/seed % 3 == 0, grammars, /*has_groups=*/true);
+    totals.preemptions += load.preemptions;
+    totals.cached_tokens += load.cached_tokens;
+    totals.accepted_tokens += load.accepted_tokens;
+  }
+  EXPECT_GT(totals.preemptions, kLoads / 3);
+  EXPECT_GT(totals.cached_tokens, 3 * kLoads);
+  EXPECT_GT(totals.accepted_tokens, 3 * kLoads);
+}
+
 TEST(Scheduler, NanFailsOnlyTheRequestsThatCauseItAndSlowMasksChangeNoToken) {
   TinyModel model;
   const auto tokenizer = read_text_model(model.save()).tokenizer;
@@ -335,8 +368,8 @@ TEST(Scheduler, WithNoThreadForItsSlowMasksOnlyThatRequestFails) {
   Capacity capacity{.sequences = 2, .pages = 4};
   capacity.step_tokens = capacity.logit_rows = capacity.context = 32;
   const GenerationConfig generation{.eos_tokens = {TinyModel::kEos}};
-  const JobContext context{*tokenizer, generation, 300, 32, nullptr, 2, 4, &grammars};
-  Scheduler scheduler(capacity, context, nullptr, {.step_time = {}, .sequence_time = {}});
+  const JobContext context{*tokenizer, generation, 300, 32, nullptr, capacity, &grammars};
+  Scheduler scheduler(context, nullptr, {.step_time = {}, .sequence_time = {}});
   const auto add = [&](const Request& request) {
     auto channel = std::make_shared<Channel>(make_job(request, context));
     scheduler.add(channel, compiled_for(channel->job(), context));

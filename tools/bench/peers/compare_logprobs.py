@@ -6,6 +6,7 @@ import argparse
 import json
 import subprocess
 from pathlib import Path
+from typing import Any
 
 import llama_cpp
 import torch
@@ -28,8 +29,9 @@ def by_transformers(gguf: Path, windows: list[list[int]]) -> torch.Tensor:
         return torch.cat([logprobs_of(model(torch.tensor([w])).logits[0], w) for w in windows])
 
 
-def by_llama_cpp(gguf: Path, windows: list[list[int]]) -> torch.Tensor:
-    model = llama_cpp.Llama(str(gguf), n_ctx=WINDOW, logits_all=True, verbose=False)
+def by_llama_cpp(gguf: Path, windows: list[list[int]], **settings: Any) -> torch.Tensor:
+    length = len(windows[0])
+    model = llama_cpp.Llama(str(gguf), n_ctx=length, logits_all=True, verbose=False, **settings)
     found = []
     for window in windows:
         model.reset()

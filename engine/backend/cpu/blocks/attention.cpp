@@ -4,6 +4,7 @@
 
 #include "engine/backend/cpu/blocks/blocks.h"
 #include "engine/backend/cpu/projection.h"
+#include "kernels/cpu/attention/cache_write.h"
 #include "kernels/cpu/attention/rope.h"
 #include "kernels/cpu/norm.h"
 
@@ -24,12 +25,10 @@ struct ProjectQkv {
   Loader::Norm norm;
   Loader::Linear qkv;
   Loader::Norm query_norm, key_norm;
-  int rope_index;
-  int cache_layer;
+  AttentionLayout::Share share;
 
   void operator()(const StepContext& context) const {
-    const AttentionSpace& space = context.workspace.attention;
-    project_normalised(context, norm, qkv, space.heads.qkv_width());
+    project_normalised(context, norm, qkv, share.place.cache.shape.qkv_width());
     // A page's keys are interleaved by token, so neighbouring tokens go to one thread.
     context.pool.run(ceil_div(context.tokens(), kPageTokens), [&](int task) {
       const int end = std::min((task + 1) * kPageTokens, context.tokens());
@@ -39,51 +38,69 @@ struct ProjectQkv {
 
   void finish_token(const StepContext& context, size_t row) const {
     const AttentionSpace& space = context.workspace.attention;
-    const HeadShape& shape = space.heads;
+    const LayerCache cache = context.cache.layer(share.place);
+    const HeadShape& shape = cache.shape;
     float* queries = &context.workspace.projected[row * shape.qkv_width()];
     float* keys = queries + shape.q_width();
     normalise_heads(query_norm, shape.heads, shape.head_dim, queries);
     normalise_heads(key_norm, shape.kv_heads, shape.head_dim, keys);
-    const AttentionSpace::Rotations& rotations = space.rotations[rope_index];
-    if (!rotations.frequencies.empty()) {
-      rope(&rotations.of_tokens[row * shape.head_dim], shape.heads + shape.kv_heads, shape.head_dim,
-           queries);
-    }
-    context.cache.layer(cache_layer).write(space.cache_indices[row], keys, keys + shape.kv_width());
+    const float* rotation =
+        &space.rotations[2 * (row * space.layout.pair_count + share.first_pair)];
+    rope(rotation, share.pairs, shape.heads + shape.kv_heads, shape.head_dim, queries);
+    write_to_cache(cache, space.cache_indices[cache.table * context.step.tokens.size() + row], keys,
+                   keys + shape.kv_width());
   }
 };
 
 /// Writes [tokens][heads][head_dim] to `hidden`.
 struct Attend {
-  int cache_layer;
-  float score_divisor;
+  AttentionLayout::Share share;
+  ScoreRule rule;
   int window;
 
   void operator()(const StepContext& context) const {
     const Workspace& workspace = context.workspace;
-    attention(context.pool, workspace.attention.tasks,
-              {.cache = context.cache.layer(cache_layer),
-               .pages = context.step.pages.data(),
+    const AttentionSpace& space = workspace.attention;
+    attention(context.pool, space.plans[share.kind],
+              {.cache = context.cache.layer(share.place),
+               .tables = space.tables,
                .queries = workspace.projected.data(),
-               .query_stride = static_cast<size_t>(workspace.attention.heads.qkv_width()),
+               .query_stride = static_cast<size_t>(share.place.cache.shape.qkv_width()),
                .out = workspace.hidden.data(),
-               .score_divisor = score_divisor,
-               .window = window});
+               .rule = rule,
+               .window = window,
+               .partial_sums = space.partial_sums.data(),
+               .partial_softmaxes = space.partial_softmaxes.data()});
   }
 };
+
+size_t partial_bytes(const AttentionLayout::Kind& kind) {
+  return kind.cache.shape.q_width() * sizeof(float);
+}
+
+/// Partial results may not make a small model much larger.
+PlanLimits limits_for(const AttentionLayout::Kind& kind, const Capacity& capacity, int threads) {
+  constexpr size_t kWeightBytesForEach = 32;
+  constexpr size_t kAlwaysAllowed = 64;
+  PlanLimits limits = attention_limits(kind.cache.shape, threads);
+  limits.make_room_for(capacity.step_tokens, capacity.sequences, capacity.context);
+  const size_t allowed = capacity.weight_bytes / kWeightBytesForEach / partial_bytes(kind);
+  limits.partials =
+      static_cast<int>(std::min<size_t>(limits.partials, std::max(allowed, kAlwaysAllowed)));
+  return limits;
+}
 
 }  // namespace
 
 void add_block(const Attention& block, PassBuilder& builder) {
   Loader& load = builder.load;
-  const int cache_layer = builder.cache_layers_taken++;
+  const AttentionLayout::Share& share = builder.attention.shares[builder.attention_blocks++];
   builder.pass.add("qkv", ProjectQkv{.norm = load.norm(block.norm),
                                      .qkv = load.linear(block.query, block.key, block.value),
                                      .query_norm = load.norm(block.query_norm),
                                      .key_norm = load.norm(block.key_norm),
-                                     .rope_index = builder.attention.rope_index(block),
-                                     .cache_layer = cache_layer});
-  builder.pass.add("attention", Attend{cache_layer, block.score_divisor(), block.window});
+                                     .share = share});
+  builder.pass.add("attention", Attend{share, {block.score_scale(), block.soft_cap}, block.window});
   builder.pass.add("output", AddToResidual{load.linear(block.output), block.output_multiplier});
 }
 
@@ -92,27 +109,38 @@ ScratchWidths scratch_widths(const Attention& block) {
           .hidden = static_cast<size_t>(block.heads.q_width())};
 }
 
-AttentionSpace::AttentionSpace(const AttentionLayout& layout, size_t most_tokens)
-    : heads(layout.heads), cache_indices(most_tokens) {
-  for (const std::optional<Rope>& rope : layout.ropes) {
-    Rotations& added = rotations.emplace_back();
-    if (!rope) continue;
-    added = {rope_frequencies(*rope, heads.head_dim), static_cast<float>(rope->attention_factor),
-             Buffer<float>(most_tokens * heads.head_dim)};
-  }
+AttentionSpace::AttentionSpace(const AttentionLayout& model_layout, const Capacity& capacity,
+                               int threads)
+    : layout(model_layout),
+      plans(layout.kinds.size()),
+      cache_indices(static_cast<size_t>(capacity.groups()) * capacity.step_tokens),
+      rotations(size_t{2} * layout.pair_count * capacity.step_tokens + 1),
+      partial_sums(bytes(layout, capacity, threads) / sizeof(float)),
+      partial_softmaxes(partial_sums.size() / kHeadDimStep) {
+  for (const auto& kind : layout.kinds) limits.push_back(limits_for(kind, capacity, threads));
 }
 
-void AttentionSpace::plan(const Step& step, int threads) {
-  plan_attention(step.sequences, heads, threads, tasks);
+size_t AttentionSpace::bytes(const AttentionLayout& layout, const Capacity& capacity, int threads) {
+  size_t most = 0;
+  for (const AttentionLayout::Kind& kind : layout.kinds) {
+    most = std::max(most, limits_for(kind, capacity, threads).partials * partial_bytes(kind));
+  }
+  return most;
+}
+
+void AttentionSpace::plan(const Step& step) {
+  tables = step.tables(static_cast<int>(layout.cache.windows.size()));
+  for (size_t index = 0; const AttentionLayout::Kind& kind : layout.kinds) {
+    plans[index].build({step.sequences, tables, kind.tables, kind.window}, limits[index]);
+    ++index;
+  }
+  step.locate_tokens(tables.count, cache_indices.data(), step.tokens.size());
   for (const SequenceSpan& sequence : step.sequences) {
     for (int i = 0; i < sequence.token_count; ++i) {
       const size_t row = sequence.first_token + i;
-      const int position = sequence.position + i;
-      cache_indices[row] = cache_index(&step.pages[sequence.first_page], position);
-      for (const Rotations& rope : rotations) {
-        if (rope.frequencies.empty()) continue;
-        rope_rotation(rope.frequencies, rope.factor, position,
-                      &rope.of_tokens[row * heads.head_dim]);
+      for (const AttentionLayout::Rotation& rotation : layout.rotations) {
+        rope_rotation(rotation.frequencies, rotation.factor, sequence.position + i,
+                      &rotations[2 * (row * layout.pair_count + rotation.first_pair)]);
       }
     }
   }

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "engine/backend/attention_layout.h"
-#include "engine/backend/step.h"
 #include "kernels/cpu/attention/attention.h"
 #include "kernels/cpu/buffer.h"
 
@@ -12,20 +11,23 @@ namespace cria::cpu {
 
 /// What is worked out once a step, for all of its attention blocks.
 struct AttentionSpace {
-  struct Rotations {
-    std::vector<float> frequencies;  ///< Empty for blocks with no RoPE.
-    float factor = 1;
-    Buffer<float> of_tokens;  ///< [tokens][head_dim]
-  };
+  AttentionSpace(const AttentionLayout& model_layout, const Capacity& capacity, int threads);
 
-  AttentionSpace(const AttentionLayout& layout, size_t most_tokens);
+  /// About what the partial results can take.
+  static size_t bytes(const AttentionLayout& layout, const Capacity& capacity, int threads);
 
-  void plan(const Step& step, int threads);
+  void plan(const Step& step);
 
-  HeadShape heads;
-  std::vector<AttentionTask> tasks;
-  Buffer<int32_t> cache_indices;     ///< [tokens]
-  std::vector<Rotations> rotations;  ///< One for each of the layout's `ropes`.
+  const AttentionLayout& layout;
+  PageTables tables;
+  // One for each of the layout's kinds.
+  std::vector<PlanLimits> limits;
+  std::vector<AttentionPlan> plans;
+
+  Buffer<int32_t> cache_indices;  ///< [cache groups][the step's tokens]
+  Buffer<float> rotations;        ///< [tokens][2 * pair_count]; see `rope_rotation`
+  Buffer<float> partial_sums;
+  Buffer<PartialSoftmax> partial_softmaxes;
 };
 
 }  // namespace cria::cpu

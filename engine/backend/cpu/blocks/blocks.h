@@ -12,7 +12,7 @@ namespace cria::cpu {
 struct PassBuilder {
   Loader load;
   const AttentionLayout& attention;
-  int cache_layers_taken = 0;
+  size_t attention_blocks = 0;  ///< Added so far.
   ForwardPass<const StepContext> pass;
 };
 

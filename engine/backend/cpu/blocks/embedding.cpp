@@ -17,7 +17,7 @@ struct Embed {
         const size_t row = sequence.first_token + i;
         const int position = sequence.position + i;
         const int32_t token = resolve_token(step.tokens[row], workspace.slot_tokens.data());
-        context.cache.history()[cache_index(&step.pages[sequence.first_page], position)] = token;
+        context.cache.history()[workspace.attention.cache_indices[row]] = token;
         float* x = &workspace.residual[row * width];
         read_row(tokens, token, x);
         for (size_t k = 0; k < width; ++k) x[k] *= multiplier;

@@ -12,7 +12,7 @@ namespace cria::cuda {
 struct PassBuilder {
   Loader load;
   const AttentionLayout& attention;
-  int cache_layers_taken = 0;
+  size_t attention_blocks = 0;  ///< Added so far.
   ForwardPass<StepContext> pass;
 };
 
@@ -23,7 +23,7 @@ void add_block(const Head& block, PassBuilder& builder);
 /// What that does for a head that pools.
 void add_pooling(const Head& block, PassBuilder& builder);
 
-ScratchWidths scratch_widths(const Attention& block);
-ScratchWidths scratch_widths(const Mlp& block);
+ScratchWidths scratch_widths(const Attention& block, const BackendOptions& options);
+ScratchWidths scratch_widths(const Mlp& block, const BackendOptions& options);
 
 }  // namespace cria::cuda

@@ -25,11 +25,11 @@ struct Embed {
                                       .width = tokens.matrix.columns,
                                       .multiplier = multiplier,
                                       .tokens = context.step.tokens,
+                                      .cache_indices = context.step.cache_indices,
                                       .token_count = context.step.token_count,
                                       .slot_tokens = workspace.sampler.batch.slot_tokens,
                                       .frequencies = workspace.attention.frequencies,
-                                      .rope_count = workspace.attention.rope_count,
-                                      .head_dim = context.cache.shape.head_dim,
+                                      .rotation_count = workspace.attention.rotation_count,
                                       .residual = workspace.residual,
                                       .rotations = workspace.attention.rotations,
                                       .history = context.cache.history});

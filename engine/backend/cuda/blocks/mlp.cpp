@@ -38,7 +38,7 @@ void add_block(const Mlp& block, PassBuilder& builder) {
   builder.pass.add("mlp_out", AddToResidual{load.linear(block.down), block.output_multiplier});
 }
 
-ScratchWidths scratch_widths(const Mlp& block) {
+ScratchWidths scratch_widths(const Mlp& block, const BackendOptions& /*options*/) {
   const int width = block.up.weight.rows;
   const bool fused =
       !block.gated() || surely_share_a_matmul({&block.gate.weight, &block.up.weight}, width);

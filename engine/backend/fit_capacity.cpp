@@ -1,4 +1,4 @@
-#include "engine/backend/capacity.h"
+#include "engine/backend/fit_capacity.h"
 
 #include <fmt/format.h>
 
@@ -6,10 +6,13 @@
 #include <string>
 
 #include "cria/error.h"
+#include "engine/backend/cache_layout.h"
 
 namespace cria {
 namespace {
 
+// So that a token's place in the cache fits an int32_t.
+constexpr int64_t kMaxPages = INT32_MAX / kPageTokens;
 // A default cache smaller than this would be of no use.
 constexpr int kLeastDefaultKvTokens = 256;
 // Scoring a prompt or verifying drafts gets this many rows of logits, however small the batch.
@@ -31,12 +34,24 @@ size_t allowed_bytes(const BackendOptions& options) {
   return options.memory_budget > 0 ? options.memory_budget - options.draft_bytes : SIZE_MAX;
 }
 
-int stated_context_pages(const BackendOptions& options) {
-  return ceil_div(options.max_context, kPageTokens);
+/// For this many tokens in every layer.
+int pages_keeping(const Capacity& capacity, int tokens) {
+  return static_cast<int>(
+      std::min(int64_t{capacity.groups()} * ceil_div(tokens, kPageTokens), kMaxPages));
+}
+
+/// For one sequence of this length.
+int pages_to_reach(const Capacity& capacity, int tokens) {
+  return static_cast<int>(std::min(capacity.most_held(ceil_div(tokens, kPageTokens)), kMaxPages));
+}
+
+/// What the options state: the cache's size, or else a context that it has to reach.
+int stated_pages(const Capacity& capacity, const BackendOptions& options) {
+  return options.kv_tokens > 0 ? capacity.pages : pages_to_reach(capacity, options.max_context);
 }
 
 /// What the cache may take. Negative if the model alone does not fit.
-double cache_room(const Capacity& capacity, const Model& model, const BackendOptions& options,
+double cache_room(const Capacity& capacity, const BackendOptions& options,
                   const MemoryBudget& budget) {
   const auto model_bytes =
       static_cast<double>(capacity.weight_bytes + options.reserved_bytes + capacity.working_bytes);
@@ -50,35 +65,42 @@ double cache_room(const Capacity& capacity, const Model& model, const BackendOpt
   }
   // A stated context goes before the default share, but not before a stated one.
   const size_t context_bytes =
-      options.cache_share > 0 ? 0 : stated_context_pages(options) * page_bytes_of(model);
+      options.cache_share > 0 ? 0 : stated_pages(capacity, options) * capacity.page_bytes;
   return std::min(left,
                   std::max(budget.cache_share * free_left, static_cast<double>(context_bytes)));
 }
 
-/// Halves a default step while its working space crowds out the cache, which needs `least_pages`.
-Capacity fit_step(Capacity capacity, int least_pages, const Model& model,
-                  const BackendOptions& options, const MemoryBudget& budget) {
+bool has_room(const Capacity& capacity, int pages, const BackendOptions& options,
+              const MemoryBudget& budget) {
+  return cache_room(capacity, options, budget) >= static_cast<double>(pages * capacity.page_bytes);
+}
+
+/// Halves a default step while its working space crowds out the cache, which may have to keep what
+/// the options state.
+Capacity fit_step(Capacity capacity, bool keeps_stated, const BackendOptions& options,
+                  const MemoryBudget& budget) {
   const int least_tokens = std::max(kLeastDefaultStepTokens, options.max_batch);
   const auto needed_pages = [&] {
     return std::min(capacity.pages,
-                    std::max(least_pages, kStepsInCache * capacity.step_tokens / kPageTokens));
+                    std::max(keeps_stated ? stated_pages(capacity, options) : 0,
+                             pages_keeping(capacity, kStepsInCache * capacity.step_tokens)));
   };
   while (options.max_step_tokens == 0 && capacity.step_tokens > least_tokens &&
-         cache_room(capacity, model, options, budget) <
-             static_cast<double>(needed_pages() * page_bytes_of(model))) {
+         !has_room(capacity, needed_pages(), options, budget)) {
     // Working space grows with the cache too, so measure it for a cache that can be had.
-    resize_cache(capacity, model,
-                 std::max(needed_pages(), std::min(capacity.pages, stated_context_pages(options))));
+    const int pages =
+        std::max(needed_pages(), std::min(capacity.pages, stated_pages(capacity, options)));
     capacity.step_tokens = std::max(capacity.step_tokens / 2, least_tokens);
+    resize_cache(capacity, pages);
     capacity.working_bytes = budget.working_bytes(capacity);
   }
   return capacity;
 }
 
-void require_room(const Capacity& capacity, const Model& model, int pages,
-                  const BackendOptions& options, const MemoryBudget& budget) {
+void require_room(const Capacity& capacity, int pages, const BackendOptions& options,
+                  const MemoryBudget& budget) {
   const size_t weight_bytes = capacity.weight_bytes + options.reserved_bytes;
-  const size_t cache_bytes = pages * page_bytes_of(model);
+  const size_t cache_bytes = pages * capacity.page_bytes;
   const size_t needed = weight_bytes + capacity.working_bytes + cache_bytes;
   if (needed <= std::min(budget.free_bytes, allowed_bytes(options))) return;
   const bool over_budget = allowed_bytes(options) < budget.free_bytes;
@@ -92,7 +114,7 @@ void require_room(const Capacity& capacity, const Model& model, int pages,
                   "for a cache of {} tokens, {:.1f} for working space{})",
                   budget.memory, available, options.reserved_bytes > 0 ? "over " : "",
                   mebibytes(needed + draft_bytes), mebibytes(weight_bytes), mebibytes(cache_bytes),
-                  pages * kPageTokens, mebibytes(capacity.working_bytes),
+                  capacity.tokens_in(pages), mebibytes(capacity.working_bytes),
                   draft_bytes > 0
                       ? fmt::format(", {:.1f} for the draft model", mebibytes(draft_bytes))
                       : ""));
@@ -100,69 +122,54 @@ void require_room(const Capacity& capacity, const Model& model, int pages,
 
 }  // namespace
 
-size_t token_bytes_of(const Model& model) {
-  size_t bytes = 0;
-  for (const Attention* block : model.blocks_of<Attention>()) {
-    bytes += 2 * sizeof(Bits16) * block->heads.page_size() / kPageTokens;
-  }
-  return bytes;
-}
-
-size_t page_bytes_of(const Model& model) {
-  return kPageTokens * (token_bytes_of(model) + sizeof(int32_t));
-}
-
 Capacity wanted_capacity(const Model& model, const BackendOptions& options, int default_step_tokens,
                          int default_kv_tokens) {
-  const int context = options.max_context > 0 ? options.max_context : model.max_context;
-  Capacity capacity{.sequences = options.max_batch};
-  if (options.kv_tokens > 0) {
-    capacity.pages = ceil_div(options.kv_tokens, kPageTokens);
-  } else {
-    const int most = ceil_div(std::max(default_kv_tokens, options.max_context), kPageTokens);
-    const int64_t usable = int64_t{options.max_batch} * ceil_div(context, kPageTokens);
-    capacity.pages = static_cast<int>(std::min<int64_t>(most, usable));
+  const CacheLayout layout(model, options);
+  Capacity capacity{.sequences = options.max_batch,
+                    .step_tokens = std::max(options.max_batch, options.max_step_tokens > 0
+                                                                   ? options.max_step_tokens
+                                                                   : default_step_tokens),
+                    .context = options.max_context > 0 ? options.max_context : model.max_context,
+                    .windows = layout.windows,
+                    .page_bytes = layout.page_bytes()};
+  int pages = pages_keeping(capacity, options.kv_tokens);
+  if (options.kv_tokens == 0) {
+    const int most = std::max(pages_keeping(capacity, default_kv_tokens),
+                              pages_to_reach(capacity, options.max_context));
+    const int64_t usable = int64_t{options.max_batch} * pages_to_reach(capacity, capacity.context);
+    pages = static_cast<int>(std::min<int64_t>(most, usable));
   }
-  capacity.context = std::min(context, capacity.pages * kPageTokens);
-
-  const int step_tokens =
-      options.max_step_tokens > 0 ? options.max_step_tokens : default_step_tokens;
   capacity.step_tokens =
-      std::max(options.max_batch, std::min(step_tokens, capacity.pages * kPageTokens));
+      std::max(options.max_batch, std::min(capacity.step_tokens, capacity.tokens_in(pages)));
   capacity.logit_rows =
       std::min(std::max(options.max_batch, kLeastLogitRows), capacity.step_tokens);
+  resize_cache(capacity, pages);
   return capacity;
 }
 
-void resize_cache(Capacity& capacity, const Model& model, int pages) {
+void resize_cache(Capacity& capacity, int pages) {
   capacity.pages = pages;
-  capacity.context = std::min(capacity.context, pages * kPageTokens);
-  capacity.cache_bytes = pages * page_bytes_of(model);
+  capacity.context = std::min(capacity.context, capacity.longest_run(pages) * kPageTokens);
 }
 
-Capacity fit_capacity(Capacity wanted, const Model& model, const BackendOptions& options,
-                      MemoryBudget budget) {
+Capacity fit_capacity(Capacity wanted, const BackendOptions& options, MemoryBudget budget) {
   budget.free_bytes -= std::min(budget.free_bytes, options.planned_bytes);
   wanted.weight_bytes = budget.weight_bytes;
   wanted.working_bytes = budget.working_bytes(wanted);
 
-  const size_t page_bytes = page_bytes_of(model);
   const bool fixed = options.kv_tokens > 0;
-  const int stated_pages = fixed ? wanted.pages : stated_context_pages(options);
-  const Capacity lean = fit_step(wanted, stated_pages, model, options, budget);
+  const Capacity lean = fit_step(wanted, /*keeps_stated=*/true, options, budget);
   // Short steps read prompts slowly, which is not worth it for a context that has to shrink anyway.
-  const bool is_enough =
-      cache_room(lean, model, options, budget) >= static_cast<double>(stated_pages * page_bytes);
-  wanted = fixed || is_enough ? lean : fit_step(wanted, 0, model, options, budget);
+  const bool is_enough = has_room(lean, stated_pages(lean, options), options, budget);
+  wanted = fixed || is_enough ? lean : fit_step(wanted, /*keeps_stated=*/false, options, budget);
 
   const int least_pages =
-      fixed ? wanted.pages : std::min(wanted.pages, kLeastDefaultKvTokens / kPageTokens);
-  require_room(wanted, model, least_pages, options, budget);
-  const double pages = cache_room(wanted, model, options, budget) / static_cast<double>(page_bytes);
-  resize_cache(wanted, model,
-               static_cast<int>(std::clamp<double>(pages, least_pages, wanted.pages)));
+      fixed ? wanted.pages : std::min(wanted.pages, pages_keeping(wanted, kLeastDefaultKvTokens));
+  require_room(wanted, least_pages, options, budget);
+  const double pages = cache_room(wanted, options, budget) / static_cast<double>(wanted.page_bytes);
+  resize_cache(wanted, static_cast<int>(std::clamp<double>(pages, least_pages, wanted.pages)));
   wanted.spare_pages =
-      budget.on_demand && !fixed ? static_cast<int>(kSpareBytes / page_bytes) : wanted.pages;
+      budget.on_demand && !fixed ? static_cast<int>(kSpareBytes / wanted.page_bytes) : wanted.pages;
   return wanted;
 }
 

@@ -1,0 +1,111 @@
+#include "kernels/cuda/attention/heads.h"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/warp.cuh"
+
+namespace cria::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int kWarps = kThreads / kWarpSize;
+static_assert(kScaleDims == kWarpSize);
+
+/// One head of one token, as attention is to read it.
+class Head {
+ public:
+  __device__ Head(const HeadArguments& arguments, int token, int head) {
+    const HeadTargets& targets = arguments.targets;
+    const HeadShape& shape = targets.cache.shape;
+    products_ =
+        arguments.products + static_cast<size_t>(token) * shape.qkv_width() + head * shape.head_dim;
+    if (arguments.bias != nullptr) bias_ = arguments.bias + head * shape.head_dim;
+    if (head >= shape.heads + shape.kv_heads) return;
+    rotations_ = targets.rotations + token * targets.rotation_stride;
+    pairs_ = targets.rotated_pairs;
+    gain_ = head < shape.heads ? arguments.norms.query_gain : arguments.norms.key_gain;
+    if (gain_ == nullptr) return;
+    float squares = 0;
+    for (int i = lane_id(); i < shape.head_dim; i += kWarpSize) squares += biased(i) * biased(i);
+    scale_ = rsqrtf(warp_reduce(squares, Sum()) / static_cast<float>(shape.head_dim) +
+                    arguments.norms.epsilon);
+  }
+
+  [[nodiscard]] __device__ float at(int dim) const {
+    if (dim >= 2 * pairs_) return normalised(dim);
+    const bool is_low = dim < pairs_;
+    const float2 rotation = rotations_[is_low ? dim : dim - pairs_];
+    const float partner = is_low ? -normalised(dim + pairs_) : normalised(dim - pairs_);
+    return fmaf(normalised(dim), rotation.x, __fmul_rn(partner, rotation.y));
+  }
+
+ private:
+  [[nodiscard]] __device__ float biased(int dim) const {
+    return products_[dim] + (bias_ != nullptr ? bias_[dim] : 0);
+  }
+  [[nodiscard]] __device__ float normalised(int dim) const {
+    return gain_ != nullptr ? biased(dim) * (scale_ * gain_[dim]) : biased(dim);
+  }
+
+  const float* products_;
+  const float* bias_ = nullptr;
+  const float* gain_ = nullptr;
+  float scale_ = 1;
+  const float2* rotations_ = nullptr;
+  int pairs_ = 0;
+};
+
+__device__ void store_rounded(const Head& head, const LayerCache& cache, Bits16* out) {
+  for (int dim = lane_id(); dim < cache.shape.head_dim; dim += kWarpSize) {
+    out[dim] = narrow_to(cache.dtype, head.at(dim));
+  }
+}
+
+/// For token `place` of a page's half.
+__device__ void store_codes(const Head& head, const LayerCache& cache, std::byte* half, int place) {
+  const int head_dim = cache.shape.head_dim;
+  for (int first = 0; first < head_dim; first += kWarpSize) {
+    const int dim = first + lane_id();
+    const float value = dim < head_dim ? head.at(dim) : 0;
+    const CodeScale scale(warp_reduce(CodeScale::magnitude(value), Larger()));
+    if (dim < head_dim) reinterpret_cast<int8_t*>(half)[place * head_dim + dim] = scale.code(value);
+    if (lane_id() == 0)
+      reinterpret_cast<Bits16*>(half + cache.scales_offset(dim))[place] = scale.bits;
+  }
+}
+
+/// A warp for each head of each token.
+__global__ void __launch_bounds__(kThreads)
+    finish_head(const __grid_constant__ HeadArguments arguments) {
+  const LayerCache& cache = arguments.targets.cache;
+  const HeadShape& shape = cache.shape;
+  if (arguments.norms.query_gain != nullptr && thread_id() * kWarpSize < shape.head_dim) {
+    prefetch_line(arguments.norms.query_gain + thread_id() * kWarpSize);
+    prefetch_line(arguments.norms.key_gain + thread_id() * kWarpSize);
+  }
+  wait_for_previous_kernel();
+  const auto token = static_cast<int>(blockIdx.x);
+  const int index = static_cast<int>(blockIdx.y) * kWarps + warp_id();
+  const int cache_index = arguments.targets.cache_indices[token];
+  if (index >= shape.heads + 2 * shape.kv_heads || cache_index < 0) return;
+  const Head head(arguments, token, index);
+  if (index < shape.heads) {
+    const size_t row = static_cast<size_t>(token) * shape.heads + index;
+    return store_rounded(head, cache, arguments.queries + row * shape.head_dim);
+  }
+  const int kv_index = index - shape.heads;
+  std::byte* half =
+      cache.half(cache_index / kPageTokens, kv_index % shape.kv_heads, kv_index >= shape.kv_heads);
+  const int place = cache_index % kPageTokens;
+  if (cache.eight_bit) return store_codes(head, cache, half, place);
+  store_rounded(head, cache, reinterpret_cast<Bits16*>(half) + place * shape.head_dim);
+}
+
+}  // namespace
+
+void finish_heads(const Queue& queue, const HeadArguments& arguments) {
+  const HeadShape& shape = arguments.targets.cache.shape;
+  const dim3 blocks(arguments.tokens, ceil_div(shape.heads + 2 * shape.kv_heads, kWarps));
+  launch(queue, "finish the heads", finish_head, {blocks, kThreads}, arguments);
+}
+
+}  // namespace cria::cuda

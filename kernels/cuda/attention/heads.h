@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector_types.h>
+
+#include <cstdint>
+
+#include "kernels/attention/layer_cache.h"
+#include "kernels/cuda/queue.h"
+
+namespace cria::cuda {
+
+/// Where a step's keys and values go, and how RoPE turns its keys and queries.
+struct HeadTargets {
+  LayerCache cache;
+  /// [tokens] negative for padding, which fills a batch to a CUDA graph's size
+  const int32_t* cache_indices = nullptr;
+  /// A cosine and a sine for each of a head's first `rotated_pairs`, for one token after another.
+  /// Dimension i turns together with i + `rotated_pairs`.
+  const float2* rotations = nullptr;
+  int rotation_stride = 0;
+  int rotated_pairs = 0;
+};
+
+/// Gains for an RMS norm of each head of q and of k, or null.
+struct HeadNorms {
+  const float* query_gain = nullptr;  ///< [head_dim]
+  const float* key_gain = nullptr;    ///< [head_dim]
+  float epsilon = 0;
+};
+
+struct HeadArguments {
+  const float* products = nullptr;  ///< [tokens][q, k, v]
+  int tokens = 0;
+  const float* bias = nullptr;  ///< [q, k, v], or null
+  HeadNorms norms;
+  HeadTargets targets;
+  Bits16* queries = nullptr;  ///< [tokens][heads][head_dim], in the cache's `dtype`
+};
+
+/// What a matmul's qkv epilogue does, and what it cannot, since none of its warps holds a whole
+/// head: norms before RoPE, RoPE on part of a head, and rounding to 8 bits.
+void finish_heads(const Queue& queue, const HeadArguments& arguments);
+
+}  // namespace cria::cuda
