@@ -42,8 +42,9 @@ int AttentionPlan::Tile::partials(int from, int to) const {
   return count;
 }
 
-/// The longest tiles go first, each to the team with the least to do, up to an even share. What is
-/// left of them goes last, since only a tile's first piece can span segments.
+/// Work goes to the team with the least, up to an even share, and the longest tiles go first. The
+/// order of the passes keeps partial results few: only a tile's first piece can span segments, and a
+/// cut within a segment leaves one for each chunk after it.
 void AttentionPlan::assign(const PlanLimits& limits) {
   const auto chunk_cost = [&](const Tile& tile) {
     return int64_t{100} + tile.all.query_count * limits.token_cost;
@@ -62,30 +63,43 @@ void AttentionPlan::assign(const PlanLimits& limits) {
   assigned_.clear();
   loads_.clear();
   for (int team = 0; team < limits.teams; ++team) loads_.emplace_back(0, team);
-  const auto give_some_of = [&](Tile& tile) {
-    std::ranges::pop_heap(loads_, std::greater());
-    auto& [load, team] = loads_.back();
+  const auto give_some_of = [&](Tile& tile, int grain) {
     const int64_t cost = chunk_cost(tile);
-    const int end = cut_for(tile, static_cast<int>((share - load + cost - 1) / cost),
-                            static_cast<int>(share / kSlackDivisor / cost));
-    load += cost * (end - tile.next_chunk);
-    add_pieces(tile, end, team);
+    const int end = cut_for(tile, static_cast<int>((share - loads_.front().first + cost - 1) / cost),
+                            static_cast<int>(share / kSlackDivisor / cost), grain);
+    if (end <= tile.next_chunk) return false;
+    std::ranges::pop_heap(loads_, std::greater());
+    loads_.back().first += cost * (end - tile.next_chunk);
+    add_pieces(tile, end, loads_.back().second);
     std::ranges::push_heap(loads_, std::greater());
+    return true;
   };
-  for (const auto& entry : tile_order_) give_some_of(tiles_[entry.second]);
-  for (const auto& entry : tile_order_) {
-    Tile& tile = tiles_[entry.second];
-    while (tile.next_chunk < tile.end_chunk()) give_some_of(tile);
+  for (const auto& [cost, index] : tile_order_) {
+    Tile& tile = tiles_[index];
+    if (tile.end_chunk() - tile.next_chunk > kSegmentChunks) give_some_of(tile, kSegmentChunks);
+  }
+  for (const auto& [cost, index] : tile_order_) {
+    Tile& tile = tiles_[index];
+    while (tile.end_chunk() - tile.next_chunk >= kSegmentChunks) {
+      if (!give_some_of(tile, kSegmentChunks)) break;
+    }
+  }
+  for (const auto& [cost, index] : tile_order_) {
+    Tile& tile = tiles_[index];
+    while (tile.next_chunk < tile.end_chunk()) give_some_of(tile, 1);
   }
 }
 
-/// Where a team with `room` for so many chunks stops. It pays for the cut from the spare partials.
-int AttentionPlan::cut_for(const Tile& tile, int room, int slack) {
+/// Where a team with `room` for so many chunks stops: at the tile's end, or at a multiple of `grain`,
+/// which may leave it nothing. A cut is paid for from the spare partials.
+int AttentionPlan::cut_for(const Tile& tile, int room, int slack, int grain) {
   const int from = tile.next_chunk;
   const int end = tile.end_chunk();
   int cut = from + std::max(room, 1);
   if (cut + slack >= end) return end;
   if (round_up(cut, kSegmentChunks) <= cut + slack) cut = round_up(cut, kSegmentChunks);
+  cut = cut / grain * grain;
+  if (cut <= from) return from;
   const int added = tile.partials(from, cut) + tile.partials(cut, end) - tile.partials(from, end);
   if (added > spare_partials_) return end;
   spare_partials_ -= added;

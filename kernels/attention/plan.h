@@ -111,7 +111,7 @@ class AttentionPlan {
   void tile_short_runs(const KeySource& source, const PlanLimits& limits);
   void share_chunks(int first_tile, int chunks);
   void assign(const PlanLimits& limits);
-  int cut_for(const Tile& tile, int room, int slack);
+  int cut_for(const Tile& tile, int room, int slack, int grain);
   void add_pieces(Tile& tile, int end_chunk, int team);
   void group_by_team();
   void place_partials();

@@ -125,7 +125,10 @@ TEST(AttentionPlans, ReadTheCacheOnceForADraft) { EXPECT_EQ(H100Plan({{32'768, 1
 TEST(AttentionPlans, ReadSharedPagesOnceForEachTileOfSequences) {
   std::vector<Lengths> lengths(64, {8192 + 100, 1, 8192});
   lengths.front().shared = 0;
-  EXPECT_EQ(H100Plan(lengths).chunks, 4 * 64 + 64);
+  const H100Plan plan(lengths);
+  EXPECT_EQ(plan.chunks, 4 * 64 + 64);
+  EXPECT_GT(plan.evenness(), 0.9);
+  EXPECT_EQ(partials_of(plan), 64 * (8 + 1));
 }
 
 // Four requests with a common system prompt, each with four choices.

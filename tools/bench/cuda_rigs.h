@@ -18,8 +18,10 @@ Packing make_cuda_packing(const Capacity& capacity, const HeadShape& shape);
 /// How the current GPU runs a step's attention, in the model's first layer.
 struct AttentionFacts {
   int stages = 0;
+  int stage_bytes = 0;
   int team_blocks = 0;
   std::vector<int> team_chunks;  ///< How many chunks of keys each team reads.
+  int merges = 0;
   int longest_merge = 0;         ///< In partial results.
 };
 

@@ -34,7 +34,10 @@ AttentionFacts attention_facts(const AttentionLayout& layout, const Capacity& ca
   AttentionPlan plan;
   plan.build({step.sequences, step.tables(capacity.groups()), kind.tables, kind.window},
              setup.limits);
-  AttentionFacts facts{setup.grid.stages, setup.grid.team_blocks, std::vector<int>(plan.teams())};
+  // A stage is 64 dimensions of a chunk's keys or values.
+  const LayerCache slice{.shape = {.head_dim = 64}, .eight_bit = kind.cache.eight_bit};
+  AttentionFacts facts{setup.grid.stages, kChunkPages * slice.half_bytes(), setup.grid.team_blocks,
+                       std::vector<int>(plan.teams()), static_cast<int>(plan.merges.size())};
   for (int team = 0; team < plan.teams(); ++team) {
     for (int index = plan.team_starts[team]; index < plan.team_starts[team + 1]; ++index) {
       const AttentionPiece& piece = plan.pieces[index];

@@ -1,31 +1,30 @@
 #!/usr/bin/env python3
 """Prints what can be known without a GPU about decoding one layer of the 8B shape on sm_90.
 
-It does so in bf16 and at Q4_K_M. The counts are the PTX simulator's, and the disassembly is
+It does so in bf16 and at Q4_K_M, and for attention over long contexts on sm_89 too. The counts are the PTX simulator's, and the disassembly is
 cuobjdump's. Exits with status 1 if a count is outside its limit.
 """
 
 import argparse
-import json
 import math
-import os
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-MULTIPROCESSORS = 132
-KIB = 1024
+from attention_counts import check_attention
+from simulated import H100, KIB, Command, Limits, attention_spread, cells, faults, simulate
+
+MULTIPROCESSORS = H100.multiprocessors
 # Each operation of a layer, with the rows of its matrix.
 OPERATIONS = {"qkv": 6144, "attention": 0, "output": 4096, "mlp_in": 28672, "mlp_out": 4096}
 # Batch sizes, one for each way through the matmuls, with the tokens that each sequence has cached.
 LOADS = {1: 2048, 8: 1024, 64: 1024}
 # The least and the most of each count. Beside the weights or the cache, threads load activations
 # from the L2 cache, but a second pass over either would bring "loads" to 2.
-LIMITS = {
+LIMITS: Limits = {
     "loads": (1, 1.99),
     "sectors used %": (95, 100),
     "KiB in flight": (48, math.inf),
@@ -45,24 +44,11 @@ Q6_K = (3, 832, 840)
 # In a layer that has Q6_K. The widest type is last.
 TYPES = {"qkv": [Q4_K, Q6_K], "output": [Q4_K], "mlp_in": [Q4_K], "mlp_out": [Q6_K]}
 MOST_LAUNCHES = 7
-STREAMING_KERNELS = "multiply_(packed_)?(narrow|wide)|attend_decode"
+STREAMING_KERNELS = "multiply_(packed_)?(narrow|wide)|attend"
 
 
-def simulate(
-    command: list[Path | str], batch: int, operation: str, layers: int = 1
-) -> tuple[Any, dict[str, Any]]:
-    """The bytes and flops that the operation needs, and the counts of its kernels."""
-    flags = (
-        f"--shape=llama-3.1-8b --layers={layers} --vocab-size=256 --device=cuda --once={operation}"
-    )
-    flags += f" --batch={batch} --prompt-tokens={LOADS[batch]}"
-    with tempfile.NamedTemporaryFile() as file:
-        output = subprocess.check_output(
-            [*command, *flags.split()],
-            env={**os.environ, "PTXSIM_STATS": file.name, "PTXSIM_RACES": "0"},
-        )
-        kernels = json.loads(Path(file.name).read_text())["kernels"]
-    return json.loads(output), {n: k for n, k in kernels.items() if "embed" not in n}
+def flags_for(batch: int) -> str:
+    return f"--batch={batch} --prompt-tokens={LOADS[batch]}"
 
 
 def quantised_in_flight(name: str, kernel: Any, batch: int, operation: str, cost: Any) -> float:
@@ -113,23 +99,23 @@ def counts_of(name: str, kernel: Any, batch: int, operation: str, cost: Any) -> 
         # A stage has 128 bytes of each of up to 128 rows and of each token. One is being used.
         stages = kernel["shared_bytes"] // ((128 + batch) * 128)
         in_flight = (stages - 1) * 128 * rows / kernel["grid"][1] * per_multiprocessor
-    else:
-        staged = kernel["shared_bytes"] // (16 * KIB) * 16 * KIB
-        pieces_of_work, in_flight = needed / staged, staged * max(per_multiprocessor - 1, 1)
-    waves = math.ceil(pieces_of_work / MULTIPROCESSORS)
+    filled = 100 * pieces_of_work / (math.ceil(pieces_of_work / MULTIPROCESSORS) * MULTIPROCESSORS)
+    if operation == "attention":
+        filled, kib_in_flight = attention_spread(cost, H100)
+        in_flight = kib_in_flight * KIB
     loaded = kernel["global_load_bytes"]
     return {
         "loads": loaded / needed,
         # Lanes that load the same bytes can take the ratio over 1.
         "sectors used %": 100 * min(loaded / (32 * kernel["global_load_sectors"]), 1),
         "KiB in flight": in_flight / KIB,
-        "SMs filled %": 100 * pieces_of_work / (waves * MULTIPROCESSORS),
+        "SMs filled %": filled,
         "conflicts %": 100 * kernel["shared_bank_conflicts"] / kernel["shared_requests"],
         "spills": kernel["stack_bytes"] + kernel["local_accesses"],
     }
 
 
-def check_counts(command: list[Path | str], quantised: bool) -> Iterator[str]:
+def check_counts(command: Command, quantised: bool) -> Iterator[str]:
     """Prints a table, and gives its faults."""
     label = QUANTISED if quantised else "bf16"
     headings = (f"{name:>8}" for name in LIMITS)
@@ -142,25 +128,22 @@ def check_counts(command: list[Path | str], quantised: bool) -> Iterator[str]:
         limits = QUANTISED_BATCH_LIMITS if quantised and batch > 1 else LIMITS
         layer_launches = len(OPERATIONS) - len(operations)
         for operation in operations:
-            cost, kernels = simulate(command, batch, operation)
+            cost, kernels, _ = simulate(command, operation, flags_for(batch))
             launches = sum(kernel["launches"] for kernel in kernels.values())
             layer_launches += launches
             (name,) = (name for name in kernels if re.search(STREAMING_KERNELS, name))
             counts = counts_of(name, kernels[name], batch, operation, cost)
-            cells = (f"{counts[column]:{max(len(column), 8)}.2f}" for column in limits)
-            print(f"{batch:5} {operation:9} {launches:8}", *cells, sep="  ", flush=True)
-            for column, (least, most) in limits.items():
-                if not least <= counts[column] <= most:
-                    yield f"{label} {operation} at batch {batch}: {column} is {counts[column]:.2f}"
+            print(f"{batch:5} {operation:9} {launches:8}", *cells(counts), sep="  ", flush=True)
+            yield from faults(f"{label} {operation} at batch {batch}", counts, limits)
         if layer_launches > MOST_LAUNCHES:
             yield f"a {label} layer at batch {batch} takes {layer_launches} launches"
 
 
-def check_instructions(command: list[Path | str]) -> Iterator[str]:
+def check_instructions(command: Command) -> Iterator[str]:
     """Over two layers, one with Q6_K and one without, as the whole model has them."""
     instructions, weights = {}, {}
     for operation in TYPES:
-        cost, kernels = simulate([*command, f"--format={QUANTISED}"], 1, operation, layers=2)
+        cost, kernels, _ = simulate(command, operation, f"{flags_for(1)} --format={QUANTISED}", layers=2)
         instructions[operation] = 32 * sum(one["warp_instructions"] for one in kernels.values())
         weights[operation] = cost["flops"] / 2
     mean = sum(instructions.values()) / sum(weights.values())
@@ -202,14 +185,15 @@ def main() -> int:
     parser.add_argument("--bin", type=Path, default=Path(__file__).parents[2] / "build" / "bin")
     arguments = parser.parse_args()
     command = [arguments.simulator, arguments.bin / "cria-bench"]
-    faults = [
+    found = [
         *check_disassembly(arguments.bin / "libcria_cuda.so"),
         *check_counts(command, quantised=False),
         *check_counts(command, quantised=True),
         *check_instructions(command),
+        *check_attention(command),
     ]
-    print("\n".join(faults) or "All are within their limits.")
-    return 1 if faults else 0
+    print("\n".join(found) or "All are within their limits.")
+    return 1 if found else 0
 
 
 if __name__ == "__main__":

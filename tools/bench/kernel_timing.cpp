@@ -17,6 +17,24 @@ std::vector<Cost> costs_in(const StepRig& rig, const Step& step) {
                   {rig.options().eight_bit_cache, rig.shared_tokens()});
 }
 
+Cost cost_named(const std::string& name, const StepRig& rig, const Step& step) {
+  for (const Cost& cost : costs_in(rig, step)) {
+    if (cost.name() == name) return cost;
+  }
+  throw std::invalid_argument("an operation is qkv, attention, output, mlp_in, mlp_out, logits or step");
+}
+
+void add_attention_facts(const StepRig& rig, const Step& step, Report& report) {
+  const AttentionLayout layout(rig.checkpoint().model, rig.options());
+  const AttentionFacts facts = cuda_attention_facts(layout, rig.info().capacity, step);
+  report["stages"] = facts.stages;
+  report["stage_bytes"] = facts.stage_bytes;
+  report["team_blocks"] = facts.team_blocks;
+  report["team_chunks"] = boost::json::array(facts.team_chunks.begin(), facts.team_chunks.end());
+  report["merges"] = facts.merges;
+  report["longest_merge"] = facts.longest_merge;
+}
+
 }  // namespace
 
 void measure_kernels(const Settings& settings) {
@@ -71,26 +89,30 @@ void measure_kernels(const Settings& settings) {
   if (settings.json) print_json(report);
 }
 
+void measure_operation(const Settings& settings) {
+  StepRig rig = open_step_rig(settings, settings.prompt_tokens);
+  cost_named(settings.operation, rig, rig.decode_step(1));  // before the slow part
+  rig.fill_cache(settings.prompt_tokens);
+  boost::json::array results;
+  for (const int batch : settings.batches) {
+    const Step step = rig.decode_step(batch, settings.new_tokens);
+    const Cost cost = cost_named(settings.operation, rig, step);
+    const double microseconds =
+        1e6 * rig.seconds(step, {.only = cost.operation}, settings.repeats) / cost.launches;
+    results.push_back({{"batch", batch}, {"microseconds", microseconds}});
+    if (!settings.json) console::print(fmt::format("batch {}: {:.1f} us\n", batch, microseconds));
+  }
+  if (settings.json) print_json({{"operation", settings.operation}, {"results", results}});
+}
+
 void run_once(const Settings& settings) {
   StepRig rig = open_step_rig(settings, settings.prompt_tokens);
   const Step step = rig.decode_step(std::ranges::max(settings.batches), settings.new_tokens);
-  for (const Cost& cost : costs_in(rig, step)) {
-    if (cost.name() != settings.once) continue;
-    rig.run_once(step, {.only = cost.operation});
-    Report report = {{"bytes", cost.bytes}, {"flops", cost.flops}};
-    if (cost.operation == "attention" && rig.info().device != "cpu") {
-      const AttentionLayout layout(rig.checkpoint().model, rig.options());
-      const AttentionFacts facts = cuda_attention_facts(layout, rig.info().capacity, step);
-      report["stages"] = facts.stages;
-      report["team_blocks"] = facts.team_blocks;
-      report["team_chunks"] =
-          boost::json::array(facts.team_chunks.begin(), facts.team_chunks.end());
-      report["longest_merge"] = facts.longest_merge;
-    }
-    return print_json(report);
-  }
-  throw std::invalid_argument(
-      "--once takes qkv, attention, output, mlp_in, mlp_out, logits or step");
+  const Cost cost = cost_named(settings.once, rig, step);
+  rig.run_once(step, {.only = cost.operation});
+  Report report = {{"bytes", cost.bytes}, {"flops", cost.flops}};
+  if (cost.operation == "attention" && rig.info().device != "cpu") add_attention_facts(rig, step, report);
+  print_json(report);
 }
 
 }  // namespace cria::bench

@@ -35,10 +35,10 @@ void add_flags(CLI::App& app, Settings& settings) {
   add_count("--tokens", settings.tokens, "Tokens that each sequence generates", 2, 1 << 20);
   add_count("--prompt-tokens", settings.prompt_tokens, "Tokens in each prompt", 1, 1 << 20);
   add_count("--new-tokens", settings.new_tokens,
-            "For --kernels and --once: of a prompt's last tokens, how many are in the step", 1,
+            "Of each prompt's last tokens, how many the timed step takes", 1,
             32768);
   add_count("--shared-tokens", settings.shared_tokens,
-            "For --kernels and --once: of its first tokens, how many all prompts share", 0,
+            "Of its first tokens, how many all prompts share", 0,
             1 << 20);
   add_count("--repeats", settings.repeats, "Interleaved repeats of each measurement", 1, 1000);
   CLI::Option* seconds =
@@ -64,8 +64,8 @@ void add_flags(CLI::App& app, Settings& settings) {
   modes->add_flag("--serving", settings.serving, "Requests of mixed lengths, at the largest batch");
   modes->add_flag("--constraints", settings.constraints, "A JSON schema and a regex, against none");
   modes->add_flag("--kernels", settings.kernels, "Steps, and each of their operations alone");
-  modes->add_option("--once", settings.once,
-                    "Only run this operation of --kernels, for a profiler");
+  modes->add_option("--operation", settings.operation, "Only time this operation of --kernels");
+  modes->add_option("--once", settings.once, "Only run it, for a profiler");
   const CLI::Option* sweep =
       modes->add_flag("--sweep", settings.sweep, "Find the best CRIA_CUDA_TUNING for this GPU");
   const CLI::Option* hash =
@@ -110,8 +110,8 @@ void run(int argc, const char* const* argv) {
     return console::flush_output();
   }
   if (app.count("--new-tokens") + app.count("--shared-tokens") > 0 && !settings.kernels &&
-      settings.once.empty()) {
-    throw std::invalid_argument("--new-tokens and --shared-tokens need --kernels or --once");
+      settings.operation.empty() && settings.once.empty()) {
+    throw std::invalid_argument("--new-tokens and --shared-tokens need --kernels, --operation or --once");
   }
   if (settings.new_tokens + settings.shared_tokens > settings.prompt_tokens) {
     throw std::invalid_argument("--new-tokens and --shared-tokens add up to over --prompt-tokens");
@@ -124,6 +124,7 @@ void run(int argc, const char* const* argv) {
   }
   if (settings.constraints) return measure_constraints(settings);
   if (settings.serving) return measure_serving(settings);
+  if (!settings.operation.empty()) return measure_operation(settings);
   if (!settings.once.empty()) return run_once(settings);
   if (settings.kernels) return measure_kernels(settings);
   if (settings.sweep) return sweep_tuning(settings);

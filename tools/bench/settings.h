@@ -19,7 +19,7 @@ struct Settings {
   std::vector<int> batches = {1, 8, 64};
   int tokens = 128;
   int prompt_tokens = 32;
-  int new_tokens = 1;     ///< That each sequence brings to a step of `kernels` or `once`.
+  int new_tokens = 1;     ///< That each sequence brings to a step whose operations are timed.
   int shared_tokens = 0;  ///< That those sequences all start with.
   int repeats = 5;
   double seconds = 100;  ///< For all batch sizes together, after loading.
@@ -34,7 +34,9 @@ struct Settings {
   bool hash = false;
   bool serving = false;
   bool constraints = false;
-  std::string once;  ///< An operation's name.
+  // Each is an operation's name.
+  std::string once;
+  std::string operation;
   bool sampler = false;
 
   int iterations = 20;
@@ -56,6 +58,9 @@ void measure_serving(const Settings& settings);
 
 /// Whole steps and each of their operations, as shares of what the device can do.
 void measure_kernels(const Settings& settings);
+
+/// The time of one operation, or of the whole step, for each batch size.
+void measure_operation(const Settings& settings);
 
 /// Runs one operation of one decode step and no more, for a profiler or a simulator to count.
 void run_once(const Settings& settings);

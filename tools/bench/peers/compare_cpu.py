@@ -105,6 +105,16 @@ class Engines:
         }
 
 
+def print_pairs(title: str, rounds: list[dict[str, Pair]]) -> None:
+    print(f"{title:30} {'cria':>8} {'llama.cpp':>10}   ratio")
+    for name in rounds[0]:
+        pairs = [one[name] for one in rounds]
+        ours, theirs = (median(figures) for figures in zip(*pairs, strict=True))
+        ratios = [pair.ours / pair.theirs for pair in pairs]
+        spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        print(f"{name:30} {ours:8.1f} {theirs:10.1f}   {spread}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gguf", type=Path, nargs="+")
@@ -115,14 +125,7 @@ def main() -> None:
 
     for gguf in arguments.gguf:
         engines = Engines(gguf, arguments.bin, arguments.threads)
-        rounds = [engines.round() for _ in range(arguments.rounds)]
-        print(f"{gguf.name:30} {'cria':>8} {'llama.cpp':>10}   ratio")
-        for name in rounds[0]:
-            pairs = [one[name] for one in rounds]
-            ours, theirs = (median(figures) for figures in zip(*pairs, strict=True))
-            ratios = [pair.ours / pair.theirs for pair in pairs]
-            spread = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-            print(f"{name:30} {ours:8.1f} {theirs:10.1f}   {spread}")
+        print_pairs(gguf.name, [engines.round() for _ in range(arguments.rounds)])
         share = median(engines.bandwidth_share() for _ in range(arguments.rounds))
         print(f"cria's decoding reads at {share:.0%} of the memory's bandwidth\n", flush=True)
 

@@ -4,13 +4,14 @@ import argparse
 import json
 import resource
 import time
+from statistics import median
 from typing import Any
 
 import llama_cpp as llama
 
 
 class Session:
-    def __init__(self, gguf: str, batch: int, length: int, threads: int) -> None:
+    def __init__(self, gguf: str, batch: int, length: int, threads: int, flash: bool = False) -> None:
         llama.llama_backend_init()
         self.model = llama.llama_model_load_from_file(
             gguf.encode(), llama.llama_model_default_params()
@@ -21,6 +22,9 @@ class Session:
         settings.n_seq_max = batch
         settings.n_ctx = batch * length
         settings.n_threads = settings.n_threads_batch = threads
+        settings.n_batch = max(settings.n_batch, batch * length)
+        if flash:
+            settings.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_ENABLED
         self.context = llama.llama_init_from_model(self.model, settings)
         self.sampler = llama.llama_sampler_init_greedy()
         self.batch = llama.llama_batch_init(batch * length, 0, 1)
@@ -56,6 +60,16 @@ class Session:
             "first_token_ms": 1e3 * (first - start),
             "tokens_per_second": batch * (tokens - 1) / (time.perf_counter() - first),
         }
+
+    def step_seconds(self, cached: int, tokens: int) -> float:
+        """The median for a step of one sequence, whose first `cached` tokens must have been run."""
+        times = []
+        for _ in range(5):
+            llama.llama_memory_seq_rm(llama.llama_get_memory(self.context), 0, cached, -1)
+            start = time.perf_counter()
+            self.step([[100 + 7 * i for i in range(tokens)]], cached)
+            times.append(time.perf_counter() - start)
+        return median(times)
 
 
 def peak_bytes() -> int:

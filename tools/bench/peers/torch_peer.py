@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from shapes import SHAPES
 from torch.nn import functional
+from torch.nn.attention.bias import causal_lower_right
 
 ON_GPU = torch.cuda.is_available()
 ROTATED_BYTES = 256 << 20 if ON_GPU else 1
@@ -55,19 +56,26 @@ def time_matmul(rows: int, columns: int, tokens: int) -> float:
     return microseconds(lambda weights: functional.linear(x, weights), rotated(rows, columns))
 
 
-def time_step(shape: str, batch: int, queries: int, keys: int) -> dict[str, float]:
-    vocabulary, hidden, intermediate, _, heads, kv_heads, head_dim, _ = SHAPES[shape]
+def time_attention(shape: str, batch: int, queries: int, keys: int) -> float:
+    """The queries are the last tokens of each sequence, which has a cache of its own."""
+    heads, kv_heads, head_dim = SHAPES[shape][4:7]
     query = random(batch, heads, queries, head_dim)
+    mask = causal_lower_right(queries, keys) if queries > 1 else None
 
     def attend(cache: Any) -> Any:
         return functional.scaled_dot_product_attention(
-            query, cache[0], cache[1], is_causal=queries > 1, enable_gqa=True
+            query, cache[0], cache[1], mask, enable_gqa=True
         )
 
+    return microseconds(attend, rotated(2, batch, kv_heads, keys, head_dim))
+
+
+def time_step(shape: str, batch: int, queries: int, keys: int) -> dict[str, float]:
+    vocabulary, hidden, intermediate, _, heads, kv_heads, head_dim, _ = SHAPES[shape]
     tokens = batch * queries
     return {
         "qkv": time_matmul((heads + 2 * kv_heads) * head_dim, hidden, tokens),
-        "attention": microseconds(attend, rotated(2, batch, kv_heads, keys, head_dim)),
+        "attention": time_attention(shape, batch, queries, keys),
         "output": time_matmul(hidden, heads * head_dim, tokens),
         "mlp_in": time_matmul(2 * intermediate, hidden, tokens),
         "mlp_out": time_matmul(hidden, intermediate, tokens),
@@ -87,10 +95,17 @@ def main() -> None:
     parser.add_argument("--batch", type=int, nargs="+", default=[1])
     parser.add_argument("--prompt-tokens", type=int, default=32)
     parser.add_argument("--prefill-tokens", type=int, default=32)
+    parser.add_argument(
+        "--attention", nargs="+", metavar="BATCH,QUERIES,KEYS", help="time only attention, at these sizes"
+    )
     arguments = parser.parse_args()
     torch.set_default_device("cuda" if ON_GPU else "cpu")
 
     shape, prefill = arguments.shape, arguments.prefill_tokens
+    if arguments.attention:
+        times = {one: time_attention(shape, *map(int, one.split(","))) for one in arguments.attention}
+        print(json.dumps({"torch": torch.__version__, "attention": times}))
+        return
     report: dict[str, Any] = {"torch": torch.__version__, "decode": {}, "top_p": {}}
     for batch in arguments.batch:
         report["decode"][batch] = time_step(shape, batch, 1, arguments.prompt_tokens)

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks and times cria on this machine's GPU, and prints a table last.
 
-With no PART, it runs the short form of the first six, the most valuable first, within 9 minutes.
+With no PART, it runs the short form of the first seven, the most valuable first, within 9 minutes.
 A part that is named runs in full, within 8 minutes. Results are saved as they come.
 """
 
@@ -21,6 +21,7 @@ PARTS: dict[str, Callable[[Part], None]] = {
     "parity": checks.parity,
     "hash": checks.hashes,
     "headline": timings.headline,
+    "attention": timings.attention,
     "sweep": timings.sweep,
     "sanitizer": checks.sanitizer,
     "tests": checks.tests,
@@ -34,8 +35,9 @@ DEFAULT_RUN = {
     "check": 75,
     "parity": 165,
     "hash": 235,
-    "headline": 385,
-    "sweep": 465,
+    "headline": 370,
+    "attention": 410,
+    "sweep": 470,
     "sanitizer": 530,
 }
 FULL_SECONDS = 460

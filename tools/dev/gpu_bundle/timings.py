@@ -7,6 +7,18 @@ QUANTISED = "Q4_K_M"
 QUICK = f"--shape={SMALL} --layers=1 --vocab-size=256 --batch=1 --prompt-tokens=1 --repeats=1"
 # What the speed targets are set on: a shape, a batch and a prompt's length.
 HEADLINES = [(LARGE, 1, 32), (LARGE, 64, 1024), (LARGE, 1, 2048), (SMALL, 1, 32)]
+# For attention alone: a name, the batch, each sequence's new tokens and all its tokens, and flags.
+ATTENTION_LOADS = [
+    ("decode at 32k", 1, 1, 32768, ""),
+    ("decode at 32k, int8", 1, 1, 32768, "--kv-dtype=int8"),
+    ("turn of 64 at 32k", 1, 64, 32768, ""),
+    ("64 share 8k", 64, 1, 8256, "--shared-tokens=8192"),
+    ("draft of 16 at 32k", 1, 16, 32768, ""),
+    ("decode at 128k", 1, 1, 131072, ""),
+    ("turn of 17 at 32k", 1, 17, 32768, ""),
+    ("turn of 300 at 32k", 1, 300, 32768, ""),
+    ("prompt of 2,048", 1, 2048, 2048, ""),
+]
 
 
 def describe_decoding(result: Report) -> str:
@@ -116,6 +128,27 @@ def kernels(part: Part) -> None:
     ]:
         add_kernels(part, label, "decode", f"{flags} --batch=1,8,16,64 --prompt-tokens=1024", peers)
         add_kernels(part, label, "prefill", f"{flags} --batch=1 --prompt-tokens=2048", peers)
+
+
+def attention(part: Part) -> None:
+    """Long and shared contexts beside PyTorch's attention, which has 16 bits and shares nothing."""
+    loads = {
+        Size.QUICK: [("a tiny load", 2, 2, 300, "--shared-tokens=256 --vocab-size=256 --layers=1")],
+        Size.BRIEF: ATTENTION_LOADS[:4],
+        Size.FULL: ATTENTION_LOADS,
+    }[part.size]
+    sizes = [f"{batch},{new},{tokens}" for _, batch, new, tokens, _ in loads]
+    beside = part.peer("torch_peer.py", f"{'tiny' if part.quick else LARGE} --attention {' '.join(sizes)}")
+    # With eight layers, none finds its keys in the L2 cache from the step before.
+    shape = f"--shape={SMALL}" if part.quick else f"--shape={LARGE} --layers=8"
+    for size, (name, batch, new, tokens, more) in zip(sizes, loads, strict=True):
+        flags = f"{shape} --batch={batch} --new-tokens={new} --prompt-tokens={tokens} {more}"
+        for result in results_of(part.bench(f"--operation=attention --repeats=3 {flags}")):
+            detail = f"{result['microseconds']:.1f} us"
+            for peer in beside:
+                theirs = peer["attention"][size]
+                detail += f"; PyTorch {theirs:.1f} us, {theirs / result['microseconds']:.2f} times that"
+            part.add(f"attention, {name}", True, detail)
 
 
 def peers(part: Part) -> None:
