@@ -17,6 +17,15 @@ namespace cria {
 /// Dimensions that share a scale in an 8-bit cache.
 inline constexpr int kScaleDims = 32;
 
+/// A few dimensions of keys are far larger than the rest, and would leave those few codes. So for
+/// an 8-bit cache, each run of keys and of queries goes through a Hadamard transform, which evens
+/// them out. A run is 32 long, or 16 at a head's end. The transform multiplies a product of the two
+/// by that length, which these factors undo.
+inline constexpr float kSpreadQueryFactor = 0.25F;
+CRIA_HOST_DEVICE constexpr float spread_key_factor(int run) {
+  return 4.0F / static_cast<float>(run);
+}
+
 struct LayerCache {
   HeadShape shape;
   Dtype dtype = Dtype::f16;  ///< Of the elements, or of what 8-bit ones are widened to.

@@ -43,8 +43,8 @@ int AttentionPlan::Tile::partials(int from, int to) const {
 }
 
 /// Work goes to the team with the least, up to an even share, and the longest tiles go first. The
-/// order of the passes keeps partial results few: only a tile's first piece can span segments, and a
-/// cut within a segment leaves one for each chunk after it.
+/// order of the passes keeps partial results few: only a tile's first piece can span segments, and
+/// a cut within a segment leaves one for each chunk after it.
 void AttentionPlan::assign(const PlanLimits& limits) {
   const auto chunk_cost = [&](const Tile& tile) {
     return int64_t{100} + tile.all.query_count * limits.token_cost;
@@ -65,8 +65,9 @@ void AttentionPlan::assign(const PlanLimits& limits) {
   for (int team = 0; team < limits.teams; ++team) loads_.emplace_back(0, team);
   const auto give_some_of = [&](Tile& tile, int grain) {
     const int64_t cost = chunk_cost(tile);
-    const int end = cut_for(tile, static_cast<int>((share - loads_.front().first + cost - 1) / cost),
-                            static_cast<int>(share / kSlackDivisor / cost), grain);
+    const int end =
+        cut_for(tile, static_cast<int>((share - loads_.front().first + cost - 1) / cost),
+                static_cast<int>(share / kSlackDivisor / cost), grain);
     if (end <= tile.next_chunk) return false;
     std::ranges::pop_heap(loads_, std::greater());
     loads_.back().first += cost * (end - tile.next_chunk);
@@ -90,8 +91,8 @@ void AttentionPlan::assign(const PlanLimits& limits) {
   }
 }
 
-/// Where a team with `room` for so many chunks stops: at the tile's end, or at a multiple of `grain`,
-/// which may leave it nothing. A cut is paid for from the spare partials.
+/// Where a team with `room` for so many chunks stops: at the tile's end, or at a multiple of
+/// `grain`, which may leave it nothing. A cut is paid for from the spare partials.
 int AttentionPlan::cut_for(const Tile& tile, int room, int slack, int grain) {
   const int from = tile.next_chunk;
   const int end = tile.end_chunk();

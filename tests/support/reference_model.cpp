@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -28,6 +29,19 @@ Doubles in_eight_bits(Doubles x) {
     for (double& value : run) value = std::round(value / step) * step;
   }
   return x;
+}
+
+/// Each run of 32, or a last one of 16, times the orthonormal Hadamard matrix.
+Doubles spread(const Doubles& x) {
+  Doubles y(x.size());
+  for (size_t i = 0; i < x.size(); ++i) {
+    const size_t first = i / 32 * 32;
+    const size_t run = std::min<size_t>(32, x.size() - first);
+    for (size_t j = 0; j < run; ++j) {
+      y[i] += x[first + j] * (std::popcount(i & j) % 2 == 0 ? 1 : -1) / std::sqrt(run);
+    }
+  }
+  return y;
 }
 
 void add_to(Doubles& sum, const auto& terms) {
@@ -162,7 +176,7 @@ class Reference {
   /// A head of queries or keys as attention meets it.
   [[nodiscard]] Doubles place(const std::string& norm, Doubles head, size_t position,
                               size_t rotated) const {
-    if (gpt2_) return head;
+    if (gpt2_) return eight_bit_cache_ ? spread(head) : head;
     if (shape_.architecture == "qwen3") head = normalise(norm, head);
     const size_t half = (rotated > 0 ? rotated : head.size()) / 2;
     for (size_t i = 0; i < half; ++i) {
@@ -176,7 +190,7 @@ class Reference {
       head[i] = low * cosine - head[half + i] * sine;
       head[half + i] = head[half + i] * cosine + low * sine;
     }
-    return head;
+    return eight_bit_cache_ ? spread(head) : head;
   }
 
   [[nodiscard]] Doubles gated_mlp(const std::string& at, const Doubles& state) const {

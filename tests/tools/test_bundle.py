@@ -55,7 +55,9 @@ class Bundle(unittest.TestCase):
             mock.patch("sys.argv", ["run.py", "--out", str(self.out)]),
         ):
             self.assertEqual(run.main(), 1)
-        self.assertEqual(seen, ["check", "parity", "hash", "headline", "attention", "sweep", "sanitizer"])
+        self.assertEqual(
+            seen, ["check", "parity", "hash", "headline", "attention", "sweep", "sanitizer"]
+        )
         failed = [
             row for part in self.saved().values() for row in part["rows"] if not row["passed"]
         ]

@@ -5,7 +5,18 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from simulated import H100, RTX_4090, Card, Command, Limits, Run, attention_spread, cells, faults, simulate
+from simulated import (
+    H100,
+    RTX_4090,
+    Card,
+    Command,
+    Limits,
+    Run,
+    attention_spread,
+    cells,
+    faults,
+    simulate,
+)
 
 LAYER_WEIGHT_BYTES = 15.0e9 / 32
 TOKEN_BYTES = 2 * 8 * 128 * 2  # in one layer, in 16 bits
@@ -32,7 +43,13 @@ LOADS = [
     Load("turn of 64", {}, flags="--new-tokens=64"),
     Load("turn of 300, 4k", {}, 4096, flags="--new-tokens=300"),
     Load("draft of 16", DECODING, flags="--new-tokens=16"),
-    Load("64 share 8k", {"cache reads": (0, 0.2), "graphs": (1, 1)}, 8192 + 64, 64, "--shared-tokens=8192"),
+    Load(
+        "64 share 8k",
+        {"cache reads": (0, 0.2), "graphs": (1, 1)},
+        8192 + 64,
+        64,
+        "--shared-tokens=8192",
+    ),
     Load("decode", DECODING),
     Load("decode, 128k", DECODING, 131072),
     Load("decode, int8", DECODING | {"cache reads": (0, 0.54 * 1.25)}, flags="--kv-dtype=int8"),
@@ -65,7 +82,9 @@ def counts_of(command: Command, load: Load, card: Card) -> dict[str, float]:
     filled, in_flight = attention_spread(run.cost, card)
     return {
         "SMs filled %": filled,
-        "cache reads": 32 * kernel["global_load_sectors"] / (load.batch * load.cached * TOKEN_BYTES),
+        "cache reads": 32
+        * kernel["global_load_sectors"]
+        / (load.batch * load.cached * TOKEN_BYTES),
         "KiB in flight": in_flight,
         "graphs": run.graph_launches,
         "merge %": merge_percent(run, card),

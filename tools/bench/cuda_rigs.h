@@ -22,7 +22,7 @@ struct AttentionFacts {
   int team_blocks = 0;
   std::vector<int> team_chunks;  ///< How many chunks of keys each team reads.
   int merges = 0;
-  int longest_merge = 0;         ///< In partial results.
+  int longest_merge = 0;  ///< In partial results.
 };
 
 AttentionFacts cuda_attention_facts(const AttentionLayout& layout, const Capacity& capacity,

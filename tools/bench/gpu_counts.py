@@ -143,7 +143,9 @@ def check_instructions(command: Command) -> Iterator[str]:
     """Over two layers, one with Q6_K and one without, as the whole model has them."""
     instructions, weights = {}, {}
     for operation in TYPES:
-        cost, kernels, _ = simulate(command, operation, f"{flags_for(1)} --format={QUANTISED}", layers=2)
+        cost, kernels, _ = simulate(
+            command, operation, f"{flags_for(1)} --format={QUANTISED}", layers=2
+        )
         instructions[operation] = 32 * sum(one["warp_instructions"] for one in kernels.values())
         weights[operation] = cost["flops"] / 2
     mean = sum(instructions.values()) / sum(weights.values())

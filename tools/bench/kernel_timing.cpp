@@ -21,7 +21,8 @@ Cost cost_named(const std::string& name, const StepRig& rig, const Step& step) {
   for (const Cost& cost : costs_in(rig, step)) {
     if (cost.name() == name) return cost;
   }
-  throw std::invalid_argument("an operation is qkv, attention, output, mlp_in, mlp_out, logits or step");
+  throw std::invalid_argument(
+      "an operation is qkv, attention, output, mlp_in, mlp_out, logits or step");
 }
 
 void add_attention_facts(const StepRig& rig, const Step& step, Report& report) {
@@ -111,7 +112,8 @@ void run_once(const Settings& settings) {
   const Cost cost = cost_named(settings.once, rig, step);
   rig.run_once(step, {.only = cost.operation});
   Report report = {{"bytes", cost.bytes}, {"flops", cost.flops}};
-  if (cost.operation == "attention" && rig.info().device != "cpu") add_attention_facts(rig, step, report);
+  if (cost.operation == "attention" && rig.info().device != "cpu")
+    add_attention_facts(rig, step, report);
   print_json(report);
 }
 

@@ -35,11 +35,9 @@ void add_flags(CLI::App& app, Settings& settings) {
   add_count("--tokens", settings.tokens, "Tokens that each sequence generates", 2, 1 << 20);
   add_count("--prompt-tokens", settings.prompt_tokens, "Tokens in each prompt", 1, 1 << 20);
   add_count("--new-tokens", settings.new_tokens,
-            "Of each prompt's last tokens, how many the timed step takes", 1,
-            32768);
+            "Of each prompt's last tokens, how many the timed step takes", 1, 32768);
   add_count("--shared-tokens", settings.shared_tokens,
-            "Of its first tokens, how many all prompts share", 0,
-            1 << 20);
+            "Of its first tokens, how many all prompts share", 0, 1 << 20);
   add_count("--repeats", settings.repeats, "Interleaved repeats of each measurement", 1, 1000);
   CLI::Option* seconds =
       app.add_option("--seconds", settings.seconds,
@@ -111,7 +109,8 @@ void run(int argc, const char* const* argv) {
   }
   if (app.count("--new-tokens") + app.count("--shared-tokens") > 0 && !settings.kernels &&
       settings.operation.empty() && settings.once.empty()) {
-    throw std::invalid_argument("--new-tokens and --shared-tokens need --kernels, --operation or --once");
+    throw std::invalid_argument(
+        "--new-tokens and --shared-tokens need --kernels, --operation or --once");
   }
   if (settings.new_tokens + settings.shared_tokens > settings.prompt_tokens) {
     throw std::invalid_argument("--new-tokens and --shared-tokens add up to over --prompt-tokens");

@@ -31,7 +31,9 @@ class Run(NamedTuple):
     graph_launches: int
 
 
-def simulate(command: Command, operation: str, flags: str, card: Card = H100, layers: int = 1) -> Run:
+def simulate(
+    command: Command, operation: str, flags: str, card: Card = H100, layers: int = 1
+) -> Run:
     flags += f" --shape=llama-3.1-8b --layers={layers} --vocab-size=256 --device=cuda"
     with tempfile.NamedTemporaryFile() as file:
         settings = {

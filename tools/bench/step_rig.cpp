@@ -138,7 +138,8 @@ Step StepRig::decode_step(int batch, int tokens) const {
   if (batch * tokens > info().capacity.step_tokens) {
     throw std::invalid_argument(fmt::format("this run needs --max-step-tokens {}", batch * tokens));
   }
-  const bool is_draft = tokens <= kMaxDraftTokens + 1 && batch * tokens <= info().capacity.logit_rows;
+  const bool is_draft =
+      tokens <= kMaxDraftTokens + 1 && batch * tokens <= info().capacity.logit_rows;
   Step step;
   for (int sequence = 0; sequence < batch; ++sequence) {
     add_span(step, sequence, context_ - tokens, tokens, {.mode = SampleMode::greedy});

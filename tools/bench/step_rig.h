@@ -62,8 +62,8 @@ class StepRig {
   /// For the first sequence alone, from sending this much of its prompt to having a token.
   double first_token_seconds(int length, const SampleRow& row);
 
-  /// The last `tokens` of the context, for each of `batch` sequences. If they are few, each has a row,
-  /// as in a draft.
+  /// The last `tokens` of the context, for each of `batch` sequences. If they are few, each has a
+  /// row, as in a draft.
   [[nodiscard]] Step decode_step(int batch, int tokens = 1) const;
   /// The first sequence, or as much of its end as one step takes.
   [[nodiscard]] Step prefill_step() const;

@@ -116,7 +116,9 @@ Speeds time_model(const Context& context, const bench::Budget& time) {
       .token_count = 1,
       .position = decoding.prompt_tokens + std::min(decoding.tokens / 2, decode.pairs)};
   return {fmt::format("{} ({})", model.name(), name_of(rig.dtype())), prefill, decode,
-          bench::costs_of(rig.checkpoint().model, {&midway, 1}).back().bytes};
+          bench::costs_of(rig.checkpoint().model, {&midway, 1}, {rig.options().eight_bit_cache})
+              .back()
+              .bytes};
 }
 
 }  // namespace

@@ -71,6 +71,7 @@ struct Yardstick {
 /// unquantised model may well be too large for the card.
 Yardstick plan_yardstick(const std::filesystem::path& path, EngineOptions options) {
   options.quantize.clear();
+  options.kv_dtype = "auto";
   Estimate found = estimate(path, options);
   if (!found.fits && options.device == "auto") {
     options.device = "cpu";

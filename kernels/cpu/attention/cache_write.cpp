@@ -5,6 +5,21 @@
 namespace cria::cpu {
 namespace {
 
+template <int Size>
+void hadamard(float* run, float factor) {
+#pragma GCC unroll 8
+  for (int distance = 1; distance < Size; distance *= 2) {
+#pragma GCC unroll 32
+    for (int i = 0; i < Size; ++i) {
+      if ((i & distance) != 0) continue;
+      const float low = run[i];
+      run[i] = low + run[i + distance];
+      run[i + distance] = low - run[i + distance];
+    }
+  }
+  for (int i = 0; i < Size; ++i) run[i] *= factor;
+}
+
 /// Dimension i goes to element `first + i * stride` of the half.
 void write_head(const LayerCache& cache, const float* head, std::byte* half, int token, int first,
                 int stride) {
@@ -28,6 +43,18 @@ void write_head(const LayerCache& cache, const float* head, std::byte* half, int
 }
 
 }  // namespace
+
+void spread_outliers(float* heads, int count, int head_dim, bool are_keys) {
+  const auto factor = [&](int run) {
+    return are_keys ? spread_key_factor(run) : kSpreadQueryFactor;
+  };
+  for (float* head = heads; head != heads + count * head_dim; head += head_dim) {
+    int dim = 0;
+    for (; dim + kScaleDims <= head_dim; dim += kScaleDims)
+      hadamard<kScaleDims>(head + dim, factor(kScaleDims));
+    if (dim < head_dim) hadamard<kHeadDimStep>(head + dim, factor(kHeadDimStep));
+  }
+}
 
 void write_to_cache(const LayerCache& cache, int index, const float* key, const float* value) {
   const int page = index / kPageTokens;

@@ -20,9 +20,11 @@ class Head {
         arguments.products + static_cast<size_t>(token) * shape.qkv_width() + head * shape.head_dim;
     if (arguments.bias != nullptr) bias_ = arguments.bias + head * shape.head_dim;
     if (head >= shape.heads + shape.kv_heads) return;
+    is_key_ = head >= shape.heads;
+    spreads_ = arguments.spreads_outliers;
     rotations_ = targets.rotations + token * targets.rotation_stride;
     pairs_ = targets.rotated_pairs;
-    gain_ = head < shape.heads ? arguments.norms.query_gain : arguments.norms.key_gain;
+    gain_ = is_key_ ? arguments.norms.key_gain : arguments.norms.query_gain;
     if (gain_ == nullptr) return;
     float squares = 0;
     for (int i = lane_id(); i < shape.head_dim; i += kWarpSize) squares += biased(i) * biased(i);
@@ -30,7 +32,20 @@ class Head {
                     arguments.norms.epsilon);
   }
 
-  [[nodiscard]] __device__ float at(int dim) const {
+  /// A lane's dimension of the run of 32 that starts at `first`, or 0 past the head's end.
+  [[nodiscard]] __device__ float in_run(int first, int head_dim) const {
+    const int run = min(head_dim - first, kScaleDims);
+    float value = lane_id() < run ? rotated(first + lane_id()) : 0;
+    if (!spreads_) return value;
+    for (int distance = 1; distance < run; distance *= 2) {
+      const float other = __shfl_xor_sync(kAllLanes, value, distance);
+      value = (lane_id() & distance) == 0 ? __fadd_rn(value, other) : __fsub_rn(other, value);
+    }
+    return value * (is_key_ ? spread_key_factor(run) : kSpreadQueryFactor);
+  }
+
+ private:
+  [[nodiscard]] __device__ float rotated(int dim) const {
     if (dim >= 2 * pairs_) return normalised(dim);
     const bool is_low = dim < pairs_;
     const float2 rotation = rotations_[is_low ? dim : dim - pairs_];
@@ -38,7 +53,6 @@ class Head {
     return fmaf(normalised(dim), rotation.x, __fmul_rn(partner, rotation.y));
   }
 
- private:
   [[nodiscard]] __device__ float biased(int dim) const {
     return products_[dim] + (bias_ != nullptr ? bias_[dim] : 0);
   }
@@ -52,11 +66,15 @@ class Head {
   float scale_ = 1;
   const float2* rotations_ = nullptr;
   int pairs_ = 0;
+  bool is_key_ = false;
+  bool spreads_ = false;
 };
 
 __device__ void store_rounded(const Head& head, const LayerCache& cache, Bits16* out) {
-  for (int dim = lane_id(); dim < cache.shape.head_dim; dim += kWarpSize) {
-    out[dim] = narrow_to(cache.dtype, head.at(dim));
+  const int head_dim = cache.shape.head_dim;
+  for (int first = 0; first < head_dim; first += kWarpSize) {
+    const float value = head.in_run(first, head_dim);
+    if (first + lane_id() < head_dim) out[first + lane_id()] = narrow_to(cache.dtype, value);
   }
 }
 
@@ -65,7 +83,7 @@ __device__ void store_codes(const Head& head, const LayerCache& cache, std::byte
   const int head_dim = cache.shape.head_dim;
   for (int first = 0; first < head_dim; first += kWarpSize) {
     const int dim = first + lane_id();
-    const float value = dim < head_dim ? head.at(dim) : 0;
+    const float value = head.in_run(first, head_dim);
     const CodeScale scale(warp_reduce(CodeScale::magnitude(value), Larger()));
     if (dim < head_dim) reinterpret_cast<int8_t*>(half)[place * head_dim + dim] = scale.code(value);
     if (lane_id() == 0)

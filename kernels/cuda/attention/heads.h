@@ -34,7 +34,8 @@ struct HeadArguments {
   const float* bias = nullptr;  ///< [q, k, v], or null
   HeadNorms norms;
   HeadTargets targets;
-  Bits16* queries = nullptr;  ///< [tokens][heads][head_dim], in the cache's `dtype`
+  bool spreads_outliers = false;  ///< See `kSpreadQueryFactor`.
+  Bits16* queries = nullptr;      ///< [tokens][heads][head_dim], in the cache's `dtype`
 };
 
 /// What a matmul's qkv epilogue does, and what it cannot, since none of its warps holds a whole

@@ -217,6 +217,21 @@ TEST_P(Backends, AnEightBitCacheErrsNoMoreThanItsRoundingMust) {
   expect_float64_logits(TinyModel(tiny_qwen3_shape()), /*eight_bit_cache=*/true);
 }
 
+// As in Qwen2, whose first layer has biases in the hundreds on a few slowly turning dimensions.
+TEST_P(Backends, AnEightBitCacheWithstandsOutlyingKeys) {
+  TinyModel model(biased_shape());
+  const std::vector<Token> tokens = Random(12).tokens(60, model.shape.vocab_size);
+  const auto error = [&] {
+    const std::unique_ptr<Backend> backend =
+        open(model.checkpoint(), {.dtype = Dtype::f16, .eight_bit_cache = true, .kv_tokens = 80});
+    return sum(row_errors(run_in_steps(*backend, tokens, {60}), reference_logits(model, tokens)));
+  };
+  const double usual = error();
+  model.tensors["model.layers.0.self_attn.k_proj.bias"].values[63] = 128;
+  // The largest of a run is otherwise about 4, so codes alone would be 32 times as coarse.
+  EXPECT_LT(error(), 6 * usual);
+}
+
 TEST_P(Backends, UnlikeLayersAndAnEightBitCacheGiveTheSameBitsInAnySteps) {
   const UnlikeLayers model;
   const std::vector<Token> tokens = Random(2).tokens(140, model.shape.vocab_size);

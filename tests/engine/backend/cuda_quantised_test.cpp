@@ -187,6 +187,17 @@ TEST_P(QuantisedOnCuda, CublasTakesLargeMatricesInSlices) {
   expect_the_cpus_logits({.steps = {8}, .tuning = "own_tokens=0"});
 }
 
+TEST_P(QuantisedOnCuda, HeadsOfOtherSizesGiveTheCpusLogitsAndNoSliceCutsOne) {
+  for (const HeadShape& heads : {HeadShape{2, 1, 16}, {14, 2, 80}, {3, 1, 512}}) {
+    bench::ModelShape shape = quantisable_shape(256, 96);
+    shape.attention = heads;
+    make_model(shape,
+               {{"Q4_0"}, {"Q4_K"}, {"Q8_0"}, {"Q6_K"}, {"Q4_0"}, {"Q4_0"}, {"Q4_0"}, {"Q4_0"}});
+    expect_the_cpus_logits({.steps = {6, 1}});
+    expect_the_cpus_logits({.steps = {4}, .tuning = "own_tokens=0"});
+  }
+}
+
 TEST_P(QuantisedOnCuda, ReproducibleGivesTheSameBitsInAnySteps) {
   bench::ModelShape shape = quantisable_shape(256, 256);
   shape.layers = 2;

@@ -11,7 +11,9 @@ import llama_cpp as llama
 
 
 class Session:
-    def __init__(self, gguf: str, batch: int, length: int, threads: int, flash: bool = False) -> None:
+    def __init__(
+        self, gguf: str, batch: int, length: int, threads: int, flash: bool = False
+    ) -> None:
         llama.llama_backend_init()
         self.model = llama.llama_model_load_from_file(
             gguf.encode(), llama.llama_model_default_params()

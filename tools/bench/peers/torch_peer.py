@@ -96,14 +96,19 @@ def main() -> None:
     parser.add_argument("--prompt-tokens", type=int, default=32)
     parser.add_argument("--prefill-tokens", type=int, default=32)
     parser.add_argument(
-        "--attention", nargs="+", metavar="BATCH,QUERIES,KEYS", help="time only attention, at these sizes"
+        "--attention",
+        nargs="+",
+        metavar="BATCH,QUERIES,KEYS",
+        help="time only attention, at these sizes",
     )
     arguments = parser.parse_args()
     torch.set_default_device("cuda" if ON_GPU else "cpu")
 
     shape, prefill = arguments.shape, arguments.prefill_tokens
     if arguments.attention:
-        times = {one: time_attention(shape, *map(int, one.split(","))) for one in arguments.attention}
+        times = {
+            one: time_attention(shape, *map(int, one.split(","))) for one in arguments.attention
+        }
         print(json.dumps({"torch": torch.__version__, "attention": times}))
         return
     report: dict[str, Any] = {"torch": torch.__version__, "decode": {}, "top_p": {}}

@@ -68,7 +68,11 @@ def sanitizer(part: Part) -> None:
     for name in ["memcheck", "racecheck", "synccheck"]:
         # The short form looks for races in the matmuls and attention of three models.
         whole = name == "memcheck" or part.size is Size.FULL
-        chosen = "--only=logits,attention,sampler" if whole else "--only=logits/mistral/bf16,logits/groups,attention/heads/int8/f16"
+        chosen = (
+            "--only=logits,attention,sampler"
+            if whole
+            else "--only=logits/mistral/bf16,logits/groups,attention/heads/int8/f16"
+        )
         command = [*wrappers[name], *only_ours, *CHECK, chosen]
         passed, output = part.run(command, libraries())
         part.add(f"{name}, cria check", passed, last_line(output))

@@ -138,7 +138,9 @@ def attention(part: Part) -> None:
         Size.FULL: ATTENTION_LOADS,
     }[part.size]
     sizes = [f"{batch},{new},{tokens}" for _, batch, new, tokens, _ in loads]
-    beside = part.peer("torch_peer.py", f"{'tiny' if part.quick else LARGE} --attention {' '.join(sizes)}")
+    beside = part.peer(
+        "torch_peer.py", f"{'tiny' if part.quick else LARGE} --attention {' '.join(sizes)}"
+    )
     # With eight layers, none finds its keys in the L2 cache from the step before.
     shape = f"--shape={SMALL}" if part.quick else f"--shape={LARGE} --layers=8"
     for size, (name, batch, new, tokens, more) in zip(sizes, loads, strict=True):
@@ -147,7 +149,9 @@ def attention(part: Part) -> None:
             detail = f"{result['microseconds']:.1f} us"
             for peer in beside:
                 theirs = peer["attention"][size]
-                detail += f"; PyTorch {theirs:.1f} us, {theirs / result['microseconds']:.2f} times that"
+                detail += (
+                    f"; PyTorch {theirs:.1f} us, {theirs / result['microseconds']:.2f} times that"
+                )
             part.add(f"attention, {name}", True, detail)
 
 

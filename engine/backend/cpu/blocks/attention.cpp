@@ -47,6 +47,10 @@ struct ProjectQkv {
     const float* rotation =
         &space.rotations[2 * (row * space.layout.pair_count + share.first_pair)];
     rope(rotation, share.pairs, shape.heads + shape.kv_heads, shape.head_dim, queries);
+    if (cache.eight_bit) {
+      spread_outliers(queries, shape.heads, shape.head_dim, /*are_keys=*/false);
+      spread_outliers(keys, shape.kv_heads, shape.head_dim, /*are_keys=*/true);
+    }
     write_to_cache(cache, space.cache_indices[cache.table * context.step.tokens.size() + row], keys,
                    keys + shape.kv_width());
   }

@@ -52,7 +52,8 @@ struct ProjectQkv {
     float* products = context.workspace.products;
     project_normalised(context, norm, qkv.weight, {tokens},
                        {.floats = products, .stride = static_cast<size_t>(qkv.weight.rows)});
-    finish_heads(context.queue, {products, tokens, qkv.bias, head_norms, targets, space.queries});
+    finish_heads(context.queue,
+                 {products, tokens, qkv.bias, head_norms, targets, cache.eight_bit, space.queries});
   }
 };
 
