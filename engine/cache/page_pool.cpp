@@ -11,7 +11,7 @@ PagePool::PagePool(int pages, int spare_pages)
 }
 
 int32_t PagePool::take() {
-  most_used_ = std::max(most_used_, ++used_);
+  most_used_ = std::max(most_used_, ++used_ + awaited_);
   int32_t page = kNone;
   if (!blank_.empty()) {
     page = blank_.back();

@@ -34,7 +34,7 @@ class PagePool {
   static constexpr int32_t kNone = -1;
 
   /// Memory that is never touched costs nothing on a CPU. So the pool evicts an idle page rather
-  /// than touch more than `spare_pages` beyond the most that were ever held at once.
+  /// than touch more than `spare_pages` beyond the most that were ever held or awaited at once.
   PagePool(int pages, int spare_pages);
 
   [[nodiscard]] int used_pages() const { return used_; }
@@ -45,6 +45,8 @@ class PagePool {
   int32_t take();
   void share(int32_t page);
   void release(int32_t page, Eviction eviction = Eviction::in_turn);
+  /// Counts idle pages that a running sequence should not have to evict to grow. Negative to undo.
+  void count_awaited(int pages) { awaited_ += pages; }
   [[nodiscard]] bool is_shared(int32_t page) const { return pages_[page].holders > 1; }
 
   /// The page that is prefix-cached under `key`, or `kNone`.
@@ -82,6 +84,7 @@ class PagePool {
   int spare_pages_;
   int touched_ = 0;  // pages from this one up have never been used
   int used_ = 0;
+  int awaited_ = 0;
   int most_used_ = 0;
   uint64_t last_prefix_ = PageKey::kEmptyPrefix;
 };

@@ -27,6 +27,7 @@ void PageTable::swap(PageTable& other) noexcept {
   std::swap(groups_, other.groups_);
   std::swap(prefix_, other.prefix_);
   std::swap(parting_page_, other.parting_page_);
+  std::swap(awaited_, other.awaited_);
 }
 
 int PageTable::missing(int tokens) const {
@@ -56,9 +57,13 @@ void PageTable::slide(int confirmed, int prompt_length) {
       return index < page && index + 1 >= group.first_needed(page * kPageTokens);
     };
     for (int index = group.first; index < first; ++index) {
-      const bool is_wanted =
+      const bool is_awaited =
           leads_to(index, prompt_length / kPageTokens) || leads_to(index, parting_page_);
-      pool_->release(group.at(index), is_wanted ? Eviction::in_turn : Eviction::first);
+      if (is_awaited && !pool_->is_shared(group.at(index))) {
+        pool_->count_awaited(1);
+        ++awaited_;
+      }
+      pool_->release(group.at(index), is_awaited ? Eviction::in_turn : Eviction::first);
     }
     group.pages.erase(group.pages.begin(), group.pages.begin() + (first - group.first));
     group.first = first;
@@ -170,6 +175,7 @@ void PageTable::clear() {
   }
   prefix_ = {};
   parting_page_ = 0;
+  pool_->count_awaited(-std::exchange(awaited_, 0));
 }
 
 }  // namespace cria

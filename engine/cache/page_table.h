@@ -102,6 +102,7 @@ class PageTable {
   boost::container::small_vector<Group, 1> groups_;
   Prefix prefix_;
   int parting_page_ = 0;  // where its tokens left all those that the first group had cached
+  int awaited_ = 0;       // pages behind its windows that it left for another request
 };
 
 }  // namespace cria

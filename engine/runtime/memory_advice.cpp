@@ -110,9 +110,12 @@ class Adviser {
     options.memory_budget = 0;
     const std::optional<ModelInfo> unlimited = plan_with_context(options);
     if (!unlimited) return;
-    const int tokens = given_.kv_tokens > 0 ? given_.kv_tokens : wanted_context();
+    // A default cache for one sequence is just what its context takes, windows allowed for.
+    EngineOptions alone = options;
+    alone.max_batch = 1;
+    alone.max_context = std::min(wanted_context(), unlimited->max_context);
     const uint64_t model_bytes = unlimited->weight_bytes + unlimited->working_bytes;
-    const uint64_t cache_bytes = unlimited->cache_bytes / unlimited->kv_tokens * tokens;
+    const uint64_t cache_bytes = plan(alone).value_or(*unlimited).cache_bytes;
     // The first try is enough, unless a draft model's cache takes some of it.
     for (uint64_t room = cache_bytes; room <= 4 * cache_bytes; room *= 2) {
       options.memory_budget = ((model_bytes + room) / kMebibyte + 1) * kMebibyte;

@@ -117,7 +117,7 @@ class Attention : public KernelTest {
     Random random(seed);
     constexpr int kGroups[] = {1, 2, 3, 4, 5, 7, 8, 19};
     const int kv_heads = random.between(1, 2);
-    const int head_dim = 16 * (1 + static_cast<int>(seed * 13 % (seed % 2 == 0 ? 32 : 16)));
+    const int head_dim = 16 * (1 + static_cast<int>(seed * 13 % 32));
     return {.dtype = random.chance(0.5) ? Dtype::f16 : Dtype::bf16,
             .eight_bit = random.chance(0.4),
             .shape = {kv_heads * kGroups[random.between(0, 7)], kv_heads, head_dim},

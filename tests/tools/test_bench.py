@@ -87,7 +87,7 @@ class Bench(unittest.TestCase):
             (["-m", MODEL, "--batch", 8, "--max-batch", 1], "needs --max-batch 8"),
             (["-m", MODEL, "--kernels", "--seconds", 1], "excludes"),
             (["-m", MODEL, "--sweep"], "needs a GPU"),
-            (["-m", MODEL, "--once", "norm"], "--once takes"),
+            (["-m", MODEL, "--once", "norm"], "an operation is"),
         ]:
             self.assertIn(cause, failure_line(self, run("cria-bench", "--device=cpu", *flags)))
 

@@ -90,6 +90,9 @@ class Info(WithHollowModel):
         self.assertEqual((info["weight_bytes"], info["weight_formats"]), (2 * PARAMETERS, ["BF16"]))
         self.assertEqual((info["cache_bytes_per_token"], info["fits"]), (TOKEN_BYTES, True))
         self.assertRegex(cria("info", self.model).stdout, r"weights +29\.\d MiB \(BF16\)\n")
+        self.assertEqual(
+            self.info("--kv-dtype=int8")["cache_bytes_per_token"], TOKEN_BYTES * 17 / 32
+        )
         quantised = self.info("--quantize=int8")
         self.assertAlmostEqual(quantised["weight_bytes"] / PARAMETERS, 1.05, delta=0.05)
         self.assertEqual(quantised["file_format"], "safetensors")

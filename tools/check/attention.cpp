@@ -51,9 +51,9 @@ Finding check_heads(const Context& context, Dtype dtype, bool eight_bit) {
     add_piece(steps.emplace_back(), tokens, pages_from(0, 9), first, end, kMostLogits);
   }
   // About three times the worst row's error, as measured. In 8 bits, the least difference in a key
-  // or value can round it to another code.
+  // or value can round it to another code, which a CPU does seldom and so less predictably.
   double limit = dtype == Dtype::bf16 ? 8e-2 : context.on_cpu() ? 1.5e-3 : 1.3e-2;
-  if (eight_bit) limit += 0.1;
+  if (eight_bit) limit = dtype == Dtype::bf16 ? 0.18 : context.on_cpu() ? 2e-2 : 7e-2;
   return compare_logits(
       context, checkpoint,
       {.dtype = dtype, .eight_bit_cache = eight_bit, .max_batch = kMostLogits, .kv_tokens = 144},

@@ -46,8 +46,12 @@ void print_estimate(const Estimate& estimate, uint64_t download_bytes, bool has_
     line("cache", cache);
     return line("fits", "no: " + estimate.problem);
   }
-  line("cache", fmt::format("{}, up to {} for {} tokens{}", cache, readable_bytes(info.cache_bytes),
-                            info.kv_tokens, with_draft));
+  const std::string held =
+      info.max_context > info.kv_tokens
+          ? fmt::format("a context of {} with sliding windows", info.max_context)
+          : fmt::format("{} tokens", info.kv_tokens);
+  line("cache", fmt::format("{}, up to {} for {}{}", cache, readable_bytes(info.cache_bytes), held,
+                            with_draft));
   line("working space", readable_bytes(info.working_bytes));
   line("fits", fmt::format("yes, on {} ({}), with a context of {} tokens", info.device,
                            info.device_name, info.max_context));

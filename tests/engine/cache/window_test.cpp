@@ -3,6 +3,7 @@
 #include "cria/estimate.h"
 #include "engine/backend/cache_layout.h"
 #include "engine/backend/fit_capacity.h"
+#include "engine/cache/page_table.h"
 #include "tests/engine/engine_test.h"
 #include "tests/support/random.h"
 
@@ -86,6 +87,36 @@ TEST(CacheSizes, EightBitsTakeAtMost54PercentAndTheErrorOffersThem) {
               fails_with(ErrorCode::invalid_option, "kv_dtype must be auto or int8"));
 }
 
+TEST(CacheSizes, TheAdvisedBudgetAllowsForWindows) {
+  TinyModel model(sliding_shape(12, 256));
+  EngineOptions options{.device = "cpu", .max_context = 1 << 16};
+  const ModelInfo ample = estimate(model.save(), options).info;
+  const uint64_t model_bytes = ample.weight_bytes + ample.working_bytes;
+  const uint64_t keeping_everything = ample.cache_bytes_per_token << 16;
+  options.memory_budget = model_bytes + keeping_everything / 20;
+  const std::string problem = estimate(model.folder.path(), options).problem;
+  const std::string_view advice = "with memory_budget ";
+  ASSERT_THAT(problem, ::testing::HasSubstr(advice));
+  const uint64_t advised = std::stoul(problem.substr(problem.find(advice) + advice.size())) << 20;
+  EXPECT_LT(advised, model_bytes + keeping_everything / 4);
+}
+
+TEST(PageTables, ALongReplyTakesNewMemoryBeforeItEvictsItsPromptsWindow) {
+  const Capacity capacity{.step_tokens = 16, .windows = {0, 128}};
+  PagePool pool(/*pages=*/1000, /*spare_pages=*/0);
+  const CacheSalt salt;
+  const PageTable::Text text{salt, [](int position) { return position; }};
+  constexpr int kPrompt = 330;
+  PageTable first(pool, capacity);
+  for (int tokens = 1; tokens < 2 * kPrompt; ++tokens) {
+    first.grow(tokens);
+    first.add_to_prefix_cache(tokens, text);
+    first.slide(tokens, kPrompt);
+  }
+  first.clear();
+  EXPECT_EQ(PageTable(pool, capacity).reuse_prefix(kPrompt, text), 320);
+}
+
 class Windows : public DeviceTest {
  protected:
   static constexpr int kWindow = 20;
@@ -150,6 +181,7 @@ TEST_P(Windows, PenaltiesBeamsDraftsAndPreemptionGiveTheBitsOfAnAmpleCache) {
       expect_same_bits(results[index], expected[index]);
     EXPECT_EQ(results[2].choices[1].logprobs, expected[2].choices[1].logprobs);
     EXPECT_GT(small.statistics().drafted_tokens, 0);
+    EXPECT_GT(small.statistics().preemptions, 0);
     EXPECT_GT(small.statistics().cached_tokens, 0);
     EXPECT_EQ(small.statistics().kv_tokens_in_use, 0);
   }

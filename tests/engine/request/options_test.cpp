@@ -244,7 +244,8 @@ TEST(Json, ReadsEveryEngineOption) {
       R"({"device": "cpu", "dtype": "f16", "max_batch": 1, "max_context": 2, "kv_tokens": 3,
           "memory_budget": 5000000000, "prefix_cache": false, "max_step_tokens": 4, "max_queue": 5,
           "threads": 6, "reproducible": true, "draft": "lookup", "draft_tokens": 7,
-          "cache_share": 0.5, "quantize": "int4", "activations": "f32"})");
+          "cache_share": 0.5, "quantize": "int4", "activations": "f32", "kv_dtype": "int8"})");
+  EXPECT_EQ(read.kv_dtype, "int8");
   EXPECT_THAT(
       std::tie(read.device, read.dtype, read.max_batch, read.max_context, read.kv_tokens,
                read.memory_budget, read.prefix_cache, read.max_step_tokens, read.max_queue,
