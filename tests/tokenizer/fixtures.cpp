@@ -29,7 +29,7 @@ std::vector<JsonDocument> read_lines(const std::string& text) {
 const std::vector<JsonDocument>& references() {
   static const std::vector<JsonDocument> all =
       read_lines(read_fixture("references.jsonl") + read_fixture("converted.jsonl") +
-                 read_fixture("gguf.jsonl"));
+                 read_fixture("gguf.jsonl") + read_fixture("families.jsonl"));
   return all;
 }
 
@@ -135,7 +135,7 @@ std::shared_ptr<const Tokenizer> load_reference(const std::string& name) {
   } else if (reference.find("as_vocab_and_merges")) {
     write_vocab_and_merges(json::parse(json_of(reference)).at("model"), folder);
   } else {
-    folder.write("tokenizer.json", json_of(reference));
+    folder.write(file == "tekken.json" ? file : "tokenizer.json", json_of(reference));
   }
   if (const std::optional<JsonView> beside = reference.find("beside")) {
     for (const auto& [other, contents] : beside->members()) {

@@ -79,6 +79,24 @@ TEST(TokenizerLoad, TakesBosAndEosFromTheConfig) {
                  "tokenizer_config.json: add_bos_token must be true or false");
 }
 
+TEST(TokenizerLoad, RefusesADamagedTekkenFile) {
+  const std::pair<const char*, const char*> patches[] = {
+      {R"({"config":{"default_vocab_size":403}})", "default_vocab_size"},
+      {R"({"config":{"default_vocab_size":279}})", "no room for every byte"},
+      {R"({"config":{"default_num_special_tokens":19}})", "too small"},
+      {R"({"config":{"default_num_special_tokens":2000000000}})", "default_num_special_tokens"},
+      {R"({"special_tokens":[{"rank":24,"token_str":"a"}]})", "special_tokens[0].rank"}};
+  for (const auto& [patch, cause] : patches) {
+    expect_file_refused("tekken.json", patched_json(patch, "tekken.json"), invalid_checkpoint,
+                        cause);
+  }
+  for (const auto& [bytes, cause] : {std::pair{"A-==", "must be base64"}, {"====", "is empty"}}) {
+    std::string file = read_fixture("tekken.json");
+    file.replace(file.find("AA=="), 4, bytes);
+    expect_file_refused("tekken.json", file, invalid_checkpoint, cause);
+  }
+}
+
 TEST(TokenizerLoad, NamesAComponentThatItLacks) {
   const std::pair<const char*, const char*> patches[] = {
       {R"({"model":{"type":"WordPiece"}})", "WordPiece"},

@@ -45,11 +45,27 @@ bool is_ordinary_vocabulary(std::string_view content) {
   return is_blank || characters == 1;
 }
 
+bool is_html_tag(std::string_view token) {
+  constexpr std::string_view kNames =
+      " a b bbox blockquote body caption code div em footer h1 h2 h3 h4 h5 h6 html i iframe img li "
+      "s span strong sub sup table tbody td tfoot th thead tr u ul ";
+  if (!token.starts_with('<') || !token.ends_with('>')) return false;
+  token.remove_prefix(token.starts_with("</") ? 2 : 1);
+  token.remove_suffix(1);
+  return token.find(' ') == std::string_view::npos &&
+         kNames.find(" " + std::string(token) + " ") != std::string_view::npos;
+}
+
 }  // namespace
+
+void find_html_tags(std::vector<AddedToken>& tokens) {
+  if (std::ranges::count(tokens, "<blockquote>", &AddedToken::content) == 0) return;
+  for (AddedToken& token : tokens) token.is_html = is_html_tag(token.content);
+}
 
 bool AddedToken::is_banned_in(Origin origin) const {
   if (special || marks_turn) return origin != Origin::prompt;
-  return origin == Origin::plain &&
+  return origin == Origin::plain && !is_html &&
          !is_ordinary_vocabulary(std::string_view(content).substr(prefix_bytes));
 }
 

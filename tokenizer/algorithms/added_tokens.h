@@ -22,10 +22,15 @@ struct AddedToken {
   bool rstrip = false;       // takes the white space after it
   size_t prefix_bytes = 0;   // of `content`, that a normalizer put before the token's own text
   bool marks_turn = false;   // no message may spell it, yet it decodes as text
+  bool is_html = false;      // a tag of ordinary documents, which anyone may spell
 
   /// Whether text with this origin must not give the token.
   [[nodiscard]] bool is_banned_in(Origin origin) const;
 };
+
+/// Gemma 2 and 3 added HTML's common tags, and never saw them in pieces. This notes them, in a
+/// vocabulary that has the set: elsewhere a lone <code> or <img> may well be a marker.
+void find_html_tags(std::vector<AddedToken>& tokens);
 
 /// Finds added tokens in a text.
 class AddedTokenMatcher {

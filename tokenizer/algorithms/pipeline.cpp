@@ -20,6 +20,7 @@ std::vector<bool> Pipeline::banned_ids(Origin origin) const {
 }
 
 void Pipeline::set_added_tokens(std::vector<AddedToken>& added) {
+  find_html_tags(added);
   std::vector<AddedToken> raw;
   std::vector<AddedToken> normalized;
   for (AddedToken& token : added) {

@@ -38,6 +38,8 @@ constexpr std::string_view kStopNames[] = {"</s>",
                                            "<|eom_id|>",
                                            "<|im_end|>",
                                            "<end_of_turn>",
+                                           "<turn|>",
+                                           "<|tool_response>",
                                            "<|end|>",
                                            "<|return|>",
                                            "<|call|>",
@@ -49,6 +51,11 @@ constexpr std::string_view kStopNames[] = {"</s>",
                                            "<fim_pad>",
                                            "<fim-pad>",
                                            "<reponame>"};
+
+// Special in Gemma 4's checkpoint. The converter calls them user-defined, for llama.cpp's parser.
+constexpr std::string_view kGemma4Markers[] = {
+    "<|channel>",       "<channel|>",       "<|tool_call>", "<tool_call|>",
+    "<|tool_response>", "<tool_response|>", "<|\"|>"};
 
 bool is_utf8(std::string_view text) {
   for (size_t offset = 0; offset < text.size();) {
@@ -145,9 +152,9 @@ GgufVocabulary read_gguf_vocabulary(const GgufFile& file) {
     if (pieces[id].kind == PieceKind::user_defined) pieces[id].kind = PieceKind::control;
   };
 
-  const bool is_sentencepiece = file.find<std::string_view>("tokenizer.ggml.model") == "llama";
+  const auto model = file.find<std::string_view>("tokenizer.ggml.model");
   for (const auto& [name, key, usual_id] : kGgufRoles) {
-    if (const auto id = read_token_id(file, pieces, key, is_sentencepiece ? usual_id : -1)) {
+    if (const auto id = read_token_id(file, pieces, key, model == "llama" ? usual_id : -1)) {
       vocabulary.roles[name] = *id;
       make_special_if_added(*id);
     }
@@ -161,8 +168,15 @@ GgufVocabulary read_gguf_vocabulary(const GgufFile& file) {
       make_special_if_added(*id);
     }
   }
+  // Gemma 2 and 3 have both <s> and </s> among their added tags of HTML.
+  const bool has_html = std::ranges::any_of(pieces, [](const Piece& piece) {
+    return piece.kind == PieceKind::user_defined && piece.text == "<s>";
+  });
   for (int32_t id = 0; id < std::ssize(pieces); ++id) {
-    if (!is_named_as_stop(pieces[id])) continue;
+    if (model == "gemma4" && std::ranges::count(kGemma4Markers, pieces[id].text) > 0) {
+      make_special_if_added(id);
+    }
+    if (!is_named_as_stop(pieces[id]) || (has_html && pieces[id].text == "</s>")) continue;
     stops.push_back(id);
     pieces[id].kind = PieceKind::control;
   }

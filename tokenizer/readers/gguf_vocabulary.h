@@ -25,6 +25,10 @@ struct GgufVocabulary {
   [[nodiscard]] std::optional<int32_t> with_role(std::string_view role) const;
 };
 
+inline bool is_special_kind(PieceKind kind) {
+  return kind == PieceKind::control || kind == PieceKind::unknown;
+}
+
 GgufVocabulary read_gguf_vocabulary(const GgufFile& file);
 
 }  // namespace cria::tokenizer

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cctype>
 #include <string>
 #include <utility>
 
@@ -12,6 +10,7 @@
 #include "tokenizer/algorithms/byte_level.h"
 #include "tokenizer/algorithms/nfc.h"
 #include "tokenizer/algorithms/scored_bpe.h"
+#include "tokenizer/readers/gguf_added_tokens.h"
 #include "tokenizer/readers/named_splits.h"
 #include "tokenizer/readers/tokenizer_config.h"
 
@@ -20,37 +19,6 @@ namespace {
 
 bool read_switch(const GgufFile& file, std::string_view name, bool when_absent) {
   return file.find<bool>(fmt::format("tokenizer.ggml.{}", name)).value_or(when_absent);
-}
-
-bool is_special_kind(PieceKind kind) {
-  return kind == PieceKind::control || kind == PieceKind::unknown;
-}
-
-/// Most of Phi-3's added tokens take the white space after them. No key says so, and llama.cpp
-/// too goes by the model's name.
-bool is_phi3(const GgufFile& file) {
-  std::string name(file.find<std::string_view>("general.name").value_or(""));
-  for (char& letter : name) letter = static_cast<char>(std::tolower(letter & 0xFF));
-  return name.find("phi-3") != std::string::npos || name.find("phi3") != std::string::npos;
-}
-
-void add_gguf_tokens(const GgufFile& file, const std::vector<Piece>& pieces,
-                     std::string_view sample_chat, Pipeline& pipeline) {
-  const bool strips = is_phi3(file);
-  std::vector<AddedToken> tokens;
-  for (int32_t id = 0; id < std::ssize(pieces); ++id) {
-    const auto& [text, score, kind] = pieces[id];
-    if (!is_special_kind(kind) && kind != PieceKind::user_defined) continue;
-    AddedToken& token = tokens.emplace_back(AddedToken{std::string(text), id});
-    token.special = is_special_kind(kind);
-    token.rstrip = strips && text != "<unk>" && text != "<s>" && text != "<|endoftext|>";
-  }
-  find_turn_markers(sample_chat, tokens);
-  try {
-    pipeline.set_added_tokens(tokens);
-  } catch (const Error& error) {
-    throw with_place(file.name(), error);
-  }
 }
 
 /// `decode` gives the entry of a token that is text.
@@ -79,26 +47,37 @@ PromptAffixes read_gguf_affixes(const GgufFile& file, const GgufVocabulary& voca
   return affixes;
 }
 
+/// Gemma's way with spaces: each becomes a mark, and none goes before the text.
+void only_mark_spaces(Pipeline& pipeline, std::vector<AddedToken>& added) {
+  pipeline.normalizers.push_back(replace_all(Regex::literal(" "), std::string(kSpaceMark)));
+  restore_marked_runs(added);
+}
+
 /// Returns whether a space goes before the text.
-bool add_space_marking(const GgufFile& file, Pipeline& pipeline) {
+bool add_space_marking(const GgufFile& file, Pipeline& pipeline, std::vector<AddedToken>& added) {
   const bool adds_space = read_switch(file, "add_space_prefix", true);
   const auto stated = file.find<std::string_view>("tokenizer.ggml.metaspace.prepend_scheme");
   PrependScheme scheme = PrependScheme::never;
   if (stated == "first" || stated == "always") {
-    if (adds_space) scheme = stated == "first" ? PrependScheme::first : PrependScheme::always;
+    scheme = stated == "first" ? PrependScheme::first : PrependScheme::always;
   } else if (stated && stated != "never") {
     file.fail_unsupported(fmt::format("the prepend_scheme {} is not supported", quote(*stated)));
   }
+  if (!adds_space || stated == "never") {
+    only_mark_spaces(pipeline, added);
+    return false;
+  }
   // sentencepiece's own rule: a space before every run of text, even one that has a space already.
-  if (!stated && adds_space) pipeline.normalizers.push_back(prepend(" "));
+  if (!stated) pipeline.normalizers.push_back(prepend(" "));
   pipeline.pre_tokenizers.emplace_back(Metaspace{std::string(kSpaceMark), scheme, false});
-  return adds_space && stated != "never";
+  return true;
 }
 
-Pipeline read_scored_pipeline(const GgufFile& file, const GgufVocabulary& vocabulary) {
+Pipeline read_scored_pipeline(const GgufFile& file, const GgufVocabulary& vocabulary,
+                              std::vector<AddedToken>& added) {
   Pipeline pipeline;
   if (read_switch(file, "normalizer.nfc", false)) pipeline.normalizers.emplace_back(to_nfc);
-  const bool adds_space = add_space_marking(file, pipeline);
+  const bool adds_space = add_space_marking(file, pipeline, added);
   try {
     pipeline.model = ScoredBpe(vocabulary.pieces, vocabulary.with_role("unk_token"), true);
   } catch (const Error& error) {
@@ -141,7 +120,7 @@ const NamedSplit& read_named_split(const GgufFile& file, const GgufVocabulary& v
   return *split;
 }
 
-Bpe read_gguf_bpe(const GgufFile& file, const std::vector<Piece>& pieces, bool ignores_merges) {
+Bpe read_gguf_bpe(const GgufFile& file, const std::vector<Piece>& pieces, Bpe::Options options) {
   Vocabulary ids(pieces.size());
   for (int32_t id = 0; id < std::ssize(pieces); ++id) {
     if (pieces[id].kind != PieceKind::unused) ids.assign(pieces[id].text, id);
@@ -162,7 +141,37 @@ Bpe read_gguf_bpe(const GgufFile& file, const std::vector<Piece>& pieces, bool i
     if (!left || !right || !both) continue;
     merges.push_back({*left, *right, *both, static_cast<int32_t>(merges.size())});
   }
-  return {std::move(ids), std::move(merges), {.ignore_merges = ignores_merges}};
+  return {std::move(ids), std::move(merges), options};
+}
+
+/// The converter says gpt2 for a Gemma 3 that was saved without its tokenizer.model, and names the
+/// pre-tokenizer after another model that has its vocabulary.
+bool has_gemma_split(const GgufFile& file) {
+  const auto name = file.find<std::string_view>("tokenizer.ggml.pre");
+  return name == "gemma4" || name == "granite-embed-multi-311m";
+}
+
+/// Gemma 4 spells text as sentencepiece does, but lists its merges.
+Pipeline read_gemma4_pipeline(const GgufFile& file, const GgufVocabulary& vocabulary,
+                              std::vector<AddedToken>& added) {
+  if (read_switch(file, "add_space_prefix", false)) {
+    file.fail_unsupported("tokenizer.ggml.add_space_prefix is not supported with gemma4");
+  }
+  Pipeline pipeline;
+  if (read_switch(file, "normalizer.nfc", false)) pipeline.normalizers.emplace_back(to_nfc);
+  only_mark_spaces(pipeline, added);
+  const Bpe::Options options{
+      .unknown = vocabulary.with_role("unk_token"), .fuse_unknown = true, .byte_fallback = true};
+  pipeline.model = std::bind_front(&Bpe::encode, read_gguf_bpe(file, vocabulary.pieces, options));
+  pipeline.affixes = read_gguf_affixes(file, vocabulary, true);
+  pipeline.tokens.replaces_each_byte = true;
+  // By spelling, since a file whose model is gpt2 calls its byte tokens normal.
+  const auto decode = [](const Piece& piece) -> TokenTable::Entry {
+    const std::string text = from_byte_token(unmark_spaces(piece.text));
+    return {text, text};
+  };
+  fill_table(vocabulary, decode, pipeline.tokens);
+  return pipeline;
 }
 
 Pipeline read_byte_level_pipeline(const GgufFile& file, const GgufVocabulary& vocabulary) {
@@ -175,8 +184,11 @@ Pipeline read_byte_level_pipeline(const GgufFile& file, const GgufVocabulary& vo
     pipeline.pre_tokenizers.push_back(split_on(Regex(pattern), SplitBehavior::isolated));
   }
   pipeline.pre_tokenizers.emplace_back(spell_as_bytes);
-  pipeline.model =
-      std::bind_front(&Bpe::encode, read_gguf_bpe(file, vocabulary.pieces, split.ignores_merges));
+  // SmolLM3 has Llama 3's tokenizer, which the converter takes for Smaug's since it adds no BOS.
+  const bool ignores_merges =
+      split.ignores_merges || file.find<std::string_view>("general.architecture") == "smollm3";
+  pipeline.model = std::bind_front(
+      &Bpe::encode, read_gguf_bpe(file, vocabulary.pieces, {.ignore_merges = ignores_merges}));
   pipeline.affixes = read_gguf_affixes(file, vocabulary, split.adds_bos);
   const auto decode = [](const Piece& piece) -> TokenTable::Entry {
     const bool is_plain = piece.kind == PieceKind::user_defined;
@@ -210,9 +222,9 @@ TemplateSources read_gguf_templates(const GgufFile& file, const GgufVocabulary& 
 Pipeline read_gguf_pipeline(const GgufFile& file, const GgufVocabulary& vocabulary,
                             std::string_view sample_chat) {
   const auto model = file.require<std::string_view>("tokenizer.ggml.model");
-  if (model != "llama" && model != "gpt2") {
-    file.fail_unsupported(
-        fmt::format("the tokenizer {} is not supported, only llama and gpt2", quote(model)));
+  if (model != "llama" && model != "gpt2" && model != "gemma4") {
+    file.fail_unsupported(fmt::format(
+        "the tokenizer {} is not supported, only llama, gpt2 and gemma4", quote(model)));
   }
   for (const char* name :
        {"normalizer.lowercase", "normalizer.strip_accents", "remove_extra_whitespaces"}) {
@@ -220,9 +232,21 @@ Pipeline read_gguf_pipeline(const GgufFile& file, const GgufVocabulary& vocabula
       file.fail_unsupported(fmt::format("tokenizer.ggml.{} is not supported", name));
     }
   }
-  Pipeline pipeline = model == "llama" ? read_scored_pipeline(file, vocabulary)
-                                       : read_byte_level_pipeline(file, vocabulary);
-  add_gguf_tokens(file, vocabulary.pieces, sample_chat, pipeline);
+  std::vector<AddedToken> added = read_gguf_added_tokens(file, vocabulary);
+  Pipeline pipeline;
+  if (model == "llama") {
+    pipeline = read_scored_pipeline(file, vocabulary, added);
+  } else if (model == "gemma4" || has_gemma_split(file)) {
+    pipeline = read_gemma4_pipeline(file, vocabulary, added);
+  } else {
+    pipeline = read_byte_level_pipeline(file, vocabulary);
+  }
+  find_turn_markers(sample_chat, added);
+  try {
+    pipeline.set_added_tokens(added);
+  } catch (const Error& error) {
+    throw with_place(file.name(), error);
+  }
   return pipeline;
 }
 

@@ -6,6 +6,7 @@
 #include "tokenizer/readers/files.h"
 #include "tokenizer/readers/read_pipeline.h"
 #include "tokenizer/readers/read_sentencepiece.h"
+#include "tokenizer/readers/read_tekken.h"
 #include "tokenizer/readers/read_vocab_and_merges.h"
 
 namespace cria::tokenizer {
@@ -20,9 +21,15 @@ std::unique_ptr<Tokenizer> read_tokenizer(const std::filesystem::path& folder,
     if (is_present(folder / "vocab.json")) {
       return std::make_unique<PipelineTokenizer>(read_vocab_and_merges(folder, config));
     }
+    if (is_present(folder / "tekken.json")) {
+      return read_json_file(folder / "tekken.json", [&](const JsonDocument& file) {
+        return std::make_unique<PipelineTokenizer>(read_tekken(file.root(), config));
+      });
+    }
     throw Error(
         ErrorCode::not_found,
-        folder.string() + ": found neither tokenizer.json nor tokenizer.model, nor vocab.json");
+        folder.string() +
+            ": found neither tokenizer.json nor tokenizer.model, nor vocab.json or tekken.json");
   }
 
   std::optional<Pipeline> pipeline;

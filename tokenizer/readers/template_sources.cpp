@@ -47,19 +47,29 @@ void add_configured_templates(JsonView entry, TemplateSources& sources) {
   }
 }
 
+/// Where the processor of a model that also takes images used to keep the template.
+void add_processor_template(const std::filesystem::path& folder, TemplateSources& sources) {
+  constexpr const char* kFile = "chat_template.json";
+  if (!is_present(folder / kFile)) return;
+  const JsonDocument file = JsonDocument::of_file(read_template_file(folder / kFile, kFile), kFile);
+  sources.templates["default"] = {kFile, file.root().require<std::string>("chat_template")};
+}
+
 void add_templates(const std::filesystem::path& folder, const TokenizerConfig& config,
                    TemplateSources& sources) {
   for (const auto& [name, file] : kTemplateFiles) {
     const std::filesystem::path path = folder / file;
     if (is_present(path)) sources.templates[name] = {file, read_template_file(path, file)};
   }
-  if (sources.templates.contains("default") || !config.document) return;
-  try {
-    const std::optional<JsonView> entry = config.document->root().find("chat_template");
-    if (entry) add_configured_templates(*entry, sources);
-  } catch (const Error& error) {
-    throw with_place("tokenizer_config.json", error);
+  if (!sources.templates.contains("default") && config.document) {
+    try {
+      const std::optional<JsonView> entry = config.document->root().find("chat_template");
+      if (entry) add_configured_templates(*entry, sources);
+    } catch (const Error& error) {
+      throw with_place("tokenizer_config.json", error);
+    }
   }
+  if (!sources.templates.contains("default")) add_processor_template(folder, sources);
 }
 
 }  // namespace
@@ -67,8 +77,9 @@ void add_templates(const std::filesystem::path& folder, const TokenizerConfig& c
 TemplateSources read_template_sources(const std::filesystem::path& folder,
                                       const TokenizerConfig& config) {
   TemplateSources sources{.special_tokens = config.spellings};
-  // transformers' Llama tokenizer has these unless the config names others, or null.
-  if (config.is_llama_class || is_present(folder / "tokenizer.model")) {
+  // transformers' Llama and Tekken tokenizers have these unless the config names others, or null.
+  if (config.is_llama_class || is_present(folder / "tokenizer.model") ||
+      is_present(folder / "tekken.json")) {
     for (const auto& [role, token] : kLlamaTokens) {
       const bool is_stated = config.document && config.document->root().find_including_null(role);
       if (!is_stated) sources.special_tokens.try_emplace(role, token);

@@ -54,20 +54,46 @@ CONFIG = {
 }
 TEXTS = [*PROSE, *AWKWARD, *MARKED[:2], "a<think>éé x<turn> <|im_end|>", " unmerged", "[PAD646]"]
 PADDING = 4
+# What the converter insists on for Gemma and Phi.
+OTHER_SETTINGS = {
+    "num_key_value_heads": 1,
+    "head_dim": 64,
+    "global_head_dim": 64,
+    "rms_norm_eps": 1e-6,
+    "sliding_window": 32,
+    "original_max_position_embeddings": 64,
+    "layer_types": ["full_attention"],
+    "num_kv_shared_layers": 0,
+}
 
 
-def convert(name: str, files: dict[str, bytes | Json], size: int, pre: str = "default") -> str:
+def convert(
+    name: str,
+    files: dict[str, bytes | Json],
+    size: int,
+    pre: str = "default",
+    architecture: str = "LlamaForCausalLM",
+    model_name: str | None = None,
+) -> str:
     """The converter knows a pre-tokenizer by a hash of real ids, so here it is told the name."""
     shape = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 1}
     shape |= {"num_hidden_layers": 1, "max_position_embeddings": 64, "vocab_size": size}
-    config = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", **shape}
+    config = {"architectures": [architecture], "model_type": "llama", **shape}
+    if architecture != "LlamaForCausalLM":
+        config |= OTHER_SETTINGS
     output = f"gguf/{name}.gguf"
     converter = importlib.import_module("convert_hf_to_gguf")
     with tempfile.TemporaryDirectory() as folder:
         for file, contents in {**files, "config.json": config}.items():
             data = contents if isinstance(contents, bytes) else json.dumps(contents).encode()
             Path(folder, file).write_bytes(data)
-        flags = ["--vocab-only", "--model-name", name, "--outfile", str(HERE / output)]
+        flags = [
+            "--vocab-only",
+            "--model-name",
+            model_name or name,
+            "--outfile",
+            str(HERE / output),
+        ]
         with (
             mock.patch("sys.argv", ["convert", folder, *flags]),
             mock.patch("conversion.base.TextModel.get_vocab_base_pre", return_value=pre),

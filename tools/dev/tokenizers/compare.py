@@ -60,6 +60,7 @@ def main() -> int:
     parser = driver.make_parser(__doc__)
     parser.add_argument("--count", type=int, default=10_000, help="texts; default: %(default)s")
     parser.add_argument("--transformers", action="store_true", help="compare with AutoTokenizer")
+    parser.add_argument("--converted", type=Path, help="what cria reads instead, such as a GGUF")
     arguments = parser.parse_args()
 
     all_agree = True
@@ -69,11 +70,12 @@ def main() -> int:
         for name in reference.tokens_to_avoid:
             texts = [text.replace(name, " ".join(name)) for text in texts]
         differences = []
-        for text, ours in zip(texts, driver.encode(arguments.driver, folder, texts), strict=True):
+        model = arguments.converted or folder
+        for text, ours in zip(texts, driver.encode(arguments.driver, model, texts), strict=True):
             ids = reference.encode(text)
             if ours != (theirs := (ids, reference.decode(ids))):
                 differences.append((text, ours, theirs))
-        print(f"{folder}: {len(differences)} of {len(texts)} texts differ from {reference.name}")
+        print(f"{model}: {len(differences)} of {len(texts)} texts differ from {reference.name}")
         for text, ours, theirs in sorted(differences, key=lambda found: len(found[0]))[:3]:
             print(f"  {text!r:.200}\n    cria:      {ours!r:.200}\n    reference: {theirs!r:.200}")
         all_agree &= not differences
