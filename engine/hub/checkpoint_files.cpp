@@ -23,7 +23,7 @@ constexpr std::array kOptionalFiles = {
     "special_tokens_map.json", "added_tokens.json",
     "chat_template.jinja",     "additional_chat_templates/tool_use.jinja",
     "adapter_config.json",     kGptqConfig,
-    "quant_config.json"};
+    "quant_config.json",       "chat_template.json"};
 
 std::set<std::string> shard_names(const std::filesystem::path& index_file) {
   const JsonDocument index = JsonDocument::read(index_file);
@@ -73,7 +73,7 @@ std::optional<std::string> obtain_modules(const std::filesystem::path& snapshot,
 
 bool holds_tokenizer(const std::filesystem::path& snapshot) {
   return std::ranges::any_of(
-      std::array{"tokenizer.json", "tokenizer.model", "merges.txt"},
+      std::array{"tokenizer.json", "tokenizer.model", "tekken.json", "merges.txt"},
       [&](const char* name) { return std::filesystem::is_regular_file(snapshot / name); });
 }
 
@@ -82,7 +82,8 @@ std::optional<std::string> obtain_checkpoint(const std::filesystem::path& snapsh
   if (!obtain(kConfig)) return kConfig;
   for (const char* name : kOptionalFiles) obtain(name);
   if (!std::filesystem::exists(snapshot / "tokenizer.json") &&
-      !std::filesystem::exists(snapshot / "tokenizer.model") && obtain("vocab.json")) {
+      !std::filesystem::exists(snapshot / "tokenizer.model") && !obtain("tekken.json") &&
+      obtain("vocab.json")) {
     obtain("merges.txt");
   }
   if (auto missing = obtain_modules(snapshot, obtain)) return missing;

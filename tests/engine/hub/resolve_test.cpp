@@ -40,6 +40,15 @@ TEST_F(HubResolve, FetchesAVocabAndMergesOnlyInPlaceOfATokenizer) {
   EXPECT_EQ(read_file(snapshot / "vocab.json") + read_file(snapshot / "merges.txt"), "vocabmerges");
 }
 
+TEST_F(HubResolve, FetchesTekkenOnlyInPlaceOfATokenizer) {
+  server.files["tekken.json"] = {"tekken", "opaque-tekken"};
+  EXPECT_FALSE(fs::exists(hub::resolve(kModel) / "tekken.json"));
+
+  fs::remove_all(repository);
+  server.files.erase("tokenizer.json");
+  EXPECT_EQ(read_file(hub::resolve(kModel) / "tekken.json"), "tekken");
+}
+
 TEST_F(HubResolve, FetchesTheSettingsOfAnEmbeddingModelsModules) {
   const auto list = [&](const std::string& folder) {
     fs::remove_all(repository);
