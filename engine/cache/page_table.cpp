@@ -163,6 +163,7 @@ void PageTable::remove_from_prefix_cache() {
 }
 
 void PageTable::clear() {
+  if (groups_.empty()) return;
   // Last first, so that a prefix is evicted from its end.
   for (int index = groups_.front().end(); index-- > 0;) {
     for (const Group& group : groups_) {

@@ -28,7 +28,8 @@ class PageTable {
   /// Both must outlive it.
   PageTable(PagePool& pool, const Capacity& capacity);
   PageTable(const PageTable& other);
-  PageTable(PageTable&& other) noexcept : PageTable(*other.pool_, *other.capacity_) { swap(other); }
+  /// `other` can then only be assigned to, cleared or destroyed.
+  PageTable(PageTable&& other) noexcept { swap(other); }
   PageTable& operator=(PageTable other) noexcept {
     swap(other);
     return *this;
@@ -97,8 +98,8 @@ class PageTable {
   void swap(PageTable& other) noexcept;
   [[nodiscard]] static PageKey key_after(const Prefix& prefix, const Text& text);
 
-  PagePool* pool_;
-  const Capacity* capacity_;
+  PagePool* pool_ = nullptr;
+  const Capacity* capacity_ = nullptr;
   boost::container::small_vector<Group, 1> groups_;
   Prefix prefix_;
   int parting_page_ = 0;  // where its tokens left all those that the first group had cached

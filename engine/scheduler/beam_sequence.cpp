@@ -58,7 +58,10 @@ class BeamSequence final : public Sequence {
     search_.length() == 0 ? add_beam_row(0, first_page, add_biases(step), step) : branch();
   }
 
-  void branch() { beam_pages_.start(std::move(pages_), search_.beam_count()); }
+  void branch() {
+    beam_pages_.start(pages_, search_.beam_count());
+    pages_.clear();
+  }
 
   void append_beams(int end, Step& step) {
     const int start = std::exchange(cached_.after_step, end);

@@ -128,8 +128,9 @@ void AttentionPlan::group_by_team() {
   // Each entry becomes the end of its team's pieces, and moves back as they are filled in.
   std::partial_sum(team_starts.begin(), team_starts.end(), team_starts.begin());
   pieces.resize(assigned_.size());
-  for (auto entry = assigned_.rbegin(); entry != assigned_.rend(); ++entry) {
-    pieces[--team_starts[entry->first]] = entry->second;
+  for (size_t index = assigned_.size(); index-- > 0;) {
+    const auto& [team, piece] = assigned_[index];
+    pieces[--team_starts[team]] = piece;
   }
 }
 

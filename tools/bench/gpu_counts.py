@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Prints what can be known without a GPU about decoding one layer of the 8B shape on sm_90.
 
-It does so in bf16 and at Q4_K_M, and for attention over long contexts on sm_89 too. The counts are the PTX simulator's, and the disassembly is
-cuobjdump's. Exits with status 1 if a count is outside its limit.
+It does so in bf16 and at Q4_K_M, and for attention over long contexts on sm_89 too. The counts are
+the PTX simulator's, and the disassembly is cuobjdump's. Exits with status 1 if a count is outside
+its limit.
 """
 
 import argparse

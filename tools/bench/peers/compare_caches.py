@@ -18,7 +18,8 @@ def report(name: str, wide: torch.Tensor, narrow: torch.Tensor) -> None:
     losses = (wide - narrow).double()
     rise, margin = 100 * losses.mean(), 200 * losses.std() / len(losses) ** 0.5
     print(
-        f"  {name:10} perplexity {(-wide.mean()).exp():.4f}, in 8 bits {rise:+.3f}% +- {margin:.3f};"
+        f"  {name:10} perplexity {(-wide.mean()).exp():.4f},"
+        f" in 8 bits {rise:+.3f}% +- {margin:.3f};"
         f" a logprob moves by {losses.abs().mean():.4f}",
         flush=True,
     )
