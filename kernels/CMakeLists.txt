@@ -51,6 +51,7 @@ if(CRIA_HAS_CUDA)
     cuda/matmul/narrow.cu
     cuda/matmul/wide.cu
     cuda/norm.cu
+    cuda/soft_cap.cu
     cuda/pool.cu
     cuda/quantised/expand.cu
     cuda/quantised/narrow.cu

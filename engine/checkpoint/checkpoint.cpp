@@ -19,17 +19,38 @@ Family find_family(const JsonView& config, std::string_view model_type) {
     Family family = describe();
     if (std::ranges::count(family.model_types, model_type) > 0) return family;
     supported.insert(supported.end(), family.model_types.begin(), family.model_types.end());
+    if (!family.multimodal_type.empty()) supported.push_back(family.multimodal_type);
   }
   config.fail_unsupported(fmt::format("model_type {} is not supported{}; cria runs {}",
                                       quote(model_type), note_if_encoder(model_type),
                                       fmt::join(supported, ", ")));
 }
 
+struct TextSettings {
+  JsonView config;
+  std::string model_type;
+  bool is_multimodal = false;
+};
+
+/// Those of the text model, which in a multimodal checkpoint are under text_config.
+TextSettings find_text_settings(const JsonView& whole) {
+  const auto model_type = whole.require<std::string>("model_type");
+  for (const auto describe : families::kAll) {
+    const Family family = describe();
+    if (model_type.empty() || family.multimodal_type != model_type) continue;
+    const JsonView text = whole.at("text_config");
+    const std::string usual(family.model_types.front());
+    return {text, text.find<std::string>("model_type").value_or(usual), true};
+  }
+  return {whole, model_type};
+}
+
 /// transformers loads any class as the generating one. Those that are "For" another task were not
 /// trained to predict text, but a bare one such as GPT2Model may have been, if its head is tied.
 bool may_generate(std::string_view class_name) {
   const size_t task = class_name.rfind("For");
-  return task == std::string_view::npos || class_name.substr(task).starts_with("ForCausalLM");
+  return task == std::string_view::npos || class_name.substr(task).starts_with("ForCausalLM") ||
+         class_name.ends_with("ForConditionalGeneration");
 }
 
 /// What transformers heeds whatever the family.
@@ -75,17 +96,20 @@ void make_pooled(Model& model, EmbeddingConfig& config) {
 
 }  // namespace
 
-Checkpoint read_checkpoint(Source& source, std::string_view quantize) {
-  const JsonView config = source.settings();
-  const auto model_type = config.require<std::string>("model_type");
+Checkpoint read_checkpoint(Source& source, std::string_view quantize, int max_context) {
+  const JsonView whole = source.settings();
+  const auto [config, model_type, is_multimodal] = find_text_settings(whole);
   const Family family = find_family(config, model_type);
-  check_common_keys(config, family);
+  check_common_keys(whole, family);
+  if (is_multimodal) check_common_keys(config, family);
 
   std::optional<EmbeddingConfig> embedding = source.embedding_config();
   if (embedding) refuse_bidirectional(config);
 
   TensorFinder tensors(source, family.prefixes, /*wants_head=*/!embedding);
+  if (is_multimodal) tensors.set_tied(whole.find<bool>("tie_word_embeddings").value_or(true));
   Model model = family.read(config, tensors);
+  if (max_context > model.max_context) model.use_long_context();
   if (embedding) make_pooled(model, *embedding);
   model.architecture = model_type;
   model.file_format = source.file_format();
@@ -94,7 +118,7 @@ Checkpoint read_checkpoint(Source& source, std::string_view quantize) {
   if (embedding) return {std::move(model), {}, std::move(embedding)};
 
   GenerationConfig generation =
-      read_generation_config(source.generation_settings(), config, model.vocab_size());
+      read_generation_config(source.generation_settings(), whole, model.vocab_size());
   return {std::move(model), std::move(generation)};
 }
 

@@ -19,7 +19,8 @@ struct Checkpoint {
 };
 
 /// Checks the settings and locates the weights, without reading them. Refuses whatever would
-/// change the result and is not built. `quantize` is the engine's option.
-Checkpoint read_checkpoint(Source& source, std::string_view quantize = {});
+/// change the result and is not built. `quantize` and `max_context` are the engine's options; the
+/// latter matters only if it takes other RoPE frequencies to reach it.
+Checkpoint read_checkpoint(Source& source, std::string_view quantize = {}, int max_context = 0);
 
 }  // namespace cria

@@ -31,8 +31,8 @@ int read_width(const JsonView& config, std::string_view key, std::optional<int> 
   return width;
 }
 
-int read_vocab_size(const JsonView& config) {
-  return read_size(config, "vocab_size", kMaxVocabulary);
+int read_vocab_size(const JsonView& config, std::optional<int> fallback) {
+  return read_size(config, "vocab_size", kMaxVocabulary, fallback);
 }
 
 double read_positive(const JsonView& config, std::string_view key, std::optional<double> fallback) {
@@ -71,6 +71,11 @@ void check_heads(const JsonView& config, const HeadShape& shape) {
 }
 
 std::vector<int> read_windows(const JsonView& config, int layers, bool enabled, int first_sliding) {
+  return read_windows(config, layers, enabled, [&](int layer) { return layer >= first_sliding; });
+}
+
+std::vector<int> read_windows(const JsonView& config, int layers, bool enabled,
+                              const std::function<bool(int layer)>& slides) {
   const std::optional<JsonView> stated = config.find_including_null("sliding_window");
   const bool is_off = !enabled || (stated && stated->is(JsonView::Kind::null));
   const int window = is_off ? 0 : read_length(config, "sliding_window", 4096);
@@ -81,7 +86,7 @@ std::vector<int> read_windows(const JsonView& config, int layers, bool enabled, 
   std::vector<int> windows(layers);
   for (int layer = 0; layer < layers; ++layer) {
     if (!types) {
-      if (layer >= first_sliding) windows[layer] = window;
+      if (slides(layer)) windows[layer] = window;
     } else if ((*types)[layer] == kSlidingLayer) {
       if (window == 0) {
         config.fail("layer_types has sliding_attention, but the window is turned off");

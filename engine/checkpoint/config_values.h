@@ -3,6 +3,7 @@
 // Checked readers for the keys of config.json. Each throws an `Error` that names the key. With no
 // `fallback`, the key is required.
 
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <string_view>
@@ -37,7 +38,7 @@ int read_length(const JsonView& config, std::string_view key, int fallback);
 int read_width(const JsonView& config, std::string_view key,
                std::optional<int> fallback = std::nullopt);
 
-int read_vocab_size(const JsonView& config);
+int read_vocab_size(const JsonView& config, std::optional<int> fallback = std::nullopt);
 
 /// Above 0, and within the range of a float.
 double read_positive(const JsonView& config, std::string_view key,
@@ -56,14 +57,34 @@ void check_heads(const JsonView& config, const HeadShape& shape);
 /// Each layer's `Attention::window`, from sliding_window and layer_types. Without layer_types, the
 /// layers from `first_sliding` on have the window, if it is `enabled`.
 std::vector<int> read_windows(const JsonView& config, int layers, bool enabled, int first_sliding);
+/// Without layer_types, `slides` says which layers have it.
+std::vector<int> read_windows(const JsonView& config, int layers, bool enabled,
+                              const std::function<bool(int layer)>& slides);
+
+/// How a family's configuration class reads RoPE's keys.
+struct RopeStyle {
+  enum class LayerType { any, full, sliding };
+
+  double theta = 10000;
+  int original_context = 0;  ///< If above 0, only a key at the top level overrides it.
+  bool may_be_partial = false;
+  bool yarn_is_longrope = false;  ///< And "su" too.
+  /// Which to read, in a family whose types of layer have settings of their own.
+  LayerType layer_type = LayerType::any;
+};
 
 struct Positions {
   Rope rope;
-  int max_context = 0;  ///< As far as `rope` holds.
+  int max_context = 0;   ///< As far as `rope` holds.
+  int long_context = 0;  ///< As far as it holds with its `long_divisors`, if it has any.
 };
+
+/// The object in rope_scaling, or else in rope_parameters.
+std::optional<JsonView> find_rope_settings(const JsonView& config);
 
 /// `stated_context` is max_position_embeddings. transformers 4 writes rope_theta beside
 /// rope_scaling; transformers 5 has rope_parameters.
-Positions read_positions(const JsonView& config, int stated_context, int head_dim);
+Positions read_positions(const JsonView& config, int stated_context, int head_dim,
+                         const RopeStyle& style);
 
 }  // namespace cria

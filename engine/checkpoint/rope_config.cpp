@@ -29,10 +29,32 @@ void read_yarn(const JsonView& config, int max_context, Rope& rope) {
       config, "attention_factor", above > 0 && below > 0 ? gain(above) / gain(below) : gain(1));
 }
 
-void refuse_partial_rotation(const JsonView& config) {
-  if (config.find<double>("partial_rotary_factor").value_or(1) != 1) {
-    config.fail_unsupported("partial_rotary_factor is not supported");
+/// For `Rope::dimensions`, which stays as it is if the key is absent.
+void read_partial_rotation(const JsonView& config, int head_dim, const RopeStyle& style,
+                           Rope& rope) {
+  const std::optional<double> share = config.find<double>("partial_rotary_factor");
+  if (!share) return;
+  if (*share != 1 && !style.may_be_partial) {
+    config.fail_unsupported("partial_rotary_factor is not supported for this model_type");
   }
+  const int dimensions = *share > 0 && *share <= 1 ? static_cast<int>(*share * head_dim) : 0;
+  if (dimensions == 0 || dimensions % 2 != 0) {
+    config.fail(fmt::format(
+        "partial_rotary_factor ({}) must give an even number of a head's dimensions", *share));
+  }
+  rope.dimensions = dimensions == head_dim ? 0 : dimensions;
+}
+
+/// In the older form, rope_scaling is for the full layers alone.
+std::optional<JsonView> settings_for(const JsonView& config, RopeStyle::LayerType type) {
+  const std::optional<JsonView> shared = find_rope_settings(config);
+  if (!shared) return std::nullopt;
+  const bool is_by_type = shared->find(kFullLayer) || shared->find(kSlidingLayer);
+  if (is_by_type && type == RopeStyle::LayerType::any) {
+    shared->fail_unsupported("RoPE parameters for each type of layer are not supported");
+  }
+  if (type == RopeStyle::LayerType::sliding) return shared->find(kSlidingLayer);
+  return is_by_type ? shared->find(kFullLayer) : shared;
 }
 
 /// One for each pair of a head's dimensions.
@@ -49,35 +71,40 @@ std::vector<double> read_divisors(const JsonView& list, int head_dim) {
 
 /// Once a sequence outgrows the original context, transformers changes to the long factors.
 Positions read_longrope(const JsonView& config, int stated_context, int head_dim, Rope rope) {
+  const int turned = rope.dimensions > 0 ? rope.dimensions : head_dim;
   const int original = rope.original_context;
-  rope.divisors = read_divisors(config.at("short_factor"), head_dim);
+  rope.divisors = read_divisors(config.at("short_factor"), turned);
   const double factor = read_positive(config, "factor", 1.0 * stated_context / original);
   const double gain = factor > 1 ? std::sqrt(1 + std::log(factor) / std::log(original)) : 1;
   rope.attention_factor = read_positive(config, "attention_factor", gain);
-  const bool changes = read_divisors(config.at("long_factor"), head_dim) != rope.divisors;
-  return {rope, changes ? std::min(original, stated_context) : stated_context};
+  rope.long_divisors = read_divisors(config.at("long_factor"), turned);
+  const bool changes = rope.long_divisors != rope.divisors;
+  return {rope, changes ? std::min(original, stated_context) : stated_context, stated_context};
 }
 
 }  // namespace
 
+std::optional<JsonView> find_rope_settings(const JsonView& config) {
+  const std::optional<JsonView> older = config.find("rope_scaling");
+  const bool is_set = older && older->text() != "{}" && older->text() != "false";
+  return is_set ? older : config.find("rope_parameters");
+}
+
 // A position must turn by the same angles however long its sequence grows. Otherwise a cached key
 // would depend on how its prompt was cut into steps, and could serve no other request. So where
 // transformers starts to change the frequencies, the context ends.
-Positions read_positions(const JsonView& config, int stated_context, int head_dim) {
+Positions read_positions(const JsonView& config, int stated_context, int head_dim,
+                         const RopeStyle& style) {
   Rope rope;
-  rope.theta = read_positive(config, "rope_theta", rope.theta);
+  const bool is_local = style.layer_type == RopeStyle::LayerType::sliding;
+  rope.theta = read_positive(config, is_local ? "rope_local_base_freq" : "rope_theta", style.theta);
   // Only a GGUF file has this key.
   if (const auto list = config.find("rope_freqs")) rope.divisors = read_divisors(*list, head_dim);
-  refuse_partial_rotation(config);
-  std::optional<JsonView> nested = config.find("rope_scaling");
-  if (!nested || nested->text() == "{}" || nested->text() == "false")
-    nested = config.find("rope_parameters");
+  read_partial_rotation(config, head_dim, style, rope);
+  const std::optional<JsonView> nested = settings_for(config, style.layer_type);
   if (!nested) return {rope, stated_context};
 
-  refuse_partial_rotation(*nested);
-  if (nested->find(kFullLayer) || nested->find(kSlidingLayer)) {
-    nested->fail_unsupported("RoPE parameters for each type of layer are not supported");
-  }
+  read_partial_rotation(*nested, head_dim, style, rope);
   rope.theta = read_positive(*nested, "rope_theta", rope.theta);
   const std::string kind = nested->find<std::string>("rope_type")
                                .value_or(nested->find<std::string>("type").value_or("default"));
@@ -89,8 +116,13 @@ Positions read_positions(const JsonView& config, int stated_context, int head_di
     return {rope, stated_context};
   }
   constexpr const char* kOriginal = "original_max_position_embeddings";
-  rope.original_context = read_size(config, kOriginal, kMaxContext,
-                                    read_size(*nested, kOriginal, kMaxContext, stated_context));
+  const int usual_original = style.original_context > 0
+                                 ? style.original_context
+                                 : read_size(*nested, kOriginal, kMaxContext, stated_context);
+  rope.original_context = read_size(config, kOriginal, kMaxContext, usual_original);
+  if (kind == "longrope" || (style.yarn_is_longrope && (kind == "yarn" || kind == "su"))) {
+    return read_longrope(*nested, stated_context, head_dim, rope);
+  }
   if (kind == "llama3") {
     rope.scaling = Rope::Scaling::llama3;
     rope.factor = read_positive(*nested, "factor");
@@ -105,7 +137,6 @@ Positions read_positions(const JsonView& config, int stated_context, int head_di
     const double stretched = std::round(rope.original_context * rope.factor);
     return {rope, static_cast<int>(std::clamp<double>(stretched, stated_context, kMaxContext))};
   }
-  if (kind == "longrope") return read_longrope(*nested, stated_context, head_dim, rope);
   nested->fail_unsupported(fmt::format(
       "RoPE scaling {} is not supported, only linear, dynamic, llama3, yarn and longrope",
       quote(kind)));

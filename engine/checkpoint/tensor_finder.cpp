@@ -24,19 +24,26 @@ bool is_buffer(std::string_view name) {
 const std::vector<std::string>& TensorFinder::names() {
   if (names_) return *names_;
   const std::vector<std::string>& all = names_.emplace(source_.tensor_names());
+  const auto any_start = [&](std::string_view prefix) {
+    return std::ranges::any_of(all,
+                               [&](std::string_view name) { return name.starts_with(prefix); });
+  };
+  // Beside a vision tower, the text model has had each of these places.
+  for (const char* prefix : {"model.language_model.", "language_model.model.", "language_model."}) {
+    if (!any_start(prefix)) continue;
+    model_prefix_ = prefix;
+    if (any_start("language_model.lm_head.")) head_prefix_ = "language_model.";
+    return all;
+  }
   // A model saved without its head, as the original GPT-2 was, has no prefix to its names.
-  lacks_prefix_ = !all.empty() && std::ranges::none_of(all, [&](std::string_view name) {
-    return name.starts_with(prefixes_.model);
-  });
+  if (all.empty() || any_start(prefixes_.model)) model_prefix_ = prefixes_.model;
   return all;
 }
 
 std::string TensorFinder::stored_name(std::string_view name) {
   names();
-  if (lacks_prefix_ && name.starts_with(prefixes_.model)) {
-    name.remove_prefix(prefixes_.model.size());
-  }
-  return std::string(name);
+  if (!name.starts_with(prefixes_.model)) return head_prefix_ + std::string(name);
+  return model_prefix_ + std::string(name.substr(prefixes_.model.size()));
 }
 
 bool TensorFinder::is_stored(const std::string& name) {
@@ -62,13 +69,15 @@ Norm TensorFinder::layer_norm(const std::string& module, int size, float epsilon
 
 Tensor TensorFinder::token_table(const std::string& name, int vocab_size, int hidden_size,
                                  bool tied) {
-  const bool only_head_is_stored = tied && !is_stored(name) && is_stored(kHeadWeight);
+  const bool only_head_is_stored =
+      tied_.value_or(tied) && !is_stored(name) && is_stored(kHeadWeight);
   return matrix(only_head_is_stored ? kHeadWeight : name, vocab_size, hidden_size);
 }
 
 Tensor TensorFinder::head_weight(const Tensor& token_table, bool tied) {
   if (!wants_head_) return {};
-  if (tied && (!is_stored(kHeadWeight) || used_.contains(kHeadWeight))) return {};
+  tied = tied_.value_or(tied);
+  if (tied && (!is_stored(kHeadWeight) || used_.contains(stored_name(kHeadWeight)))) return {};
   Tensor weight = matrix(kHeadWeight, token_table.rows, token_table.columns);
   // If both are stored and differ, transformers unties them.
   if (tied && !weight.quantised && !token_table.quantised && same_contents(weight, token_table))

@@ -25,6 +25,9 @@ class TensorFinder {
   TensorFinder(Source& source, const TensorPrefixes& prefixes, bool wants_head = true)
       : source_(source), prefixes_(prefixes), wants_head_(wants_head) {}
 
+  /// Overrules what the family says of its head, as a multimodal checkpoint's own settings do.
+  void set_tied(bool tied) { tied_ = tied; }
+
   Tensor matrix(const std::string& name, int rows, int columns);
   Tensor vector(const std::string& name, int size) { return matrix(name, 0, size); }
 
@@ -50,7 +53,10 @@ class TensorFinder {
   TensorPrefixes prefixes_;
   bool wants_head_;
   std::optional<std::vector<std::string>> names_;  // not before the settings have been checked
-  bool lacks_prefix_ = false;
+  std::optional<bool> tied_;
+  // What the stored names have in place of `prefixes_.model`, and before the head's.
+  std::string model_prefix_;
+  std::string head_prefix_;
   std::set<std::string> used_;
 };
 

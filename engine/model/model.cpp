@@ -4,6 +4,19 @@
 
 namespace cria {
 
+void Model::use_long_context() {
+  if (long_context <= max_context) return;
+  max_context = long_context;
+  for (Layer& layer : layers) {
+    for (Block& block : layer) {
+      auto* attention = std::get_if<Attention>(&block);
+      if (attention == nullptr || !attention->rope || attention->rope->long_divisors.empty())
+        continue;
+      attention->rope->divisors = attention->rope->long_divisors;
+    }
+  }
+}
+
 std::vector<const Tensor*> Model::matrices() const {
   std::vector<const Tensor*> all;
   for_each_block([&](const auto& block) {

@@ -17,6 +17,7 @@ struct Model {
   std::string architecture;  ///< The `model_type`. It is only for show: the blocks say it all.
   std::string file_format;   ///< Also only for show.
   int max_context = 0;
+  int long_context = 0;  ///< If it is above `max_context`, `use_long_context` reaches it.
   Embedding embedding;
   std::vector<Layer> layers;
   Head head;
@@ -51,6 +52,9 @@ struct Model {
     }
     return found;
   }
+
+  /// Changes to LongRoPE's long factors, at every position.
+  void use_long_context();
 
   /// Every matrix, once.
   [[nodiscard]] std::vector<const Tensor*> matrices() const;

@@ -22,6 +22,8 @@ struct Rope {
   double attention_factor = 1;   ///< Multiplies the cosines and sines.
   /// Empty, or what each frequency is divided by besides. GGUF stores llama3's scaling so.
   std::vector<double> divisors;
+  /// LongRoPE's, which replace `divisors` for a long context.
+  std::vector<double> long_divisors;
   int dimensions = 0;  ///< How many of a head's first dimensions turn, an even number. 0 is all.
 
   bool operator==(const Rope&) const = default;

@@ -150,7 +150,9 @@ bool same_contents(const Tensor& a, const Tensor& b) {
 std::vector<float> to_floats(std::initializer_list<const Tensor*> parts) {
   std::vector<float> out;
   for (const Tensor* part : parts) {
-    visit_elements(*part, 0, part->size(), [&](size_t, float value) { out.push_back(value); });
+    visit_elements(*part, 0, part->size(), [&](size_t, float value) {
+      out.push_back(part->multiplier * (value + part->addend));
+    });
   }
   return out;
 }

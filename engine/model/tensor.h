@@ -30,6 +30,9 @@ struct Tensor {
   /// If it is not 0, each run of this many rows (of a vector, elements) is stored with its two
   /// halves interleaved. `read` undoes that, and there can be no views.
   int interleaved_run = 0;
+  // Only for a vector: `to_floats` gives multiplier * (element + addend).
+  float addend = 0;
+  float multiplier = 1;
 
   [[nodiscard]] size_t size() const { return static_cast<size_t>(rows) * columns; }
   [[nodiscard]] bool empty() const { return size() == 0; }

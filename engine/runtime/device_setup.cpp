@@ -111,7 +111,7 @@ std::optional<Checkpoint> open_draft(const EngineOptions& options,
   if (options.draft.empty() || options.draft == "lookup") return std::nullopt;
   try {
     const std::unique_ptr<Source> source = open_source(options.draft);
-    Checkpoint draft = read_checkpoint(*source);
+    Checkpoint draft = read_checkpoint(*source, /*quantize=*/{}, options.max_context);
     if (draft.embedding) throw Error(kBadOption, "it is an embedding model");
     require_same_vocabulary(tokenizer, *source->text_model({}).tokenizer);
     return draft;

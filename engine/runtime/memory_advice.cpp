@@ -67,7 +67,8 @@ class Adviser {
   /// Nothing if it does not fit, or is refused, as quantising a quantised model is.
   std::optional<ModelInfo> plan(const EngineOptions& options) try {
     if (!checkpoints_.contains(options.quantize)) {
-      checkpoints_.emplace(options.quantize, read_checkpoint(source_, options.quantize));
+      checkpoints_.emplace(options.quantize,
+                           read_checkpoint(source_, options.quantize, given_.max_context));
     }
     return plan_setup(checkpoints_.at(options.quantize), tokenizer_, options).info;
   } catch (const Error&) {

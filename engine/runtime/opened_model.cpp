@@ -8,7 +8,7 @@
 namespace cria {
 
 OpenedModel open_model(Source& source, const EngineOptions& options) {
-  Checkpoint checkpoint = read_checkpoint(source, options.quantize);
+  Checkpoint checkpoint = read_checkpoint(source, options.quantize, options.max_context);
   TextModel text = source.text_model(options.chat_template);
   // A chat model's config often still has its base model's EOS, which ends no turn.
   const std::optional<Token> eos = special_token(

@@ -105,7 +105,43 @@ __global__ void __launch_bounds__(kNormThreads, 2)
   }
 }
 
+/// The second pass finds the row in the L1 cache.
+__global__ void __launch_bounds__(kNormThreads, 2)
+    add_normalised_row(NormalisedOutput output, int width) {
+  prefetch_quads(output.gain, 0, width);
+  wait_for_previous_kernel();
+  const int quads = width / 4;
+  const auto* row = reinterpret_cast<const float4*>(output.products) + size_t{blockIdx.x} * quads;
+  const auto biased = [&](int i) {
+    float4 x = row[i];
+    if (output.bias != nullptr) add_to(x, reinterpret_cast<const float4*>(output.bias)[i]);
+    return x;
+  };
+  float squares = 0;
+#pragma unroll 4
+  for (int i = thread_id(); i < quads; i += kNormThreads) {
+    const float4 x = biased(i);
+    squares += x.x * x.x + x.y * x.y + x.z * x.z + x.w * x.w;
+  }
+  const float mean = block_reduce<kNormThreads>(squares, Sum()) / static_cast<float>(width);
+  const float scale = output.multiplier * rsqrtf(mean + output.epsilon);
+
+  auto* residual = reinterpret_cast<float4*>(output.residual) + size_t{blockIdx.x} * quads;
+  for (int i = thread_id(); i < quads; i += kNormThreads) {
+    const float4 x = biased(i);
+    const float4 gain = reinterpret_cast<const float4*>(output.gain)[i];
+    float4 sum = residual[i];
+    add_multiple(sum, {x.x * gain.x, x.y * gain.y, x.z * gain.z, x.w * gain.w}, scale);
+    residual[i] = sum;
+  }
+}
+
 }  // namespace
+
+void add_normalised(const Queue& queue, const NormalisedOutput& output, int tokens, int width) {
+  launch(queue, "add a normalised output", add_normalised_row, {dim3(tokens), kNormThreads}, output,
+         width);
+}
 
 void complete_residual(const Queue& queue, const NormInput& input, int width) {
   if (input.pending.splits == 0) return;

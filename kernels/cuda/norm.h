@@ -40,4 +40,17 @@ void complete_residual(const Queue& queue, const NormInput& input, int width);
 void normalise(const Queue& queue, NormInput input, int row_count, int width, Dtype dtype,
                Bits16* out);
 
+/// The end of a block that normalises its output: residual += multiplier * rms_norm(products +
+/// bias).
+struct NormalisedOutput {
+  const float* products = nullptr;  ///< [tokens][width]
+  const float* bias = nullptr;      ///< [width], or null
+  const float* gain = nullptr;      ///< [width]
+  float epsilon = 0;
+  float multiplier = 1;
+  float* residual = nullptr;  ///< [tokens][width]
+};
+
+void add_normalised(const Queue& queue, const NormalisedOutput& output, int tokens, int width);
+
 }  // namespace cria::cuda

@@ -10,7 +10,8 @@ namespace cria::bench {
 ChosenModel open_model(const Settings& settings) {
   if (settings.shape.empty()) {
     const std::unique_ptr<Source> source = open_source(console::fetch_model(settings.model));
-    Checkpoint checkpoint = with_logits(read_checkpoint(*source, settings.engine.quantize));
+    Checkpoint checkpoint = with_logits(
+        read_checkpoint(*source, settings.engine.quantize, settings.engine.max_context));
     const TextModel text = source->text_model({});
     return {std::move(checkpoint), text.tokenizer, text.chat_template};
   }

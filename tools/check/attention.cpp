@@ -43,8 +43,23 @@ Checkpoint unlike_layers() {
   return checkpoint;
 }
 
-Finding check_heads(const Context& context, Dtype dtype, bool eight_bit) {
-  const Checkpoint checkpoint = unlike_layers();
+/// Gemma's norms, gate and cap around attention, and Ministral 3's growing queries.
+Checkpoint normed_and_capped() {
+  Checkpoint checkpoint = bench::lively_checkpoint(small_shape());
+  for (Layer& layer : checkpoint.model.layers) {
+    auto& attention = std::get<Attention>(layer.front());
+    attention.output_norm = attention.norm;
+    attention.query_growth = {.rate = 0.2F, .period = 32};
+    auto& mlp = std::get<Mlp>(layer.back());
+    mlp.output_norm = mlp.norm;
+    mlp.activation = Mlp::Activation::geglu;
+  }
+  checkpoint.model.head.soft_cap = 5;
+  return checkpoint;
+}
+
+Finding check_heads(const Context& context, const Checkpoint& checkpoint, Dtype dtype,
+                    bool eight_bit) {
   const std::vector<int32_t> tokens = some_tokens(checkpoint.model.vocab_size());
   std::vector<Step> steps;
   for (const auto& [first, end] : {std::pair{0, 131}, {131, 136}, {136, 137}}) {
@@ -103,9 +118,15 @@ std::vector<Check> attention_checks() {
     for (const Dtype dtype : {Dtype::bf16, Dtype::f16}) {
       checks.push_back(
           {fmt::format("attention/heads/{}{}", eight_bit ? "int8/" : "", name_of(dtype)),
-           [=](const Context& context) { return check_heads(context, dtype, eight_bit); }});
+           [=](const Context& context) {
+             return check_heads(context, unlike_layers(), dtype, eight_bit);
+           }});
     }
   }
+  checks.push_back({"attention/normed", [](const Context& context) {
+                      return check_heads(context, normed_and_capped(), Dtype::f16,
+                                         /*eight_bit=*/false);
+                    }});
   checks.push_back({"attention/long", check_long_contexts});
   return checks;
 }

@@ -43,7 +43,8 @@ double mean_divergence(const BothLogits& logits) {
 Finding check_model(const Context& context) {
   const Options& options = context.options;
   const std::unique_ptr<Source> source = open_source(options.model);
-  const Checkpoint checkpoint = read_checkpoint(*source, options.engine.quantize);
+  const Checkpoint checkpoint =
+      read_checkpoint(*source, options.engine.quantize, options.engine.max_context);
   const BackendOptions settings{.dtype = choose_dtype(checkpoint.model, options.engine.dtype),
                                 .eight_bit_cache = options.engine.kv_dtype == "int8",
                                 .kv_tokens = kPageTokens,

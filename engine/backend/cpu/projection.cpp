@@ -22,12 +22,24 @@ void project_normalised(const StepContext& context, const Loader::Norm& norm,
 
 void AddToResidual::operator()(const StepContext& context) const {
   const Workspace& workspace = context.workspace;
-  matmul(context.pool, linear.weight, context.input(workspace.hidden, context.tokens()),
-         {.data = workspace.residual.data(),
-          .stride = workspace.hidden_size,
-          .accumulate = true,
-          .bias = linear.bias.data(),
-          .multiplier = multiplier});
+  const size_t width = workspace.hidden_size;
+  const MatmulInput input = context.input(workspace.hidden, context.tokens());
+  if (norm.gain.empty()) {
+    return matmul(context.pool, linear.weight, input,
+                  {.data = workspace.residual.data(),
+                   .stride = width,
+                   .accumulate = true,
+                   .bias = linear.bias.data(),
+                   .multiplier = multiplier});
+  }
+  matmul(context.pool, linear.weight, input,
+         {.data = workspace.normalised.data(), .stride = width, .bias = linear.bias.data()});
+  context.pool.run(context.tokens(), [&](size_t row) {
+    float* output = &workspace.normalised[row * width];
+    float* residual = &workspace.residual[row * width];
+    rms_norm(output, norm.gain.data(), static_cast<int>(width), norm.epsilon, output);
+    for (size_t i = 0; i < width; ++i) residual[i] += multiplier * output[i];
+  });
 }
 
 }  // namespace cria::cpu

@@ -16,9 +16,10 @@ void normalise(const Workspace& workspace, const Loader::Norm& norm, size_t toke
 void project_normalised(const StepContext& context, const Loader::Norm& norm,
                         const Loader::Linear& linear, size_t width);
 
-/// The operation that ends a block: residual += multiplier * linear(hidden).
+/// The operation that ends a block: residual += multiplier * norm(linear(hidden)).
 struct AddToResidual {
   Loader::Linear linear;
+  Loader::Norm norm;  ///< It may have no gain, and is then left out.
   float multiplier;
 
   void operator()(const StepContext& context) const;

@@ -99,6 +99,15 @@ void project_normalised(StepContext& context, const Loader::Norm& norm, const St
 void AddToResidual::operator()(StepContext& context) const {
   const Workspace& workspace = context.workspace;
   const int tokens = context.step.token_count;
+  if (norm.gain != nullptr) {
+    const int width = linear.weight.rows;
+    project_in_bands(context, linear.weight, workspace.hidden, tokens,
+                     {.floats = workspace.products, .stride = static_cast<size_t>(width)});
+    return add_normalised(
+        context.queue,
+        {workspace.products, linear.bias, norm.gain, norm.epsilon, multiplier, workspace.residual},
+        tokens, width);
+  }
   const Epilogue epilogue{.kind = Epilogue::Kind::add,
                           .bias = linear.bias,
                           .floats = workspace.residual,

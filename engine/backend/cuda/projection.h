@@ -20,10 +20,11 @@ struct Rows {
 void project_normalised(StepContext& context, const Loader::Norm& norm, const StackedMatrix& weight,
                         Rows rows, const Epilogue& epilogue);
 
-/// The operation that ends a block: residual += multiplier * linear(hidden). The addition may be
-/// left to the next `project_normalised`.
+/// The operation that ends a block: residual += multiplier * norm(linear(hidden)). The addition may
+/// be left to the next `project_normalised`.
 struct AddToResidual {
   Loader::Linear linear;
+  Loader::Norm norm;  ///< It may have no gain, and is then left out.
   float multiplier;
 
   void operator()(StepContext& context) const;

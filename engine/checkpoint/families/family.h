@@ -22,6 +22,9 @@ struct Family {
   Model (*read)(const JsonView& config, TensorFinder& tensors);
   TensorPrefixes prefixes;
   GgufLayout gguf;
+  /// The `model_type`, if any, that holds a text model beside a vision tower, and whose
+  /// `text_config` is of this family unless it names another.
+  std::string_view multimodal_type;
 };
 
 /// For the refusal of a `model_type` or a GGUF architecture: more words, if it names an encoder, as

@@ -1,9 +1,15 @@
 #pragma once
 
+#include <boost/json/fwd.hpp>
+
 #include <string_view>
 #include <vector>
 
 namespace cria {
+
+namespace gguf {
+class Keys;
+}
 
 /// How llama.cpp stores a family, beyond the sizes and RoPE settings that all GGUF files share.
 /// From this, a file is made to speak as transformers does.
@@ -26,6 +32,13 @@ struct GgufLayout {
   /// Whether it reads sliding_window and layer_types. Of two families with one architecture, this
   /// picks the one for a file that states a window.
   bool has_windows = false;
+  /// If the file has no pattern, the last layer of each period has no window. 0 is none.
+  int window_period = 0;
+  bool has_longrope = false;  ///< Whether it may store LongRoPE's factors as tensors.
+  /// Keys that it implements, apart from `numbers`, and for which other families refuse a file.
+  std::vector<std::string_view> own_keys;
+  /// Null, or the last change to the settings that were made from the file's keys.
+  void (*adjust)(const gguf::Keys& keys, boost::json::object& config) = nullptr;
 
   std::vector<Name> tensors;  ///< Those outside the layers.
   /// Between a layer's number and ".weight" or ".bias". If attn_qkv is not among them, it may stand

@@ -3,9 +3,21 @@
 namespace cria {
 namespace {
 
+std::optional<int> unless_zero(int size) { return size > 0 ? std::optional(size) : std::nullopt; }
+
+void require_activation(const JsonView& config, Mlp::Activation activation) {
+  const bool is_silu = activation == Mlp::Activation::swiglu;
+  const std::string key = is_silu ? "hidden_act" : "hidden_activation";
+  const std::string built = is_silu ? "silu" : "gelu_pytorch_tanh";
+  const std::string stated = config.find<std::string>(key).value_or(built);
+  if (stated == built || stated == (is_silu ? "swish" : "gelu_new")) return;
+  config.fail_unsupported(key + " " + quote(stated) + " is not supported, only " + quote(built));
+}
+
 HeadShape read_heads(const JsonView& config, int hidden_size,
                      const LlamaReader::Defaults& defaults) {
-  const int heads = read_size(config, "num_attention_heads", kMaxHeads);
+  const int heads =
+      read_size(config, "num_attention_heads", kMaxHeads, unless_zero(defaults.heads));
   // A null is one for each head, whatever the family's default.
   const bool is_stated = config.find_including_null("num_key_value_heads").has_value();
   const int usual_kv_heads = defaults.kv_heads > 0 && !is_stated ? defaults.kv_heads : heads;
@@ -24,20 +36,19 @@ std::string in_layer(int layer, const std::string& module) {
 
 LlamaReader::LlamaReader(const JsonView& config, TensorFinder& tensors, const Defaults& defaults)
     : tensors_(tensors),
-      vocab_size_(read_vocab_size(config)),
+      vocab_size_(read_vocab_size(config, unless_zero(defaults.vocab_size))),
       hidden_size_(read_width(config, "hidden_size")),
       intermediate_size_(read_width(config, "intermediate_size")),
       layer_count_(read_size(config, "num_hidden_layers", kMaxLayers)),
       heads_(read_heads(config, hidden_size_, defaults)),
       positions_(read_positions(config,
                                 read_length(config, "max_position_embeddings", defaults.context),
-                                heads_.head_dim)),
-      norm_epsilon_(static_cast<float>(read_positive(config, "rms_norm_eps", 1e-6))),
-      tied_(read_switch(config, "tie_word_embeddings")) {
-  const std::string activation = config.find<std::string>("hidden_act").value_or("silu");
-  if (activation != "silu" && activation != "swish") {
-    config.fail_unsupported("hidden_act " + quote(activation) + " is not supported, only \"silu\"");
-  }
+                                heads_.head_dim, defaults.rope)),
+      norm_epsilon_(
+          static_cast<float>(read_positive(config, "rms_norm_eps", defaults.norm_epsilon))),
+      tied_(config.find<bool>("tie_word_embeddings").value_or(defaults.tied)),
+      activation_(defaults.activation) {
+  require_activation(config, activation_);
 }
 
 Attention LlamaReader::attention(int layer, AttentionBiases biases) const {
@@ -60,7 +71,34 @@ Mlp LlamaReader::mlp(int layer, bool biased) const {
   return {.norm = norm(layer, "post_attention_layernorm", hidden_size_),
           .gate = linear("gate_proj", intermediate_size_, hidden_size_),
           .up = linear("up_proj", intermediate_size_, hidden_size_),
-          .down = linear("down_proj", hidden_size_, intermediate_size_)};
+          .down = linear("down_proj", hidden_size_, intermediate_size_),
+          .activation = activation_};
+}
+
+Attention LlamaReader::fused_attention(int layer) const {
+  const int queries = heads_.q_width();
+  const int keys = heads_.kv_width();
+  const Tensor qkv = tensors_.matrix(in_layer(layer, "self_attn.qkv_proj.weight"),
+                                     heads_.qkv_width(), hidden_size_);
+  return {.norm = norm(layer, "input_layernorm", hidden_size_),
+          .query = {some_rows(qkv, 0, queries)},
+          .key = {some_rows(qkv, queries, keys)},
+          .value = {some_rows(qkv, queries + keys, keys)},
+          .output = {tensors_.matrix(in_layer(layer, "self_attn.o_proj.weight"), hidden_size_,
+                                     queries)},
+          .heads = heads_,
+          .rope = positions_.rope};
+}
+
+Mlp LlamaReader::fused_mlp(int layer) const {
+  const int width = intermediate_size_;
+  const Tensor both =
+      tensors_.matrix(in_layer(layer, "mlp.gate_up_proj.weight"), 2 * width, hidden_size_);
+  return {.norm = norm(layer, "post_attention_layernorm", hidden_size_),
+          .gate = {some_rows(both, 0, width)},
+          .up = {some_rows(both, width, width)},
+          .down = {tensors_.matrix(in_layer(layer, "mlp.down_proj.weight"), hidden_size_, width)},
+          .activation = activation_};
 }
 
 Norm LlamaReader::norm(int layer, const std::string& module, int size) const {
@@ -68,7 +106,7 @@ Norm LlamaReader::norm(int layer, const std::string& module, int size) const {
 }
 
 Model LlamaReader::model(const std::function<Layer(int)>& make_layer) const {
-  Model model{.max_context = positions_.max_context};
+  Model model{.max_context = positions_.max_context, .long_context = positions_.long_context};
   model.embedding.tokens =
       tensors_.token_table("model.embed_tokens.weight", vocab_size_, hidden_size_, tied_);
   for (int layer = 0; layer < layer_count_; ++layer) model.layers.push_back(make_layer(layer));

@@ -8,16 +8,22 @@
 namespace cria {
 
 /// For the many families that keep Llama's keys and tensor names. It gives Llama's blocks and
-/// model, which the family then adjusts. It reads the sizes, max_position_embeddings, and these,
-/// shown with their defaults: hidden_act (silu), rms_norm_eps (1e-6), tie_word_embeddings (false),
-/// rope_theta (10,000) and RoPE's scaling (none). Any other key is the family's to read.
+/// model, which the family then adjusts. It reads the sizes, max_position_embeddings, the
+/// activation, rms_norm_eps, tie_word_embeddings and RoPE's keys. Any other is the family's to
+/// read.
 class LlamaReader {
  public:
-  /// What the family's missing keys mean. 0 is worked out from the other sizes.
+  /// What the family's missing keys mean. A size of 0 is worked out from the others, or required.
   struct Defaults {
     int context = 0;
+    int vocab_size = 0;
+    int heads = 0;
     int kv_heads = 0;
     int head_dim = 0;
+    double norm_epsilon = 1e-6;
+    bool tied = false;
+    Mlp::Activation activation = Mlp::Activation::swiglu;  ///< Any other is refused.
+    RopeStyle rope;
   };
 
   struct AttentionBiases {
@@ -28,9 +34,13 @@ class LlamaReader {
   LlamaReader(const JsonView& config, TensorFinder& tensors, const Defaults& defaults);
 
   [[nodiscard]] int layer_count() const { return layer_count_; }
+  [[nodiscard]] int hidden_size() const { return hidden_size_; }
 
   [[nodiscard]] Attention attention(int layer, AttentionBiases biases) const;
   [[nodiscard]] Mlp mlp(int layer, bool biased) const;
+  // The same from one qkv_proj and one gate_up_proj, with no biases.
+  [[nodiscard]] Attention fused_attention(int layer) const;
+  [[nodiscard]] Mlp fused_mlp(int layer) const;
   /// A further norm of the layer, such as "self_attn.q_norm".
   [[nodiscard]] Norm norm(int layer, const std::string& module, int size) const;
 
@@ -47,6 +57,7 @@ class LlamaReader {
   Positions positions_;
   float norm_epsilon_;
   bool tied_;
+  Mlp::Activation activation_;
 };
 
 /// Llama's keys and tensor names in a GGUF file, for the family to adjust.

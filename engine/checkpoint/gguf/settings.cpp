@@ -18,6 +18,7 @@ namespace {
 using boost::json::object;
 
 constexpr std::string_view kWindow = "attention.sliding_window";
+constexpr std::string_view kRopePattern = "attention.rope_pattern";
 
 // What llama.cpp does for some architectures, each with the number that turns it off. A family's
 // layout may take one up.
@@ -25,6 +26,7 @@ constexpr std::pair<std::string_view, double> kUnbuilt[] = {
     {"attention.clamp_kqv", 0},
     {"attention.max_alibi_bias", 0},
     {"attention.scale", 0},
+    {"attention.temperature_scale", 0},
     {"attn_logit_softcapping", 0},
     {"embedding_scale", 0},
     {"final_logit_softcapping", 0},
@@ -46,31 +48,33 @@ std::vector<bool> read_pattern(const Keys& keys, std::string_view key, int layer
   return {numbers.begin(), numbers.end()};
 }
 
+bool takes(const GgufLayout& layout, std::string_view key) {
+  return std::ranges::count(layout.numbers, key, &GgufLayout::Number::gguf) > 0 ||
+         std::ranges::count(layout.own_keys, key) > 0;
+}
+
 void refuse_unbuilt(const Keys& keys, const GgufLayout& layout, int layers, int head_dim) {
   if (keys.number("expert_count").value_or(0) != 0) {
     keys.refuse("expert_count", "is set, and mixtures of experts are not supported");
   }
   for (const auto& [key, off] : kUnbuilt) {
-    if (std::ranges::count(layout.numbers, key, &GgufLayout::Number::gguf) == 0) {
-      keys.require_number(key, off);
-    }
+    if (!takes(layout, key)) keys.require_number(key, off);
   }
   keys.require_number("attention.value_length", head_dim);
-  keys.require_number("rope.dimension_count", head_dim);
+  if (!takes(layout, "rope.dimension_count")) keys.require_number("rope.dimension_count", head_dim);
 
   const auto require_on = [&](std::string_view key) {
     if (!keys.find<bool>(key).value_or(true)) keys.refuse(key, "is false, which is not supported");
   };
   require_on("attention.causal");
   std::ranges::for_each(layout.switches_on, require_on);
-  constexpr std::string_view kRopePattern = "attention.rope_pattern";
-  if (keys.value(kRopePattern) != nullptr &&
+  if (keys.value(kRopePattern) != nullptr && !takes(layout, kRopePattern) &&
       read_pattern(keys, kRopePattern, layers) != std::vector(layers, true)) {
     keys.refuse(kRopePattern, "has layers without RoPE, which are not supported");
   }
 }
 
-void add_windows(const Keys& keys, int layers, object& config) {
+void add_windows(const Keys& keys, const GgufLayout& layout, int layers, object& config) {
   if (keys.number(kWindow).value_or(0) == 0) return;
   config["sliding_window"] = keys.size(kWindow, kMaxContext);
   config["use_sliding_window"] = true;
@@ -79,13 +83,14 @@ void add_windows(const Keys& keys, int layers, object& config) {
   std::vector<bool> slides(layers, true);
   if (const GgufFile::Value* pattern = keys.value(kPattern); pattern && pattern->is_array) {
     slides = read_pattern(keys, kPattern, layers);
-  } else if (keys.number(kPattern).value_or(0) != 0) {
+  } else if (keys.number(kPattern).value_or(layout.window_period) != 0) {
     // A lone number is a period, whose last layer sees everything.
-    const int period = keys.size(kPattern, kMaxLayers);
+    const int period = keys.size(kPattern, kMaxLayers, layout.window_period);
     for (int layer = period - 1; layer < layers; layer += period) slides[layer] = false;
   }
   boost::json::array& types = config["layer_types"].emplace_array();
   for (const bool sliding : slides) types.emplace_back(sliding ? kSlidingLayer : kFullLayer);
+  if (takes(layout, "rope.freq_base_swa")) return;
   keys.require_number("rope.freq_base_swa", keys.number("rope.freq_base").value_or(Rope().theta));
 }
 
@@ -119,13 +124,28 @@ void add_rope_scaling(const Keys& keys, object& config) {
   if (gain > 1) scaling["attention_factor"] = gain;
 }
 
-void add_rope_divisors(const StoredTensor& stored, int head_dim, object& config) {
-  const Tensor tensor = stored.locate(0, head_dim / 2);
-  if (tensor.dtype != Dtype::f32) stored.file->fail(fmt::format("{} must be F32", kRopeFreqs));
+boost::json::array read_divisors(const StoredTensor& stored, int dimensions) {
+  const Tensor tensor = stored.locate(0, dimensions / 2);
+  if (tensor.dtype != Dtype::f32)
+    stored.file->fail(fmt::format("{} must be F32", stored.record.name));
   // Through the `GgufFile`, which can reach a file that is elsewhere.
   std::vector<float> divisors(tensor.size());
   stored.file->read(stored.record.offset, std::as_writable_bytes(std::span(divisors)));
-  config["rope_freqs"] = boost::json::array(divisors.begin(), divisors.end());
+  boost::json::array list(divisors.begin(), divisors.end());
+  return list;
+}
+
+void add_longrope(const Keys& keys, const StoredTensors& tensors, int head_dim, object& config) {
+  const int dimensions = keys.size("rope.dimension_count", head_dim, head_dim);
+  object& scaling = config["rope_scaling"].emplace_object();
+  scaling["rope_type"] = "longrope";
+  copy_number(keys, "rope.scaling.attn_factor", scaling, "attention_factor");
+  for (const auto& [name, key] :
+       {std::pair{kShortFactors, "short_factor"}, {kLongFactors, "long_factor"}}) {
+    if (const auto found = tensors.find(name); found != tensors.end()) {
+      scaling[key] = read_divisors(found->second, dimensions);
+    }
+  }
 }
 
 JsonDocument as_document(const object& keys, const GgufFile& file) {
@@ -202,6 +222,7 @@ JsonDocument read_settings(const GgufFile& file, const Family& family,
   }
   if (const auto activation = keys.find<std::string_view>("hidden_activation")) {
     config["hidden_act"] = *activation;
+    config["hidden_activation"] = *activation;
     config["activation_function"] = *activation;
   }
 
@@ -215,12 +236,23 @@ JsonDocument read_settings(const GgufFile& file, const Family& family,
   config["mlp_bias"] = has_bias(".ffn_");
   config["tie_word_embeddings"] = !tensors.contains("output.weight");
 
-  add_windows(keys, layers, config);
-  copy_number(keys, "rope.freq_base", config, "rope_theta");
-  add_rope_scaling(keys, config);
-  if (const auto divisors = tensors.find(kRopeFreqs); divisors != tensors.end()) {
-    add_rope_divisors(divisors->second, heads.head_dim, config);
+  add_windows(keys, family.gguf, layers, config);
+  if (keys.value(kRopePattern) != nullptr) {
+    boost::json::array& switches = config["no_rope_layers"].emplace_array();
+    for (const bool turns : read_pattern(keys, kRopePattern, layers))
+      switches.emplace_back(turns ? 1 : 0);
   }
+  copy_number(keys, "rope.freq_base", config, "rope_theta");
+  if (family.gguf.has_longrope &&
+      (tensors.contains(kShortFactors) || tensors.contains(kLongFactors))) {
+    add_longrope(keys, tensors, heads.head_dim, config);
+  } else {
+    add_rope_scaling(keys, config);
+  }
+  if (const auto divisors = tensors.find(kRopeFreqs); divisors != tensors.end()) {
+    config["rope_freqs"] = read_divisors(divisors->second, heads.head_dim);
+  }
+  if (family.gguf.adjust != nullptr) family.gguf.adjust(keys, config);
   return as_document(config, file);
 }
 

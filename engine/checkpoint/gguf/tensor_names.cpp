@@ -32,6 +32,7 @@ RenamedTensors::RenamedTensors(std::string file_name, const Family& family, cons
                                const StoredTensors& stored)
     : file_name_(std::move(file_name)), biases_optional_(family.gguf.biases_optional) {
   for (const auto& [name, tensor] : stored) {
+    if (family.gguf.has_longrope && (name == kShortFactors || name == kLongFactors)) continue;
     if (const GgufLayout::Name* known = find_name(family.gguf.tensors, name)) {
       add(std::string(known->transformers), {tensor, known->transposed});
     } else if (name != kRopeFreqs && !add_from_layer(family, heads, tensor)) {

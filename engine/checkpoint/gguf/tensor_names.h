@@ -12,6 +12,9 @@ namespace cria::gguf {
 
 /// Llama 3's divisors for RoPE, which transformers has among its settings.
 inline constexpr std::string_view kRopeFreqs = "rope_freqs.weight";
+// LongRoPE's, likewise.
+inline constexpr std::string_view kShortFactors = "rope_factors_short.weight";
+inline constexpr std::string_view kLongFactors = "rope_factors_long.weight";
 
 /// A file's tensors with the names, and in the order of rows, that they have in transformers.
 class RenamedTensors {

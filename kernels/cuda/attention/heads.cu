@@ -21,6 +21,9 @@ class Head {
     if (arguments.bias != nullptr) bias_ = arguments.bias + head * shape.head_dim;
     if (head >= shape.heads + shape.kv_heads) return;
     is_key_ = head >= shape.heads;
+    if (!is_key_ && arguments.growth.rate > 0) {
+      growth_ = arguments.growth.at(arguments.step_tokens[token].position);
+    }
     spreads_ = arguments.spreads_outliers;
     rotations_ = targets.rotations + token * targets.rotation_stride;
     pairs_ = targets.rotated_pairs;
@@ -35,7 +38,7 @@ class Head {
   /// A lane's dimension of the run of 32 that starts at `first`, or 0 past the head's end.
   [[nodiscard]] __device__ float in_run(int first, int head_dim) const {
     const int run = min(head_dim - first, kScaleDims);
-    float value = lane_id() < run ? rotated(first + lane_id()) : 0;
+    float value = lane_id() < run ? __fmul_rn(growth_, rotated(first + lane_id())) : 0;
     if (!spreads_) return value;
     for (int distance = 1; distance < run; distance *= 2) {
       const float other = __shfl_xor_sync(kAllLanes, value, distance);
@@ -64,6 +67,7 @@ class Head {
   const float* bias_ = nullptr;
   const float* gain_ = nullptr;
   float scale_ = 1;
+  float growth_ = 1;
   const float2* rotations_ = nullptr;
   int pairs_ = 0;
   bool is_key_ = false;

@@ -5,6 +5,8 @@
 #include <cstdint>
 
 #include "kernels/attention/layer_cache.h"
+#include "kernels/attention/query_growth.h"
+#include "kernels/cuda/embed.h"
 #include "kernels/cuda/queue.h"
 
 namespace cria::cuda {
@@ -36,10 +38,13 @@ struct HeadArguments {
   HeadTargets targets;
   bool spreads_outliers = false;  ///< See `kSpreadQueryFactor`.
   Bits16* queries = nullptr;      ///< [tokens][heads][head_dim], in the cache's `dtype`
+  QueryGrowth growth;
+  const StepToken* step_tokens = nullptr;  ///< [tokens], if there is any growth
 };
 
 /// What a matmul's qkv epilogue does, and what it cannot, since none of its warps holds a whole
-/// head: norms before RoPE, RoPE on part of a head, and rounding to 8 bits.
+/// head: norms before RoPE, RoPE on part of a head, and rounding to 8 bits. It also applies
+/// the queries' growth.
 void finish_heads(const Queue& queue, const HeadArguments& arguments);
 
 }  // namespace cria::cuda

@@ -1,6 +1,6 @@
 #pragma once
 
-// RoPE and SwiGLU each combine two rows of the product. A matmul therefore works on pairs of rows,
+// RoPE and a gate each combine two rows of the product. A matmul therefore works on pairs of rows,
 // and gives both of a pair to one thread. The weights stay in their own order, which cuBLAS reads.
 
 #include "kernels/cuda/matmul/epilogue.h"
@@ -14,7 +14,7 @@ struct RowPairs {
 
   RowPairs(int matrix_rows, int pair_distance) : rows(matrix_rows), distance(pair_distance) {}
   RowPairs(const Epilogue& epilogue, int matrix_rows) : rows(matrix_rows), distance(8) {
-    if (epilogue.kind == Epilogue::Kind::swiglu) distance = rows / 2;
+    if (epilogue.gated()) distance = rows / 2;
     if (epilogue.kind == Epilogue::Kind::qkv) distance = epilogue.heads.cache.shape.head_dim / 2;
   }
 
@@ -69,6 +69,9 @@ class PairWriter {
     const size_t offset = token_ * epilogue.stride + row_;
     if (epilogue.kind == Epilogue::Kind::swiglu) {
       epilogue.halves[offset] = narrow_to(epilogue.dtype, times_sigmoid(low, low) * high);
+    } else if (epilogue.kind == Epilogue::Kind::geglu) {
+      const float opened = __fmul_rn(gelu(low), epilogue.multiplier);
+      epilogue.halves[offset] = narrow_to(epilogue.dtype, opened * high);
     } else if (epilogue.kind == Epilogue::Kind::gelu) {
       epilogue.halves[offset] = narrow_to(epilogue.dtype, gelu(low));
       if (row_ + pairs.distance >= pairs.rows) return;

@@ -17,6 +17,7 @@ struct Epilogue {
     store,   ///< floats = multiplier * y
     add,     ///< floats += multiplier * y
     swiglu,  ///< halves = silu(gate) * up; the gate's rows come first, then as many for up
+    geglu,   ///< halves = multiplier * gelu(gate) * up, with the rows as for swiglu
     gelu,    ///< halves = gelu(y), in the tanh form
     qkv,     ///< Applies RoPE to q and k; q goes to `halves`, k and v to the cache.
   };
@@ -31,6 +32,10 @@ struct Epilogue {
 
   /// For qkv. The cache has 16 bits, and RoPE turns all of a head or none of it.
   HeadTargets heads;
+
+  [[nodiscard]] CRIA_HOST_DEVICE bool gated() const {
+    return kind == Kind::swiglu || kind == Kind::geglu;
+  }
 };
 
 /// Applies an epilogue to products that are in memory as [tokens][rows], such as cuBLAS's.

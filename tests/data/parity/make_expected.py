@@ -56,6 +56,15 @@ LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_fr
 YARN = {"rope_type": "yarn", "factor": 4.0, ORIGINAL: 128}
 SLIDING, FULL = "sliding_attention", "full_attention"
 
+GEMMA = {**TINY, "rms_norm_eps": 0.01, "sliding_window": 45}
+TOWER = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+PHI_ROPE = {
+    "rope_type": "longrope",
+    "partial_rotary_factor": 0.75,
+    "short_factor": [1 + i / 8 for i in range(18)],
+    "long_factor": [3 + i / 2 for i in range(18)],
+}
+
 TINY_MODELS = {
     "tiny_llama": {
         **TINY,
@@ -102,6 +111,63 @@ TINY_MODELS = {
         "residual_multiplier": 0.35,
         "logits_scaling": 1.3,
     },
+    "tiny_gemma2": {
+        **GEMMA,
+        "model_type": "gemma2",
+        "query_pre_attn_scalar": 64,
+        "attn_logit_softcapping": 3.0,
+        "final_logit_softcapping": 4.0,
+    },
+    "tiny_gemma3": {
+        "model_type": "gemma3",
+        "vision_config": {**TOWER, "image_size": 4, "patch_size": 2},
+        "mm_tokens_per_image": 1,
+        "text_config": {
+            **GEMMA,
+            "head_dim": 256,
+            "layer_types": [SLIDING, FULL],
+            "rope_parameters": {
+                FULL: {"rope_type": "linear", "factor": 8.0, "rope_theta": 1e5},
+                SLIDING: {"rope_type": "default", "rope_theta": 500.0},
+            },
+        },
+    },
+    "tiny_phi3": {
+        **{key: value for key, value in TINY.items() if key != "head_dim"},
+        "model_type": "phi3",
+        "hidden_size": 96,
+        "pad_token_id": None,
+        "eos_token_id": 2,
+        "sliding_window": 150,
+        "max_position_embeddings": 4096,
+        ORIGINAL: 314,
+        "rope_parameters": PHI_ROPE,
+    },
+    "tiny_smollm3": {
+        **TINY,
+        "model_type": "smollm3",
+        "pad_token_id": None,
+        "bos_token_id": 1,
+        "eos_token_id": 2,
+        "no_rope_layers": [0, 1],
+    },
+    "tiny_ministral3": {
+        "model_type": "mistral3",
+        "tie_word_embeddings": False,
+        "vision_config": {**TOWER, "model_type": "pixtral", "patch_size": 2},
+        "text_config": {
+            **TINY,
+            "model_type": "ministral3",
+            "rope_parameters": {
+                **YARN,
+                ORIGINAL: 32,
+                "factor": 16.0,
+                "mscale": 1.0,
+                "mscale_all_dim": 0.7,
+                "llama_4_scaling_beta": 0.15,
+            },
+        },
+    },
     # The long prompt and its continuation fill the context.
     "tiny_gpt2": {
         "model_type": "gpt2",
@@ -130,6 +196,9 @@ VARIANTS = {
         "tiny_mistral",
         {"rope_parameters": {"rope_type": "longrope", ORIGINAL: 314, **FACTORS}},
     ),
+    # Both prompts are longer than this, so transformers takes the long factors throughout.
+    "phi3_long": ("tiny_phi3", {ORIGINAL: 16, "max_position_embeddings": 512}),
+    "gemma2_scaled": ("tiny_gemma2", {"query_pre_attn_scalar": 40}),
     "gpt2_scaled_by_depth": ("tiny_gpt2", {"scale_attn_by_inverse_layer_idx": True}),
 }
 
@@ -152,6 +221,16 @@ CONFIGS = [
     {"model_type": "qwen2", **WIDE, "use_sliding_window": True, "max_window_layers": 2},
     {"model_type": "qwen2", **WIDE, "use_sliding_window": True, "num_key_value_heads": None},
     {"model_type": "qwen3", "num_attention_heads": 32, "rope_scaling": None},
+    {"model_type": "gemma2"},
+    {"model_type": "smollm3", **WIDE, "pad_token_id": None, "no_rope_layer_interval": 2},
+    {
+        "model_type": "smollm3",
+        **WIDE,
+        "pad_token_id": None,
+        "no_rope_layer_interval": 2,
+        "use_sliding_window": True,
+        "sliding_window": 9,
+    },
     *(
         {"model_type": "qwen2", **WIDE, "rope_theta": 1e6, "rope_scaling": {"type": "yarn", **yarn}}
         for yarn in [
@@ -216,14 +295,27 @@ def record_real_model(name):
     write(name, cases)
 
 
+def model_class(config):
+    if hasattr(config, "vision_config"):
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
 def record_tiny_model(name):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(**deepcopy(TINY_MODELS[name]), initializer_range=0.2)
-    model = transformers.AutoModelForCausalLM.from_config(config)
+    # Activations are then about as large in a wider model.
+    text = config.get_text_config()
+    text.initializer_range = 0.13 if text.hidden_size > 64 else 0.2
+    model = model_class(config).from_config(config)
+    is_gemma = "gemma" in name
     # Left at 0 and 1, biases and gains could be dropped unnoticed.
     for key, weight in model.named_parameters():
         if weight.dim() == 1:
-            weight.normal_(0 if key.endswith("bias") else 1, 0.2)
+            weight.normal_(0 if key.endswith("bias") or is_gemma else 1, 0.2)
+        # As in the real models, some activations are beyond f16's range.
+        if is_gemma and key.endswith(("0.self_attn.v_proj.weight", "0.mlp.up_proj.weight")):
+            weight.mul_(2**15)
     folder = HERE / name
     model.half().save_pretrained(folder, max_shard_size="120KB" if name == "tiny_llama" else "1GB")
 
@@ -238,7 +330,12 @@ def record_tiny_model(name):
 
 def tiny_cases(folder):
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    config = transformers.AutoConfig.from_pretrained(folder)
+    # PyTorch's fused attention has no soft cap.
+    attention = "eager" if config.model_type == "gemma2" else None
+    model = model_class(config).from_pretrained(
+        folder, dtype=torch.float32, attn_implementation=attention
+    )
     known_ids = tokenizer.get_vocab_size()
     return [
         {"prompt": text, **record(model, tokenizer.encode(text).ids, TINY_NEW_TOKENS, known_ids)}

@@ -33,6 +33,11 @@ CONVERTED: dict[str, dict[str, Any]] = {
     "tiny_qwen2": {"keys": {"sliding_window": 27, "sliding_window_pattern": [False, True]}},
     "tiny_qwen3": {"keys": {"sliding_window": 45, "sliding_window_pattern": 2}},
     "tiny_granite": {"keys": {"key_length": 64, "value_length": 64, "rope_dimension_count": 64}},
+    "tiny_gemma2": {},
+    "tiny_gemma3": {"keys": {"sliding_window_pattern": 2}},
+    "tiny_phi3": {},
+    "tiny_smollm3": {},
+    "tiny_ministral3": {},
     "tiny_gpt2": {"keys": {"feed_forward_length": 56}},
 }
 
@@ -83,11 +88,13 @@ def convert(folder: Path, out: Path, keys: dict[str, Any] | None = None, **optio
     converter = family(
         folder, gguf.LlamaFileType.MOSTLY_F16, out, hparams=config, eager=True, **options
     )
+    converter = getattr(converter, "impl", converter)  # Mistral 3's hands over to another
     writer = converter.gguf_writer
 
     def set_vocabulary() -> None:
         """The converter knows only real tokenizers. It needs a merge; this one never applies."""
-        tokens = [TOKENIZER.id_to_token(i) or f"[PAD{i}]" for i in range(config["vocab_size"])]
+        size = config.get("text_config", config)["vocab_size"]
+        tokens = [TOKENIZER.id_to_token(i) or f"[PAD{i}]" for i in range(size)]
         writer.add_tokenizer_model("gpt2")
         writer.add_tokenizer_pre("gpt-2")
         writer.add_token_list(tokens)

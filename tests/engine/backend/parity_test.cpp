@@ -148,13 +148,14 @@ class Parity : public DeviceTest {
   }
 
   /// A tiny model's weights under the config.json that the record holds.
-  static void expect_variant_parity(const std::string& name, int context) {
+  static void expect_variant_parity(const std::string& name, int context, int max_context = 0) {
     const JsonDocument record = JsonDocument::read(parity_data() / (name + ".json"));
     const TempFolder folder;
     std::filesystem::copy(parity_data() / record.root().require<std::string>("weights"),
                           folder.path());
     folder.write("config.json", record.root().at("config").text());
-    Engine engine(folder.path(), {.device = GetParam(), .kv_tokens = 512});
+    Engine engine(folder.path(),
+                  {.device = GetParam(), .max_context = max_context, .kv_tokens = 512});
     EXPECT_EQ(engine.info().max_context, context);
     expect_parity(engine, name + ".json", tiny_tolerance());
   }
@@ -208,6 +209,13 @@ TEST_P(Parity, TinyQwen2MatchesTransformers) { expect_tiny_parity("tiny_qwen2");
 TEST_P(Parity, TinyQwen3MatchesTransformers) { expect_tiny_parity("tiny_qwen3"); }
 TEST_P(Parity, TinyGraniteMatchesTransformers) { expect_tiny_parity("tiny_granite"); }
 TEST_P(Parity, TinyGpt2MatchesTransformers) { expect_tiny_parity("tiny_gpt2"); }
+TEST_P(Parity, TinyGemma2MatchesTransformers) { expect_tiny_parity("tiny_gemma2"); }
+TEST_P(Parity, TinyGemma3MatchesTransformers) { expect_tiny_parity("tiny_gemma3"); }
+TEST_P(Parity, TinyPhi3MatchesTransformers) { expect_tiny_parity("tiny_phi3"); }
+TEST_P(Parity, TinySmolLm3MatchesTransformers) { expect_tiny_parity("tiny_smollm3"); }
+TEST_P(Parity, TinyMinistral3MatchesTransformers) { expect_tiny_parity("tiny_ministral3"); }
+TEST_P(Parity, Gemma2WithItsOwnQueryScale) { expect_variant_parity("gemma2_scaled", 512); }
+TEST_P(Parity, LongRopeForAStatedLongContext) { expect_variant_parity("phi3_long", 400, 400); }
 TEST_P(Parity, DynamicRopeToItsStatedContext) { expect_variant_parity("dynamic_rope", 314); }
 TEST_P(Parity, LongRopeToItsOriginalContext) { expect_variant_parity("longrope", 314); }
 TEST_P(Parity, Gpt2ScaledByDepth) { expect_variant_parity("gpt2_scaled_by_depth", 314); }
@@ -222,6 +230,11 @@ TEST_P(Parity, GgufFusedLlama) {
 TEST_P(Parity, GgufQwen2) { expect_tiny_parity("tiny_qwen2", "tiny_qwen2.gguf"); }
 TEST_P(Parity, GgufQwen3) { expect_tiny_parity("tiny_qwen3", "tiny_qwen3.gguf"); }
 TEST_P(Parity, GgufGranite) { expect_tiny_parity("tiny_granite", "tiny_granite.gguf"); }
+TEST_P(Parity, GgufGemma2) { expect_tiny_parity("tiny_gemma2", "tiny_gemma2.gguf"); }
+TEST_P(Parity, GgufGemma3) { expect_tiny_parity("tiny_gemma3", "tiny_gemma3.gguf"); }
+TEST_P(Parity, GgufPhi3) { expect_tiny_parity("tiny_phi3", "tiny_phi3.gguf"); }
+TEST_P(Parity, GgufSmolLm3) { expect_tiny_parity("tiny_smollm3", "tiny_smollm3.gguf"); }
+TEST_P(Parity, GgufMinistral3) { expect_tiny_parity("tiny_ministral3", "tiny_ministral3.gguf"); }
 TEST_P(Parity, GgufGpt2) { expect_tiny_parity("tiny_gpt2", "tiny_gpt2.gguf"); }
 TEST_P(Parity, GgufQuantisedLlama) { expect_quantised_gguf_parity("llama_q4_k_m"); }
 TEST_P(Parity, GgufQuantisedToEveryType) { expect_quantised_gguf_parity("qwen3_every_type"); }

@@ -238,7 +238,7 @@ TEST(Checkpoint, WhatIsUnsupportedOrContradictoryIsNamed) {
   TinyModel model;
   const std::tuple<const char*, ErrorCode, const char*> cases[] = {
       {R"({"model_type": "mamba"})", ErrorCode::unsupported,
-       "\"mamba\" is not supported; cria runs llama, mistral, ministral, qwen2"},
+       "\"mamba\" is not supported; cria runs llama, mistral, ministral, mistral3, qwen2"},
       {R"({"architectures": ["LlamaForSequenceClassification"]})", ErrorCode::unsupported,
        "Sequence"},
       {R"({"quantization_config": {"bits": 4}})", ErrorCode::unsupported, "quantised"},

@@ -25,6 +25,7 @@ struct ProjectQkv {
   Loader::Norm norm;
   Loader::Linear qkv;
   Loader::Norm query_norm, key_norm;
+  QueryGrowth growth;
   AttentionLayout::Share share;
 
   void operator()(const StepContext& context) const {
@@ -47,6 +48,10 @@ struct ProjectQkv {
     const float* rotation =
         &space.rotations[2 * (row * space.layout.pair_count + share.first_pair)];
     rope(rotation, share.pairs, shape.heads + shape.kv_heads, shape.head_dim, queries);
+    if (growth.rate > 0) {
+      const float factor = growth.at(space.positions[row]);
+      for (float& query : std::span(queries, keys)) query *= factor;
+    }
     if (cache.eight_bit) {
       spread_outliers(queries, shape.heads, shape.head_dim, /*are_keys=*/false);
       spread_outliers(keys, shape.kv_heads, shape.head_dim, /*are_keys=*/true);
@@ -103,9 +108,11 @@ void add_block(const Attention& block, PassBuilder& builder) {
                                      .qkv = load.linear(block.query, block.key, block.value),
                                      .query_norm = load.norm(block.query_norm),
                                      .key_norm = load.norm(block.key_norm),
+                                     .growth = block.query_growth,
                                      .share = share});
   builder.pass.add("attention", Attend{share, {block.score_scale(), block.soft_cap}, block.window});
-  builder.pass.add("output", AddToResidual{load.linear(block.output), block.output_multiplier});
+  builder.pass.add("output", AddToResidual{load.linear(block.output), load.norm(block.output_norm),
+                                           block.output_multiplier});
 }
 
 ScratchWidths scratch_widths(const Attention& block) {
@@ -118,6 +125,7 @@ AttentionSpace::AttentionSpace(const AttentionLayout& model_layout, const Capaci
     : layout(model_layout),
       plans(layout.kinds.size()),
       cache_indices(static_cast<size_t>(capacity.groups()) * capacity.step_tokens),
+      positions(capacity.step_tokens),
       rotations(size_t{2} * layout.pair_count * capacity.step_tokens + 1),
       partial_sums(bytes(layout, capacity, threads) / sizeof(float)),
       partial_softmaxes(partial_sums.size() / kHeadDimStep) {
@@ -142,6 +150,7 @@ void AttentionSpace::plan(const Step& step) {
   for (const SequenceSpan& sequence : step.sequences) {
     for (int i = 0; i < sequence.token_count; ++i) {
       const size_t row = sequence.first_token + i;
+      positions[row] = sequence.position + i;
       for (const AttentionLayout::Rotation& rotation : layout.rotations) {
         rope_rotation(rotation.frequencies, rotation.factor, sequence.position + i,
                       &rotations[2 * (row * layout.pair_count + rotation.first_pair)]);

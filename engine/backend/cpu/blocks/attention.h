@@ -25,6 +25,7 @@ struct AttentionSpace {
   std::vector<AttentionPlan> plans;
 
   Buffer<int32_t> cache_indices;  ///< [cache groups][the step's tokens]
+  Buffer<int32_t> positions;      ///< [tokens]
   Buffer<float> rotations;        ///< [tokens][2 * pair_count]; see `rope_rotation`
   Buffer<float> partial_sums;
   Buffer<PartialSoftmax> partial_softmaxes;

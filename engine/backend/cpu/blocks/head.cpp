@@ -1,5 +1,6 @@
 #include "engine/backend/cpu/blocks/blocks.h"
 #include "engine/backend/cpu/projection.h"
+#include "kernels/cpu/activation.h"
 
 namespace cria::cpu {
 namespace {
@@ -9,6 +10,7 @@ struct ProjectLogits {
   Loader::Norm norm;
   Loader::Matrix weight;
   float multiplier;
+  float cap;
 
   void operator()(const StepContext& context) const {
     const Workspace& workspace = context.workspace;
@@ -20,6 +22,12 @@ struct ProjectLogits {
            {.data = workspace.logits.data(),
             .stride = workspace.logit_stride,
             .multiplier = multiplier});
+    if (cap == 0) return;
+    int width = 0;
+    for (const Matrix& part : weight) width += part.rows;
+    context.pool.run(rows, [&](size_t row) {
+      soft_cap(&workspace.logits[row * workspace.logit_stride], width, cap);
+    });
   }
 };
 
@@ -31,7 +39,7 @@ void add_block(const Head& block, PassBuilder& builder) {
   builder.pass.add(
       "logits", ProjectLogits{load.norm(block.norm),
                               block.weight.empty() ? load.token_table() : load.matrix(block.weight),
-                              block.multiplier});
+                              block.multiplier, block.soft_cap});
 }
 
 }  // namespace cria::cpu

@@ -10,6 +10,7 @@ struct ProjectUp {
   Loader::Norm norm;
   Loader::Linear up;  // after the gate's rows, if there is a gate
   Mlp::Activation activation;
+  float multiplier;
   ScratchWidths widths;
 
   void operator()(const StepContext& context) const {
@@ -21,6 +22,8 @@ struct ProjectUp {
       switch (activation) {
         case Mlp::Activation::swiglu:
           return swiglu(x, x + width, width, out);
+        case Mlp::Activation::geglu:
+          return geglu(x, x + width, width, multiplier, out);
         case Mlp::Activation::gelu:
           return gelu(x, width, out);
       }
@@ -36,8 +39,10 @@ void add_block(const Mlp& block, PassBuilder& builder) {
                                        .up = block.gated() ? load.linear(block.gate, block.up)
                                                            : load.linear(block.up),
                                        .activation = block.activation,
+                                       .multiplier = block.hidden_multiplier,
                                        .widths = scratch_widths(block)});
-  builder.pass.add("mlp_out", AddToResidual{load.linear(block.down), block.output_multiplier});
+  builder.pass.add("mlp_out", AddToResidual{load.linear(block.down), load.norm(block.output_norm),
+                                            block.output_multiplier});
 }
 
 ScratchWidths scratch_widths(const Mlp& block) {

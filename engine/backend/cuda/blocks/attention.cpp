@@ -19,7 +19,7 @@ LayerCache locate(const KvCache& cache, const CacheLayout::Place& place) {
 /// Whether the qkv matmul's epilogue can do all that comes before attention.
 bool fits_epilogue(const Attention& block, bool eight_bit_cache) {
   const int turned = block.rope ? block.rope->dimensions : 0;
-  return !eight_bit_cache && block.query_norm.gain.empty() &&
+  return !eight_bit_cache && block.query_norm.gain.empty() && block.query_growth.rate == 0 &&
          (turned == 0 || turned == block.heads.head_dim);
 }
 
@@ -28,6 +28,7 @@ struct ProjectQkv {
   Loader::Norm norm;
   Loader::Linear qkv;
   HeadNorms head_norms;
+  QueryGrowth growth;
   AttentionLayout::Share share;
   bool is_fused;
 
@@ -52,8 +53,8 @@ struct ProjectQkv {
     float* products = context.workspace.products;
     project_normalised(context, norm, qkv.weight, {tokens},
                        {.floats = products, .stride = static_cast<size_t>(qkv.weight.rows)});
-    finish_heads(context.queue,
-                 {products, tokens, qkv.bias, head_norms, targets, cache.eight_bit, space.queries});
+    finish_heads(context.queue, {products, tokens, qkv.bias, head_norms, targets, cache.eight_bit,
+                                 space.queries, growth, context.step.tokens});
   }
 };
 
@@ -105,10 +106,12 @@ void add_block(const Attention& block, PassBuilder& builder) {
                                                   block.value),
                         .head_norms = {load.vector(block.query_norm.gain),
                                        load.vector(block.key_norm.gain), block.query_norm.epsilon},
+                        .growth = block.query_growth,
                         .share = share,
                         .is_fused = fits_epilogue(block, share.place.cache.eight_bit)});
   builder.pass.add("attention", Attend{share, {block.score_scale(), block.soft_cap}, block.window});
-  builder.pass.add("output", AddToResidual{load.linear(block.output), block.output_multiplier});
+  builder.pass.add("output", AddToResidual{load.linear(block.output), load.norm(block.output_norm),
+                                           block.output_multiplier});
 }
 
 ScratchWidths scratch_widths(const Attention& block, const BackendOptions& options) {
@@ -118,7 +121,7 @@ ScratchWidths scratch_widths(const Attention& block, const BackendOptions& optio
       surely_share_a_matmul({&block.query.weight, &block.key.weight, &block.value.weight},
                             block.heads.head_dim / 2);
   return {.hidden = block.heads.q_width(),
-          .products = fused ? 0 : qkv_width,
+          .products = std::max(fused ? 0 : qkv_width, block.output_norm.gain.columns),
           .blas_products = std::max(qkv_width, block.output.weight.rows)};
 }
 

@@ -1,5 +1,6 @@
 #include "engine/backend/cuda/blocks/blocks.h"
 #include "engine/backend/cuda/projection.h"
+#include "kernels/cuda/soft_cap.h"
 
 namespace cria::cuda {
 namespace {
@@ -9,6 +10,7 @@ struct ProjectLogits {
   Loader::Norm norm;
   StackedMatrix weight;
   float multiplier;
+  float cap;
 
   void operator()(StepContext& context) const {
     const DeviceStep& step = context.step;
@@ -19,6 +21,8 @@ struct ProjectLogits {
                         .floats = sampler.logits,
                         .stride = sampler.batch.stride,
                         .multiplier = multiplier});
+    if (cap == 0) return;
+    soft_cap(context.queue, sampler.logits, step.row_count, weight.rows, sampler.batch.stride, cap);
   }
 };
 
@@ -30,7 +34,7 @@ void add_block(const Head& block, PassBuilder& builder) {
   builder.pass.add(
       "logits", ProjectLogits{load.norm(block.norm),
                               block.weight.empty() ? load.token_table() : load.matrix(block.weight),
-                              block.multiplier});
+                              block.multiplier, block.soft_cap});
 }
 
 }  // namespace cria::cuda

@@ -6,11 +6,18 @@
 namespace cria::cuda {
 namespace {
 
+Epilogue::Kind epilogue_for(const Mlp& block) {
+  if (!block.gated()) return Epilogue::Kind::gelu;
+  return block.activation == Mlp::Activation::geglu ? Epilogue::Kind::geglu
+                                                    : Epilogue::Kind::swiglu;
+}
+
 /// Writes the activated values to `hidden`, as [tokens][width].
 struct ProjectUp {
   Loader::Norm norm;
   Loader::Linear up;  // after the gate's rows, if there is a gate
   Epilogue::Kind activation;
+  float multiplier;
   size_t width;
 
   void operator()(StepContext& context) const {
@@ -19,7 +26,8 @@ struct ProjectUp {
                         .bias = up.bias,
                         .halves = context.workspace.hidden,
                         .stride = width,
-                        .dtype = context.types.activations});
+                        .dtype = context.types.activations,
+                        .multiplier = multiplier});
   }
 };
 
@@ -27,15 +35,16 @@ struct ProjectUp {
 
 void add_block(const Mlp& block, PassBuilder& builder) {
   Loader& load = builder.load;
-  builder.pass.add(
-      "mlp_in",
-      ProjectUp{.norm = load.norm(block.norm),
-                .up = block.gated()
-                          ? load.paired_linear(block.gate.weight.rows, block.gate, block.up)
-                          : load.linear(block.up),
-                .activation = block.gated() ? Epilogue::Kind::swiglu : Epilogue::Kind::gelu,
-                .width = static_cast<size_t>(block.up.weight.rows)});
-  builder.pass.add("mlp_out", AddToResidual{load.linear(block.down), block.output_multiplier});
+  builder.pass.add("mlp_in",
+                   ProjectUp{.norm = load.norm(block.norm),
+                             .up = block.gated() ? load.paired_linear(block.gate.weight.rows,
+                                                                      block.gate, block.up)
+                                                 : load.linear(block.up),
+                             .activation = epilogue_for(block),
+                             .multiplier = block.hidden_multiplier,
+                             .width = static_cast<size_t>(block.up.weight.rows)});
+  builder.pass.add("mlp_out", AddToResidual{load.linear(block.down), load.norm(block.output_norm),
+                                            block.output_multiplier});
 }
 
 ScratchWidths scratch_widths(const Mlp& block, const BackendOptions& /*options*/) {
@@ -43,7 +52,7 @@ ScratchWidths scratch_widths(const Mlp& block, const BackendOptions& /*options*/
   const bool fused =
       !block.gated() || surely_share_a_matmul({&block.gate.weight, &block.up.weight}, width);
   return {.hidden = width,
-          .products = fused ? 0 : 2 * width,
+          .products = std::max(fused ? 0 : 2 * width, block.output_norm.gain.columns),
           .blas_products = std::max(block.gate.weight.rows + width, block.down.weight.rows)};
 }
 
