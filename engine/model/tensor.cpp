@@ -151,7 +151,8 @@ std::vector<float> to_floats(std::initializer_list<const Tensor*> parts) {
   std::vector<float> out;
   for (const Tensor* part : parts) {
     visit_elements(*part, 0, part->size(), [&](size_t, float value) {
-      out.push_back(part->multiplier * (value + part->addend));
+      // Adding 0 would lose the sign of a -0.
+      out.push_back(part->multiplier * (part->addend == 0 ? value : value + part->addend));
     });
   }
   return out;

@@ -198,6 +198,18 @@ VARIANTS = {
     ),
     # Both prompts are longer than this, so transformers takes the long factors throughout.
     "phi3_long": ("tiny_phi3", {ORIGINAL: 16, "max_position_embeddings": 512}),
+    # As published: the text's settings leave out what is at its default.
+    "gemma3_older_keys": (
+        "tiny_gemma3",
+        {
+            "text_config": {
+                **{key: value for key, value in GEMMA.items() if key != "head_dim"},
+                "sliding_window_pattern": 2,
+                "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+                "rope_local_base_freq": 300.0,
+            }
+        },
+    ),
     "gemma2_scaled": ("tiny_gemma2", {"query_pre_attn_scalar": 40}),
     "gpt2_scaled_by_depth": ("tiny_gpt2", {"scale_attn_by_inverse_layer_idx": True}),
 }

@@ -1,5 +1,6 @@
 // The whole engine against values that transformers gave; tests/data/parity has the script.
 
+#include <array>
 #include <cmath>
 #include <iostream>
 
@@ -23,6 +24,8 @@ struct Tolerance {
   double near_tie;           ///< A lead this small may be lost to rounding.
   bool bf16_inputs = false;  ///< Whether matmuls may round their inputs so.
 };
+
+constexpr double kTinyCpuTolerance = 0.0015;
 
 double summed_prompt_error(const JsonView& expected, const Result& result) {
   EXPECT_EQ(result.prompt_logprobs.size(), expected.at("prompt_ids").items().size());
@@ -136,7 +139,8 @@ void expect_beam_parity(Engine& engine, const std::string& file, const Tolerance
 class Parity : public DeviceTest {
  protected:
   static Tolerance tiny_tolerance() {
-    return {.mean_logprob = on_cuda() ? 0.004 : 0.0015, .near_tie = on_cuda() ? 0.01 : 0.004};
+    return {.mean_logprob = on_cuda() ? 0.004 : kTinyCpuTolerance,
+            .near_tie = on_cuda() ? 0.01 : 0.004};
   }
 
   /// `converted` is a GGUF file that was made from the checkpoint, to run in its place.
@@ -215,6 +219,7 @@ TEST_P(Parity, TinyPhi3MatchesTransformers) { expect_tiny_parity("tiny_phi3"); }
 TEST_P(Parity, TinySmolLm3MatchesTransformers) { expect_tiny_parity("tiny_smollm3"); }
 TEST_P(Parity, TinyMinistral3MatchesTransformers) { expect_tiny_parity("tiny_ministral3"); }
 TEST_P(Parity, Gemma2WithItsOwnQueryScale) { expect_variant_parity("gemma2_scaled", 512); }
+TEST_P(Parity, Gemma3AsTransformers4WroteIt) { expect_variant_parity("gemma3_older_keys", 512); }
 TEST_P(Parity, LongRopeForAStatedLongContext) { expect_variant_parity("phi3_long", 400, 400); }
 TEST_P(Parity, DynamicRopeToItsStatedContext) { expect_variant_parity("dynamic_rope", 314); }
 TEST_P(Parity, LongRopeToItsOriginalContext) { expect_variant_parity("longrope", 314); }
@@ -268,6 +273,43 @@ TEST_P(Parity, RealGpt2BeamsMatchTransformers) {
 }
 
 CRIA_ON_BOTH_DEVICES(Parity);
+
+/// How far a tiny model is from its record on the long prompt, once `from` in its config.json has
+/// become `to`.
+double error_when_changed(const std::string& name, const std::string& from, const std::string& to) {
+  const TempFolder folder;
+  std::filesystem::copy(parity_data() / name, folder.path());
+  std::string config = read_file(folder.path() / "config.json");
+  folder.write("config.json", config.replace(config.find(from), from.size(), to));
+  const JsonDocument record = JsonDocument::read(parity_data() / (name + ".json"));
+  const JsonView expected = record.root().at("cases").items().back();
+  const Result result = Engine(folder.path(), {.device = "cpu", .kv_tokens = 512})
+                            .generate({.prompt = expected.require<std::string>("prompt"),
+                                       .max_tokens = 1,
+                                       .logprobs = 0,
+                                       .echo = true});
+  return summed_prompt_error(expected, result) / (result.prompt_tokens - 1);
+}
+
+TEST(ConfigParity, TheRecordsDependOnEachOfAFamilysSettings) {
+  const std::array<const char*, 3> changes[] = {
+      {"tiny_gemma2", R"("attn_logit_softcapping": 3.0)", R"("attn_logit_softcapping": null)"},
+      {"tiny_gemma2", R"("final_logit_softcapping": 4.0)", R"("final_logit_softcapping": null)"},
+      {"tiny_gemma2", R"("sliding_attention")", R"("full_attention")"},
+      {"tiny_gemma2", R"("rms_norm_eps")", R"("unread")"},
+      {"tiny_gemma3", R"("sliding_window": 45)", R"("sliding_window": 512)"},
+      {"tiny_gemma3", R"("rope_theta": 500.0)", R"("rope_theta": 100000.0)"},
+      {"tiny_gemma3", R"("linear")", R"("default")"},
+      {"tiny_phi3", R"("longrope")", R"("default")"},
+      {"tiny_phi3", R"("sliding_window")", R"("unread")"},
+      {"tiny_phi3", R"("max_position_embeddings": 4096)", R"("max_position_embeddings": 314)"},
+      {"tiny_smollm3", R"("no_rope_layers")", R"("unread")"},
+      {"tiny_ministral3", R"("llama_4_scaling_beta")", R"("unread")"},
+      {"tiny_ministral3", R"("mscale_all_dim")", R"("unread")"}};
+  for (const auto& [name, from, to] : changes) {
+    EXPECT_GT(error_when_changed(name, from, to), 2 * kTinyCpuTolerance) << name << ": " << from;
+  }
+}
 
 TEST(ConfigParity, HeadsWindowsAndRopeAreWhatTransformersBuilds) {
   const JsonDocument document = JsonDocument::read(parity_data() / "configs.json");

@@ -78,6 +78,7 @@ TEST(GgufSource, KeysThatChangeTheArithmeticAreRefused) {
   refuses("attention.head_count_kv", std::vector{1, 2});
   refuses("attention.rope_pattern", std::vector{true, false});
   refuses("attention.scale", 0.5F);
+  refuses("attention.temperature_scale", 0.1F);
   refuses("final_logit_softcapping", 30.0F);
   refuses("rope.dimension_count", 32);
   refuses("rope.scaling.type", "longrope");
@@ -85,6 +86,18 @@ TEST(GgufSource, KeysThatChangeTheArithmeticAreRefused) {
   expect_unsupported(edited("tiny_granite").set("granite.rope.scaling.finetuned", false),
                      "finetuned");
   expect_unsupported(edited("tiny_granite").set("granite.attention.sliding_window", 9), "window");
+}
+
+TEST(GgufSource, GemmasWindowsHaveTheirUsualPeriodUnlessItIsStated) {
+  const auto windows = [](const GgufEditor& file) {
+    const Model model = load(file).model;
+    const std::vector<const Attention*> blocks = model.blocks_of<Attention>();
+    return std::array{blocks[0]->window, blocks[1]->window};
+  };
+  GgufEditor file = edited("tiny_gemma3");
+  EXPECT_THAT(windows(file), ElementsAre(45, 0));
+  EXPECT_THAT(windows(file.erase("gemma3.attention.sliding_window_pattern")), ElementsAre(45, 45));
+  EXPECT_THAT(windows(file.erase("gemma3.attention.sliding_window")), ElementsAre(0, 0));
 }
 
 TEST(GgufSource, KeysThatChangeNothingAreTaken) {
