@@ -117,8 +117,9 @@ Checkpoint read_checkpoint(Source& source, std::string_view quantize, int max_co
   quantise_model(model, quantize);
   if (embedding) return {std::move(model), {}, std::move(embedding)};
 
+  const JsonView with_eos = whole.find("eos_token_id") ? whole : config;
   GenerationConfig generation =
-      read_generation_config(source.generation_settings(), whole, model.vocab_size());
+      read_generation_config(source.generation_settings(), with_eos, model.vocab_size());
   return {std::move(model), std::move(generation)};
 }
 

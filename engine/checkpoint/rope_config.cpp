@@ -45,16 +45,22 @@ void read_partial_rotation(const JsonView& config, int head_dim, const RopeStyle
   rope.dimensions = dimensions == head_dim ? 0 : dimensions;
 }
 
-/// In the older form, rope_scaling is for the full layers alone.
-std::optional<JsonView> settings_for(const JsonView& config, RopeStyle::LayerType type) {
+/// What rope_parameters has for one type of layer.
+std::optional<JsonView> parameters_for(const JsonView& config, RopeStyle::LayerType type) {
+  const std::optional<JsonView> all = config.find("rope_parameters");
+  if (!all || type == RopeStyle::LayerType::any) return std::nullopt;
+  return all->find(type == RopeStyle::LayerType::sliding ? kSlidingLayer : kFullLayer);
+}
+
+/// Where types of layer differ, a rope_scaling is for the full ones alone.
+std::optional<JsonView> scaling_for(const JsonView& config, RopeStyle::LayerType type) {
   const std::optional<JsonView> shared = find_rope_settings(config);
-  if (!shared) return std::nullopt;
-  const bool is_by_type = shared->find(kFullLayer) || shared->find(kSlidingLayer);
+  const bool is_by_type = shared && (shared->find(kFullLayer) || shared->find(kSlidingLayer));
   if (is_by_type && type == RopeStyle::LayerType::any) {
     shared->fail_unsupported("RoPE parameters for each type of layer are not supported");
   }
-  if (type == RopeStyle::LayerType::sliding) return shared->find(kSlidingLayer);
-  return is_by_type ? shared->find(kFullLayer) : shared;
+  return is_by_type || type == RopeStyle::LayerType::sliding ? parameters_for(config, type)
+                                                             : shared;
 }
 
 /// One for each pair of a head's dimensions.
@@ -98,10 +104,13 @@ Positions read_positions(const JsonView& config, int stated_context, int head_di
   Rope rope;
   const bool is_local = style.layer_type == RopeStyle::LayerType::sliding;
   rope.theta = read_positive(config, is_local ? "rope_local_base_freq" : "rope_theta", style.theta);
+  if (const std::optional<JsonView> own = parameters_for(config, style.layer_type)) {
+    rope.theta = read_positive(*own, "rope_theta", rope.theta);
+  }
   // Only a GGUF file has this key.
   if (const auto list = config.find("rope_freqs")) rope.divisors = read_divisors(*list, head_dim);
   read_partial_rotation(config, head_dim, style, rope);
-  const std::optional<JsonView> nested = settings_for(config, style.layer_type);
+  const std::optional<JsonView> nested = scaling_for(config, style.layer_type);
   if (!nested) return {rope, stated_context};
 
   read_partial_rotation(*nested, head_dim, style, rope);

@@ -25,7 +25,7 @@ constexpr ErrorCode kBadOption = ErrorCode::invalid_option;
 void check_options(const EngineOptions& options, const Model& model) {
   require_within("max_batch", options.max_batch, 1, 4096, kBadOption);
   require_within({"max_context", "max_context (for this model)"}, options.max_context, 0,
-                 model.max_context, kBadOption);
+                 std::max(model.max_context, model.long_context), kBadOption);
   require_within("kv_tokens", options.kv_tokens, 0, kMaxKvTokens, kBadOption);
   require_within("cache_share", options.cache_share, 0, 0.99, kBadOption);
   require_within("max_step_tokens", options.max_step_tokens, 0, 32768, kBadOption);
@@ -132,6 +132,12 @@ std::vector<std::string> notices_of(const EngineOptions& options, const Model& m
     notices.push_back(
         fmt::format("the context is {} tokens, not {}, to fit the cache; see kv_tokens",
                     info.max_context, wanted));
+  }
+  if (options.max_context == 0 && model.long_context > model.max_context) {
+    notices.push_back(
+        fmt::format("this model's short RoPE factors hold for {} tokens; set max_context, up to "
+                    "{}, for its long ones",
+                    model.max_context, model.long_context));
   }
   return notices;
 }

@@ -68,7 +68,7 @@ inline void add_engine_flags(CLI::App& command, EngineOptions& options) {
   };
   add("--max-batch", options.max_batch, "The most sequences that run at once");
   add("--max-context", options.max_context,
-      "The most tokens in a sequence; 0 is the model's limit");
+      "The most tokens in a sequence; 0 is the model's usual limit");
   add("--kv-tokens", options.kv_tokens, "Tokens of cache; 0 is up to 64k and half the free memory");
   add("--cache-share", options.cache_share, "Or give the cache this share of a GPU's free memory");
   add("--max-step-tokens", options.max_step_tokens,

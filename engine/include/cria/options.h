@@ -17,8 +17,8 @@ struct EngineOptions {
   std::string dtype = "auto";
   /// The most sequences that run at once; the others wait.
   int max_batch = 64;
-  /// The most tokens in a prompt and its output together. 0 is the model's own limit. It shrinks
-  /// to fit the cache.
+  /// The most tokens in a prompt and its output together. 0 is the model's own limit, or with
+  /// LongRoPE its original context. It shrinks to fit the cache.
   int max_context = 0;
   /// The size of the key-value cache that all sequences share. 0 is at most 65,536 tokens (or
   /// `max_context` if that is more) and at most half of the memory that the weights leave free.

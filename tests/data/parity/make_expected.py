@@ -210,6 +210,15 @@ VARIANTS = {
             }
         },
     ),
+    "gemma3_both_keys": (
+        "tiny_gemma3",
+        {
+            "text_config": {
+                **TINY_MODELS["tiny_gemma3"]["text_config"],
+                "rope_scaling": {"rope_type": "linear", "factor": 2.0},
+            }
+        },
+    ),
     "gemma2_scaled": ("tiny_gemma2", {"query_pre_attn_scalar": 40}),
     "gpt2_scaled_by_depth": ("tiny_gpt2", {"scale_attn_by_inverse_layer_idx": True}),
 }

@@ -5,6 +5,7 @@
 #include <iostream>
 
 #include "cria/engine.h"
+#include "cria/estimate.h"
 #include "cria/hub.h"
 #include "cria/json.h"
 #include "engine/base/json.h"
@@ -220,6 +221,7 @@ TEST_P(Parity, TinySmolLm3MatchesTransformers) { expect_tiny_parity("tiny_smollm
 TEST_P(Parity, TinyMinistral3MatchesTransformers) { expect_tiny_parity("tiny_ministral3"); }
 TEST_P(Parity, Gemma2WithItsOwnQueryScale) { expect_variant_parity("gemma2_scaled", 512); }
 TEST_P(Parity, Gemma3AsTransformers4WroteIt) { expect_variant_parity("gemma3_older_keys", 512); }
+TEST_P(Parity, Gemma3WithAScalingAdded) { expect_variant_parity("gemma3_both_keys", 512); }
 TEST_P(Parity, LongRopeForAStatedLongContext) { expect_variant_parity("phi3_long", 400, 400); }
 TEST_P(Parity, DynamicRopeToItsStatedContext) { expect_variant_parity("dynamic_rope", 314); }
 TEST_P(Parity, LongRopeToItsOriginalContext) { expect_variant_parity("longrope", 314); }
@@ -309,6 +311,21 @@ TEST(ConfigParity, TheRecordsDependOnEachOfAFamilysSettings) {
   for (const auto& [name, from, to] : changes) {
     EXPECT_GT(error_when_changed(name, from, to), 2 * kTinyCpuTolerance) << name << ": " << from;
   }
+}
+
+TEST(ConfigParity, AMultimodalCheckpointEndsAtItsTextModelsEos) {
+  const std::string config = read_file(parity_data() / "tiny_ministral3/config.json");
+  EXPECT_EQ(bench::made_up_checkpoint(config).generation.eos_tokens, std::vector<Token>{2});
+}
+
+TEST(ConfigParity, ANoticeNamesTheLongContext) {
+  const auto notices = [](int max_context) {
+    return estimate(parity_data() / "tiny_phi3", {.device = "cpu", .max_context = max_context})
+        .notices;
+  };
+  ASSERT_EQ(notices(0).size(), 1U);
+  EXPECT_NE(notices(0)[0].find("set max_context, up to 4096"), std::string::npos);
+  EXPECT_TRUE(notices(4096).empty());
 }
 
 TEST(ConfigParity, HeadsWindowsAndRopeAreWhatTransformersBuilds) {
