@@ -60,7 +60,8 @@ cria_add_folder(cria_core request
 cria_add_folder(cria_core backend choose_dtype.cpp modules.cpp open_backend.cpp)
 cria_add_folder(cria_core backend/cpu
   cpu_backend.cpp projection.cpp weights.cpp workspace.cpp
-  blocks/attention.cpp blocks/embedding.cpp blocks/head.cpp blocks/mlp.cpp blocks/pooling.cpp)
+  blocks/attention.cpp blocks/embedding.cpp blocks/experts.cpp blocks/head.cpp
+  blocks/layer_inputs.cpp blocks/mlp.cpp blocks/pooling.cpp)
 target_link_libraries(cria_core PUBLIC
   cria_checkpoint cria_cpu_kernels cria_grammar ${CMAKE_DL_LIBS})
 
@@ -78,9 +79,9 @@ if(CRIA_HAS_CUDA)
 
   add_library(cria_cuda MODULE)
   cria_add_folder(cria_cuda backend/cuda
-    cuda_backend.cpp device_plan.cpp module.cpp projection.cpp step_graphs.cpp uploader.cpp
-    weights.cpp workspace.cpp blocks/attention.cpp blocks/embedding.cpp blocks/head.cpp
-    blocks/mlp.cpp blocks/pooling.cpp)
+    cuda_backend.cpp device_plan.cpp module.cpp offload.cpp projection.cpp step_graphs.cpp
+    uploader.cpp weights.cpp workspace.cpp blocks/attention.cpp blocks/embedding.cpp
+    blocks/experts.cpp blocks/head.cpp blocks/layer_inputs.cpp blocks/mlp.cpp blocks/pooling.cpp)
   target_link_libraries(cria_cuda PRIVATE
     cria_common cria_cpu_kernels cria_cuda_blas ${CMAKE_DL_LIBS})
   target_link_options(cria_cuda PRIVATE LINKER:--no-undefined)

@@ -12,6 +12,7 @@ add_library(cria_cpu_kernels STATIC
   cpu/matmul/quantised.cpp
   cpu/norm.cpp
   cpu/quantise.cpp
+  cpu/routing.cpp
   cpu/sampler/sampler.cpp
   cpu/sampler/adjust.cpp
   cpu/sampler/beams.cpp
@@ -45,7 +46,11 @@ if(CRIA_HAS_CUDA)
     cuda/attention/attention.cu
     cuda/attention/copy_pages.cu
     cuda/attention/heads.cu
+    cuda/copy_weights.cu
     cuda/embed.cu
+    cuda/experts/places.cu
+    cuda/experts/route.cu
+    cuda/gate.cu
     cuda/matmul/epilogue.cu
     cuda/matmul/matmul.cu
     cuda/matmul/narrow.cu

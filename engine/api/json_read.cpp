@@ -218,6 +218,7 @@ EngineOptions parse_options(std::string_view text) {
     reader.read("quantize", options.quantize);
     reader.read("activations", options.activations);
     reader.read("kv_dtype", options.kv_dtype);
+    reader.read("offload", options.offload);
     reader.read("chat_template", options.chat_template);
     reader.refuse_unknown_keys(ErrorCode::invalid_option);
     return options;

@@ -121,7 +121,9 @@ Object info_to_object(const ModelInfo& info) {
              {"states_length", info.states_length},
              {"file_format", info.file_format},
              {"weight_formats", to_array(info.weight_formats, std::identity())},
-             {"cache_bytes_per_token", info.cache_bytes_per_token}};
+             {"cache_bytes_per_token", info.cache_bytes_per_token},
+             {"offloaded_bytes", info.offloaded_bytes},
+             {"bus_tokens_per_second", info.bus_tokens_per_second}};
   if (info.embedding) out["embedding"] = to_object(*info.embedding);
   return out;
 }

@@ -33,6 +33,7 @@ struct BackendOptions {
   int threads = 0;
   bool reproducible = false;
   double cache_share = 0;
+  bool offload = false;
   /// For a draft model: what the model that is loaded after it needs at least.
   size_t reserved_bytes = 0;
   /// For a model that has a draft model: what that has taken of `memory_budget`.
@@ -64,6 +65,8 @@ struct BackendInfo {
   std::vector<ContextCost> context_costs;
   /// For a bug report: the card, its driver, versions and settings, each as a name and a value.
   std::vector<std::pair<std::string, std::string>> details;
+  size_t offloaded_bytes = 0;        ///< Of weights, which `capacity` leaves out.
+  double bus_tokens_per_second = 0;  ///< As in `ModelInfo`.
   std::vector<std::string> notices;  ///< For `EngineOptions::on_log`.
 };
 

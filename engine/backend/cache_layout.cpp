@@ -51,6 +51,11 @@ CacheLayout::CacheLayout(const Model& model, const BackendOptions& options) {
   for (size_t index = 0; index < places.size(); ++index) {
     Shelf& shelf = shelves[window_of(index)];
     Place& place = places[index];
+    if (const std::optional<int> owner = blocks[index]->cache_of) {
+      place = places.at(*owner);
+      place.is_own = false;
+      continue;
+    }
     if (shelf.slabs == 0 || shelf.filled + place.cache.page_bytes() > slab_bytes) {
       shelf = {shelf.slabs + 1};
     }
@@ -74,14 +79,14 @@ CacheLayout::CacheLayout(const Model& model, const BackendOptions& options) {
 
 size_t CacheLayout::token_bytes() const {
   size_t bytes = 0;
-  for (const Place& place : places) bytes += place.cache.page_bytes();
+  for (const Place& place : places) bytes += place.is_own ? place.cache.page_bytes() : 0;
   return bytes / kPageTokens;
 }
 
 std::vector<ContextCost> context_costs(const Model& model, const BackendOptions& options,
                                        double flops_per_byte) {
   const CacheLayout layout(model, options);
-  const auto weight_bytes = static_cast<double>(model.weight_bytes());
+  const auto weight_bytes = static_cast<double>(model.active_bytes());
   std::vector<ContextCost> costs;
   for (size_t index = 0; const Attention* block : model.blocks_of<Attention>()) {
     auto cost = std::ranges::find(costs, block->window, &ContextCost::window);
@@ -91,6 +96,13 @@ std::vector<ContextCost> context_costs(const Model& model, const BackendOptions&
     cost->token += 4.0 * block->heads.q_width() / flops_per_byte / weight_bytes;
   }
   return costs;
+}
+
+double expert_token_cost(const Model& model) {
+  // An estimate, for a draft of a few tokens, which have some experts in common.
+  constexpr double kNewShare = 0.65;
+  return kNewShare * static_cast<double>(model.chosen_expert_bytes()) /
+         static_cast<double>(model.active_bytes());
 }
 
 }  // namespace cria

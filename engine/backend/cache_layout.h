@@ -19,7 +19,8 @@ struct CacheLayout {
   struct Place {
     LayerCache cache;  ///< With no data yet. Its `table` is the group.
     int slab = 0;
-    size_t offset = 0;  ///< Within the slab.
+    size_t offset = 0;   ///< Within the slab.
+    bool is_own = true;  ///< False if the block only reads an earlier one's.
   };
 
   CacheLayout(const Model& model, const BackendOptions& options);
@@ -40,5 +41,8 @@ struct CacheLayout {
 /// For `BackendInfo`, on a device that does so many flops of attention in the time to read a byte.
 std::vector<ContextCost> context_costs(const Model& model, const BackendOptions& options,
                                        double flops_per_byte);
+
+/// What a token adds to `BackendInfo::token_cost` by choosing experts that no other has.
+double expert_token_cost(const Model& model);
 
 }  // namespace cria

@@ -10,6 +10,9 @@ namespace cria {
 
 inline constexpr int kMaxKvTokens = 1 << 28;
 inline constexpr int kDefaultKvTokens = 65536;
+/// What a default cache is sure of where weights are offloaded, for each byte of it keeps one of
+/// theirs off the card.
+inline constexpr int kOffloadKvTokens = 8192;
 
 inline double mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 

@@ -1,19 +1,24 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <optional>
+#include <vector>
 
 #include "engine/backend/backend.h"
 #include "engine/model/model.h"
 
 namespace cria {
 
+/// For each expert, the tensors whose rows make its matrix, one after another, each in its own
+/// format. Any other matrix counts as one expert.
+using TensorStack = std::vector<std::vector<const Tensor*>>;
+
 /// Brings the tensors that blocks ask for to a back end, and reports the progress.
 ///
 /// `Weights` holds the back end's copies, in whatever layout its matmul reads:
-///   Matrix load_matrix({parts...})   the parts' rows one after another
+///   Matrix load_matrix(stack)        see `TensorStack`
 ///   Vector load_vector({parts...})   a handle; one that is value-initialised is absent
-/// The parts are row-major or quantised, each in its own format, and last only as long as the call.
 template <class Weights>
 class WeightLoader {
  public:
@@ -34,9 +39,8 @@ class WeightLoader {
   WeightLoader(const Model& model, Weights& weights, const LoadProgress& progress)
       : model_(model), weights_(weights), progress_(progress) {}
 
-  Matrix matrix(const auto&... parts) {
-    return load([&](const auto&... ready) { return weights_.load_matrix({&ready...}); }, parts...);
-  }
+  /// Parts that are empty are left out, here and below.
+  Matrix matrix(const auto&... parts) { return load({std::vector{&parts...}}); }
 
   Vector vector(const auto&... parts) {
     return (parts.empty() && ...) ? Vector{} : weights_.load_vector({&parts...});
@@ -48,10 +52,18 @@ class WeightLoader {
   /// For `Weights` whose layout depends on which rows the result's next step combines: those that
   /// lie `distance` apart. Its `load_matrix` takes that too.
   Linear paired_linear(int distance, const auto&... parts) {
-    const auto paired = [&](const auto&... ready) {
-      return weights_.load_matrix({&ready...}, distance);
-    };
-    return {load(paired, parts.weight...), vector(parts.bias...)};
+    return {load({std::vector{&parts.weight...}}, distance), vector(parts.bias...)};
+  }
+
+  /// These parts of every expert, with a `distance` if they are paired.
+  Matrix experts(const Experts& block, std::initializer_list<Tensor Experts::Expert::*> parts,
+                 auto... distance) {
+    TensorStack stack;
+    for (const Experts::Expert& expert : block.experts) {
+      stack.emplace_back();
+      for (const auto part : parts) stack.back().push_back(&(expert.*part));
+    }
+    return load(std::move(stack), distance...);
   }
 
   Norm norm(const cria::Norm& norm) {
@@ -65,11 +77,13 @@ class WeightLoader {
   }
 
  private:
-  /// Transposes here, so that only one matrix at a time has a second copy.
-  Matrix load(const auto& load_ready, const auto&... parts) {
+  Matrix load(TensorStack stack, auto... distance) {
     progress_(loaded_);
-    loaded_ += (parts.loaded_bytes() + ...);
-    return load_ready(row_major(parts)...);
+    for (std::vector<const Tensor*>& parts : stack) {
+      std::erase_if(parts, [](const Tensor* part) { return part->empty(); });
+      for (const Tensor* part : parts) loaded_ += part->loaded_bytes();
+    }
+    return weights_.load_matrix(stack, distance...);
   }
 
   const Model& model_;

@@ -19,7 +19,7 @@ Family find_family(const JsonView& config, std::string_view model_type) {
     Family family = describe();
     if (std::ranges::count(family.model_types, model_type) > 0) return family;
     supported.insert(supported.end(), family.model_types.begin(), family.model_types.end());
-    if (!family.multimodal_type.empty()) supported.push_back(family.multimodal_type);
+    std::ranges::copy(family.multimodal_types, std::back_inserter(supported));
   }
   config.fail_unsupported(fmt::format("model_type {} is not supported{}; cria runs {}",
                                       quote(model_type), note_if_encoder(model_type),
@@ -37,9 +37,10 @@ TextSettings find_text_settings(const JsonView& whole) {
   const auto model_type = whole.require<std::string>("model_type");
   for (const auto describe : families::kAll) {
     const Family family = describe();
-    if (model_type.empty() || family.multimodal_type != model_type) continue;
+    const auto found = std::ranges::find(family.multimodal_types, model_type);
+    if (found == family.multimodal_types.end()) continue;
     const JsonView text = whole.at("text_config");
-    const std::string usual(family.model_types.front());
+    const std::string usual(family.model_types[found - family.multimodal_types.begin()]);
     return {text, text.find<std::string>("model_type").value_or(usual), true};
   }
   return {whole, model_type};
@@ -62,7 +63,7 @@ void check_common_keys(const JsonView& config, const Family& family) {
   }
   require_switches(config, {{"is_causal", true}, {"is_encoder_decoder", false}});
   const std::optional<JsonView> per_layer = config.find("per_layer_config");
-  if (per_layer && !per_layer->members().empty()) {
+  if (per_layer && !family.reads_per_layer_config && !per_layer->members().empty()) {
     config.fail_unsupported("per_layer_config is not supported");
   }
 }

@@ -17,6 +17,14 @@ int read_size(const JsonView& config, std::string_view key, int most, std::optio
   return value;
 }
 
+int read_count(const JsonView& config, std::string_view key, int most) {
+  const int value = config.find<int>(key).value_or(0);
+  if (value < 0 || value > most) {
+    config.fail(fmt::format("{} must be from 0 to {}, got {}", key, most, value));
+  }
+  return value;
+}
+
 int read_length(const JsonView& config, std::string_view key, int fallback) {
   if (config.find<double>(key) > kMaxContext) return kMaxContext;
   return read_size(config, key, kMaxContext, fallback);
@@ -70,15 +78,18 @@ void check_heads(const JsonView& config, const HeadShape& shape) {
   }
 }
 
-std::vector<int> read_windows(const JsonView& config, int layers, bool enabled, int first_sliding) {
-  return read_windows(config, layers, enabled, [&](int layer) { return layer >= first_sliding; });
+int read_window(const JsonView& config, int fallback) {
+  if (config.find("sliding_window")) return read_length(config, "sliding_window", fallback);
+  return config.find_including_null("sliding_window") ? 0 : fallback;
 }
 
-std::vector<int> read_windows(const JsonView& config, int layers, bool enabled,
+std::vector<int> read_windows(const JsonView& config, int layers, bool enabled, int first_sliding) {
+  return read_windows(config, layers, enabled ? read_window(config, 4096) : 0,
+                      [&](int layer) { return layer >= first_sliding; });
+}
+
+std::vector<int> read_windows(const JsonView& config, int layers, int window,
                               const std::function<bool(int layer)>& slides) {
-  const std::optional<JsonView> stated = config.find_including_null("sliding_window");
-  const bool is_off = !enabled || (stated && stated->is(JsonView::Kind::null));
-  const int window = is_off ? 0 : read_length(config, "sliding_window", 4096);
   const auto types = config.find<std::vector<std::string>>("layer_types");
   if (types && std::ssize(*types) != layers) {
     config.fail(fmt::format("layer_types has {} entries for {} layers", types->size(), layers));

@@ -30,6 +30,14 @@ inline constexpr const char* kSlidingLayer = "sliding_attention";
 int read_size(const JsonView& config, std::string_view key, int most,
               std::optional<int> fallback = std::nullopt);
 
+/// For a `fallback` that is given as 0 where there is none.
+inline std::optional<int> unless_zero(int size) {
+  return size > 0 ? std::optional(size) : std::nullopt;
+}
+
+/// From 0, which is its default, to `most`.
+int read_count(const JsonView& config, std::string_view key, int most);
+
 /// A number of positions. One above `kMaxContext`, which is how some write "no limit", is cut to
 /// it.
 int read_length(const JsonView& config, std::string_view key, int fallback);
@@ -54,11 +62,14 @@ void require_switches(const JsonView& config,
 /// Refuses heads that the kernels cannot run.
 void check_heads(const JsonView& config, const HeadShape& shape);
 
+/// sliding_window, or 0 if that is null.
+int read_window(const JsonView& config, int fallback);
+
 /// Each layer's `Attention::window`, from sliding_window and layer_types. Without layer_types, the
 /// layers from `first_sliding` on have the window, if it is `enabled`.
 std::vector<int> read_windows(const JsonView& config, int layers, bool enabled, int first_sliding);
-/// Without layer_types, `slides` says which layers have it.
-std::vector<int> read_windows(const JsonView& config, int layers, bool enabled,
+/// Without layer_types, `slides` says which layers have the `window`.
+std::vector<int> read_windows(const JsonView& config, int layers, int window,
                               const std::function<bool(int layer)>& slides);
 
 /// How a family's configuration class reads RoPE's keys.
@@ -68,6 +79,8 @@ struct RopeStyle {
   double theta = 10000;
   int original_context = 0;  ///< If above 0, only a key at the top level overrides it.
   bool may_be_partial = false;
+  /// Where the settings name no type, RoPE is "proportional" with this share, unless that is 1.
+  double turned_share = 1;
   bool yarn_is_longrope = false;  ///< And "su" too.
   /// Which to read, in a family whose types of layer have settings of their own.
   LayerType layer_type = LayerType::any;

@@ -64,6 +64,16 @@ class FolderSource final : public Source {
                   : packed_weight(stored, *packing_, name, rows, columns);
   }
 
+  Tensor stack(const std::string& name, int count, int rows, int columns) override {
+    const StoredTensor& stored = files().at(name);
+    if (packing_ && !stored.float_type()) {
+      stored.fail("holds quantised experts stacked, and cria reads those only saved one by one",
+                  ErrorCode::unsupported);
+    }
+    stored.require_shape({count, rows, columns});
+    return stored.floats(count * rows, columns);
+  }
+
   bool is_filler(const std::string& name) override {
     // People drop a model's last layers by taking them out of the index, and not of the shards.
     const StoredTensor* stored = files().find(name);

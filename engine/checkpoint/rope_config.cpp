@@ -75,6 +75,13 @@ std::vector<double> read_divisors(const JsonView& list, int head_dim) {
   return divisors;
 }
 
+/// Only the first pairs turn, at the frequencies that they have in a whole head.
+Rope proportional(Rope rope, double share, int head_dim) {
+  rope.divisors.assign(static_cast<size_t>(share * head_dim / 2), 1);
+  rope.divisors.resize(head_dim / 2, INFINITY);
+  return rope;
+}
+
 /// Once a sequence outgrows the original context, transformers changes to the long factors.
 Positions read_longrope(const JsonView& config, int stated_context, int head_dim, Rope rope) {
   const int turned = rope.dimensions > 0 ? rope.dimensions : head_dim;
@@ -108,15 +115,27 @@ Positions read_positions(const JsonView& config, int stated_context, int head_di
     rope.theta = read_positive(*own, "rope_theta", rope.theta);
   }
   // Only a GGUF file has this key.
-  if (const auto list = config.find("rope_freqs")) rope.divisors = read_divisors(*list, head_dim);
+  if (const auto list = config.find("rope_freqs"); list && !is_local) {
+    rope.divisors = read_divisors(*list, head_dim);
+  }
   read_partial_rotation(config, head_dim, style, rope);
   const std::optional<JsonView> nested = scaling_for(config, style.layer_type);
-  if (!nested) return {rope, stated_context};
+  if (!nested) {
+    const bool turns_all = style.turned_share == 1 || !rope.divisors.empty();
+    return {turns_all ? rope : proportional(rope, style.turned_share, head_dim), stated_context};
+  }
 
-  read_partial_rotation(*nested, head_dim, style, rope);
   rope.theta = read_positive(*nested, "rope_theta", rope.theta);
   const std::string kind = nested->find<std::string>("rope_type")
                                .value_or(nested->find<std::string>("type").value_or("default"));
+  if (kind == "proportional") {
+    const double share = read_positive(*nested, "partial_rotary_factor", 1);
+    if (share > 1) nested->fail(fmt::format("partial_rotary_factor ({}) is above 1", share));
+    rope.scaling = Rope::Scaling::linear;
+    rope.factor = read_positive(*nested, "factor", 1);
+    return {proportional(rope, share, head_dim), stated_context};
+  }
+  read_partial_rotation(*nested, head_dim, style, rope);
   // "dynamic" scales nothing within the stated context.
   if (kind == "default" || kind == "dynamic") return {rope, stated_context};
   if (kind == "linear") {
@@ -146,9 +165,10 @@ Positions read_positions(const JsonView& config, int stated_context, int head_di
     const double stretched = std::round(rope.original_context * rope.factor);
     return {rope, static_cast<int>(std::clamp<double>(stretched, stated_context, kMaxContext))};
   }
-  nested->fail_unsupported(fmt::format(
-      "RoPE scaling {} is not supported, only linear, dynamic, llama3, yarn and longrope",
-      quote(kind)));
+  nested->fail_unsupported(
+      fmt::format("RoPE scaling {} is not supported, only linear, dynamic, llama3, yarn, longrope "
+                  "and proportional",
+                  quote(kind)));
 }
 
 }  // namespace cria

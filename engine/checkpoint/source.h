@@ -36,6 +36,10 @@ class Source {
   virtual std::vector<std::string> tensor_names() = 0;
   /// Located and not read. Throws unless it exists with this shape. `rows` is 0 for a vector.
   virtual Tensor tensor(const std::string& name, int rows, int columns) = 0;
+  /// The same for `count` matrices in one tensor, which it gives one below another.
+  virtual Tensor stack(const std::string& name, int count, int rows, int columns) {
+    return tensor(name, count * rows, columns);
+  }
   /// Whether a tensor for which the model has no place may be passed over: it could not change the
   /// result, or the checkpoint disowns it.
   virtual bool is_filler(const std::string& /*name*/) { return false; }

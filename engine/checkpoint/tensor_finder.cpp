@@ -46,12 +46,24 @@ std::string TensorFinder::stored_name(std::string_view name) {
   return model_prefix_ + std::string(name.substr(prefixes_.model.size()));
 }
 
-bool TensorFinder::is_stored(const std::string& name) {
+bool TensorFinder::has(const std::string& name) {
   return std::ranges::binary_search(names(), stored_name(name));
 }
 
 Tensor TensorFinder::matrix(const std::string& name, int rows, int columns) {
   return source_.tensor(*used_.insert(stored_name(name)).first, rows, columns);
+}
+
+Tensor TensorFinder::stack(const std::string& name, int count, int rows, int columns) {
+  return source_.stack(*used_.insert(stored_name(name)).first, count, rows, columns);
+}
+
+void TensorFinder::pass_over(const std::string& prefix) {
+  const std::string start = stored_name(prefix);
+  for (auto name = std::ranges::lower_bound(names(), start);
+       name != names().end() && name->starts_with(start); ++name) {
+    used_.insert(*name);
+  }
 }
 
 Linear TensorFinder::linear(const std::string& module, int outputs, int inputs, bool biased) {
@@ -69,15 +81,14 @@ Norm TensorFinder::layer_norm(const std::string& module, int size, float epsilon
 
 Tensor TensorFinder::token_table(const std::string& name, int vocab_size, int hidden_size,
                                  bool tied) {
-  const bool only_head_is_stored =
-      tied_.value_or(tied) && !is_stored(name) && is_stored(kHeadWeight);
+  const bool only_head_is_stored = tied_.value_or(tied) && !has(name) && has(kHeadWeight);
   return matrix(only_head_is_stored ? kHeadWeight : name, vocab_size, hidden_size);
 }
 
 Tensor TensorFinder::head_weight(const Tensor& token_table, bool tied) {
   if (!wants_head_) return {};
   tied = tied_.value_or(tied);
-  if (tied && (!is_stored(kHeadWeight) || used_.contains(stored_name(kHeadWeight)))) return {};
+  if (tied && (!has(kHeadWeight) || used_.contains(stored_name(kHeadWeight)))) return {};
   Tensor weight = matrix(kHeadWeight, token_table.rows, token_table.columns);
   // If both are stored and differ, transformers unties them.
   if (tied && !weight.quantised && !token_table.quantised && same_contents(weight, token_table))

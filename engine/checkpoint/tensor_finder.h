@@ -30,6 +30,13 @@ class TensorFinder {
 
   Tensor matrix(const std::string& name, int rows, int columns);
   Tensor vector(const std::string& name, int size) { return matrix(name, 0, size); }
+  /// As in `Source`.
+  Tensor stack(const std::string& name, int count, int rows, int columns);
+
+  /// For a tensor that checkpoints name in several ways, or may lack.
+  bool has(const std::string& name);
+  /// Lets the tensors whose names start so go unused.
+  void pass_over(const std::string& prefix);
 
   /// `module`.weight, and `module`.bias if it is `biased`.
   Linear linear(const std::string& module, int outputs, int inputs, bool biased);
@@ -46,7 +53,6 @@ class TensorFinder {
 
  private:
   const std::vector<std::string>& names();
-  bool is_stored(const std::string& name);
   std::string stored_name(std::string_view name);
 
   Source& source_;

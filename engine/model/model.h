@@ -61,6 +61,12 @@ struct Model {
   [[nodiscard]] int64_t parameters() const;
   /// What the weights take once they are loaded.
   [[nodiscard]] size_t weight_bytes() const;
+  /// Of those, about what a lone token reads: not the other experts, nor a table's other rows.
+  [[nodiscard]] size_t active_bytes() const;
+  /// The part of that which is in the chosen experts.
+  [[nodiscard]] size_t chosen_expert_bytes() const;
+  /// The most experts, and the most chosen, of any block. Both are 0 in a dense model.
+  [[nodiscard]] RoutingRule widest_routing() const;
   /// Whether any matrix is.
   [[nodiscard]] bool quantised() const;
 };

@@ -80,6 +80,11 @@ void Tensor::read(size_t first, std::span<std::byte> out) const {
   }
 }
 
+Tensor filled_vector(int size, float value) {
+  const auto values = std::make_shared<std::vector<float>>(size, value);
+  return {{values, reinterpret_cast<const std::byte*>(values->data())}, Dtype::f32, 1, size};
+}
+
 Tensor slice(const Tensor& vector, int first, int count) {
   Tensor part = vector;
   part.offset += first * size_of(vector.dtype);

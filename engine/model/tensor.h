@@ -51,6 +51,8 @@ constexpr size_t interleaved_place(size_t index, size_t run) {
   return index - within + (within < run / 2 ? 2 * within : 2 * (within - run / 2) + 1);
 }
 
+Tensor filled_vector(int size, float value);
+
 // Views, which read nothing.
 
 Tensor slice(const Tensor& vector, int first, int count);

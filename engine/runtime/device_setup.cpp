@@ -72,21 +72,11 @@ LoadProgress watch_load(const EngineOptions& options, size_t earlier, size_t tot
   };
 }
 
-BackendOptions backend_options(const EngineOptions& options, const Checkpoint& checkpoint,
-                               const tokenizer::Tokenizer& tokenizer,
-                               const LoadProgress& progress) {
-  BackendOptions backend{.eight_bit_cache = options.kv_dtype == "int8",
-                         .exact_activations = options.activations == "f32",
-                         .max_batch = options.max_batch,
-                         .max_context = std::min(options.max_context, checkpoint.model.max_context),
-                         .kv_tokens = options.kv_tokens,
-                         .memory_budget = options.memory_budget,
-                         .max_step_tokens = options.max_step_tokens,
-                         .threads = options.threads,
-                         .reproducible = options.reproducible,
-                         .cache_share = options.cache_share,
-                         .token_limit = std::min(tokenizer.size(), checkpoint.model.vocab_size()),
-                         .progress = progress};
+BackendOptions settings_for(const EngineOptions& options, const Checkpoint& checkpoint,
+                            const tokenizer::Tokenizer& tokenizer, const LoadProgress& progress) {
+  BackendOptions backend = backend_options(options, checkpoint.model);
+  backend.token_limit = std::min(tokenizer.size(), backend.token_limit);
+  backend.progress = progress;
   for (int token = 0; token < backend.token_limit; ++token) {
     if (!tokenizer.contains(token)) backend.missing_tokens.push_back(token);
   }
@@ -133,6 +123,12 @@ std::vector<std::string> notices_of(const EngineOptions& options, const Model& m
         fmt::format("the context is {} tokens, not {}, to fit the cache; see kv_tokens",
                     info.max_context, wanted));
   }
+  if (info.offloaded_bytes > 0) {
+    notices.push_back(
+        fmt::format("{:.1f} MiB of weights stay in the host's memory; the bus allows up to {:.1f} "
+                    "tokens a second",
+                    mebibytes(info.offloaded_bytes), info.bus_tokens_per_second));
+  }
   if (options.max_context == 0 && model.long_context > model.max_context) {
     notices.push_back(
         fmt::format("this model's short RoPE factors hold for {} tokens; set max_context, up to "
@@ -160,7 +156,7 @@ DevicePlan place_models(const Checkpoint& checkpoint, const tokenizer::Tokenizer
   const std::optional<Checkpoint> draft = open_draft(options, tokenizer);
   const size_t draft_bytes = draft ? draft->model.weight_bytes() : 0;
   const size_t total_bytes = draft_bytes + checkpoint.model.weight_bytes();
-  refuse_weights_over_budget(options, total_bytes);
+  if (!options.offload || options.device == "cpu") refuse_weights_over_budget(options, total_bytes);
 
   const bool needs_cpu = options.device == "auto" && options.activations == "f32";
   const std::string device = needs_cpu ? "cpu" : options.device;
@@ -169,14 +165,20 @@ DevicePlan place_models(const Checkpoint& checkpoint, const tokenizer::Tokenizer
   // The draft model comes first, since the model's cache may take most of what is left.
   if (draft) {
     BackendOptions settings =
-        backend_options(options, *draft, tokenizer, watch_load(options, 0, total_bytes));
+        settings_for(options, *draft, tokenizer, watch_load(options, 0, total_bytes));
     settings.reserved_bytes = checkpoint.model.weight_bytes();
+    if (std::exchange(settings.offload, false)) {
+      // A draft model is of use only on the card, and the model can make way for it.
+      settings.reserved_bytes = 0;
+      if (options.kv_tokens == 0)
+        settings.kv_tokens = std::max(options.max_context, kOffloadKvTokens);
+    }
     settings.token_limit = std::min(settings.token_limit, checkpoint.model.vocab_size());
     drafting = place(device, *draft, settings, why_not_cuda);
   }
 
-  BackendOptions settings = backend_options(options, checkpoint, tokenizer,
-                                            watch_load(options, draft_bytes, total_bytes));
+  BackendOptions settings =
+      settings_for(options, checkpoint, tokenizer, watch_load(options, draft_bytes, total_bytes));
   const Capacity& taken = drafting.capacity;
   settings.draft_bytes = taken.weight_bytes + taken.cache_bytes() + taken.working_bytes;
   const BackendInfo info =
@@ -191,6 +193,21 @@ DevicePlan place_models(const Checkpoint& checkpoint, const tokenizer::Tokenizer
 
 }  // namespace
 
+BackendOptions backend_options(const EngineOptions& options, const Model& model) {
+  return {.eight_bit_cache = options.kv_dtype == "int8",
+          .exact_activations = options.activations == "f32",
+          .max_batch = options.max_batch,
+          .max_context = std::min(options.max_context, model.max_context),
+          .kv_tokens = options.kv_tokens,
+          .memory_budget = options.memory_budget,
+          .max_step_tokens = options.max_step_tokens,
+          .threads = options.threads,
+          .reproducible = options.reproducible,
+          .cache_share = options.cache_share,
+          .offload = options.offload,
+          .token_limit = model.vocab_size()};
+}
+
 DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
                           const EngineOptions& options) {
   DeviceSetup setup;
@@ -203,8 +220,8 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
     setup.backend = open_backend(device, placed, settings, why_not_cuda);
     BackendInfo info = setup.backend->info();
     if (is_draft) {
-      const double cost = static_cast<double>(placed.model.weight_bytes()) /
-                          static_cast<double>(checkpoint.model.weight_bytes());
+      const double cost = static_cast<double>(placed.model.active_bytes()) /
+                          static_cast<double>(checkpoint.model.active_bytes());
       drafter = make_model_drafter(std::move(setup.backend), placed.model.vocab_size(), cost,
                                    options.prefix_cache);
     }

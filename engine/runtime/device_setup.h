@@ -35,4 +35,7 @@ struct DevicePlan {
 DevicePlan plan_setup(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
                       const EngineOptions& options);
 
+/// All that follows from the options and the model's shape alone, which leaves out the `dtype`.
+BackendOptions backend_options(const EngineOptions& options, const Model& model);
+
 }  // namespace cria

@@ -36,6 +36,7 @@ class Adviser {
       if (!offer(with_possible_context(leanest))) offer_quantised(leanest, /*may_shorten=*/true);
     }
     offer_budget();
+    offer(changed(given_, [](EngineOptions& options) { options.offload = true; }));
     offer(changed(given_, [](EngineOptions& options) { options.device = "cpu"; }));
     if (remedies_.empty()) return "; choose a smaller model, or a file with fewer bits a weight";
     const bool is_quantised_file =
@@ -141,6 +142,8 @@ class Adviser {
     note(&EngineOptions::draft, "no draft");
     note(&EngineOptions::memory_budget,
          fmt::format("memory_budget {}MiB", options.memory_budget / kMebibyte));
+    note(&EngineOptions::offload,
+         fmt::format("offload (at up to {:.1f} tokens a second)", info->bus_tokens_per_second));
     note(&EngineOptions::device, "device cpu");
     const bool is_short =
         options.max_context == 0 && options.kv_tokens == 0 && info->max_context < wanted_context();

@@ -14,7 +14,8 @@ template <class T>
 class Buffer {
  public:
   Buffer() = default;
-  explicit Buffer(size_t size) : data_(allocate(size * sizeof(T)), Unmap{size * sizeof(T)}) {}
+  explicit Buffer(size_t size)
+      : data_(size > 0 ? allocate(size * sizeof(T)) : nullptr, Unmap{size * sizeof(T)}) {}
 
   [[nodiscard]] T* data() const { return data_.get(); }
   [[nodiscard]] size_t size() const { return data_.get_deleter().bytes / sizeof(T); }

@@ -18,7 +18,8 @@ void normalise(const float* x, const float* gain, int size, float epsilon, float
   const Vector scale = broadcast(1 / std::sqrt(sum_of(squares) / size + epsilon));
   for (int i = 0; i < size; i += kLanes) {
     const Vector scaled = hn::Mul(load_some(x + i, size - i), scale);
-    store_some(hn::Mul(scaled, load_some(gain + i, size - i)), out + i, size - i);
+    store_some(gain != nullptr ? hn::Mul(scaled, load_some(gain + i, size - i)) : scaled, out + i,
+               size - i);
   }
 }
 
@@ -38,6 +39,14 @@ void standardise(const float* x, const float* gain, const float* shift, int size
   }
 }
 
+void accumulate(const float* x, float factor, int size, float* sum) {
+  for (int i = 0; i < size; i += kLanes) {
+    const Vector term = load_some(x + i, size - i);
+    store_some(hn::MulAdd(term, broadcast(factor), load_some(sum + i, size - i)), sum + i,
+               size - i);
+  }
+}
+
 }  // namespace cria::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -46,6 +55,7 @@ namespace cria::cpu {
 
 HWY_EXPORT(normalise);
 HWY_EXPORT(standardise);
+HWY_EXPORT(accumulate);
 
 void rms_norm(const float* x, const float* gain, int size, float epsilon, float* out) {
   HWY_DYNAMIC_DISPATCH(normalise)(x, gain, size, epsilon, out);
@@ -54,6 +64,10 @@ void rms_norm(const float* x, const float* gain, int size, float epsilon, float*
 void layer_norm(const float* x, const float* gain, const float* shift, int size, float epsilon,
                 float* out) {
   HWY_DYNAMIC_DISPATCH(standardise)(x, gain, shift, size, epsilon, out);
+}
+
+void add_multiple(const float* x, float factor, size_t size, float* sum) {
+  HWY_DYNAMIC_DISPATCH(accumulate)(x, factor, static_cast<int>(size), sum);
 }
 
 }  // namespace cria::cpu

@@ -105,35 +105,68 @@ __global__ void __launch_bounds__(kNormThreads, 2)
   }
 }
 
+__device__ float4 own_quad(const float* rows, int width, int quad) {
+  return reinterpret_cast<const float4*>(rows + size_t{blockIdx.x} * width)[quad];
+}
+
+__device__ float4 times_gain(const float4& x, const float* gains, int quad) {
+  const float4 gain = reinterpret_cast<const float4*>(gains)[quad];
+  return {x.x * gain.x, x.y * gain.y, x.z * gain.z, x.w * gain.w};
+}
+
+/// 1 over the root mean square of the row whose quads `row` gives.
+template <class Row>
+__device__ float inverse_rms(const Row& row, int width, float epsilon) {
+  float squares = 0;
+#pragma unroll 4
+  for (int i = thread_id(); i < width / 4; i += kNormThreads)
+    squares = add_squares(squares, row(i));
+  return rsqrtf(block_reduce<kNormThreads>(squares, Sum()) / static_cast<float>(width) + epsilon);
+}
+
 /// The second pass finds the row in the L1 cache.
+template <class Row>
+__device__ void add_row(const Row& row, const NormalisedOutput& output, int width) {
+  const float kept = output.residual_gain != nullptr ? *output.residual_gain : 1;
+  const float scale = output.multiplier * inverse_rms(row, width, output.epsilon);
+  auto* residual = reinterpret_cast<float4*>(output.residual + size_t{blockIdx.x} * width);
+  for (int i = thread_id(); i < width / 4; i += kNormThreads) {
+    float4 sum = residual[i];
+    add_multiple(sum, times_gain(row(i), output.gain, i), scale);
+    residual[i] = {kept * sum.x, kept * sum.y, kept * sum.z, kept * sum.w};
+  }
+}
+
 __global__ void __launch_bounds__(kNormThreads, 2)
     add_normalised_row(NormalisedOutput output, int width) {
   prefetch_quads(output.gain, 0, width);
   wait_for_previous_kernel();
-  const int quads = width / 4;
-  const auto* row = reinterpret_cast<const float4*>(output.products) + size_t{blockIdx.x} * quads;
   const auto biased = [&](int i) {
-    float4 x = row[i];
+    float4 x = own_quad(output.products, width, i);
     if (output.bias != nullptr) add_to(x, reinterpret_cast<const float4*>(output.bias)[i]);
     return x;
   };
-  float squares = 0;
-#pragma unroll 4
-  for (int i = thread_id(); i < quads; i += kNormThreads) {
-    const float4 x = biased(i);
-    squares += x.x * x.x + x.y * x.y + x.z * x.z + x.w * x.w;
-  }
-  const float mean = block_reduce<kNormThreads>(squares, Sum()) / static_cast<float>(width);
-  const float scale = output.multiplier * rsqrtf(mean + output.epsilon);
+  add_row(biased, output, width);
+}
 
-  auto* residual = reinterpret_cast<float4*>(output.residual) + size_t{blockIdx.x} * quads;
-  for (int i = thread_id(); i < quads; i += kNormThreads) {
-    const float4 x = biased(i);
-    const float4 gain = reinterpret_cast<const float4*>(output.gain)[i];
-    float4 sum = residual[i];
-    add_multiple(sum, {x.x * gain.x, x.y * gain.y, x.z * gain.z, x.w * gain.w}, scale);
-    residual[i] = sum;
-  }
+__global__ void __launch_bounds__(kNormThreads, 2)
+    add_normalised_sum_row(NormalisedTerm first, NormalisedTerm second, NormalisedOutput output,
+                           int width) {
+  prefetch_quads(first.gain, 0, width);
+  prefetch_quads(second.gain, 0, width);
+  prefetch_quads(output.gain, 0, width);
+  wait_for_previous_kernel();
+  const auto of_first = [&](int i) { return own_quad(first.products, width, i); };
+  const auto of_second = [&](int i) { return own_quad(second.products, width, i); };
+  const float first_scale = inverse_rms(of_first, width, first.epsilon);
+  const float second_scale = inverse_rms(of_second, width, second.epsilon);
+  const auto both = [&](int i) {
+    float4 sum = {};
+    add_multiple(sum, times_gain(of_first(i), first.gain, i), first_scale);
+    add_multiple(sum, times_gain(of_second(i), second.gain, i), second_scale);
+    return sum;
+  };
+  add_row(both, output, width);
 }
 
 }  // namespace
@@ -141,6 +174,13 @@ __global__ void __launch_bounds__(kNormThreads, 2)
 void add_normalised(const Queue& queue, const NormalisedOutput& output, int tokens, int width) {
   launch(queue, "add a normalised output", add_normalised_row, {dim3(tokens), kNormThreads}, output,
          width);
+}
+
+void add_normalised_sum(const Queue& queue, const NormalisedTerm& first,
+                        const NormalisedTerm& second, const NormalisedOutput& output, int tokens,
+                        int width) {
+  launch(queue, "add a normalised sum", add_normalised_sum_row, {dim3(tokens), kNormThreads}, first,
+         second, output, width);
 }
 
 void complete_residual(const Queue& queue, const NormInput& input, int width) {

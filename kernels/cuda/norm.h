@@ -40,17 +40,30 @@ void complete_residual(const Queue& queue, const NormInput& input, int width);
 void normalise(const Queue& queue, NormInput input, int row_count, int width, Dtype dtype,
                Bits16* out);
 
-/// The end of a block that normalises its output: residual += multiplier * rms_norm(products +
-/// bias).
+/// The end of a block that normalises its output:
+/// residual = residual_gain * (residual + multiplier * rms_norm(products + bias)).
 struct NormalisedOutput {
   const float* products = nullptr;  ///< [tokens][width]
   const float* bias = nullptr;      ///< [width], or null
   const float* gain = nullptr;      ///< [width]
   float epsilon = 0;
   float multiplier = 1;
-  float* residual = nullptr;  ///< [tokens][width]
+  float* residual = nullptr;             ///< [tokens][width]
+  const float* residual_gain = nullptr;  ///< [1], or null
 };
 
 void add_normalised(const Queue& queue, const NormalisedOutput& output, int tokens, int width);
+
+/// rms_norm(products)
+struct NormalisedTerm {
+  const float* products = nullptr;  ///< [tokens][width]
+  const float* gain = nullptr;      ///< [width]
+  float epsilon = 0;
+};
+
+/// `add_normalised` with the sum of two terms in place of `output`'s products and bias.
+void add_normalised_sum(const Queue& queue, const NormalisedTerm& first,
+                        const NormalisedTerm& second, const NormalisedOutput& output, int tokens,
+                        int width);
 
 }  // namespace cria::cuda

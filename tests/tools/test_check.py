@@ -122,6 +122,7 @@ class WrongKernels(unittest.TestCase):
         for kernel, name in [
             ("multiply_wideI6__halfLi32E", "logits/gpt2/f16"),
             ("multiply_packed_wideILi32E", "logits/groups/f16"),
+            ("mix_token", "logits/experts/f16"),
             ("6attendI", "logits/gpt2/bf16"),
             ("finish_head", "attention/heads/int8/f16"),
             ("copy_page", "logits/gpt2/bf16"),

@@ -1,6 +1,7 @@
 #include "tools/bench/costs.h"
 
 #include <algorithm>
+#include <cmath>
 #include <initializer_list>
 
 #include "kernels/attention/layer_cache.h"
@@ -38,6 +39,25 @@ class CostCounter {
   void count(const Mlp& block) {
     add_matmul("mlp_in", {&block.gate.weight, &block.up.weight}, tokens_);
     add_matmul("mlp_out", {&block.down.weight}, tokens_);
+  }
+
+  /// As if each token chose at random, which is exact for one token.
+  void count(const Experts& block) {
+    if (block.shared) count(block.shared->mlp);
+    const auto& [gate, up, down] = block.experts.front();
+    const auto tokens = static_cast<double>(tokens_);
+    const double read = block.router.rows * (1 - std::pow(1 - block.chosen_share(), tokens));
+    const size_t bytes = gate.loaded_bytes() + up.loaded_bytes() + down.loaded_bytes();
+    add("experts",
+        read * static_cast<double>(bytes) + static_cast<double>(block.router.loaded_bytes()),
+        2 * tokens * static_cast<double>(3 * up.size() * block.chosen + block.router.size()));
+  }
+
+  void count(const LayerEmbeddings& block) {
+    add_matmul("layer_inputs", {&block.projection}, tokens_);
+  }
+  void count(const LayerInput& block) {
+    add_matmul("layer_inputs", {&block.gate, &block.down.weight}, tokens_);
   }
 
   void count(const Head& block) {

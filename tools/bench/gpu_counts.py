@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Prints what can be known without a GPU about decoding one layer of the 8B shape on sm_90.
 
-It does so in bf16 and at Q4_K_M, and for attention over long contexts on sm_89 too. The counts are
-the PTX simulator's, and the disassembly is cuobjdump's. Exits with status 1 if a count is outside
-its limit.
+It does so in bf16 and at Q4_K_M, and for attention over long contexts on sm_89 too, and then for a
+routed shape and a Gemma shape. The counts are the PTX simulator's, and the disassembly is
+cuobjdump's. Exits with status 1 if a count is outside its limit.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from attention_counts import check_attention
+from family_counts import check_families
 from simulated import H100, KIB, Command, Limits, attention_spread, cells, faults, simulate
 
 MULTIPROCESSORS = H100.multiprocessors
@@ -194,6 +195,7 @@ def main() -> int:
         *check_counts(command, quantised=True),
         *check_instructions(command),
         *check_attention(command),
+        *check_families(command),
     ]
     print("\n".join(found) or "All are within their limits.")
     return 1 if found else 0

@@ -22,7 +22,7 @@ void add_flags(CLI::App& app, Settings& settings) {
   };
   CLI::Option* shape =
       app.add_option("--shape", settings.shape, "Random weights in place of a model")
-          ->check(CLI::IsMember({"llama-3.2-1b", "llama-3.1-8b"}))
+          ->check(CLI::IsMember({"llama-3.2-1b", "llama-3.1-8b", "gemma-3-12b", "qwen3-30b-a3b"}))
           ->excludes("--model");
   app.add_option("--format", settings.format, "Quantise the shape's matrices as such a file does")
       ->check(CLI::IsMember(recipe_names()))

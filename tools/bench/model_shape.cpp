@@ -1,5 +1,6 @@
 #include "tools/bench/model_shape.h"
 
+#include <boost/json/parse.hpp>
 #include <boost/json/value.hpp>
 
 #include <algorithm>
@@ -54,6 +55,13 @@ boost::json::object llama_keys(const ModelShape& shape) {
                             {"original_max_position_embeddings", shape.rope.original_context},
                             {"attention_factor", shape.rope.attention_factor}};
   }
+  if (shape.routing.experts > 0) {
+    keys["num_experts"] = shape.routing.experts;
+    keys["num_experts_per_tok"] = shape.routing.chosen;
+    keys["top_k_experts"] = shape.routing.chosen;
+    keys["norm_topk_prob"] = shape.routing.renormalises;
+    keys["moe_intermediate_size"] = shape.intermediate_size;
+  }
   if (shape.windows.empty()) return keys;
   boost::json::array types;
   for (const int window : shape.windows) {
@@ -87,6 +95,23 @@ ModelShape named_shape(std::string_view name) {
     shape.intermediate_size = 14336;
     shape.layers = 32;
     shape.attention = {32, 8, 128};
+  } else if (name == "gemma-3-12b") {
+    shape.architecture = "gemma3_text";
+    shape.vocab_size = 262208;
+    shape.hidden_size = 3840;
+    shape.intermediate_size = 15360;
+    shape.layers = 48;
+    shape.attention = {16, 8, 256};
+    shape.tied_embeddings = true;
+    shape.more_keys = R"({"sliding_window": 1024})";
+  } else if (name == "qwen3-30b-a3b") {
+    shape.architecture = "qwen3_moe";
+    shape.vocab_size = 151936;
+    shape.hidden_size = 2048;
+    shape.intermediate_size = 768;
+    shape.layers = 48;
+    shape.attention = {32, 4, 128};
+    shape.routing = {.experts = 128, .chosen = 8};
   } else {
     throw std::invalid_argument("no shape has the name " + std::string(name));
   }
@@ -98,6 +123,10 @@ std::string config_json(const ModelShape& shape) {
   keys["model_type"] = shape.architecture;
   keys["vocab_size"] = shape.vocab_size;
   keys["tie_word_embeddings"] = shape.tied_embeddings;
+  if (!shape.more_keys.empty()) {
+    const boost::json::value more = boost::json::parse(shape.more_keys);
+    for (const auto& [key, value] : more.as_object()) keys[key] = value;
+  }
   return write_json(keys);
 }
 

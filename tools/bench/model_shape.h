@@ -26,9 +26,11 @@ struct ModelShape {
   bool attention_bias = false;
   bool mlp_bias = false;
   std::vector<int> windows;  ///< One for each layer, or empty. 0 is no window.
+  RoutingRule routing;       ///< Each expert has the `intermediate_size`.
+  std::string more_keys;     ///< A JSON object, or empty.
 };
 
-/// "smollm2-135m", "llama-3.2-1b" or "llama-3.1-8b".
+/// "smollm2-135m", "llama-3.2-1b", "llama-3.1-8b", "gemma-3-12b" or "qwen3-30b-a3b".
 ModelShape named_shape(std::string_view name);
 
 std::string config_json(const ModelShape& shape);

@@ -30,9 +30,13 @@ class PlaceholderTokenizer final : public tokenizer::Tokenizer {
   int size_;
 };
 
-Tensor all_ones(int size) {
-  const auto ones = std::make_shared<std::vector<Bits16>>(size, narrow_bf16(1));
-  return {{ones, reinterpret_cast<const std::byte*>(ones->data())}, Dtype::bf16, 1, size};
+Tensor uniform_tensor(int rows, int columns, float centre, float reach, std::mt19937& random) {
+  std::uniform_real_distribution<float> spread(-reach, reach);
+  Tensor tensor{nullptr, Dtype::bf16, rows, columns};
+  const auto values = std::make_shared<std::vector<Bits16>>(tensor.size());
+  for (Bits16& value : *values) value = narrow_bf16(centre + spread(random));
+  tensor.data = {values, reinterpret_cast<const std::byte*>(values->data())};
+  return tensor;
 }
 
 }  // namespace
@@ -48,7 +52,7 @@ Checkpoint random_checkpoint(const ModelShape& shape) {
   std::shared_ptr<cpu::Buffer<Bits16>> buffer;
   size_t room = 0;
   return made_up_checkpoint(config_json(shape), [&](const std::string&, int rows, int columns) {
-    if (rows == 0) return all_ones(columns);
+    if (rows == 0) return filled_vector(columns, 1);
     Tensor tensor{nullptr, Dtype::bf16, rows, columns};
     if (tensor.size() + run.size() > room) {
       room = tensor.size() + run.size();
@@ -64,9 +68,13 @@ Checkpoint random_checkpoint(const ModelShape& shape) {
 }
 
 Checkpoint random_checkpoint(const ModelShape& shape, std::string_view format) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs should be comparable
   Checkpoint checkpoint =
-      made_up_checkpoint(config_json(shape), [](const std::string& name, int rows, int columns) {
-        return rows == 0 ? all_ones(columns) : shape_only(name, rows, columns);
+      made_up_checkpoint(config_json(shape), [&](const std::string& name, int rows, int columns) {
+        // A router is never quantised.
+        if (name.ends_with("mlp.gate.weight"))
+          return uniform_tensor(rows, columns, 0, 0.03F, random);
+        return rows == 0 ? filled_vector(columns, 1) : shape_only(name, rows, columns);
       });
   quantise_at_random(checkpoint.model, recipes_for(format, checkpoint.model));
   return checkpoint;
@@ -78,12 +86,7 @@ Checkpoint lively_checkpoint(const ModelShape& shape) {
       config_json(shape), [&](const std::string& name, int rows, int columns) {
         const bool is_gain = rows == 0 && !name.ends_with("bias");
         const float reach = rows == 0 ? 0.35F : 2.6F / std::sqrt(static_cast<float>(columns));
-        std::uniform_real_distribution<float> spread(-reach, reach);
-        Tensor tensor{nullptr, Dtype::bf16, std::max(rows, 1), columns};
-        const auto values = std::make_shared<std::vector<Bits16>>(tensor.size());
-        for (Bits16& value : *values) value = narrow_bf16((is_gain ? 1.0F : 0.0F) + spread(random));
-        tensor.data = {values, reinterpret_cast<const std::byte*>(values->data())};
-        return tensor;
+        return uniform_tensor(std::max(rows, 1), columns, is_gain ? 1 : 0, reach, random);
       });
 }
 

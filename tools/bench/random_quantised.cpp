@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <numeric>
 #include <random>
+#include <ranges>
+#include <set>
 #include <stdexcept>
 
 namespace cria::bench {
@@ -95,15 +98,30 @@ void change_matrices(Model& model, const std::function<Tensor(const Tensor&)>& c
 }
 
 void quantise_at_random(Model& model, const std::vector<MatrixRecipe>& recipes) {
+  std::map<const Tensor*, const Tensor*> leaders;  // for a later expert's matrix, the first one's
+  std::set<const Tensor*> routers;
+  for (const Experts* block : model.blocks_of<Experts>()) {
+    routers.insert(&block->router);
+    const Experts::Expert& first = block->experts.front();
+    for (const Experts::Expert& later : block->experts | std::views::drop(1)) {
+      leaders.insert(
+          {{&later.gate, &first.gate}, {&later.up, &first.up}, {&later.down, &first.down}});
+    }
+  }
+  std::map<const Tensor*, MatrixRecipe> given;
   size_t count = 0;
   change_matrices(model, [&](const Tensor& matrix) {
-    const MatrixRecipe& recipe = recipes[count++ % recipes.size()];
+    if (routers.contains(&matrix)) return matrix;
+    ++count;
+    const auto leader = leaders.find(&matrix);
+    if (leader == leaders.end()) given.emplace(&matrix, recipes[given.size() % recipes.size()]);
+    MatrixRecipe& recipe = given.at(leader == leaders.end() ? &matrix : leader->second);
     if (recipe.format.empty()) return matrix;
     // Each output is then as large as an input. With more, attention magnifies every rounding.
     const float deviation = 1 / std::sqrt(static_cast<float>(matrix.columns));
     const Tensor made = random_quantised(format_named(recipe.format), matrix.rows, matrix.columns,
                                          deviation, count);
-    return recipe.order_seed == 0 ? made : with_shuffled_columns(made, recipe.order_seed);
+    return recipe.order_seed == 0 ? made : with_shuffled_columns(made, recipe.order_seed++);
   });
 }
 

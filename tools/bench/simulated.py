@@ -1,4 +1,4 @@
-"""Runs one operation of one layer of the 8B shape under the PTX simulator."""
+"""Runs one operation of one layer of a shape under the PTX simulator."""
 
 import json
 import math
@@ -32,9 +32,14 @@ class Run(NamedTuple):
 
 
 def simulate(
-    command: Command, operation: str, flags: str, card: Card = H100, layers: int = 1
+    command: Command,
+    operation: str,
+    flags: str,
+    card: Card = H100,
+    layers: int = 1,
+    shape: str = "llama-3.1-8b",
 ) -> Run:
-    flags += f" --shape=llama-3.1-8b --layers={layers} --vocab-size=256 --device=cuda"
+    flags += f" --shape={shape} --layers={layers} --vocab-size=256 --device=cuda"
     with tempfile.NamedTemporaryFile() as file:
         settings = {
             "PTXSIM_STATS": file.name,

@@ -9,6 +9,7 @@
 
 #include "engine/backend/choose_dtype.h"
 #include "engine/backend/fit_capacity.h"
+#include "engine/runtime/device_setup.h"
 #include "tools/bench/clock.h"
 #include "tools/bench/estimates.h"
 #include "tools/bench/plain_pages.h"
@@ -63,17 +64,8 @@ StepRig::StepRig(Checkpoint checkpoint, const tokenizer::Tokenizer& tokenizer,
     std::iota(table.begin(), table.end(), sequence * (pages - shared_pages_));
     std::iota(table.begin(), table.begin() + shared_pages_, 0);
   }
-  options_ = {.dtype = choose_dtype(model, options.dtype),
-              .eight_bit_cache = engine.kv_dtype == "int8",
-              .exact_activations = engine.activations == "f32",
-              .max_batch = engine.max_batch,
-              .max_context = engine.max_context,
-              .kv_tokens = engine.kv_tokens,
-              .memory_budget = engine.memory_budget,
-              .max_step_tokens = engine.max_step_tokens,
-              .threads = engine.threads,
-              .reproducible = engine.reproducible,
-              .token_limit = model.vocab_size()};
+  options_ = backend_options(engine, model);
+  options_.dtype = choose_dtype(model, options.dtype);
   backend_ = open_backend(engine.device, checkpoint_, options_, why_not_cuda_);
 }
 

@@ -34,6 +34,7 @@ struct Context {
 struct Check {
   std::string name;
   std::function<Finding(const Context&)> run;  ///< Fails by throwing.
+  bool needs_gpu = false;
 };
 
 template <class... Values>
@@ -64,6 +65,7 @@ Finding check_pooling(const Context& context);
 Finding check_sampler(const Context& context);
 std::vector<Check> frequency_checks();
 Finding check_repeats(const Context& context);
+Finding check_offload(const Context& context);
 Finding check_model(const Context& context);
 Finding check_speed(const Context& context);
 

@@ -2,6 +2,7 @@
 // kernel to `trial_models`, or a step that does to `trial_steps`.
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <random>
 
@@ -22,7 +23,8 @@ struct TrialModel {
   double coarse_limit;
   void (*change)(bench::ModelShape&);  ///< From `small_shape`.
   bool reproducible = false;           ///< Our matmul then takes the steps that cuBLAS would.
-  /// For the embedding, each layer's q, k, v, output, gate, up and down, and the head.
+  /// For the embedding, each layer's q, k, v, output, gate, up and down, its experts' gate, up
+  /// and down, and the head.
   std::vector<bench::MatrixRecipe> quantised = {};
 };
 
@@ -60,6 +62,33 @@ std::vector<TrialModel> trial_models() {
              shape.attention = {2, 2, 64};
              shape.tied_embeddings = true;
            }},
+          {"experts", 1.3e-2,
+           [](bench::ModelShape& shape) {
+             shape.architecture = "qwen3_moe";
+             shape.routing = {.experts = 6, .chosen = 3, .renormalises = false};
+           }},
+          {"gemma4", 6e-2,
+           [](bench::ModelShape& shape) {
+             shape.architecture = "gemma4_text";
+             shape.layers = 2;
+             shape.attention = {2, 1, 16};
+             shape.more_keys = R"({"layer_types": ["full_attention", "full_attention"],
+                 "global_head_dim": 16, "attention_k_eq_v": true, "num_kv_shared_layers": 1,
+                 "hidden_size_per_layer_input": 24, "vocab_size_per_layer_input": 301})";
+           }},
+          {"quantised_experts",
+           2.5e-2,
+           [](bench::ModelShape& shape) {
+             shape.architecture = "gemma4_text";
+             shape.hidden_size = 96;
+             shape.intermediate_size = 32;
+             shape.tied_embeddings = true;
+             shape.routing = {.experts = 7, .chosen = 2};
+             shape.more_keys = R"({"global_head_dim": 16, "enable_moe_block": true,
+                 "hidden_size_per_layer_input": 0})";
+           },
+           false,
+           {{}, {}, {}, {}, {}, {}, {}, {}, {"AWQ", 1}, {"Q4_0"}, {"GPTQ8", 11}}},
           {"superblocks",
            7e-2,
            [](bench::ModelShape& shape) {
@@ -101,6 +130,44 @@ std::vector<TrialModel> trial_models() {
             {"FP8"},
             {"Q8_0"},
             {"FP8"}}}};
+}
+
+/// A copy in which `change(row, column, value)` has replaced each element.
+Tensor with_elements(const Tensor& tensor, const std::function<float(int, int, float)>& change) {
+  const auto values = std::make_shared<std::vector<float>>(to_floats({&tensor}));
+  for (int index = 0; float& value : *values) {
+    value = change(index / tensor.columns, index % tensor.columns, value);
+    ++index;
+  }
+  return {{values, reinterpret_cast<const std::byte*>(values->data())},
+          Dtype::f32,
+          tensor.rows,
+          tensor.columns};
+}
+
+/// At a near tie, two sound devices may choose different experts. So in a model of one layer, the
+/// router is made to read only some channels that hold evenly spaced values of the embedding's.
+void rule_out_ties(Model& model) {
+  auto* block = std::get_if<Experts>(&model.layers.front().back());
+  if (block == nullptr) return;
+  const int experts = block->router.rows;
+  const auto in_channels = [experts](const std::function<float(int, int)>& own) {
+    return [=](int row, int column, float value) {
+      return column < experts ? own(row, column) : value;
+    };
+  };
+  Tensor& table = model.embedding.tokens;
+  table = with_elements(table, in_channels([&](int token, int channel) {
+                          return 0.25F * static_cast<float>((token + channel) % experts) /
+                                 model.embedding.multiplier;
+                        }));
+  Tensor& output = std::get<Attention>(model.layers.front().front()).output.weight;
+  output =
+      with_elements(output, [&](int row, int, float value) { return row < experts ? 0 : value; });
+  Tensor& gain = (block->router_norm.gain.empty() ? block->norm : block->router_norm).gain;
+  gain = with_elements(gain, in_channels([](int, int) { return 1.0F; }));
+  block->router = with_elements(
+      block->router, [](int row, int column, float) { return row == column ? 1.0F : 0.0F; });
 }
 
 std::vector<Step> trial_steps(int vocab_size, bool quantised) {
@@ -155,6 +222,7 @@ Finding check_logits(const Context& context, const TrialModel& model, Dtype dtyp
   bench::ModelShape shape = small_shape();
   model.change(shape);
   Checkpoint checkpoint = bench::lively_checkpoint(shape);
+  rule_out_ties(checkpoint.model);
   if (!model.quantised.empty()) bench::quantise_at_random(checkpoint.model, model.quantised);
   const std::vector<Step> steps = trial_steps(shape.vocab_size, checkpoint.model.quantised());
   return compare_logits(context, checkpoint,

@@ -49,7 +49,8 @@ Finding check_model(const Context& context) {
                                 .eight_bit_cache = options.engine.kv_dtype == "int8",
                                 .kv_tokens = kPageTokens,
                                 .memory_budget = options.engine.memory_budget,
-                                .reproducible = options.engine.reproducible};
+                                .reproducible = options.engine.reproducible,
+                                .offload = options.engine.offload};
   std::vector<int32_t> tokens = source->text_model({}).tokenizer->encode(bench::kPromptText, true);
   tokens.resize(kModelTokens);
   for (int32_t& token : tokens) token %= checkpoint.model.vocab_size();

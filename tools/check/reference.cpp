@@ -9,7 +9,6 @@
 #include "kernels/cpu/instruction_set.h"
 
 namespace cria::check {
-namespace {
 
 LogitRows logits_of(Backend& backend, const std::vector<Step>& steps) {
   LogitRows rows;
@@ -21,8 +20,6 @@ LogitRows logits_of(Backend& backend, const std::vector<Step>& steps) {
   }
   return rows;
 }
-
-}  // namespace
 
 Reference::Reference(const Context& context) : threads_(context.options.engine.threads) {
   if (!context.on_cpu()) return;

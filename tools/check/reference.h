@@ -39,7 +39,9 @@ double relative_error(const std::vector<float>& values, const std::vector<float>
 
 using LogitRows = std::vector<std::vector<float>>;
 
-/// Every row of logits of some steps.
+/// Runs the steps, and gives every row of their logits.
+LogitRows logits_of(Backend& backend, const std::vector<Step>& steps);
+
 struct BothLogits {
   LogitRows device;
   LogitRows reference;

@@ -15,6 +15,7 @@ std::vector<Check> all_checks(const Options& options) {
   checks.push_back({"sampler", check_sampler});
   std::ranges::move(frequency_checks(), std::back_inserter(checks));
   checks.push_back({"repeat", check_repeats});
+  checks.push_back({"offload", check_offload, /*needs_gpu=*/true});
   if (!options.model.empty()) checks.push_back({"model", check_model});
   if (options.seconds > 0) checks.push_back({"speed", check_speed});
   return checks;
@@ -42,6 +43,7 @@ std::string describe_settings(const Options& options) {
                                   engine.dtype, engine.threads, options.seconds);
   if (engine.memory_budget > 0) flags += fmt::format(" --memory-budget {}", engine.memory_budget);
   if (!engine.quantize.empty()) flags += " --quantize " + engine.quantize;
+  if (engine.offload) flags += " --offload";
   if (engine.kv_dtype != "auto") flags += " --kv-dtype " + engine.kv_dtype;
   if (engine.reproducible) flags += " --reproducible";
   if (!options.model.empty()) flags += " -m " + options.model_name;
@@ -91,6 +93,7 @@ void run(const Options& options, const Listener& listener) {
   Context context{options, listener};
   if (!attempt("device", listener, [&] { return open_device(context); })) return;
   for (const Check& check : checks) {
+    if (check.needs_gpu && context.on_cpu()) continue;
     attempt(check.name, listener, [&] { return check.run(context); });
   }
 }

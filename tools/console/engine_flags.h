@@ -55,6 +55,9 @@ inline void add_device_flags(CLI::App& command, EngineOptions& options) {
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->type_name("SIZE")
       ->group("Engine");
+  command
+      .add_flag("--offload", options.offload, "Keep weights that do not fit the GPU in host memory")
+      ->group("Engine");
   add("--threads", options.threads, "CPU threads; 0 is one a core")
       ->check(CLI::Range(0, 1024).description(""));
   command.add_flag("--reproducible", options.reproducible, "Make results independent of batching")

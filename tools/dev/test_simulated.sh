@@ -8,7 +8,7 @@ simulator=${1:?name the simulator, as in: make test-simulated GPU_LAUNCHER=path/
 echo "== A short pass as sm_89"
 PTXSIM_ARCH=89 PTXSIM_SMS=128 PTXSIM_SHUFFLE=1 CRIA_REQUIRE_CUDA=1 \
   "$simulator" ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)" \
-  --tests-regex '^((Matmul|CudaQuantised).*TileEdge|CudaQuantised.Parts|Backends.(Logits|Qwen3|Gpt2|AWide|AnEightBitCacheE)|Attention.EqualsFloat64For|Parity.TinyLlamaM|Guest.Every).*/cuda$'
+  --tests-regex '^((Matmul|CudaQuantised).*TileEdge|CudaQuantised.Parts|Backends.(Logits|Qwen3|Gpt2|AWide|AnEightBitCacheE)|Attention.EqualsFloat64For|Parity.(TinyLlamaM|TinyMixtral|GgufQuantisedQwen3Moe)|Guest.Every).*/cuda$'
 
 # A minimal toolkit has no disassembler.
 if ! command -v cuobjdump >/dev/null || ! command -v nvdisasm >/dev/null; then
@@ -17,5 +17,5 @@ if ! command -v cuobjdump >/dev/null || ! command -v nvdisasm >/dev/null; then
     .venv-tests/bin/pip install --quiet --target "$tools" nvidia-cuda-{cuobjdump,nvdisasm}==13.2.86
   PATH=$tools/nvidia/cu13/bin:$PATH
 fi
-echo "== Counts for one layer of the 8B shape"
+echo "== Counts for one layer of each shape"
 tools/bench/gpu_counts.py "$simulator"

@@ -18,6 +18,8 @@ namespace {
 
 // Enough to run the matmuls at full speed, and short enough not to stall other streams for long.
 constexpr int kDefaultStepTokens = 192;
+// Each expert gets only a few of them.
+constexpr int kRoutedStepTokens = 512;
 // For `BackendInfo::token_cost`; fitted to the times of decode steps with 1 to 16 sequences.
 constexpr double kTokenCost = 0.14;
 // For `BackendInfo::context_costs`: about 100 GFLOP/s and 25 GB/s a core.
@@ -33,7 +35,8 @@ Capacity plan_capacity(const Model& model, const BackendOptions& options, int th
   const auto working_bytes = [&](const Capacity& capacity) {
     return Workspace::bytes(model, capacity) + AttentionSpace::bytes(layout, capacity, threads);
   };
-  return fit_capacity(wanted_capacity(model, options, kDefaultStepTokens), options,
+  const int step_tokens = model.chosen_expert_bytes() > 0 ? kRoutedStepTokens : kDefaultStepTokens;
+  return fit_capacity(wanted_capacity(model, options, step_tokens), options,
                       {.memory = "memory",
                        .free_bytes = free_host_memory(),
                        .weight_bytes = model.weight_bytes(),
@@ -47,7 +50,7 @@ BackendInfo plan_host(const Model& model, const BackendOptions& options, int thr
   return {.device = "cpu",
           .device_name = fmt::format("{} x {}", threads, target),
           .capacity = capacity,
-          .token_cost = kTokenCost,
+          .token_cost = kTokenCost + expert_token_cost(model),
           .context_costs = context_costs(model, options, kFlopsPerByte)};
 }
 

@@ -1,5 +1,6 @@
 #include "engine/backend/cpu/projection.h"
 
+#include "kernels/cpu/activation.h"
 #include "kernels/cpu/norm.h"
 
 namespace cria::cpu {
@@ -20,6 +21,35 @@ void project_normalised(const StepContext& context, const Loader::Norm& norm,
          {.data = workspace.projected.data(), .stride = width, .bias = linear.bias.data()});
 }
 
+void add_normalised(const Workspace& workspace, size_t token, const Loader::Norm& norm,
+                    float multiplier, Loader::Vector residual_gain) {
+  const size_t width = workspace.hidden_size;
+  float* output = &workspace.normalised[token * width];
+  const std::span residual(&workspace.residual[token * width], width);
+  rms_norm(output, norm.gain.data(), static_cast<int>(width), norm.epsilon, output);
+  add_multiple(output, multiplier, width, residual.data());
+  for (const float gain : residual_gain) {
+    for (float& value : residual) value *= gain;
+  }
+}
+
+void Activate::operator()(const StepContext& context, int rows) const {
+  const size_t stride = activation == Mlp::Activation::gelu ? width : 2 * width;
+  const auto size = static_cast<int>(width);
+  context.pool.run(rows, [&](size_t row) {
+    const float* x = &context.workspace.projected[row * stride];
+    float* out = &context.workspace.hidden[row * width];
+    switch (activation) {
+      case Mlp::Activation::swiglu:
+        return swiglu(x, x + width, size, out);
+      case Mlp::Activation::geglu:
+        return geglu(x, x + width, size, multiplier, out);
+      case Mlp::Activation::gelu:
+        return gelu(x, size, out);
+    }
+  });
+}
+
 void AddToResidual::operator()(const StepContext& context) const {
   const Workspace& workspace = context.workspace;
   const size_t width = workspace.hidden_size;
@@ -34,11 +64,8 @@ void AddToResidual::operator()(const StepContext& context) const {
   }
   matmul(context.pool, linear.weight, input,
          {.data = workspace.normalised.data(), .stride = width, .bias = linear.bias.data()});
-  context.pool.run(context.tokens(), [&](size_t row) {
-    float* output = &workspace.normalised[row * width];
-    float* residual = &workspace.residual[row * width];
-    rms_norm(output, norm.gain.data(), static_cast<int>(width), norm.epsilon, output);
-    for (size_t i = 0; i < width; ++i) residual[i] += multiplier * output[i];
+  context.pool.run(context.tokens(), [&](size_t token) {
+    add_normalised(workspace, token, norm, multiplier, residual_gain);
   });
 }
 

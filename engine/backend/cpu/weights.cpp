@@ -48,22 +48,27 @@ Weights::Weights(const Model& model, Dtype dtype, ThreadPool& pool) : dtype_(dty
   matrices_.prefer_huge_pages();
 }
 
-Weights::Matrix Weights::load_matrix(std::initializer_list<const Tensor*> parts) {
+Weights::Matrix Weights::load_matrix(const TensorStack& stack) {
   Matrix loaded;
-  for (const Tensor* part : parts) {
-    cpu::Matrix& matrix = loaded.emplace_back(layout_of(*part, dtype_));
-    matrix.data = matrices_.data() + used_;
-    used_ += padded_bytes(matrix);
-    if (const Quantised* quantised = part->quantised.get()) {
-      matrix.column_order = quantised->column_order();
-      pack(pool_, matrix, 1, QuantisedRow(quantised->format, matrix.columns), quantised->open());
-    } else {
-      pack(pool_, matrix, matrix.columns, Bits16{}, [&](size_t first, std::span<Bits16> rows) {
-        convert(*part, first * matrix.columns, dtype_, rows);
-      });
-    }
+  for (const std::vector<const Tensor*>& parts : stack) {
+    for (const Tensor* part : parts) loaded.push_back(load_part(row_major(*part)));
   }
   return loaded;
+}
+
+cpu::Matrix Weights::load_part(const Tensor& part) {
+  cpu::Matrix matrix = layout_of(part, dtype_);
+  matrix.data = matrices_.data() + used_;
+  used_ += padded_bytes(matrix);
+  if (const Quantised* quantised = part.quantised.get()) {
+    matrix.column_order = quantised->column_order();
+    pack(pool_, matrix, 1, QuantisedRow(quantised->format, matrix.columns), quantised->open());
+  } else {
+    pack(pool_, matrix, matrix.columns, Bits16{}, [&](size_t first, std::span<Bits16> rows) {
+      convert(part, first * matrix.columns, dtype_, rows);
+    });
+  }
+  return matrix;
 }
 
 }  // namespace cria::cpu

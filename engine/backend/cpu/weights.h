@@ -21,12 +21,15 @@ class Weights {
   /// Has room for the model's matrices, which the pool's threads will read.
   Weights(const Model& model, Dtype dtype, ThreadPool& pool);
 
-  Matrix load_matrix(std::initializer_list<const Tensor*> parts);
+  /// A matrix for each of the tensors.
+  Matrix load_matrix(const TensorStack& stack);
   Vector load_vector(std::initializer_list<const Tensor*> parts) {
     return vectors_.emplace_back(to_floats(parts));
   }
 
  private:
+  cpu::Matrix load_part(const Tensor& part);
+
   Dtype dtype_;
   ThreadPool& pool_;
   Buffer<std::byte> matrices_;

@@ -5,6 +5,7 @@
 
 #include "engine/backend/backend.h"
 #include "engine/backend/cpu/blocks/attention.h"
+#include "engine/backend/cpu/blocks/experts.h"
 #include "engine/backend/cpu/kv_cache.h"
 #include "kernels/cpu/buffer.h"
 #include "kernels/cpu/matmul/matmul.h"
@@ -16,7 +17,13 @@ namespace cria::cpu {
 struct ScratchWidths {
   size_t projected = 0;
   size_t hidden = 0;
+  size_t staged = 0;  ///< If it is more than `hidden`, and than the residual stream's width.
+  size_t routed = 0;
+  size_t layer_inputs = 0;
 };
+
+/// Enough for both.
+ScratchWidths wider(const ScratchWidths& a, const ScratchWidths& b);
 
 /// The activations, sized for the largest step. Blocks run one at a time, so they share them.
 struct Workspace {
@@ -33,7 +40,11 @@ struct Workspace {
   Buffer<float> projected;  ///< What a block's first matmul writes.
   Buffer<float> hidden;     ///< What its last matmul reads.
   Buffer<float> staged;     ///< A matmul's own copy of its input.
+  Buffer<float> routed;     ///< The experts' output, while the MLP beside them runs.
+  size_t layer_input_stride;
+  Buffer<float> layer_inputs;
   AttentionSpace attention;
+  ExpertSpace experts;
 
   size_t logit_stride;
   Buffer<float> logits;         ///< [logit rows][logit_stride]

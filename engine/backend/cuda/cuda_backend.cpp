@@ -7,7 +7,6 @@
 #include <chrono>
 
 #include "engine/backend/cuda/blocks/blocks.h"
-#include "engine/backend/cuda/device_plan.h"
 
 namespace cria::cuda {
 namespace {
@@ -44,20 +43,20 @@ std::unique_ptr<Blas> start_blas(cudaStream_t stream, const Workspace& workspace
 
 }  // namespace
 
-CudaBackend::CudaBackend(OwnedStream stream, const Queue& queue, BackendInfo info,
+CudaBackend::CudaBackend(OwnedStream stream, const Queue& queue, const GpuPlan& plan,
                          const Checkpoint& checkpoint, const BackendOptions& options)
     : layout_(checkpoint.model, options),
       types_(options),
       stream_(std::move(stream)),
       queue_(queue),
-      info_(std::move(info)),
+      info_(plan.info),
       memory_(stream_.get()),
       uploader_(stream_.get()),
-      pass_(
-          load_model(checkpoint.model, layout_,
-                     Weights(checkpoint.model, memory_, uploader_, types_.weights, options.threads),
-                     options.progress)),
-      workspace_(memory_, queue_, checkpoint, layout_, options, info_.capacity),
+      pass_(load_model(checkpoint.model, layout_,
+                       Weights(checkpoint.model, plan.offload, memory_, uploader_, types_.weights,
+                               options.threads),
+                       options.progress)),
+      workspace_(memory_, queue_, checkpoint, layout_, options, info_.capacity, plan.offload),
       blas_(start_blas(stream_.get(), workspace_, types_.activations, info_.capacity,
                        layout_.kinds.front().cache.shape)),
       cache_(allocate_cache(memory_, layout_.cache, options, info_.capacity)),

@@ -7,6 +7,7 @@
 
 #include "cria/error.h"
 #include "engine/backend/backend.h"
+#include "engine/backend/cuda/device_plan.h"
 #include "engine/backend/cuda/resources.h"
 #include "engine/backend/cuda/step_context.h"
 #include "engine/backend/cuda/step_graphs.h"
@@ -22,8 +23,8 @@ namespace cria::cuda {
 /// A step with masks is two graphs, with a copy of the masks between them.
 class CudaBackend final : public Backend {
  public:
-  /// `queue` is on `stream`, and `info` is what `plan_device` gave.
-  CudaBackend(OwnedStream stream, const Queue& queue, BackendInfo info,
+  /// `queue` is on `stream`.
+  CudaBackend(OwnedStream stream, const Queue& queue, const GpuPlan& plan,
               const Checkpoint& checkpoint, const BackendOptions& options);
   CudaBackend(const CudaBackend&) = delete;
   CudaBackend& operator=(const CudaBackend&) = delete;

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <fstream>
+#include <ranges>
 
 #include "engine/backend/cuda/weights.h"
 #include "engine/backend/cuda/workspace.h"
 #include "engine/backend/cuda_module.h"
 #include "engine/backend/fit_capacity.h"
+#include "engine/base/host_limits.h"
 
 namespace cria::cuda {
 namespace {
@@ -25,11 +27,13 @@ constexpr double kFlopsPerByte = 80;
 /// fewer bytes to read a step is shorter, and a token's arithmetic is not.
 double token_cost(const Model& model) {
   const auto sixteen_bit_bytes = static_cast<double>(model.parameters() * sizeof(Bits16));
-  return 0.012 * sixteen_bit_bytes / static_cast<double>(model.weight_bytes());
+  return 0.012 * sixteen_bit_bytes / static_cast<double>(model.weight_bytes()) +
+         expert_token_cost(model);
 }
 
 Capacity fit_within(const Queue& queue, size_t free_bytes, const std::string& device,
-                    const Checkpoint& checkpoint, const BackendOptions& options) {
+                    const Checkpoint& checkpoint, const BackendOptions& options,
+                    const Offload& offload) {
   const bool takes_share = options.cache_share > 0;
   const AttentionLayout layout(checkpoint.model, options);
   const auto tokens_in_memory = static_cast<int>(
@@ -38,11 +42,11 @@ Capacity fit_within(const Queue& queue, size_t free_bytes, const std::string& de
                                           takes_share ? tokens_in_memory : kDefaultKvTokens);
   const auto working_bytes = [&](const Capacity& capacity) {
     DeviceMemory working = DeviceMemory::measuring();
-    const Workspace measured(working, queue, checkpoint, layout, options, capacity);
+    const Workspace measured(working, queue, checkpoint, layout, options, capacity, offload);
     return working.bytes() + kDriverReserveBytes;
   };
   const std::string name = "GPU memory on " + device;
-  const size_t weight_bytes = device_weight_bytes(checkpoint.model);
+  const size_t weight_bytes = device_weight_bytes(checkpoint.model) - offload.bytes();
   MemoryBudget budget{.memory = name,
                       .free_bytes = free_bytes,
                       .weight_bytes = weight_bytes,
@@ -51,15 +55,48 @@ Capacity fit_within(const Queue& queue, size_t free_bytes, const std::string& de
   return fit_capacity(wanted, options, budget);
 }
 
+/// The least that leaves room for whole steps, and for the cache that the options state or else one
+/// of `kOffloadKvTokens`.
+Offload choose_offload(const Queue& queue, size_t free_bytes, const Checkpoint& checkpoint,
+                       const BackendOptions& options) {
+  if (!options.offload) return {};
+  const Model& model = checkpoint.model;
+  const Capacity wanted = wanted_capacity(model, options, kDefaultStepTokens, kOffloadKvTokens);
+  const auto is_too_few = [&](int blocks) {
+    try {
+      const Capacity found =
+          fit_within(queue, free_bytes, "", checkpoint, options, {model, blocks});
+      return found.pages < wanted.pages || found.step_tokens < wanted.step_tokens;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::out_of_memory) throw;
+      return true;
+    }
+  };
+  if (!is_too_few(0)) return {};
+  const auto counts = std::views::iota(1, Offload::most_blocks(model));
+  return {model,
+          1 + static_cast<int>(std::ranges::partition_point(counts, is_too_few) - counts.begin())};
+}
+
+void require_host_room(const Offload& offload) {
+  const size_t free_bytes = offload.bytes() > 0 ? free_host_memory() : 0;
+  if (offload.bytes() <= free_bytes) return;
+  throw Error(
+      ErrorCode::out_of_memory,
+      fmt::format("not enough host memory to offload: {:.1f} MiB is free and {:.1f} MiB is needed",
+                  mebibytes(free_bytes), mebibytes(offload.bytes())));
+}
+
 Capacity fit_to_memory(const Queue& queue, const MemoryState& memory, const std::string& device,
-                       const Checkpoint& checkpoint, const BackendOptions& options) {
+                       const Checkpoint& checkpoint, const BackendOptions& options,
+                       const Offload& offload) {
   try {
-    return fit_within(queue, memory.free_bytes, device, checkpoint, options);
+    return fit_within(queue, memory.free_bytes, device, checkpoint, options, offload);
   } catch (const Error& refusal) {
     const size_t used_bytes = memory.total_bytes - memory.free_bytes;
     if (used_bytes <= kIdleBytes) throw;
     try {
-      fit_within(queue, memory.total_bytes - kIdleBytes, device, checkpoint, options);
+      fit_within(queue, memory.total_bytes - kIdleBytes, device, checkpoint, options, offload);
     } catch (const Error&) {
       throw refusal;  // NOLINT(misc-throw-by-value-catch-by-reference): it has the real figures
     }
@@ -89,29 +126,37 @@ std::string dependent_launch_state(const Queue& queue) {
 
 }  // namespace
 
-BackendInfo plan_device(const Queue& queue, const MemoryState& memory, const Checkpoint& checkpoint,
-                        const BackendOptions& options) {
+GpuPlan plan_device(const Queue& queue, const MemoryState& memory, const Checkpoint& checkpoint,
+                    const BackendOptions& options) {
   int ordinal = 0;
   cudaDeviceProp card{};
   check(cudaGetDevice(&ordinal), "find the current device");
   check(cudaGetDeviceProperties(&card, ordinal), "describe the device");
   const std::string device = fmt::format("cuda:{}", ordinal);
-  return {.device = device,
-          .device_name = card.name,
-          .capacity = fit_to_memory(queue, memory, device, checkpoint, options),
-          .asynchronous = true,
-          .token_cost = token_cost(checkpoint.model),
-          .context_costs = context_costs(checkpoint.model, options, kFlopsPerByte),
-          .details = {
-              {"card", fmt::format("{}, sm_{}{}, {} multiprocessors, {} of {} MiB free", card.name,
-                                   card.major, card.minor, queue.multiprocessors,
-                                   memory.free_bytes >> 20, memory.total_bytes >> 20)},
-              {"driver", driver_version()},
-              {"runtime", cuda_version(cudaRuntimeGetVersion)},
-              {"kernels", fmt::format("compiled for sm_{} by CUDA {}.{}", queue.code_architecture,
-                                      CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10)},
-              {"dependent launch", dependent_launch_state(queue)},
-              {"launch settings", queue.tuning.to_string()}}};
+  Offload offload = choose_offload(queue, memory.free_bytes, checkpoint, options);
+  BackendInfo info{
+      .device = device,
+      .device_name = card.name,
+      .capacity = fit_to_memory(queue, memory, device, checkpoint, options, offload),
+      .asynchronous = true,
+      .token_cost = token_cost(checkpoint.model),
+      .context_costs = context_costs(checkpoint.model, options, kFlopsPerByte),
+      .details = {
+          {"card", fmt::format("{}, sm_{}{}, {} multiprocessors, {} of {} MiB free", card.name,
+                               card.major, card.minor, queue.multiprocessors,
+                               memory.free_bytes >> 20, memory.total_bytes >> 20)},
+          {"driver", driver_version()},
+          {"runtime", cuda_version(cudaRuntimeGetVersion)},
+          {"kernels", fmt::format("compiled for sm_{} by CUDA {}.{}", queue.code_architecture,
+                                  CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10)},
+          {"dependent launch", dependent_launch_state(queue)},
+          {"launch settings", queue.tuning.to_string()}}};
+  require_host_room(offload);
+  if (offload.bytes() > 0) {
+    info.offloaded_bytes = offload.bytes();
+    info.bus_tokens_per_second = measure_bus(queue.stream) / offload.token_bytes();
+  }
+  return {std::move(info), std::move(offload)};
 }
 
 KvCache allocate_cache(DeviceMemory& memory, const CacheLayout& layout,

@@ -39,15 +39,15 @@ StartedGpu start_gpu(int ordinal) {
 
 BackendInfo plan(int ordinal, const Checkpoint& checkpoint, const BackendOptions& options) {
   const StartedGpu gpu = start_gpu(ordinal);
-  return plan_device(gpu.queue, gpu.memory, checkpoint, options);
+  return plan_device(gpu.queue, gpu.memory, checkpoint, options).info;
 }
 
 std::unique_ptr<Backend> open(int ordinal, const Checkpoint& checkpoint,
                               const BackendOptions& options) {
   StartedGpu gpu = start_gpu(ordinal);
-  BackendInfo info = plan_device(gpu.queue, gpu.memory, checkpoint, options);
-  return std::make_unique<CudaBackend>(std::move(gpu.stream), gpu.queue, std::move(info),
-                                       checkpoint, options);
+  const GpuPlan planned = plan_device(gpu.queue, gpu.memory, checkpoint, options);
+  return std::make_unique<CudaBackend>(std::move(gpu.stream), gpu.queue, planned, checkpoint,
+                                       options);
 }
 
 constexpr CudaEntries kEntries{plan, open};

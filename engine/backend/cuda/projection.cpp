@@ -3,16 +3,41 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/cuda/copy_weights.h"
 #include "kernels/cuda/quantised/expand.h"
 
 namespace cria::cuda {
 namespace {
 
+/// For many tokens a matmul reads its weights several times, which the bus should not have to
+/// carry. Only a head can be too large for the room.
+bool is_fetched_first(const StepContext& context, const StackedMatrix::Band& band, int tokens) {
+  return band.on_host && tokens > kMostStreamedTokens &&
+         band.bytes <= context.workspace.fetched.size();
+}
+
+/// A band's weights, and the queue for the kernel that reads them.
+struct ReadyWeights {
+  Matrix matrix;
+  Queue queue;
+};
+
+/// `routing` is null for a dense matrix.
+ReadyWeights make_ready(const StepContext& context, const StackedMatrix::Band& band, int tokens,
+                        const Routing* routing = nullptr) {
+  if (!is_fetched_first(context, band, tokens)) return {band.matrix, context.queue};
+  std::byte* copy = context.workspace.fetched.data();
+  copy_weights(context.queue, band.start(), band.bytes,
+               routing != nullptr ? routing->rule.experts : 1,
+               routing != nullptr ? routing->counts : nullptr, copy);
+  return {band.at(copy), context.queue.unchained()};
+}
+
 /// The matrix, if one launch of our matmul takes all of it, with its input as it is.
 const Matrix* single_matmul(const StepContext& context, const StackedMatrix& weight, int tokens) {
   const StackedMatrix::Band& band = weight.bands.front();
-  const bool single =
-      weight.bands.size() == 1 && band.column_order == nullptr && !context.uses_blas(tokens);
+  const bool single = weight.bands.size() == 1 && band.column_order == nullptr &&
+                      !context.uses_blas(tokens) && !is_fetched_first(context, band, tokens);
   return single ? &band.matrix : nullptr;
 }
 
@@ -52,9 +77,15 @@ void multiply_by_blas(const StepContext& context, const Matrix& weight, const Bi
   }
 }
 
-/// Takes any matrix, in as many launches as it needs.
-void project_in_bands(const StepContext& context, const StackedMatrix& weight, const Bits16* x,
-                      int tokens, const Epilogue& epilogue) {
+}  // namespace
+
+Epilogue::Kind epilogue_for(Mlp::Activation activation) {
+  if (activation == Mlp::Activation::gelu) return Epilogue::Kind::gelu;
+  return activation == Mlp::Activation::geglu ? Epilogue::Kind::geglu : Epilogue::Kind::swiglu;
+}
+
+void project(const StepContext& context, const StackedMatrix& weight, const Bits16* x, int tokens,
+             const Epilogue& epilogue) {
   const Workspace& workspace = context.workspace;
   const bool by_blas = context.uses_blas(tokens);
   // An epilogue that only stores or adds can be applied a band at a time, and by cuBLAS.
@@ -65,18 +96,40 @@ void project_in_bands(const StepContext& context, const StackedMatrix& weight, c
              : Epilogue{.floats = workspace.products, .stride = static_cast<size_t>(weight.rows)};
   for (const StackedMatrix::Band& band : weight.bands) {
     const Bits16* input = input_for(context, band, x, tokens);
+    const auto [matrix, queue] = make_ready(context, band, tokens);
     if (by_blas) {
-      multiply_by_blas(context, band.matrix, input, tokens,
+      multiply_by_blas(context, matrix, input, tokens,
                        {own.floats, own.stride, own.kind == Epilogue::Kind::add, own.multiplier});
     } else {
-      matmul(context.queue, band.matrix, input, tokens, own, workspace.matmul);
+      matmul(queue, matrix, input, tokens, own, workspace.matmul);
     }
     if (own.floats != nullptr) own.floats += band.matrix.rows;
   }
   if (!direct) apply_epilogue(context.queue, workspace.products, tokens, weight.rows, epilogue);
 }
 
-}  // namespace
+void project_experts(const StepContext& context, const StackedMatrix& weight,
+                     const ExpertInput& input, int splits, const Epilogue& epilogue) {
+  const Workspace& workspace = context.workspace;
+  const Routing& routing = input.routing;
+  const bool direct = weight.bands.size() == 1;
+  Epilogue own =
+      direct ? epilogue
+             : Epilogue{.floats = workspace.products, .stride = static_cast<size_t>(weight.rows)};
+  for (const StackedMatrix::Band& band : weight.bands) {
+    ExpertInput its_input{routing, band.bytes, input.x, input.by_token};
+    if (band.column_order != nullptr) {
+      gather_places(context.queue, routing, input.x, input.by_token, band.column_order,
+                    weight.columns, workspace.gathered);
+      its_input = {routing, band.bytes, workspace.gathered, /*by_token=*/false};
+    }
+    const auto [matrix, queue] = make_ready(context, band, routing.tokens, &routing);
+    expert_matmul(queue, matrix, its_input, splits, own);
+    if (!direct) own.floats += band.matrix.rows;
+  }
+  if (direct) return;
+  apply_epilogue(context.queue, workspace.products, routing.places(), weight.rows, epilogue);
+}
 
 void project_normalised(StepContext& context, const Loader::Norm& norm, const StackedMatrix& weight,
                         Rows rows, const Epilogue& epilogue) {
@@ -93,7 +146,7 @@ void project_normalised(StepContext& context, const Loader::Norm& norm, const St
   }
   normalise(context.queue, input, rows.count, weight.columns, context.types.activations,
             workspace.normalised);
-  project_in_bands(context, weight, workspace.normalised, rows.count, epilogue);
+  project(context, weight, workspace.normalised, rows.count, epilogue);
 }
 
 void AddToResidual::operator()(StepContext& context) const {
@@ -101,12 +154,12 @@ void AddToResidual::operator()(StepContext& context) const {
   const int tokens = context.step.token_count;
   if (norm.gain != nullptr) {
     const int width = linear.weight.rows;
-    project_in_bands(context, linear.weight, workspace.hidden, tokens,
-                     {.floats = workspace.products, .stride = static_cast<size_t>(width)});
-    return add_normalised(
-        context.queue,
-        {workspace.products, linear.bias, norm.gain, norm.epsilon, multiplier, workspace.residual},
-        tokens, width);
+    project(context, linear.weight, workspace.hidden, tokens,
+            {.floats = workspace.products, .stride = static_cast<size_t>(width)});
+    return add_normalised(context.queue,
+                          {workspace.products, linear.bias, norm.gain, norm.epsilon, multiplier,
+                           workspace.residual, residual_gain},
+                          tokens, width);
   }
   const Epilogue epilogue{.kind = Epilogue::Kind::add,
                           .bias = linear.bias,
@@ -115,7 +168,7 @@ void AddToResidual::operator()(StepContext& context) const {
                           .multiplier = multiplier};
   const Matrix* whole = single_matmul(context, linear.weight, tokens);
   if (whole == nullptr) {
-    return project_in_bands(context, linear.weight, workspace.hidden, tokens, epilogue);
+    return project(context, linear.weight, workspace.hidden, tokens, epilogue);
   }
   context.pending =
       residual_matmul(context.queue, *whole, workspace.hidden, tokens, epilogue, workspace.matmul);

@@ -16,6 +16,16 @@ struct Rows {
   const int32_t* indices = nullptr;  ///< On the device. Null takes the first `count`.
 };
 
+Epilogue::Kind epilogue_for(Mlp::Activation activation);
+
+/// epilogue(weight . x), in as many launches as the matrix needs.
+void project(const StepContext& context, const StackedMatrix& weight, const Bits16* x, int tokens,
+             const Epilogue& epilogue);
+
+/// The same for experts, as `expert_matmul`. It sets the input's `expert_bytes`.
+void project_experts(const StepContext& context, const StackedMatrix& weight,
+                     const ExpertInput& input, int splits, const Epilogue& epilogue);
+
 /// epilogue(weight . norm(residual))
 void project_normalised(StepContext& context, const Loader::Norm& norm, const StackedMatrix& weight,
                         Rows rows, const Epilogue& epilogue);
@@ -25,7 +35,8 @@ void project_normalised(StepContext& context, const Loader::Norm& norm, const St
 struct AddToResidual {
   Loader::Linear linear;
   Loader::Norm norm;  ///< It may have no gain, and is then left out.
-  float multiplier;
+  float multiplier = 1;
+  const float* residual_gain = nullptr;  ///< As in `NormalisedOutput`, and only with a norm.
 
   void operator()(StepContext& context) const;
 };

@@ -60,6 +60,11 @@ void* DeviceMemory::allocate_bytes(size_t bytes) {
   return data;
 }
 
+std::byte* DeviceMemory::allocate_on_host(size_t bytes) {
+  if (bytes == 0) return nullptr;
+  return host_buffers_.emplace_back(allocate_pinned<std::byte>(bytes)).get();
+}
+
 void DeviceMemory::write(void* to, const void* from, size_t bytes) const {
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_), "copy to the GPU");
   check(cudaStreamSynchronize(stream_), "copy to the GPU");

@@ -86,6 +86,9 @@ class DeviceMemory {
     return data;
   }
 
+  /// Pinned, so that kernels can read it over the bus. It is not counted below.
+  std::byte* allocate_on_host(size_t bytes);
+
   /// Done with `from`, which is not pinned, when it returns.
   void write(void* to, const void* from, size_t bytes) const;
 
@@ -108,6 +111,7 @@ class DeviceMemory {
   bool measuring_ = false;
   size_t bytes_ = 0;
   std::vector<Owned<void*, cudaFree>> buffers_;
+  std::vector<Pinned<std::byte>> host_buffers_;
 };
 
 }  // namespace cria::cuda

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/backend/cuda/offload.h"
 #include "engine/backend/cuda/resources.h"
 #include "engine/backend/cuda/uploader.h"
 #include "engine/backend/weight_loader.h"
@@ -13,15 +14,22 @@
 
 namespace cria::cuda {
 
-/// The rows of several tensors, one after another, on the device.
+/// A `TensorStack`, where kernels can read it.
 struct StackedMatrix {
   /// Rows that one matmul takes.
   struct Band {
-    Matrix matrix;
-    const int32_t* column_order = nullptr;  ///< As in `Quantised`; null if they are in order.
+    Matrix matrix;  ///< The first expert's.
+    /// [experts][columns], as in `Quantised`; null if they are in order.
+    const int32_t* column_order = nullptr;
+    size_t bytes = 0;  ///< Of one expert, which the next follows.
+    bool on_host = false;
+
+    [[nodiscard]] const std::byte* start() const;
+    /// The matrix, for a copy of its bytes that starts at `copy`.
+    [[nodiscard]] Matrix at(const std::byte* copy) const;
   };
 
-  int rows = 0;
+  int rows = 0;  ///< Of one expert.
   int columns = 0;
   /// One for all the tensors if they can share a matmul, and else one for each.
   std::vector<Band> bands;
@@ -38,7 +46,8 @@ inline bool may_reorder(const Tensor* tensor) {
 /// between the two rows that its epilogue combines.
 bool surely_share_a_matmul(std::initializer_list<const Tensor*> parts, int pair_distance);
 
-/// What the model's weights take on the device.
+size_t device_bytes(const Tensor& matrix);
+/// What the model's weights take on the device, with none offloaded.
 size_t device_weight_bytes(const Model& model);
 
 /// Uploads 16-bit matrices row-major, the one layout that both our matmul and cuBLAS read, and
@@ -49,25 +58,30 @@ class Weights {
   using Vector = const float*;
 
   /// `memory` owns what is loaded. `threads` read the files; 0 chooses their number.
-  Weights(const Model& model, DeviceMemory& memory, Uploader& uploader, Dtype dtype, int threads);
+  Weights(const Model& model, const Offload& offload, DeviceMemory& memory, Uploader& uploader,
+          Dtype dtype, int threads);
 
-  Matrix load_matrix(std::initializer_list<const Tensor*> parts, int pair_distance = kUnpaired);
+  Matrix load_matrix(const TensorStack& stack, int pair_distance = kUnpaired);
   Vector load_vector(std::initializer_list<const Tensor*> parts);
 
  private:
   using Parts = std::span<const Tensor* const>;
 
-  Matrix::Band load_band(Parts parts, int pair_distance);
-  const Bits16* load_plain(Parts parts, size_t size);
-  PackedMatrix load_packed(Parts parts, int pair_distance);
-  void send_tiles(Parts parts, int pair_distance, std::byte* to);
+  Matrix::Band load_band(const TensorStack& stack, int pair_distance);
+  std::byte* make_room(size_t bytes, bool is_packed, bool on_host);
+  const int32_t* load_column_orders(const TensorStack& stack);
+  void send(std::byte* to, size_t bytes, bool on_host, const Uploader::Fill& fill);
+  void send_plain(Parts parts, std::byte* to, bool on_host);
+  void send_tiles(Parts parts, int pair_distance, std::byte* to, bool on_host);
 
+  const Offload& offload_;
   DeviceMemory& memory_;
   Uploader& uploader_;
   Dtype dtype_;
   /// The next free byte of the one allocation for quantised matrices. Their sizes are odd, and the
   /// driver would round each up to 2 MiB.
   std::byte* packed_;
+  std::byte* on_host_;  // likewise, for all that is offloaded
   cpu::ThreadPool readers_;
 };
 

@@ -12,11 +12,8 @@ namespace {
 
 ScratchWidths widest_scratch(const Model& model, const BackendOptions& options) {
   ScratchWidths widest;
-  model.for_each_layer_block([&](const auto& block) {
-    const ScratchWidths widths = scratch_widths(block, options);
-    widest = {std::max(widest.hidden, widths.hidden), std::max(widest.products, widths.products),
-              std::max(widest.blas_products, widths.blas_products)};
-  });
+  model.for_each_layer_block(
+      [&](const auto& block) { widest = wider(widest, scratch_widths(block, options)); });
   return widest;
 }
 
@@ -46,10 +43,16 @@ size_t expanded_size(const Model& model, size_t step_tokens) {
 
 }  // namespace
 
+ScratchWidths wider(const ScratchWidths& a, const ScratchWidths& b) {
+  return {std::max(a.hidden, b.hidden), std::max(a.products, b.products),
+          std::max(a.blas_products, b.blas_products)};
+}
+
 Workspace::Workspace(DeviceMemory& memory, const Queue& queue, const Checkpoint& checkpoint,
                      const AttentionLayout& layout, const BackendOptions& options,
-                     const Capacity& capacity)
+                     const Capacity& capacity, const Offload& offload)
     : attention(memory, queue, layout, capacity),
+      experts(memory, checkpoint.model, capacity.step_tokens),
       sampler(memory, capacity.logit_rows,
               checkpoint.model.head.pools ? 0 : checkpoint.model.vocab_size(), options.token_limit,
               options.missing_tokens, checkpoint.generation.eos_tokens) {
@@ -63,7 +66,14 @@ Workspace::Workspace(DeviceMemory& memory, const Queue& queue, const Checkpoint&
   // Attention does not write the rows that pad a batch, and the next matmul reads them.
   hidden = memory.allocate_zeroed<Bits16>(tokens * scratch.hidden);
   if (const int width = widest_reordered(checkpoint.model); width > 0) {
-    gathered = memory.allocate<Bits16>(tokens * width);
+    gathered = memory.allocate<Bits16>(tokens * std::max(experts.routing.rule.chosen, 1) * width);
+  }
+  for (const LayerEmbeddings* block : checkpoint.model.blocks_of<LayerEmbeddings>()) {
+    layer_input_stride = block->tokens.columns;
+    layer_inputs = memory.allocate<float>(tokens * layer_input_stride);
+  }
+  if (capacity.step_tokens > kMostStreamedTokens && offload.matmul_bytes() > 0) {
+    fetched = {memory.allocate<std::byte>(offload.matmul_bytes()), offload.matmul_bytes()};
   }
   if (!options.reproducible) {
     if (const size_t size = expanded_size(checkpoint.model, tokens); size > 0) {

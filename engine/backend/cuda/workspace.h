@@ -5,6 +5,8 @@
 
 #include "engine/backend/backend.h"
 #include "engine/backend/cuda/blocks/attention.h"
+#include "engine/backend/cuda/blocks/experts.h"
+#include "engine/backend/cuda/offload.h"
 #include "engine/backend/cuda/resources.h"
 #include "engine/backend/cuda/sampler_buffers.h"
 #include "kernels/cuda/matmul/matmul.h"
@@ -18,12 +20,16 @@ struct ScratchWidths {
   int blas_products = 0;  ///< With cuBLAS, which cannot apply an epilogue itself.
 };
 
+/// Enough for both.
+ScratchWidths wider(const ScratchWidths& a, const ScratchWidths& b);
+
 /// Every device buffer that a step uses, apart from the weights and the cache. All are sized for
 /// the largest step, so their addresses can be recorded in graphs and no step allocates. Blocks run
 /// one at a time, so they share them.
 struct Workspace {
   Workspace(DeviceMemory& memory, const Queue& queue, const Checkpoint& checkpoint,
-            const AttentionLayout& layout, const BackendOptions& options, const Capacity& capacity);
+            const AttentionLayout& layout, const BackendOptions& options, const Capacity& capacity,
+            const Offload& offload);
 
   std::byte* step;  ///< Where the packed `DeviceStep` goes.
   size_t step_bytes;
@@ -34,11 +40,15 @@ struct Workspace {
   Bits16* hidden;              ///< What a block's last matmul reads.
   float* products = nullptr;   ///< A matmul's sums, while they await their epilogue.
   Bits16* gathered = nullptr;  ///< A matmul's input, in the order of its weights' columns.
+  float* layer_inputs = nullptr;
+  size_t layer_input_stride = 0;
 
-  std::span<Bits16> expanded;  ///< A slice of quantised weights, in f16 for cuBLAS.
-  std::byte* blas = nullptr;   ///< Null if cuBLAS is not to be used.
+  std::span<std::byte> fetched;  ///< One matmul's offloaded weights, for a long step.
+  std::span<Bits16> expanded;    ///< A slice of quantised weights, in f16 for cuBLAS.
+  std::byte* blas = nullptr;     ///< Null if cuBLAS is not to be used.
   MatmulWorkspace matmul;
   AttentionSpace attention;
+  ExpertSpace experts;
   SamplerBuffers sampler;
 
   // Only for an embedding model, whose sampler has no logits.

@@ -4,9 +4,12 @@ set(families
   mistral
   qwen2
   qwen3
+  qwen3_moe
+  mixtral
   ministral3
   gemma2
   gemma3
+  gemma4
   phi3
   smollm3
   granite
@@ -20,5 +23,5 @@ configure_file(family_list.h.in family_list.h)
 
 # Not compiled as one unit, so that a family need not know the private names of the others.
 list(TRANSFORM families APPEND .cpp OUTPUT_VARIABLE sources)
-target_sources(cria_checkpoint PRIVATE gemma_reader.cpp llama_reader.cpp ${sources})
+target_sources(cria_checkpoint PRIVATE expert_reader.cpp gemma_reader.cpp llama_reader.cpp ${sources})
 target_include_directories(cria_checkpoint PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -22,9 +22,10 @@ struct Family {
   Model (*read)(const JsonView& config, TensorFinder& tensors);
   TensorPrefixes prefixes;
   GgufLayout gguf;
-  /// The `model_type`, if any, that holds a text model beside a vision tower, and whose
-  /// `text_config` is of this family unless it names another.
-  std::string_view multimodal_type;
+  /// Each `model_type` that holds a text model beside a vision or audio tower. Its `text_config` is
+  /// of the same entry of `model_types`, unless it names another.
+  std::vector<std::string_view> multimodal_types;
+  bool reads_per_layer_config = false;  ///< Otherwise that key is refused.
 };
 
 /// For the refusal of a `model_type` or a GGUF architecture: more words, if it names an encoder, as

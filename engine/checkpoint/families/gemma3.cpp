@@ -19,14 +19,13 @@ Model read(const JsonView& config, TensorFinder& tensors) {
        .window_period = read_size(config, "sliding_window_pattern", kMaxLayers, kWindowPeriod),
        .rope = {.theta = 1e6, .layer_type = RopeStyle::LayerType::full}});
   const int context = read_length(config, "max_position_embeddings", kContext);
+  const int head_dim = reader.heads().head_dim;
+  const Rope local =
+      read_positions(config, context, head_dim, {.layer_type = RopeStyle::LayerType::sliding}).rope;
   return reader.model([&](int layer, Attention& attention) {
-    const int head_dim = attention.heads.head_dim;
     attention.query_norm = reader.norm(layer, "self_attn.q_norm", head_dim);
     attention.key_norm = reader.norm(layer, "self_attn.k_norm", head_dim);
-    if (attention.window == 0) return;
-    attention.rope =
-        read_positions(config, context, head_dim, {.layer_type = RopeStyle::LayerType::sliding})
-            .rope;
+    if (attention.window > 0) attention.rope = local;
   });
 }
 
@@ -43,7 +42,7 @@ Family gemma3() {
   gguf.layer_modules.push_back({"attn_q_norm", "self_attn.q_norm"});
   gguf.layer_modules.push_back({"attn_k_norm", "self_attn.k_norm"});
   gguf.adjust = adjust;
-  return {{"gemma3_text"}, "Gemma3ForCausalLM", read, {}, gguf, /*multimodal_type=*/"gemma3"};
+  return {{"gemma3_text"}, "Gemma3ForCausalLM", read, {}, gguf, /*multimodal_types=*/{"gemma3"}};
 }
 
 }  // namespace cria::families

@@ -10,40 +10,46 @@ namespace {
 // Only a GGUF file's settings have this key.
 constexpr const char* kWholeGains = "gains_include_one";
 
-// Gemma's activations outgrow f16. A block ends in a norm, which undoes any factor, so what the
-// block keeps in 16 bits is made this much smaller. A power of 2 adds no rounding of its own.
-constexpr float kShrink = 0x1p-6F;
+}  // namespace
+
+LlamaReader::Defaults gemma_defaults(int context, int vocab_size, const RopeStyle& rope) {
+  return {.context = context,
+          .vocab_size = vocab_size,
+          .heads = 8,
+          .kv_heads = 4,
+          .head_dim = 256,
+          .tied = true,
+          .activation = Mlp::Activation::geglu,
+          .rope = rope};
+}
+
+Norm of_shrunken(Norm norm) {
+  norm.epsilon *= kGemmaShrink * kGemmaShrink;
+  return norm;
+}
 
 void shrink(Attention& block) {
-  for (Tensor* vector : {&block.norm.gain, &block.query.bias, &block.key.bias, &block.value.bias,
-                         &block.output.bias}) {
-    vector->multiplier = kShrink;
+  for (Tensor* vector : {&block.norm.gain, &block.query.bias, &block.key.bias, &block.value.bias}) {
+    vector->multiplier = kGemmaShrink;
   }
-  for (Norm* norm : {&block.query_norm, &block.key_norm, &block.output_norm}) {
-    norm->epsilon *= kShrink * kShrink;
+  block.query_norm = of_shrunken(block.query_norm);
+  block.key_norm = of_shrunken(block.key_norm);
+  if (block.query_norm.gain.empty()) {
+    block.score_multiplier = block.score_scale() / kGemmaShrink / kGemmaShrink;
   }
-  if (block.query_norm.gain.empty())
-    block.score_multiplier = block.score_scale() / kShrink / kShrink;
+  if (block.normalises_values) return;  // which has undone the factor
+  block.output.bias.multiplier = kGemmaShrink;
+  block.output_norm = of_shrunken(block.output_norm);
 }
 
 void shrink(Mlp& block) {
-  block.hidden_multiplier = kShrink;
-  block.output_norm.epsilon *= kShrink * kShrink;
+  block.hidden_multiplier = kGemmaShrink;
+  block.output_norm = of_shrunken(block.output_norm);
 }
 
-}  // namespace
-
 GemmaReader::GemmaReader(const JsonView& config, TensorFinder& tensors, const Defaults& defaults)
-    : llama_(config, tensors,
-             {.context = defaults.context,
-              .vocab_size = defaults.vocab_size,
-              .heads = 8,
-              .kv_heads = 4,
-              .head_dim = 256,
-              .tied = true,
-              .activation = Mlp::Activation::geglu,
-              .rope = defaults.rope}),
-      windows_(read_windows(config, llama_.layer_count(), /*enabled=*/true,
+    : llama_(config, tensors, gemma_defaults(defaults.context, defaults.vocab_size, defaults.rope)),
+      windows_(read_windows(config, llama_.layer_count(), read_window(config, 4096),
                             [&](int layer) { return (layer + 1) % defaults.window_period != 0; })),
       biased_(read_switch(config, "attention_bias")),
       score_multiplier_(1 / std::sqrt(read_positive(config, "query_pre_attn_scalar", 256))),

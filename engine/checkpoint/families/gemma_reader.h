@@ -19,6 +19,7 @@ class GemmaReader {
 
   GemmaReader(const JsonView& config, TensorFinder& tensors, const Defaults& defaults);
 
+  [[nodiscard]] const HeadShape& heads() const { return llama_.heads(); }
   [[nodiscard]] Norm norm(int layer, const std::string& module, int size) const;
   /// `adjust(index, block)` adds what is the family's own to each layer's attention.
   [[nodiscard]] Model model(const std::function<void(int, Attention&)>& adjust) const;
@@ -31,6 +32,18 @@ class GemmaReader {
   float logit_cap_;
   float gain_addend_;
 };
+
+LlamaReader::Defaults gemma_defaults(int context, int vocab_size, const RopeStyle& rope);
+
+/// Gemma's activations outgrow f16. A block ends in a norm, which undoes any factor, so what the
+/// block keeps in 16 bits is made this much smaller. A power of 2 adds no rounding of its own.
+inline constexpr float kGemmaShrink = 0x1p-6F;
+
+/// The norm that gives the same result from an input that is that much smaller.
+Norm of_shrunken(Norm norm);
+// For a block whose norms are all in place.
+void shrink(Attention& block);
+void shrink(Mlp& block);
 
 /// 0 if it is null.
 double read_soft_cap(const JsonView& config, std::string_view key, double fallback);

@@ -34,7 +34,8 @@ struct GgufLayout {
   bool has_windows = false;
   /// If the file has no pattern, the last layer of each period has no window. 0 is none.
   int window_period = 0;
-  bool has_longrope = false;  ///< Whether it may store LongRoPE's factors as tensors.
+  bool has_longrope = false;        ///< Whether it may store LongRoPE's factors as tensors.
+  bool has_heads_by_layer = false;  ///< Otherwise heads that differ between layers are refused.
   /// Keys that it implements, apart from `numbers`, and for which other families refuse a file.
   std::vector<std::string_view> own_keys;
   /// Null, or the last change to the settings that were made from the file's keys.
@@ -44,6 +45,8 @@ struct GgufLayout {
   /// Between a layer's number and ".weight" or ".bias". If attn_qkv is not among them, it may stand
   /// for attn_q, attn_k and attn_v.
   std::vector<Name> layer_modules;
+  /// All that follows a layer's number, for those whose two names end differently.
+  std::vector<Name> layer_tensors;
   /// Whether the halves of each query and key head are interleaved, for llama.cpp's usual RoPE.
   bool interleaves_heads = false;
   bool biases_optional = false;  ///< Whether one that the file lacks is zero.

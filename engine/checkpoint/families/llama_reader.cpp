@@ -3,8 +3,6 @@
 namespace cria {
 namespace {
 
-std::optional<int> unless_zero(int size) { return size > 0 ? std::optional(size) : std::nullopt; }
-
 void require_activation(const JsonView& config, Mlp::Activation activation) {
   const bool is_silu = activation == Mlp::Activation::swiglu;
   const std::string key = is_silu ? "hidden_act" : "hidden_activation";
@@ -28,14 +26,15 @@ HeadShape read_heads(const JsonView& config, int hidden_size,
   return shape;
 }
 
-std::string in_layer(int layer, const std::string& module) {
-  return "model.layers." + std::to_string(layer) + "." + module;
-}
-
 }  // namespace
 
+std::string in_layer(int layer, const std::string& name) {
+  return "model.layers." + std::to_string(layer) + "." + name;
+}
+
 LlamaReader::LlamaReader(const JsonView& config, TensorFinder& tensors, const Defaults& defaults)
-    : tensors_(tensors),
+    : config_(config),
+      tensors_(tensors),
       vocab_size_(read_vocab_size(config, unless_zero(defaults.vocab_size))),
       hidden_size_(read_width(config, "hidden_size")),
       intermediate_size_(read_width(config, "intermediate_size")),
@@ -51,27 +50,31 @@ LlamaReader::LlamaReader(const JsonView& config, TensorFinder& tensors, const De
   require_activation(config, activation_);
 }
 
-Attention LlamaReader::attention(int layer, AttentionBiases biases) const {
+Attention LlamaReader::attention(int layer, AttentionBiases biases, const HeadShape& heads,
+                                 int kv_parts) const {
   const auto linear = [&](const std::string& module, int outputs, int inputs, bool biased) {
     return tensors_.linear(in_layer(layer, "self_attn." + module), outputs, inputs, biased);
   };
-  return {.norm = norm(layer, "input_layernorm", hidden_size_),
-          .query = linear("q_proj", heads_.q_width(), hidden_size_, biases.qkv),
-          .key = linear("k_proj", heads_.kv_width(), hidden_size_, biases.qkv),
-          .value = linear("v_proj", heads_.kv_width(), hidden_size_, biases.qkv),
-          .output = linear("o_proj", hidden_size_, heads_.q_width(), biases.output),
-          .heads = heads_,
-          .rope = positions_.rope};
+  return {
+      .norm = norm(layer, "input_layernorm", hidden_size_),
+      .query = linear("q_proj", heads.q_width(), hidden_size_, biases.qkv),
+      .key = kv_parts > 0 ? linear("k_proj", heads.kv_width(), hidden_size_, biases.qkv) : Linear(),
+      .value =
+          kv_parts > 1 ? linear("v_proj", heads.kv_width(), hidden_size_, biases.qkv) : Linear(),
+      .output = linear("o_proj", hidden_size_, heads.q_width(), biases.output),
+      .heads = heads,
+      .rope = positions_.rope};
 }
 
-Mlp LlamaReader::mlp(int layer, bool biased) const {
+Mlp LlamaReader::mlp(int layer, bool biased, int widening) const {
+  const int width = widening * intermediate_size_;
   const auto linear = [&](const std::string& module, int outputs, int inputs) {
     return tensors_.linear(in_layer(layer, "mlp." + module), outputs, inputs, biased);
   };
   return {.norm = norm(layer, "post_attention_layernorm", hidden_size_),
-          .gate = linear("gate_proj", intermediate_size_, hidden_size_),
-          .up = linear("up_proj", intermediate_size_, hidden_size_),
-          .down = linear("down_proj", hidden_size_, intermediate_size_),
+          .gate = linear("gate_proj", width, hidden_size_),
+          .up = linear("up_proj", width, hidden_size_),
+          .down = linear("down_proj", hidden_size_, width),
           .activation = activation_};
 }
 
@@ -98,6 +101,15 @@ Mlp LlamaReader::fused_mlp(int layer) const {
           .gate = {some_rows(both, 0, width)},
           .up = {some_rows(both, width, width)},
           .down = {tensors_.matrix(in_layer(layer, "mlp.down_proj.weight"), hidden_size_, width)},
+          .activation = activation_};
+}
+
+Experts LlamaReader::experts(int layer, const ExpertSizes& sizes, const std::string& module) const {
+  const std::string name = in_layer(layer, module);
+  return {.norm = norm(layer, "post_attention_layernorm", hidden_size_),
+          .router = tensors_.matrix(name + ".gate.weight", sizes.count, hidden_size_),
+          .chosen = sizes.chosen,
+          .experts = find_experts(config_, tensors_, name + ".experts", sizes, hidden_size_),
           .activation = activation_};
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "engine/checkpoint/families/expert_reader.h"
 #include "engine/checkpoint/families/family.h"
 
 namespace cria {
@@ -35,12 +36,24 @@ class LlamaReader {
 
   [[nodiscard]] int layer_count() const { return layer_count_; }
   [[nodiscard]] int hidden_size() const { return hidden_size_; }
+  [[nodiscard]] const HeadShape& heads() const { return heads_; }
+  [[nodiscard]] int max_context() const { return positions_.max_context; }
+  [[nodiscard]] float norm_epsilon() const { return norm_epsilon_; }
 
-  [[nodiscard]] Attention attention(int layer, AttentionBiases biases) const;
-  [[nodiscard]] Mlp mlp(int layer, bool biased) const;
+  [[nodiscard]] Attention attention(int layer, AttentionBiases biases) const {
+    return attention(layer, biases, heads_, /*kv_parts=*/2);
+  }
+  /// With heads of its own, and as `Attention::kv_parts` says.
+  [[nodiscard]] Attention attention(int layer, AttentionBiases biases, const HeadShape& heads,
+                                    int kv_parts) const;
+  /// `widening` multiplies intermediate_size.
+  [[nodiscard]] Mlp mlp(int layer, bool biased, int widening = 1) const;
   // The same from one qkv_proj and one gate_up_proj, with no biases.
   [[nodiscard]] Attention fused_attention(int layer) const;
   [[nodiscard]] Mlp fused_mlp(int layer) const;
+  /// In place of the MLP: `module`.gate, which is the router, and `module`.experts.
+  [[nodiscard]] Experts experts(int layer, const ExpertSizes& sizes,
+                                const std::string& module = "mlp") const;
   /// A further norm of the layer, such as "self_attn.q_norm".
   [[nodiscard]] Norm norm(int layer, const std::string& module, int size) const;
 
@@ -48,6 +61,7 @@ class LlamaReader {
   [[nodiscard]] Model model(const std::function<Layer(int)>& make_layer) const;
 
  private:
+  JsonView config_;
   TensorFinder& tensors_;
   int vocab_size_;
   int hidden_size_;
@@ -59,6 +73,9 @@ class LlamaReader {
   bool tied_;
   Mlp::Activation activation_;
 };
+
+/// The full name of a layer's tensor or module.
+std::string in_layer(int layer, const std::string& name);
 
 /// Llama's keys and tensor names in a GGUF file, for the family to adjust.
 GgufLayout llama_gguf_layout(std::string_view architecture);

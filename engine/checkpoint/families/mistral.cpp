@@ -23,8 +23,8 @@ Family mistral() {
   gguf.interleaves_heads = true;
   gguf.has_windows = true;
   // transformers saves a Mistral with layer_types as a "ministral".
-  return {{"mistral", "ministral"},      "MistralForCausalLM", read, {}, gguf,
-          /*multimodal_type=*/"mistral3"};
+  return {{"mistral", "ministral"},         "MistralForCausalLM", read, {}, gguf,
+          /*multimodal_types=*/{"mistral3"}};
 }
 
 }  // namespace cria::families

@@ -27,7 +27,7 @@ Model read(const JsonView& config, TensorFinder& tensors) {
   const std::vector<int> has_rope = read_rope_switches(config, reader.layer_count());
   const std::vector<int> windows =
       read_windows(config, reader.layer_count(),
-                   read_switch(config, "use_sliding_window") && config.find("sliding_window"),
+                   read_switch(config, "use_sliding_window") ? read_window(config, 0) : 0,
                    [&](int layer) { return has_rope[layer] == 0; });
   return reader.model([&](int layer) {
     Attention attention =

@@ -40,6 +40,10 @@ class GgufSource final : public Source {
     return weights().tensors.locate(name, rows, columns);
   }
 
+  Tensor stack(const std::string& name, int count, int rows, int columns) override {
+    return weights().tensors.locate_stack(name, count, rows, columns);
+  }
+
   TextModel text_model(std::string_view chat_template) override {
     return read_text_model(*first_, chat_template);
   }
@@ -56,7 +60,8 @@ class GgufSource final : public Source {
     const Family family = gguf::find_family(*first_);
     const gguf::StoredTensors stored = gguf::read_parts(first_, open_part_);
     JsonDocument settings = gguf::read_settings(*first_, family, stored);
-    gguf::RenamedTensors tensors(name(), family, gguf::read_head_shape(*first_), stored);
+    gguf::RenamedTensors tensors(name(), family, gguf::read_layer_heads(gguf::Keys(*first_)),
+                                 stored);
     return weights_.emplace(Weights{std::move(settings), std::move(tensors)});
   }
 

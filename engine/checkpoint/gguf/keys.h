@@ -63,6 +63,20 @@ class Keys {
     return static_cast<int>(result);
   }
 
+  /// One for each of the `layers`, from a list or a lone number.
+  [[nodiscard]] std::vector<int> sizes(std::string_view key, size_t layers, int most,
+                                       std::optional<int> fallback = {}) const {
+    const GgufFile::Value* stored = value(key);
+    if (stored == nullptr || !stored->is_array)
+      return std::vector(layers, size(key, most, fallback));
+    if (stored->count != layers) fail(key, "must have an item for each layer");
+    std::vector<int> all = *find<std::vector<int>>(key);
+    if (std::ranges::min(all) < 1 || std::ranges::max(all) > most) {
+      fail(key, fmt::format("must be from 1 to {} in every layer", most));
+    }
+    return all;
+  }
+
   /// Refuses any other number than `built`.
   void require_number(std::string_view key, double built) const {
     const double stated = number(key).value_or(built);

@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "engine/base/json_writer.h"
-#include "engine/checkpoint/gguf/keys.h"
 #include "engine/checkpoint/gguf/tensor_names.h"
 
 namespace cria::gguf {
@@ -18,6 +18,9 @@ namespace {
 using boost::json::object;
 
 constexpr std::string_view kWindow = "attention.sliding_window";
+constexpr std::string_view kWindowPattern = "attention.sliding_window_pattern";
+constexpr std::string_view kLocalHeadDim = "attention.key_length_swa";
+constexpr std::string_view kExpertCount = "expert_count";
 constexpr std::string_view kRopePattern = "attention.rope_pattern";
 
 // What llama.cpp does for some architectures, each with the number that turns it off. A family's
@@ -26,9 +29,13 @@ constexpr std::pair<std::string_view, double> kUnbuilt[] = {
     {"attention.clamp_kqv", 0},
     {"attention.max_alibi_bias", 0},
     {"attention.scale", 0},
+    {"attention.shared_kv_layers", 0},
     {"attention.temperature_scale", 0},
     {"attn_logit_softcapping", 0},
     {"embedding_scale", 0},
+    {kExpertCount, 0},
+    {"expert_gating_func", 1},  // softmax
+    {"expert_shared_count", 0},
     {"final_logit_softcapping", 0},
     {"logit_scale", 0},
     {"nextn_predict_layers", 0},
@@ -54,13 +61,18 @@ bool takes(const GgufLayout& layout, std::string_view key) {
 }
 
 void refuse_unbuilt(const Keys& keys, const GgufLayout& layout, int layers, int head_dim) {
-  if (keys.number("expert_count").value_or(0) != 0) {
-    keys.refuse("expert_count", "is set, and mixtures of experts are not supported");
-  }
   for (const auto& [key, off] : kUnbuilt) {
     if (!takes(layout, key)) keys.require_number(key, off);
   }
   keys.require_number("attention.value_length", head_dim);
+  const int local_head_dim =
+      layout.has_heads_by_layer ? keys.size(kLocalHeadDim, kMaxWidth, head_dim) : head_dim;
+  for (const std::string_view key :
+       {kLocalHeadDim, {"attention.value_length_swa"}, {"rope.dimension_count_swa"}}) {
+    keys.require_number(key, local_head_dim);
+  }
+  // `number` refuses a list whose items differ.
+  if (!layout.has_heads_by_layer) std::ignore = keys.number("attention.head_count_kv");
   if (!takes(layout, "rope.dimension_count")) keys.require_number("rope.dimension_count", head_dim);
 
   const auto require_on = [&](std::string_view key) {
@@ -79,13 +91,12 @@ void add_windows(const Keys& keys, const GgufLayout& layout, int layers, object&
   config["sliding_window"] = keys.size(kWindow, kMaxContext);
   config["use_sliding_window"] = true;
 
-  constexpr std::string_view kPattern = "attention.sliding_window_pattern";
   std::vector<bool> slides(layers, true);
-  if (const GgufFile::Value* pattern = keys.value(kPattern); pattern && pattern->is_array) {
-    slides = read_pattern(keys, kPattern, layers);
-  } else if (keys.number(kPattern).value_or(layout.window_period) != 0) {
+  if (const GgufFile::Value* pattern = keys.value(kWindowPattern); pattern && pattern->is_array) {
+    slides = read_pattern(keys, kWindowPattern, layers);
+  } else if (keys.number(kWindowPattern).value_or(layout.window_period) != 0) {
     // A lone number is a period, whose last layer sees everything.
-    const int period = keys.size(kPattern, kMaxLayers, layout.window_period);
+    const int period = keys.size(kWindowPattern, kMaxLayers, layout.window_period);
     for (int layer = period - 1; layer < layers; layer += period) slides[layer] = false;
   }
   boost::json::array& types = config["layer_types"].emplace_array();
@@ -180,6 +191,13 @@ Family find_family(const GgufFile& file) {
         note_if_encoder(architecture), fmt::join(supported, ", ")));
   }
   const Keys keys(file);
+  // Mixtral is stored as a Llama that has experts.
+  const bool has_experts = keys.number(kExpertCount).value_or(0) != 0;
+  const auto differs_in_experts = [&](const Family& family) {
+    return takes(family.gguf, kExpertCount) != has_experts;
+  };
+  if (!std::ranges::all_of(candidates, differs_in_experts))
+    std::erase_if(candidates, differs_in_experts);
   const bool has_window = keys.number(kWindow).value_or(0) != 0;
   for (const Family& family : candidates) {
     if (family.gguf.has_windows == has_window) return family;
@@ -188,19 +206,30 @@ Family find_family(const GgufFile& file) {
   return candidates.front();
 }
 
-HeadShape read_head_shape(const GgufFile& file) {
-  const Keys keys(file);
+std::vector<HeadShape> read_layer_heads(const Keys& keys) {
+  const int layers = keys.size("block_count", kMaxLayers);
   const int heads = keys.size("attention.head_count", kMaxHeads);
-  return {heads, keys.size("attention.head_count_kv", kMaxHeads, heads),
-          keys.size("attention.key_length", kMaxWidth,
-                    keys.size("embedding_length", kMaxWidth) / heads)};
+  const int head_dim = keys.size("attention.key_length", kMaxWidth,
+                                 keys.size("embedding_length", kMaxWidth) / heads);
+  const int local_head_dim = keys.size(kLocalHeadDim, kMaxWidth, head_dim);
+  if (local_head_dim != head_dim && keys.value(kWindowPattern) == nullptr) {
+    keys.fail(kWindowPattern, "is missing");
+  }
+  const std::vector<bool> slides = local_head_dim != head_dim
+                                       ? read_pattern(keys, kWindowPattern, layers)
+                                       : std::vector(layers, false);
+  std::vector<HeadShape> all;
+  for (const int kv_heads : keys.sizes("attention.head_count_kv", layers, kMaxHeads, heads)) {
+    all.push_back({heads, kv_heads, slides[all.size()] ? local_head_dim : head_dim});
+  }
+  return all;
 }
 
 JsonDocument read_settings(const GgufFile& file, const Family& family,
                            const StoredTensors& tensors) {
   const Keys keys(file);
   const int layers = keys.size("block_count", kMaxLayers);
-  const HeadShape heads = read_head_shape(file);
+  const HeadShape heads = read_layer_heads(keys).back();  // where they differ, a full layer's
   refuse_unbuilt(keys, family.gguf, layers, heads.head_dim);
   const auto token_table = tensors.find("token_embd.weight");
   if (token_table == tensors.end()) file.fail("it holds no weights: token_embd.weight is missing");

@@ -7,6 +7,7 @@
 
 #include "engine/checkpoint/embedding_config.h"
 #include "engine/checkpoint/families/family.h"
+#include "engine/checkpoint/gguf/keys.h"
 #include "engine/checkpoint/gguf/stored_tensors.h"
 
 namespace cria::gguf {
@@ -14,7 +15,8 @@ namespace cria::gguf {
 /// Refuses a file that holds no model, or one of another architecture.
 Family find_family(const GgufFile& file);
 
-HeadShape read_head_shape(const GgufFile& file);
+/// One for each layer.
+std::vector<HeadShape> read_layer_heads(const Keys& keys);
 
 // These refuse a key that would change the result and that they cannot pass on.
 JsonDocument read_settings(const GgufFile& file, const Family& family,

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "engine/checkpoint/gguf/blocks.h"
 
@@ -35,10 +36,10 @@ const BlockType& block_type(const StoredTensor& tensor) {
       type.name.empty() ? std::to_string(type.id) : std::string(type.name)));
 }
 
-void check_shape(const StoredTensor& tensor, int rows, int columns) {
+void check_shape(const StoredTensor& tensor, int rows, int columns, uint64_t count = 1) {
   const auto& found = tensor.record.dimensions;
   const std::array<uint64_t, 4> wanted{static_cast<uint64_t>(columns),
-                                       static_cast<uint64_t>(std::max(rows, 1)), 1, 1};
+                                       static_cast<uint64_t>(std::max(rows, 1)), count, 1};
   if (found == wanted) return;
   tensor.file->fail(fmt::format("the tensor {} has shape [{}], but the file's keys imply [{}]",
                                 quote(tensor.record.name), fmt::join(found, ", "),
@@ -102,6 +103,13 @@ Tensor StoredTensor::locate(int rows, int columns, const Share& share) const {
   tensor.rows = share.count;
   tensor.quantised = quantised;
   return tensor;
+}
+
+Tensor StoredTensor::locate_stack(int count, int rows, int columns) const {
+  check_shape(*this, rows, columns, count);
+  StoredTensor flat = *this;
+  flat.record.dimensions[1] *= std::exchange(flat.record.dimensions[2], 1);
+  return flat.locate(count * rows, columns);
 }
 
 void require_first_part(const GgufFile& file) {

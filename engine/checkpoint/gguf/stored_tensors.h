@@ -28,6 +28,8 @@ struct StoredTensor {
   [[nodiscard]] Tensor locate(int rows, int columns) const {
     return locate(rows, columns, {.count = rows == 0 ? columns : rows});
   }
+  /// As `Source::stack`.
+  [[nodiscard]] Tensor locate_stack(int count, int rows, int columns) const;
 };
 
 using StoredTensors = std::map<std::string_view, StoredTensor>;

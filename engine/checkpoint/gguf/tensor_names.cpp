@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
 namespace cria::gguf {
@@ -21,33 +22,51 @@ std::string_view take_word(std::string_view& name) {
   return word;
 }
 
-Tensor zeros(int count) {
-  const auto bytes = std::make_shared<std::vector<std::byte>>(count * sizeof(float));
-  return {{bytes, bytes->data()}, Dtype::f32, 1, count};
+std::optional<size_t> as_index(std::string_view word) {
+  size_t index = 0;
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), index);
+  return error == std::errc() && end == word.end() ? std::optional(index) : std::nullopt;
 }
 
 }  // namespace
 
-RenamedTensors::RenamedTensors(std::string file_name, const Family& family, const HeadShape& heads,
+RenamedTensors::RenamedTensors(std::string file_name, const Family& family,
+                               const std::vector<HeadShape>& layer_heads,
                                const StoredTensors& stored)
     : file_name_(std::move(file_name)), biases_optional_(family.gguf.biases_optional) {
   for (const auto& [name, tensor] : stored) {
     if (family.gguf.has_longrope && (name == kShortFactors || name == kLongFactors)) continue;
     if (const GgufLayout::Name* known = find_name(family.gguf.tensors, name)) {
       add(std::string(known->transformers), {tensor, known->transposed});
-    } else if (name != kRopeFreqs && !add_from_layer(family, heads, tensor)) {
+    } else if (name != kRopeFreqs && !add_from_layer(family, layer_heads, tensor)) {
       tensor.file->fail_unsupported(fmt::format("the tensor {} has no place in a {} model",
                                                 quote(name), family.gguf.architecture));
     }
   }
 }
 
-bool RenamedTensors::add_from_layer(const Family& family, const HeadShape& heads,
+bool RenamedTensors::add_from_layer(const Family& family, const std::vector<HeadShape>& layer_heads,
                                     const StoredTensor& tensor) {
   std::string_view kind = tensor.record.name;  // what is left of blk.LAYER.MODULE.KIND
   if (take_word(kind) != "blk") return false;
   const std::string_view layer = take_word(kind);
+  if (const GgufLayout::Name* known = find_name(family.gguf.layer_tensors, kind)) {
+    add(fmt::format("{}{}.{}", family.prefixes.layers, layer, known->transformers), {tensor});
+    return true;
+  }
   const std::string_view module = take_word(kind);
+  // Before experts were stacked, blk.0.ffn_up.3.weight held the fourth of ffn_up_exps.
+  if (const std::optional<size_t> expert = as_index(kind.substr(0, kind.find('.')))) {
+    const auto* known = find_name(family.gguf.layer_tensors, fmt::format("{}_exps.weight", module));
+    if (known == nullptr) return false;
+    const size_t dot = known->transformers.rfind('.');
+    take_word(kind);
+    add(fmt::format("{}{}.{}.{}{}.{}", family.prefixes.layers, layer,
+                    known->transformers.substr(0, dot), *expert, known->transformers.substr(dot),
+                    kind),
+        {tensor});
+    return true;
+  }
   if (kind != "weight" && kind != "bias") return false;
 
   const auto add_as = [&](std::string_view gguf_module, std::optional<Share> share,
@@ -58,6 +77,9 @@ bool RenamedTensors::add_from_layer(const Family& family, const HeadShape& heads
         {tensor, known->transposed, share, stored_rows});
     return true;
   };
+  // A layer that the model lacks is refused later, by its tensors' names.
+  const HeadShape& heads =
+      layer_heads[std::min(as_index(layer).value_or(0), layer_heads.size() - 1)];
   const int run = family.gguf.interleaves_heads ? heads.head_dim : 0;
   const int queries = heads.q_width();
   const int keys = heads.kv_width();
@@ -85,19 +107,29 @@ std::vector<std::string> RenamedTensors::names() const {
   return all;
 }
 
-Tensor RenamedTensors::locate(const std::string& name, int rows, int columns) const {
-  const auto refuse = [&](std::string_view problem) {
-    return Error(ErrorCode::invalid_checkpoint,
-                 fmt::format("{}: {} {}", file_name_, name, problem));
-  };
+Error RenamedTensors::error(const std::string& name, std::string_view problem) const {
+  return {ErrorCode::invalid_checkpoint, fmt::format("{}: {} {}", file_name_, name, problem)};
+}
+
+const RenamedTensors::Entry& RenamedTensors::entry_of(const std::string& name) const {
   const auto found = entries_.find(name);
-  if (found == entries_.end()) {
-    if (biases_optional_ && name.ends_with(".bias")) return zeros(columns);
-    throw refuse("is missing from its tensors");
+  if (found == entries_.end()) throw error(name, "is missing from its tensors");
+  return found->second;
+}
+
+Tensor RenamedTensors::locate_stack(const std::string& name, int count, int rows,
+                                    int columns) const {
+  return entry_of(name).stored.locate_stack(count, rows, columns);
+}
+
+Tensor RenamedTensors::locate(const std::string& name, int rows, int columns) const {
+  if (biases_optional_ && name.ends_with(".bias") && !entries_.contains(name)) {
+    return filled_vector(columns, 0);
   }
-  const Entry& entry = found->second;
+  const Entry& entry = entry_of(name);
   if (entry.share) {
-    if (entry.share->count != (rows == 0 ? columns : rows)) throw refuse("does not suit its heads");
+    if (entry.share->count != (rows == 0 ? columns : rows))
+      throw error(name, "does not suit its heads");
     return rows == 0 ? entry.stored.locate(0, entry.stored_rows, *entry.share)
                      : entry.stored.locate(entry.stored_rows, columns, *entry.share);
   }

@@ -20,12 +20,14 @@ inline constexpr std::string_view kLongFactors = "rope_factors_long.weight";
 class RenamedTensors {
  public:
   /// Refuses a tensor for which the family has no name. `file_name` is for messages.
-  RenamedTensors(std::string file_name, const Family& family, const HeadShape& heads,
-                 const StoredTensors& stored);
+  RenamedTensors(std::string file_name, const Family& family,
+                 const std::vector<HeadShape>& layer_heads, const StoredTensors& stored);
 
   // As in `Source`.
   [[nodiscard]] std::vector<std::string> names() const;
   [[nodiscard]] Tensor locate(const std::string& name, int rows, int columns) const;
+  [[nodiscard]] Tensor locate_stack(const std::string& name, int count, int rows,
+                                    int columns) const;
 
  private:
   struct Entry {
@@ -37,7 +39,10 @@ class RenamedTensors {
   };
 
   /// Returns false if the family has no name for it.
-  bool add_from_layer(const Family& family, const HeadShape& heads, const StoredTensor& tensor);
+  bool add_from_layer(const Family& family, const std::vector<HeadShape>& layer_heads,
+                      const StoredTensor& tensor);
+  [[nodiscard]] Error error(const std::string& name, std::string_view problem) const;
+  [[nodiscard]] const Entry& entry_of(const std::string& name) const;
   void add(const std::string& name, const Entry& entry);
 
   std::string file_name_;

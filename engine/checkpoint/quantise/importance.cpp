@@ -16,6 +16,7 @@ constexpr int kSampledColumns = 256;
 constexpr double kLeastImportance = 0.25;
 
 void add_row_energies(const Tensor& matrix, std::vector<float>& energies) {
+  if (matrix.empty()) return;
   const Tensor rows = row_major(matrix);
   for (int row = 0; row < rows.rows; ++row) {
     Tensor start = some_rows(rows, row, 1);

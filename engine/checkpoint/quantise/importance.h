@@ -13,7 +13,8 @@ namespace cria {
 /// ones for which the earlier blocks' output matrices have large rows.
 class Importance {
  public:
-  /// The matrices through which the blocks add to the residual stream, in order.
+  /// The matrices through which the blocks add to the residual stream, in order. A block that adds
+  /// nothing has one with no columns.
   explicit Importance(std::vector<Tensor> outputs) : outputs_(std::move(outputs)) {}
 
   /// For the matrices that read the stream through `gain`, after that many `blocks`. The values

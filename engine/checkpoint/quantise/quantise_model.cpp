@@ -67,18 +67,18 @@ RowReader quantising_reader(const Tensor& source, const WeightFormat& format,
   };
 }
 
-Tensor& output_of(Attention& block) { return block.output.weight; }
-Tensor& output_of(Mlp& block) { return block.down.weight; }
+// Through which a block adds to the residual stream. One expert stands for all.
+Tensor output_of(const Attention& block) { return block.output.weight; }
+Tensor output_of(const Mlp& block) { return block.down.weight; }
+Tensor output_of(const Experts& block) { return block.experts.front().down; }
+Tensor output_of(const LayerEmbeddings& block) { return {.rows = block.projection.columns}; }
+Tensor output_of(const LayerInput& block) { return block.down.weight; }
 
 class ModelQuantiser {
  public:
   ModelQuantiser(Model& model, std::string_view quantize) : model_(model), quantize_(quantize) {
     std::vector<Tensor> outputs;
-    for (Layer& layer : model.layers) {
-      for (Block& block : layer) {
-        std::visit([&](auto& kind) { outputs.push_back(output_of(kind)); }, block);
-      }
-    }
+    model.for_each_layer_block([&](const auto& block) { outputs.push_back(output_of(block)); });
     importance_ = std::make_shared<Importance>(std::move(outputs));
   }
 
@@ -108,6 +108,25 @@ class ModelQuantiser {
     swap(block.gate.weight, Grade::coarse, block.norm.gain);
     swap(block.up.weight, Grade::coarse, block.norm.gain);
     swap(block.down.weight, sensitive);
+  }
+
+  /// The router is small, and its near ties decide much, so it stays as it is.
+  void swap_block(Experts& block, Grade sensitive) const {
+    if (block.shared) swap_block(block.shared->mlp, sensitive);
+    for (Experts::Expert& expert : block.experts) {
+      swap(expert.gate, Grade::coarse, block.norm.gain);
+      swap(expert.up, Grade::coarse, block.norm.gain);
+      swap(expert.down, sensitive);
+    }
+  }
+
+  void swap_block(LayerEmbeddings& block, Grade /*sensitive*/) const {
+    swap(block.tokens, Grade::fine);
+  }
+
+  void swap_block(LayerInput& block, Grade /*sensitive*/) const {
+    swap(block.gate, Grade::coarse);
+    swap(block.down.weight, Grade::coarse);
   }
 
   /// `gain` is that of the norm through which the matrix reads the residual stream, if it does.

@@ -51,6 +51,10 @@ struct ModelInfo {
   // Only a loaded engine sets these.
   bool reasons = false;   ///< Whether its chat template shows that it thinks before it replies.
   bool fills_in = false;  ///< Whether it takes `Request::suffix`.
+  // With `EngineOptions::offload`: the weights in the host's memory, which `weight_bytes` leaves
+  // out, and the most tokens a second that the bus then allows one sequence. Both are 0 if all fit.
+  std::uint64_t offloaded_bytes = 0;
+  double bus_tokens_per_second = 0;
 };
 
 /// Whether the engine can serve requests.

@@ -68,6 +68,9 @@ struct EngineOptions {
   std::string chat_template{};
   /// The cache's keys and values: "auto" is 16 bits, and "int8" takes 53% of the memory.
   std::string kv_dtype = "auto";
+  /// Keeps the weights that do not fit the GPU, or `memory_budget`, in the host's memory. They are
+  /// read over the bus, which is slow for a dense model. It changes nothing on the CPU.
+  bool offload = false;
 };
 
 }  // namespace cria

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/matmul/matrix.h"
 #include "kernels/cpu/thread_pool.h"
+#include "kernels/routing.h"
 
 namespace cria::cpu {
 
@@ -23,7 +24,8 @@ struct MatmulInput {
   const float* x = nullptr;  ///< [tokens][columns]
   int tokens = 0;
   Rounding rounding;
-  std::byte* space = nullptr;  ///< Scratch, as large as `x`.
+  std::byte* space = nullptr;     ///< Scratch for [tokens][columns] floats.
+  const int32_t* rows = nullptr;  ///< Each token's row of `x`. Null if that is its index.
 };
 
 struct MatmulOutput {
@@ -44,5 +46,11 @@ struct MatmulOutput {
 /// depend on the other tokens or on the number of threads.
 void matmul(ThreadPool& pool, std::span<const Matrix> parts, const MatmulInput& input,
             const MatmulOutput& out);
+
+/// `matmul` of each run's tokens by its own expert. `experts` has `parts_each` for one expert after
+/// another, all with the first one's shapes and formats. The runs cover the tokens, in order.
+void expert_matmul(ThreadPool& pool, std::span<const Matrix> experts, size_t parts_each,
+                   std::span<const ExpertRun> runs, const MatmulInput& input,
+                   const MatmulOutput& out);
 
 }  // namespace cria::cpu

@@ -16,10 +16,15 @@ class Head {
   __device__ Head(const HeadArguments& arguments, int token, int head) {
     const HeadTargets& targets = arguments.targets;
     const HeadShape& shape = targets.cache.shape;
+    const int row_heads = shape.heads + arguments.kv_parts * shape.kv_heads;
+    const int source = head < row_heads ? head : head - shape.kv_heads;
     products_ =
-        arguments.products + static_cast<size_t>(token) * shape.qkv_width() + head * shape.head_dim;
-    if (arguments.bias != nullptr) bias_ = arguments.bias + head * shape.head_dim;
-    if (head >= shape.heads + shape.kv_heads) return;
+        arguments.products + (static_cast<size_t>(token) * row_heads + source) * shape.head_dim;
+    if (arguments.bias != nullptr) bias_ = arguments.bias + source * shape.head_dim;
+    if (head >= shape.heads + shape.kv_heads) {
+      if (arguments.norms.of_values) scale_ = inverse_rms(shape.head_dim, arguments.norms.epsilon);
+      return;
+    }
     is_key_ = head >= shape.heads;
     if (!is_key_ && arguments.growth.rate > 0) {
       growth_ = arguments.growth.at(arguments.step_tokens[token].position);
@@ -28,11 +33,7 @@ class Head {
     rotations_ = targets.rotations + token * targets.rotation_stride;
     pairs_ = targets.rotated_pairs;
     gain_ = is_key_ ? arguments.norms.key_gain : arguments.norms.query_gain;
-    if (gain_ == nullptr) return;
-    float squares = 0;
-    for (int i = lane_id(); i < shape.head_dim; i += kWarpSize) squares += biased(i) * biased(i);
-    scale_ = rsqrtf(warp_reduce(squares, Sum()) / static_cast<float>(shape.head_dim) +
-                    arguments.norms.epsilon);
+    if (gain_ != nullptr) scale_ = inverse_rms(shape.head_dim, arguments.norms.epsilon);
   }
 
   /// A lane's dimension of the run of 32 that starts at `first`, or 0 past the head's end.
@@ -48,6 +49,12 @@ class Head {
   }
 
  private:
+  [[nodiscard]] __device__ float inverse_rms(int head_dim, float epsilon) const {
+    float squares = 0;
+    for (int i = lane_id(); i < head_dim; i += kWarpSize) squares += biased(i) * biased(i);
+    return rsqrtf(warp_reduce(squares, Sum()) / static_cast<float>(head_dim) + epsilon);
+  }
+
   [[nodiscard]] __device__ float rotated(int dim) const {
     if (dim >= 2 * pairs_) return normalised(dim);
     const bool is_low = dim < pairs_;
@@ -60,7 +67,7 @@ class Head {
     return products_[dim] + (bias_ != nullptr ? bias_[dim] : 0);
   }
   [[nodiscard]] __device__ float normalised(int dim) const {
-    return gain_ != nullptr ? biased(dim) * (scale_ * gain_[dim]) : biased(dim);
+    return __fmul_rn(biased(dim), gain_ != nullptr ? scale_ * gain_[dim] : scale_);
   }
 
   const float* products_;
@@ -102,13 +109,13 @@ __global__ void __launch_bounds__(kThreads)
   const HeadShape& shape = cache.shape;
   if (arguments.norms.query_gain != nullptr && thread_id() * kWarpSize < shape.head_dim) {
     prefetch_line(arguments.norms.query_gain + thread_id() * kWarpSize);
-    prefetch_line(arguments.norms.key_gain + thread_id() * kWarpSize);
+    if (arguments.kv_parts > 0) prefetch_line(arguments.norms.key_gain + thread_id() * kWarpSize);
   }
   wait_for_previous_kernel();
   const auto token = static_cast<int>(blockIdx.x);
   const int index = static_cast<int>(blockIdx.y) * kWarps + warp_id();
   const int cache_index = arguments.targets.cache_indices[token];
-  if (index >= shape.heads + 2 * shape.kv_heads || cache_index < 0) return;
+  if (index >= arguments.heads_to_write() || cache_index < 0) return;
   const Head head(arguments, token, index);
   if (index < shape.heads) {
     const size_t row = static_cast<size_t>(token) * shape.heads + index;
@@ -125,8 +132,7 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 void finish_heads(const Queue& queue, const HeadArguments& arguments) {
-  const HeadShape& shape = arguments.targets.cache.shape;
-  const dim3 blocks(arguments.tokens, ceil_div(shape.heads + 2 * shape.kv_heads, kWarps));
+  const dim3 blocks(arguments.tokens, ceil_div(arguments.heads_to_write(), kWarps));
   launch(queue, "finish the heads", finish_head, {blocks, kThreads}, arguments);
 }
 

@@ -28,6 +28,7 @@ struct HeadNorms {
   const float* query_gain = nullptr;  ///< [head_dim]
   const float* key_gain = nullptr;    ///< [head_dim]
   float epsilon = 0;
+  bool of_values = false;  ///< Whether each head of v has one too, with no gain.
 };
 
 struct HeadArguments {
@@ -40,6 +41,13 @@ struct HeadArguments {
   Bits16* queries = nullptr;      ///< [tokens][heads][head_dim], in the cache's `dtype`
   QueryGrowth growth;
   const StepToken* step_tokens = nullptr;  ///< [tokens], if there is any growth
+  /// How many of k and v the products and the bias have. With 1, k serves as v too. With 0, nothing
+  /// is cached.
+  int kv_parts = 2;
+
+  [[nodiscard]] CRIA_HOST_DEVICE int heads_to_write() const {
+    return targets.cache.shape.heads + (kv_parts > 0 ? 2 * targets.cache.shape.kv_heads : 0);
+  }
 };
 
 /// What a matmul's qkv epilogue does, and what it cannot, since none of its warps holds a whole

@@ -60,4 +60,23 @@ void norm_matmul(const Queue& queue, const Matrix& weights, const NormInput& inp
   matmul(queue, weights, scratch, tokens, epilogue, workspace);
 }
 
+int expert_splits(int rows, int chosen) {
+  const int blocks = chosen * ceil_div(rows, 16 * kWideTiles);
+  int splits = 1;
+  while (splits < kParts && blocks * splits < kEnoughBlocks) splits *= 2;
+  return splits;
+}
+
+// Even a lone token takes the wide kernel, whose grid already has a block for each run of tokens.
+// Its few experts are small, so there is no long stream for the narrow kernel to gain on.
+void expert_matmul(const Queue& queue, const Matrix& weights, const ExpertInput& input, int splits,
+                   const Epilogue& epilogue) {
+  const Routing& routing = input.routing;
+  MatmulPlan plan(weights, routing.places(), epilogue, queue.tuning);
+  plan.splits = splits;
+  plan.splits_apart = true;
+  plan.even_out_blocks(routing.tokens, routing.most_runs() * splits);
+  (weights.quantised() ? expert_matmul_packed_wide : expert_matmul_wide)(queue, plan, input);
+}
+
 }  // namespace cria::cuda

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 
+#include "kernels/cuda/experts/routing.h"
 #include "kernels/cuda/matmul/epilogue.h"
 #include "kernels/cuda/norm.h"
 #include "kernels/cuda/quantised/packed.h"
@@ -11,6 +12,9 @@
 #include "kernels/dtype.h"
 
 namespace cria::cuda {
+
+/// Up to this many tokens, a matmul reads its weights once, and its time goes to that.
+inline constexpr int kMostStreamedTokens = 64;
 
 struct Matrix {
   const Bits16* data = nullptr;  ///< [rows][columns], unless it is quantised
@@ -49,5 +53,25 @@ void matmul(const Queue& queue, const Matrix& weights, const Bits16* x, int toke
 /// launch of its own.
 void norm_matmul(const Queue& queue, const Matrix& weights, const NormInput& input, int tokens,
                  const Epilogue& epilogue, const MatmulWorkspace& workspace, Bits16* scratch);
+
+/// What a matmul of experts multiplies.
+struct ExpertInput {
+  Routing routing;
+  size_t expert_bytes = 0;  ///< From one expert's weights to the next's.
+  const Bits16* x = nullptr;
+  /// Whether `x` has a row for each token, and the matmul may come right after `route`. Otherwise
+  /// it has one for each place, and a kernel that waited for `route` has come between.
+  bool by_token = false;
+};
+
+/// How many splits of the columns fill the card, when a lone token's experts have so many rows
+/// each.
+int expert_splits(int rows, int chosen);
+
+/// `matmul` of each place by its own expert, of which `weights` is the first. Only the chosen ones
+/// are read, once for each run. The epilogue's tokens are the places, and with several `splits`,
+/// which it can only store, all the places again for each.
+void expert_matmul(const Queue& queue, const Matrix& weights, const ExpertInput& input, int splits,
+                   const Epilogue& epilogue);
 
 }  // namespace cria::cuda

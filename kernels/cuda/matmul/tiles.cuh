@@ -28,8 +28,6 @@ inline constexpr int kRowPieces = kTileK / kPieceElements;  ///< In one row of a
 inline constexpr int kTilePieces = 16 * kRowPieces;
 inline constexpr int kWideTiles = kMatmulWarps;  ///< The most that a wide kernel's block takes.
 
-/// Up to this many tokens, a matmul's time goes to reading the weights.
-inline constexpr int kMostStreamedTokens = 64;
 /// A matrix is split along k until the wide kernel has this many blocks. It is a constant, and not
 /// the number of multiprocessors, so that the order of summation is the same on every card.
 inline constexpr int kEnoughBlocks = 128;
@@ -62,11 +60,15 @@ struct MatmulPlan {
         epilogue(its_epilogue),
         tuning(settings) {
     while (splits < kParts && row_blocks() * splits < kEnoughBlocks) splits *= 2;
-    // Fewer tiles to a block, if that makes the blocks a whole number of waves.
-    if (tuning.even_blocks != 0 && tokens <= kMostStreamedTokens) {
-      block_tiles =
-          ceil_div(pairs.tiles(), round_up(row_blocks() * splits, kEnoughBlocks) / splits);
-    }
+    even_out_blocks(tokens, splits);
+  }
+
+  /// Fewer tiles to a block, if that makes the blocks a whole number of waves. The grid has
+  /// `copies` of each block of rows.
+  void even_out_blocks(int step_tokens, int copies) {
+    block_tiles = kWideTiles;
+    if (tuning.even_blocks == 0 || step_tokens > kMostStreamedTokens) return;
+    block_tiles = ceil_div(pairs.tiles(), round_up(row_blocks() * copies, kEnoughBlocks) / copies);
   }
 
   [[nodiscard]] __host__ __device__ int row_blocks() const {
@@ -118,6 +120,12 @@ class TileFetcher {
       rows_.set_row(i, row + i % 2 * 4 + i / 2 * plan.pairs.distance, plan.weights.rows,
                     plan.weights.columns);
     }
+  }
+
+  /// Moves to the same tile of a later expert.
+  __device__ void skip(int pieces) {
+#pragma unroll
+    for (uint32_t& first : rows_.first_pieces) first += pieces;
   }
 
   __device__ void fetch(const Matrix& weights, int k_tile, uint4* to) const {
@@ -192,6 +200,7 @@ void matmul_narrow(const Queue& queue, MatmulPlan plan, const Bits16* x);
 bool try_norm_matmul_narrow(const Queue& queue, MatmulPlan plan, const NormInput& input);
 void matmul_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                  const MatmulWorkspace& workspace);
+void expert_matmul_wide(const Queue& queue, const MatmulPlan& plan, const ExpertInput& input);
 
 // The same kernels for quantised weights, in ../quantised/.
 
@@ -202,5 +211,7 @@ void matmul_packed_narrow(const Queue& queue, MatmulPlan plan, const Bits16* x,
                           const NormInput& norm);
 void matmul_packed_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                         const MatmulWorkspace& workspace);
+void expert_matmul_packed_wide(const Queue& queue, const MatmulPlan& plan,
+                               const ExpertInput& input);
 
 }  // namespace cria::cuda

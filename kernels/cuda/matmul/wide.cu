@@ -56,11 +56,11 @@ struct WarpSums {
 template <int Tokens>
 class InputFetcher {
  public:
-  __device__ InputFetcher(const MatmulPlan& plan, int first_token) {
+  __device__ InputFetcher(const MatmulPlan& plan, const BlockWork& work) {
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
-      rows_.set_row(i, first_token + shared_row() + i * kSpacing, plan.tokens,
-                    plan.weights.columns);
+      const int token = min(work.first_token + shared_row() + i * kSpacing, work.end_token - 1);
+      rows_.set_row(i, work.input_row(token), plan.tokens, plan.weights.columns);
     }
   }
 
@@ -76,9 +76,9 @@ class InputFetcher {
   RowFetcher<kRows, kSpacing> rows_;
 };
 
-template <class T, int Tokens>
-__device__ WarpSums<Tokens> sum_split(const MatmulPlan& plan, const Bits16* x, int first_token,
-                                      Stage<Tokens>* stages) {
+template <class T, int Tokens, bool Routed>
+__device__ WarpSums<Tokens> sum_split(const MatmulPlan& plan, const Bits16* x,
+                                      const BlockWork& work, Stage<Tokens>* stages) {
   const int split_parts = kParts / plan.splits;
   const int first_part = static_cast<int>(blockIdx.z) * split_parts;
   const int begin = plan.first_k_tile(first_part);
@@ -88,12 +88,13 @@ __device__ WarpSums<Tokens> sum_split(const MatmulPlan& plan, const Bits16* x, i
   const int tile = static_cast<int>(blockIdx.y) * plan.block_tiles + warp_id();
   const bool has_tile = warp_id() < plan.block_tiles;
   weights.start(plan, tile);
-  const InputFetcher<Tokens> inputs(plan, first_token);
+  weights.skip(work.weight_pieces);
+  const InputFetcher<Tokens> inputs(plan, work);
 
   for (int k_tile = begin; has_tile && k_tile < min(begin + depth, end); ++k_tile) {
     weights.fetch(plan.weights, k_tile, stages[k_tile - begin].weights[warp_id()]);
   }
-  if (has_tile)
+  if (has_tile && !Routed)
     prefetch_tile(plan, tile, begin + depth,
                   min(begin + depth + plan.tuning.prefetch_k_tiles, end));
   wait_for_previous_kernel(end - begin <= plan.tuning.lead_k_tiles);
@@ -125,25 +126,23 @@ __device__ WarpSums<Tokens> sum_split(const MatmulPlan& plan, const Bits16* x, i
   return split;
 }
 
-template <class T, int Tokens>
+template <class T, int Tokens, class WideGrid>
 __global__ void __launch_bounds__(kMatmulThreads, kResidentWideBlocks)
-    multiply_wide(const __grid_constant__ MatmulPlan plan, const Bits16* x, int launch_token,
-                  MatmulWorkspace workspace) {
-  const int first_token = launch_token + static_cast<int>(blockIdx.x) * Tokens;
-  WarpSums<Tokens> sums = sum_split<T>(plan, x, first_token, dynamic_shared<Stage<Tokens>>());
-  finish_split(plan, first_token, workspace, sums, *dynamic_shared<Products<Tokens>>());
+    multiply_wide(const __grid_constant__ MatmulPlan plan, const Bits16* x, WideGrid grid) {
+  const BlockWork work = grid.work(plan, Tokens);
+  if (WideGrid::kRouted && work.first_token == work.end_token) return;
+  WarpSums<Tokens> sums =
+      sum_split<T, Tokens, WideGrid::kRouted>(plan, x, work, dynamic_shared<Stage<Tokens>>());
+  finish_split(plan, grid, work, sums, *dynamic_shared<Products<Tokens>>());
 }
 
-template <int Tokens>
-void launch_wide(const Queue& queue, MatmulPlan plan, const Bits16* x,
-                 const MatmulWorkspace& workspace) {
-  plan.stages = fit_stages(plan.tuning.wide_stages, sizeof(Stage<Tokens>), queue.max_shared_bytes);
-  for_each_wide_launch<Tokens>(plan, [&](dim3 blocks, int first) {
-    with_type(plan.weights.dtype, [&]<class T>(T) {
-      launch(queue, "run the wide matmul", multiply_wide<T, Tokens>,
-             {blocks, kMatmulThreads, sizeof(Stage<Tokens>) * plan.stages}, plan, x, first,
-             workspace);
-    });
+template <int Tokens, class WideGrid>
+void launch_wide(const Queue& queue, MatmulPlan plan, int stages, const Bits16* x, dim3 blocks,
+                 const WideGrid& grid) {
+  plan.stages = fit_stages(stages, sizeof(Stage<Tokens>), queue.max_shared_bytes);
+  with_type(plan.weights.dtype, [&]<class T>(T) {
+    launch(queue, "run the wide matmul", multiply_wide<T, Tokens, WideGrid>,
+           {blocks, kMatmulThreads, sizeof(Stage<Tokens>) * plan.stages}, plan, x, grid);
   });
 }
 
@@ -151,7 +150,18 @@ void launch_wide(const Queue& queue, MatmulPlan plan, const Bits16* x,
 
 void matmul_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                  const MatmulWorkspace& workspace) {
-  with_block_tokens(plan, [&]<int Tokens>() { launch_wide<Tokens>(queue, plan, x, workspace); });
+  for_each_wide_launch(plan, workspace, [&]<int Tokens>(dim3 blocks, const DenseGrid& grid) {
+    launch_wide<Tokens>(queue, plan, plan.tuning.wide_stages, x, blocks, grid);
+  });
+}
+
+void expert_matmul_wide(const Queue& queue, const MatmulPlan& plan, const ExpertInput& input) {
+  // A block with fewer tiles needs more stages to have as many bytes in flight.
+  const int ahead = ceil_div((plan.tuning.wide_stages - 1) * kWideTiles, plan.block_tiles);
+  with_block_tokens(input.routing.tokens, [&]<int Tokens>() {
+    launch_wide<Tokens>(queue, plan, std::min(1 + ahead, kMaxWideStages), input.x,
+                        RoutedGrid::blocks(plan, input), RoutedGrid(input));
+  });
 }
 
 }  // namespace cria::cuda

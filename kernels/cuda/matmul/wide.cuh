@@ -24,6 +24,58 @@ static_assert(size_t{2} * kEnoughBlocks * kMaxSplitTokens * kBlockPairs / 2 <=
               MatmulWorkspace::kPartials);
 static_assert(size_t{kEnoughBlocks} * kMaxSplitTokens / 64 <= MatmulWorkspace::kCounters);
 
+static_assert(kRunPlaces == 64, "a run must fit the largest block");
+
+/// The tokens that one block multiplies, and where its weights are.
+struct BlockWork {
+  int first_token;
+  int end_token;                  ///< Those from here on are another block's, or do not exist.
+  const int32_t* rows = nullptr;  ///< Each token's row of the input. Null if that is its index.
+  int weight_pieces = 0;          ///< Before its expert's weights.
+
+  [[nodiscard]] __device__ int input_row(int token) const {
+    return rows != nullptr ? rows[token] : token;
+  }
+};
+
+/// A grid of [token blocks][row blocks][splits], so blocks that read the same weights run together.
+struct DenseGrid {
+  static constexpr bool kRouted = false;
+
+  int first_token;
+  MatmulWorkspace workspace;
+
+  [[nodiscard]] __device__ BlockWork work(const MatmulPlan& plan, int block_tokens) const {
+    return {first_token + static_cast<int>(blockIdx.x) * block_tokens, plan.tokens};
+  }
+};
+
+/// A grid of [runs][row blocks][splits] for experts, whose tokens are places.
+struct RoutedGrid {
+  static constexpr bool kRouted = true;
+
+  const ExpertRun* runs;
+  const int32_t* place_tokens;  ///< Null if the input has a row for each place.
+  int expert_pieces;
+
+  explicit RoutedGrid(const ExpertInput& input)
+      : runs(input.routing.runs),
+        place_tokens(input.by_token ? input.routing.place_tokens : nullptr),
+        expert_pieces(static_cast<int>(input.expert_bytes / sizeof(uint4))) {}
+
+  [[nodiscard]] static dim3 blocks(const MatmulPlan& plan, const ExpertInput& input) {
+    return dim3(input.routing.most_runs(), plan.row_blocks(), plan.splits);
+  }
+
+  /// It may be empty. Only the first matmul after the routing has to wait to learn its weights.
+  [[nodiscard]] __device__ BlockWork work(const MatmulPlan&, int) const {
+    if (place_tokens != nullptr) wait_for_previous_kernel(/*admits_next=*/false);
+    const int4 run = __ldcg(reinterpret_cast<const int4*>(runs) + blockIdx.x);
+    const auto [expert, first, count] = ExpertRun{run.x, run.y, run.z};
+    return {first, first + count, place_tokens, expert * expert_pieces};
+  }
+};
+
 /// Takes the stages' place in shared memory, once they are done with.
 template <int Tokens>
 struct Products {
@@ -55,7 +107,7 @@ __device__ bool add_splits(int splits, const MatmulWorkspace& workspace, Sums& s
 
 /// Goes through shared memory, so that neighbouring threads write neighbouring rows.
 template <class Sums, int Tokens>
-__device__ void write_products(const MatmulPlan& plan, int first_token, const Sums& sums,
+__device__ void write_products(const MatmulPlan& plan, const BlockWork& work, const Sums& sums,
                                Products<Tokens>& shared) {
   __syncthreads();
 #pragma unroll
@@ -81,8 +133,8 @@ __device__ void write_products(const MatmulPlan& plan, int first_token, const Su
     PairWriter writers[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      writers[i] = PairWriter(plan.epilogue, plan.pairs, skipped + first_token + first + i,
-                              skipped + plan.tokens, row);
+      writers[i] = PairWriter(plan.epilogue, plan.pairs, skipped + work.first_token + first + i,
+                              skipped + work.end_token, row);
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
@@ -92,32 +144,40 @@ __device__ void write_products(const MatmulPlan& plan, int first_token, const Su
   }
 }
 
-template <class Sums, int Tokens>
-__device__ void finish_split(const MatmulPlan& plan, int first_token,
-                             const MatmulWorkspace& workspace, Sums& sums,
-                             Products<Tokens>& shared) {
-  if (plan.splits > 1 && !plan.splits_apart && !add_splits(plan.splits, workspace, sums)) return;
-  write_products(plan, first_token, sums, shared);
+template <class WideGrid, class Sums, int Tokens>
+__device__ void finish_split(const MatmulPlan& plan, const WideGrid& grid, const BlockWork& work,
+                             Sums& sums, Products<Tokens>& shared) {
+  if constexpr (!WideGrid::kRouted) {
+    if (plan.splits > 1 && !plan.splits_apart && !add_splits(plan.splits, grid.workspace, sums)) {
+      return;
+    }
+  }
+  write_products(plan, work, sums, shared);
 }
 
-/// Calls `call.operator()<Tokens>()` with the tokens that a block is to take.
+/// Calls `call.operator()<Tokens>()` with the least that a block can take which holds `tokens`, or
+/// else with the most.
 template <class Call>
-void with_block_tokens(const MatmulPlan& plan, const Call& call) {
-  if (plan.tokens <= 16) return call.template operator()<16>();
-  if (plan.tokens <= 32 || (plan.tuning.wide_tokens == 32 && plan.tokens <= kMostStreamedTokens))
-    return call.template operator()<32>();
+void with_block_tokens(int tokens, const Call& call) {
+  if (tokens <= 16) return call.template operator()<16>();
+  if (tokens <= 32) return call.template operator()<32>();
   call.template operator()<64>();
 }
 
-/// Calls `call(blocks, first_token)` for each launch. The grid is [token blocks][row
-/// blocks][splits], so blocks that read the same weights run together.
-template <int Tokens, class Call>
-void for_each_wide_launch(const MatmulPlan& plan, const Call& call) {
+/// Calls `call.operator()<Tokens>(blocks, grid)` for each launch of a dense matmul.
+template <class Call>
+void for_each_wide_launch(const MatmulPlan& plan, const MatmulWorkspace& workspace,
+                          const Call& call) {
   const int most = plan.splits > 1 ? kMaxSplitTokens : plan.tokens;
-  for (int first = 0; first < plan.tokens; first += most) {
-    const int token_blocks = ceil_div(std::min(most, plan.tokens - first), Tokens);
-    call(dim3(token_blocks, plan.row_blocks(), plan.splits), first);
-  }
+  const bool is_streamed = plan.tokens <= kMostStreamedTokens;
+  const int block_tokens = is_streamed ? std::min(plan.tokens, plan.tuning.wide_tokens) : 64;
+  with_block_tokens(block_tokens, [&]<int Tokens>() {
+    for (int first = 0; first < plan.tokens; first += most) {
+      const int token_blocks = ceil_div(std::min(most, plan.tokens - first), Tokens);
+      call.template operator()<Tokens>(dim3(token_blocks, plan.row_blocks(), plan.splits),
+                                       DenseGrid{first, workspace});
+    }
+  });
 }
 
 }  // namespace cria::cuda

@@ -38,25 +38,46 @@ __device__ int input_index(int token, int piece) {
 /// The block's copying of its tokens. Eight threads take a k-tile of one token. Past the last token
 /// or column they write zeros.
 template <int Tokens>
-__device__ void fetch_inputs(const MatmulPlan& plan, const Bits16* x, int first_token, int k_tile,
-                             int count, uint4* stage) {
-  constexpr int kLines = kMatmulThreads / kRowPieces;
-  const int line = static_cast<int>(threadIdx.x / kRowPieces);
-  const int own = static_cast<int>(threadIdx.x % kRowPieces);
-  const int row_pieces = plan.weights.columns / kPieceElements;
-#pragma unroll 1
-  for (int nth = line / Tokens; nth < count; nth += ceil_div(kLines, Tokens)) {
-    const int piece = (k_tile + nth) * kRowPieces + own;
+class InputFetcher {
+ public:
+  __device__ InputFetcher(const MatmulPlan& plan, const BlockWork& work) {
 #pragma unroll
-    for (int i = 0; i < ceil_div(Tokens, kLines); ++i) {
-      const int token = line % Tokens + i * kLines;
-      const bool valid = first_token + token < plan.tokens && piece < row_pieces;
-      const uint32_t from = static_cast<uint32_t>(first_token + token) * row_pieces + piece;
-      copy_async(stage + nth * Tokens * kRowPieces + input_index(token, own),
-                 reinterpret_cast<const uint4*>(x) + (valid ? from : 0), valid);
+    for (int i = 0; i < kRows; ++i) {
+      const int token = work.first_token + line() % Tokens + i * kLines;
+      first_pieces_[i] = token < work.end_token
+                             ? static_cast<uint32_t>(work.input_row(token)) * row_pieces(plan)
+                             : kNoToken;
     }
   }
-}
+
+  __device__ void fetch(const MatmulPlan& plan, const Bits16* x, int k_tile, int count,
+                        uint4* stage) const {
+    const int own = static_cast<int>(threadIdx.x % kRowPieces);
+#pragma unroll 1
+    for (int nth = line() / Tokens; nth < count; nth += ceil_div(kLines, Tokens)) {
+      const int piece = (k_tile + nth) * kRowPieces + own;
+#pragma unroll
+      for (int i = 0; i < kRows; ++i) {
+        const bool valid = first_pieces_[i] != kNoToken && piece < row_pieces(plan);
+        copy_async(
+            stage + nth * Tokens * kRowPieces + input_index(line() % Tokens + i * kLines, own),
+            reinterpret_cast<const uint4*>(x) + (valid ? first_pieces_[i] + piece : 0), valid);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kLines = kMatmulThreads / kRowPieces;
+  static constexpr int kRows = ceil_div(Tokens, kLines);
+  static constexpr uint32_t kNoToken = UINT32_MAX;
+
+  __device__ static int line() { return static_cast<int>(threadIdx.x / kRowPieces); }
+  __device__ static int row_pieces(const MatmulPlan& plan) {
+    return plan.weights.columns / kPieceElements;
+  }
+
+  uint32_t first_pieces_[kRows];
+};
 
 /// Walks over the stages of the block's split. No stage spans two parts.
 class StageCursor {
@@ -93,9 +114,10 @@ class StageCursor {
   int end_;
 };
 
+/// It may leave out the tokens from `wanted` on.
 template <int Tokens>
 __device__ void multiply_stage(const PackedFormat& format, const uint4* inputs,
-                               const uint4* weights, const StageCursor& at,
+                               const uint4* weights, const StageCursor& at, int wanted,
                                TileSums<Tokens>& sums) {
   const uint4* own[2] = {inputs + input_index(lane_id() / 4, lane_id() % 4 * 2),
                          inputs + input_index(lane_id() / 4, lane_id() % 4 * 2 + 1)};
@@ -104,6 +126,8 @@ __device__ void multiply_stage(const PackedFormat& format, const uint4* inputs,
     for (int half = 0; half < 2; ++half) {
 #pragma unroll
       for (int i = 0; i < TileSums<Tokens>::kCount; ++i) {
+        // At powers of two only, so that most loads have no branch between them.
+        if (i > 0 && (i & (i - 1)) == 0 && 8 * i >= wanted) break;
         const uint4 x = load_whole_piece(own[half] + (nth * Tokens + 8 * i) * kRowPieces);
         multiply_half(sums.values[i], duos, half, x);
       }
@@ -114,15 +138,19 @@ __device__ void multiply_stage(const PackedFormat& format, const uint4* inputs,
   });
 }
 
-template <int Tokens>
+template <int Tokens, bool Routed>
 __device__ TileSums<Tokens> sum_split(const MatmulPlan& plan, const StageShape& shape,
-                                      const Bits16* x, int first_token, uint4* stages) {
+                                      const Bits16* x, const BlockWork& work, uint4* stages) {
   const int tile = static_cast<int>(blockIdx.y) * plan.block_tiles + warp_id();
   const bool has_tile = warp_id() < plan.block_tiles && tile < plan.pairs.tiles();
   const int own_weights = shape.input_pieces + warp_id() * shape.warp_pieces;
   const int depth = plan.stages - 1;
   RecordFetcher weights;
   weights.start(plan, tile);
+  weights.skip(work.weight_pieces);
+  const InputFetcher<Tokens> inputs(plan, work);
+  // In a batch that decodes, most experts have far fewer tokens than a block takes.
+  const int wanted = Routed ? work.end_token - work.first_token : Tokens;
   StageCursor at(plan, shape);
 
   StageCursor ahead = at;
@@ -134,8 +162,7 @@ __device__ TileSums<Tokens> sum_split(const MatmulPlan& plan, const StageShape& 
   ahead = at;
 #pragma unroll 1
   for (int stage = 0; stage < depth; ++stage, ahead.advance(plan)) {
-    fetch_inputs<Tokens>(plan, x, first_token, ahead.k_tile(), ahead.count(),
-                         stages + stage * shape.pieces);
+    inputs.fetch(plan, x, ahead.k_tile(), ahead.count(), stages + stage * shape.pieces);
     commit_copies();
   }
 
@@ -148,13 +175,14 @@ __device__ TileSums<Tokens> sum_split(const MatmulPlan& plan, const StageShape& 
     if (ahead.left() > 0) {
       uint4* free = stages + (oldest == 0 ? depth : oldest - 1) * shape.pieces;
       if (has_tile) weights.fetch(ahead.k_tile(), ahead.count(), free + own_weights);
-      fetch_inputs<Tokens>(plan, x, first_token, ahead.k_tile(), ahead.count(), free);
+      inputs.fetch(plan, x, ahead.k_tile(), ahead.count(), free);
       ahead.advance(plan);
     }
     commit_copies();
     if (!has_tile) continue;
     const uint4* stage = stages + oldest * shape.pieces;
-    multiply_stage(plan.weights.packed.part_of(tile).format, stage, stage + own_weights, at, part);
+    multiply_stage(plan.weights.packed.part_of(tile).format, stage, stage + own_weights, at, wanted,
+                   part);
     if (!at.ends_part()) continue;
 #pragma unroll
     for (int i = 0; i < TileSums<Tokens>::kCount; ++i) add_to(split.values[i], part.values[i]);
@@ -164,18 +192,20 @@ __device__ TileSums<Tokens> sum_split(const MatmulPlan& plan, const StageShape& 
 }
 
 /// The sums of 64 tokens and a decoded k-tile take more than half of the registers.
-template <int Tokens>
+template <int Tokens, class WideGrid>
 __global__ void __launch_bounds__(kMatmulThreads, Tokens < 64 ? kResidentWideBlocks : 1)
     multiply_packed_wide(const __grid_constant__ MatmulPlan plan, StageShape shape, const Bits16* x,
-                         int launch_token, MatmulWorkspace workspace) {
-  const int first_token = launch_token + static_cast<int>(blockIdx.x) * Tokens;
-  TileSums<Tokens> sums = sum_split<Tokens>(plan, shape, x, first_token, dynamic_shared<uint4>());
-  finish_split(plan, first_token, workspace, sums, *dynamic_shared<Products<Tokens>>());
+                         WideGrid grid) {
+  const BlockWork work = grid.work(plan, Tokens);
+  if (WideGrid::kRouted && work.first_token == work.end_token) return;
+  TileSums<Tokens> sums =
+      sum_split<Tokens, WideGrid::kRouted>(plan, shape, x, work, dynamic_shared<uint4>());
+  finish_split(plan, grid, work, sums, *dynamic_shared<Products<Tokens>>());
 }
 
 /// With more than 16 tokens, four k-tiles of them would leave room for too few stages.
 StageShape stage_shape(const MatmulPlan& plan, int tokens) {
-  StageShape shape{.k_tiles = tokens == 16 ? 4 : 2};
+  StageShape shape{.k_tiles = std::min(tokens == 16 ? 4 : 2, ceil_div(plan.k_tiles, kParts))};
   for (const PackedPart& part : plan.weights.packed.parts) {
     if (part.data != nullptr) shape.k_tiles = std::min(shape.k_tiles, part.format.stage_k_tiles);
   }
@@ -193,8 +223,8 @@ StageShape stage_shape(const MatmulPlan& plan, int tokens) {
 
 /// Enough to have as many bytes of weights in flight on a multiprocessor as the 16-bit kernel has
 /// with one block, if there is room.
-int stage_count(const Queue& queue, const MatmulPlan& plan, const StageShape& shape, int tokens) {
-  const int blocks = ceil_div(plan.tokens, tokens) * plan.row_blocks() * plan.splits;
+int stage_count(const Queue& queue, const MatmulPlan& plan, const StageShape& shape, int tokens,
+                int blocks) {
   const bool shares =
       tokens < 64 && blocks > queue.multiprocessors && queue.max_shared_bytes > kHalfSharedBytes;
   const int resident = shares ? 2 : 1;
@@ -207,25 +237,33 @@ int stage_count(const Queue& queue, const MatmulPlan& plan, const StageShape& sh
                                 queue.max_shared_bytes / resident));
 }
 
-template <int Tokens>
-void launch_packed_wide(const Queue& queue, MatmulPlan plan, const Bits16* x,
-                        const MatmulWorkspace& workspace) {
+template <int Tokens, class WideGrid>
+void launch_packed_wide(const Queue& queue, MatmulPlan plan, const Bits16* x, dim3 blocks,
+                        const WideGrid& grid) {
   const StageShape shape = stage_shape(plan, Tokens);
-  plan.stages = stage_count(queue, plan, shape, Tokens);
+  plan.stages =
+      stage_count(queue, plan, shape, Tokens, static_cast<int>(blocks.x * blocks.y * blocks.z));
   const size_t bytes =
       std::max(sizeof(uint4) * shape.pieces * plan.stages, sizeof(Products<Tokens>));
-  for_each_wide_launch<Tokens>(plan, [&](dim3 blocks, int first_token) {
-    launch(queue, "run the wide matmul", multiply_packed_wide<Tokens>,
-           {blocks, kMatmulThreads, bytes}, plan, shape, x, first_token, workspace);
-  });
+  launch(queue, "run the wide matmul", multiply_packed_wide<Tokens, WideGrid>,
+         {blocks, kMatmulThreads, bytes}, plan, shape, x, grid);
 }
 
 }  // namespace
 
 void matmul_packed_wide(const Queue& queue, const MatmulPlan& plan, const Bits16* x,
                         const MatmulWorkspace& workspace) {
-  with_block_tokens(plan,
-                    [&]<int Tokens>() { launch_packed_wide<Tokens>(queue, plan, x, workspace); });
+  for_each_wide_launch(plan, workspace, [&]<int Tokens>(dim3 blocks, const DenseGrid& grid) {
+    launch_packed_wide<Tokens>(queue, plan, x, blocks, grid);
+  });
+}
+
+void expert_matmul_packed_wide(const Queue& queue, const MatmulPlan& plan,
+                               const ExpertInput& input) {
+  with_block_tokens(input.routing.tokens, [&]<int Tokens>() {
+    launch_packed_wide<Tokens>(queue, plan, input.x, RoutedGrid::blocks(plan, input),
+                               RoutedGrid(input));
+  });
 }
 
 }  // namespace cria::cuda

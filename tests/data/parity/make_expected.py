@@ -65,6 +65,42 @@ PHI_ROPE = {
     "long_factor": [3 + i / 2 for i in range(18)],
 }
 
+GEMMA4 = {
+    **GEMMA,
+    "head_dim": 32,
+    "global_head_dim": 64,
+    "layer_types": [SLIDING, FULL],
+    "final_logit_softcapping": 4.0,
+    "hidden_size_per_layer_input": 0,
+}
+GEMMA4_SMALL = {
+    **GEMMA4,
+    "num_hidden_layers": 4,
+    "layer_types": [SLIDING, FULL] * 2,
+    "num_kv_shared_layers": 2,
+    "use_double_wide_mlp": True,
+    "hidden_size_per_layer_input": 16,
+    "vocab_size_per_layer_input": 256,
+    "rope_parameters": {
+        FULL: {"rope_type": "proportional", "partial_rotary_factor": 0.5, "rope_theta": 100.0},
+        SLIDING: {"rope_type": "default", "rope_theta": 500.0},
+    },
+}
+GEMMA4_ROUTED = {
+    **GEMMA4,
+    "model_type": "gemma4_text",
+    "head_dim": 256,
+    "global_head_dim": 512,
+    "num_key_value_heads": 2,
+    "num_global_key_value_heads": 1,
+    "attention_k_eq_v": True,
+    "enable_moe_block": True,
+    "num_experts": 5,
+    "top_k_experts": 2,
+    "moe_intermediate_size": 24,
+}
+MIXTRAL = {**TINY, "model_type": "mixtral", "num_local_experts": 4, "intermediate_size": 24}
+
 TINY_MODELS = {
     "tiny_llama": {
         **TINY,
@@ -132,6 +168,40 @@ TINY_MODELS = {
             },
         },
     },
+    "tiny_gemma4": {
+        "model_type": "gemma4",
+        "vision_config": {**TOWER, "head_dim": 8, "num_key_value_heads": 1, "patch_size": 2}
+        | {"position_embedding_size": 4},
+        "text_config": GEMMA4_SMALL,
+    },
+    "tiny_gemma4_routed": GEMMA4_ROUTED,
+    "tiny_gemma4_unified": {
+        "model_type": "gemma4_unified",
+        "text_config": {**GEMMA4, "attention_k_eq_v": True, "attention_bias": True},
+    },
+    "tiny_qwen3_moe": {
+        **TINY,
+        "model_type": "qwen3_moe",
+        "num_experts": 7,
+        "num_experts_per_tok": 3,
+        "moe_intermediate_size": 24,
+        "norm_topk_prob": True,
+    },
+    "tiny_mixtral": MIXTRAL,
+    "tiny_mixtral_stacked": {**MIXTRAL, "sliding_window": 45},
+    "tiny_qwen3_moe_mixed": {
+        **TINY,
+        "model_type": "qwen3_moe",
+        "num_hidden_layers": 4,
+        "head_dim": 16,
+        "num_experts": 3,
+        "num_experts_per_tok": 1,
+        "moe_intermediate_size": 16,
+        "decoder_sparse_step": 2,
+        "mlp_only_layers": [3],
+        "use_sliding_window": True,
+        "sliding_window": 45,
+    },
     "tiny_phi3": {
         **{key: value for key, value in TINY.items() if key != "head_dim"},
         "model_type": "phi3",
@@ -182,7 +252,8 @@ TINY_MODELS = {
     },
 }
 
-# The weights of a tiny model, under other settings. The long prompt's continuation ends at 314.
+# The weights of a tiny model, under other settings; ... removes a key. The long prompt's
+# continuation ends at 314.
 FACTORS = {"short_factor": [1 + i / 8 for i in range(32)], "long_factor": [9.0] * 32}
 VARIANTS = {
     "dynamic_rope": (
@@ -219,6 +290,8 @@ VARIANTS = {
             }
         },
     ),
+    # As published, before transformers wrote per_layer_config.
+    "gemma4_older_keys": ("tiny_gemma4_routed", {**GEMMA4_ROUTED, "per_layer_config": ...}),
     "gemma2_scaled": ("tiny_gemma2", {"query_pre_attn_scalar": 40}),
     "gpt2_scaled_by_depth": ("tiny_gpt2", {"scale_attn_by_inverse_layer_idx": True}),
 }
@@ -322,6 +395,55 @@ def model_class(config):
     return transformers.AutoModelForCausalLM
 
 
+def separate_routes(model, tokenizer):
+    """Nudges the routers until no token of the records comes near a tie between experts.
+
+    At a near tie, any rounding may choose another expert, and nothing could be compared.
+    """
+    least = 0.02
+    routers = [one for one in model.modules() if type(one).__name__.endswith("Router")]
+    inputs = {router: [] for router in routers}
+    linears = {router: getattr(router, "proj", router) for router in routers}
+    for router, linear in linears.items():
+        linear.register_forward_pre_hook(lambda _, x, kept=inputs[router]: kept.append(x[0]))
+
+    def nudge(router):
+        weight, x = linears[router].weight, torch.cat(inputs[router])
+        inputs[router].clear()
+        chosen = getattr(router, "top_k", None) or router.config.top_k_experts
+        logits, experts = (x @ weight.T).sort(descending=True)
+        close = logits[:, chosen - 1] - logits[:, chosen] < least
+        step = 0.5 * least * x[close] / x[close].square().sum(-1, keepdim=True)
+        weight.index_add_(0, experts[close, chosen - 1], step)
+        weight.index_add_(0, experts[close, chosen], -step)
+        weight.copy_(weight.half())
+        return close.any()
+
+    for _ in range(1000):
+        for text in TINY_PROMPTS if routers else []:
+            record(model, tokenizer.encode(text).ids, TINY_NEW_TOKENS)
+        if sum(nudge(router) for router in routers) == 0:
+            return
+    sys.exit("the routers keep their near ties")
+
+
+def liven(model):
+    """Left at 0 and 1, biases and gains could be dropped unnoticed."""
+    kind = model.config.model_type
+    gain = 0 if kind.startswith(("gemma2", "gemma3")) else 1
+    for key, weight in model.named_parameters():
+        if weight.dim() == 1:
+            weight.normal_(0 if key.endswith("bias") else gain, 0.2)
+        # Gemma 4 does not scale its scores, and has small gains instead.
+        if kind.startswith("gemma4") and key.endswith("q_norm.weight"):
+            weight.mul_(len(weight) ** -0.5)
+        if key.endswith("router.scale"):
+            weight.mul_(len(weight) ** 0.5)
+    for key, buffer in model.named_buffers():
+        if key.endswith("layer_scalar"):
+            buffer.uniform_(0.5, 0.9)
+
+
 def record_tiny_model(name):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(**deepcopy(TINY_MODELS[name]), initializer_range=0.2)
@@ -329,23 +451,31 @@ def record_tiny_model(name):
     text = config.get_text_config()
     text.initializer_range = 0.13 if text.hidden_size > 64 else 0.2
     model = model_class(config).from_config(config)
-    is_gemma = "gemma" in name
-    # Left at 0 and 1, biases and gains could be dropped unnoticed.
+    liven(model)
+    # As in the real models, some activations are beyond f16's range.
+    large = ("0.self_attn.v_proj.weight", "0.mlp.up_proj.weight", "0.per_layer_input_gate.weight")
     for key, weight in model.named_parameters():
-        if weight.dim() == 1:
-            weight.normal_(0 if key.endswith("bias") or is_gemma else 1, 0.2)
-        # As in the real models, some activations are beyond f16's range.
-        if is_gemma and key.endswith(("0.self_attn.v_proj.weight", "0.mlp.up_proj.weight")):
+        if "gemma" in name and key.endswith(large):
             weight.mul_(2**15)
-    folder = HERE / name
-    model.half().save_pretrained(folder, max_shard_size="120KB" if name == "tiny_llama" else "1GB")
+        if "gemma" in name and key.endswith("0.experts.gate_up_proj"):
+            weight.chunk(2, dim=1)[1].mul_(2**15)
 
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({piece: i for i, piece in enumerate(alphabet)}, []))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
 
+    rounded = deepcopy(model).eval()
+    for tensor in rounded.state_dict().values():
+        tensor.copy_(tensor.half())
+    separate_routes(rounded, tokenizer)
+    folder = HERE / name
+    rounded.half().save_pretrained(
+        folder,
+        max_shard_size="120KB" if name == "tiny_llama" else "1GB",
+        save_original_format=not name.endswith("stacked"),
+    )
+    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
     write(name, tiny_cases(folder))
 
 
@@ -369,6 +499,7 @@ def record_variant(name):
     with tempfile.TemporaryDirectory() as scratch:
         folder = shutil.copytree(HERE / weights, Path(scratch, name))
         config = json.loads((folder / "config.json").read_text()) | changes
+        config = {key: value for key, value in config.items() if value is not ...}
         (folder / "config.json").write_text(json.dumps(config))
         write(name, tiny_cases(folder), weights=weights, config=config)
 

@@ -6,6 +6,7 @@ recorded as transformers runs its dequantised weights.
 """
 
 import ctypes
+import re
 import sys
 import tempfile
 from copy import deepcopy
@@ -24,6 +25,7 @@ from conversion.llama import LlamaModel  # noqa: E402
 from tokenizers import Tokenizer  # noqa: E402
 
 OUT = parity.HERE / "gguf"
+ROUTER = re.compile(r"(mlp\.gate|router\.proj)\.weight")
 TOKENIZER = Tokenizer.from_file(str(parity.HERE / "tiny_llama/tokenizer.json"))
 
 # The converter's options. `keys` are what it leaves out or, for these odd shapes, gets wrong.
@@ -35,6 +37,10 @@ CONVERTED: dict[str, dict[str, Any]] = {
     "tiny_granite": {"keys": {"key_length": 64, "value_length": 64, "rope_dimension_count": 64}},
     "tiny_gemma2": {},
     "tiny_gemma3": {"keys": {"sliding_window_pattern": 2}},
+    "tiny_gemma4": {},
+    "tiny_gemma4_routed": {},
+    "tiny_qwen3_moe": {},
+    "tiny_mixtral": {},
     "tiny_phi3": {},
     "tiny_smollm3": {},
     "tiny_ministral3": {},
@@ -49,6 +55,7 @@ EVERY_TYPE = [
     ["Q2_K", "F32", "Q8_0", "Q3_K", "Q4_0", "Q5_1", "IQ4_XS"],
     ["Q5_0", "Q4_1", "BF16", "Q5_K", "IQ4_NL", "Q4_K", "Q6_K"],
 ]
+ROUTING_KEYS = ["model_type", "enable_moe_block", "num_experts", "top_k_experts"]
 QUANTISED: dict[str, dict[str, Any]] = {
     "llama_q4_k_m": {
         "config": {
@@ -73,6 +80,34 @@ QUANTISED: dict[str, dict[str, Any]] = {
         "config": {**parity.TINY_MODELS["tiny_granite"], **NARROW},
         "file_type": "Q5_K_M",
         "options": {"fuse_qkv": True},
+    },
+    # In the second layer, the gates and the ups cannot share a matmul.
+    "qwen3_moe_q4_k_m": {
+        "config": {
+            **parity.TINY_MODELS["tiny_qwen3_moe"],
+            "hidden_size": 256,
+            "head_dim": 16,
+            "moe_intermediate_size": 32,
+            # With more, the router magnifies the rounding of f16, in transformers too.
+            "initializer_range": 0.06,
+        },
+        "file_type": "Q4_K_M",
+        "types": {"blk.1.ffn_gate_exps.weight": "Q5_K"},
+    },
+    "gemma4_q4_0": {
+        "config": {
+            **parity.GEMMA4_SMALL,
+            **{key: parity.GEMMA4_ROUTED[key] for key in ROUTING_KEYS},
+            "hidden_size": 64,
+            "intermediate_size": 32,
+            "moe_intermediate_size": 32,
+            "hidden_size_per_layer_input": 32,
+        },
+        "file_type": "Q4_0",
+    },
+    "phi3_q5_0": {
+        "config": {**parity.TINY_MODELS["tiny_phi3"], "intermediate_size": 64},
+        "file_type": "Q5_0",
     },
     "gpt2_q4_0": {
         "config": {**parity.TINY_MODELS["tiny_gpt2"], "n_inner": None, "n_layer": 1},
@@ -127,14 +162,21 @@ def load_dequantised(model: Any, path: Path) -> None:
     stored = {t.name: torch.tensor(gguf.dequantize(t.data, t.tensor_type)) for t in file.tensors}
     print(path.name, *sorted({tensor.tensor_type.name for tensor in file.tensors}))
     config = model.config
-    names = gguf.get_tensor_name_map(
-        gguf.MODEL_ARCH[config.model_type.upper()], config.num_hidden_layers
-    )
+    architecture = gguf.MODEL_ARCH[
+        config.model_type.removesuffix("_text").replace("3_moe", "3moe").upper()
+    ]
+    names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
     for key, weight in model.named_parameters():
-        name = names.get_name(key, try_suffixes=(".weight", ".bias"))
+        if key.endswith("scale"):
+            continue  # Gemma 4's routers have vectors with no name in the map
+        module = key.removesuffix(".bias").removesuffix(".weight")
+        name = names.get_name(module) or f"blk.{key.split('.')[2]}.ffn_gate_up_exps"
+        name += ".bias" if key.endswith(".bias") else ".weight"
         part = name.split(".")[-2]
         if name in stored:
             found = stored[name]
+        elif part == "ffn_gate_up_exps":
+            found = torch.cat([stored[name.replace("gate_up", one)] for one in ("gate", "up")], 1)
         else:
             keys = config.num_key_value_heads * config.head_dim
             fused = stored[name.replace(part, "attn_qkv")]
@@ -153,17 +195,23 @@ def load_dequantised(model: Any, path: Path) -> None:
 def record_quantised(name: str, folder: Path) -> None:
     recipe = QUANTISED[name]
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(**deepcopy(recipe["config"]), initializer_range=0.1)
+    config = transformers.AutoConfig.for_model(
+        **{"initializer_range": 0.1, **deepcopy(recipe["config"])}
+    )
     model = transformers.AutoModelForCausalLM.from_config(config).eval()
-    for key, weight in model.named_parameters():
-        if weight.dim() == 1:
-            weight.normal_(0 if key.endswith("bias") else 1, 0.2)
+    parity.liven(model)
     model.save_pretrained(folder)
+    TOKENIZER.save(str(folder / "tokenizer.json"))
 
     path = OUT / f"{name}.gguf"
     convert(folder, folder / "f16.gguf", model_name=name, **recipe.get("options", {}))
     quantise(folder / "f16.gguf", path, recipe["file_type"], recipe.get("types", {}))
     load_dequantised(model, path)
+    parity.separate_routes(model, TOKENIZER)
+    routers = [one for key, one in model.named_parameters() if ROUTER.search(key)]
+    for tensor in gguf.GGUFReader(path, "r+").tensors:
+        if tensor.name.endswith("ffn_gate_inp.weight"):
+            tensor.data[...] = routers[int(tensor.name.split(".")[1])].numpy()
     cases = [
         {"prompt": text, **parity.record(model, TOKENIZER.encode(text).ids, parity.TINY_NEW_TOKENS)}
         for text in parity.TINY_PROMPTS

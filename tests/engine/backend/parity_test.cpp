@@ -219,6 +219,14 @@ TEST_P(Parity, TinyGemma3MatchesTransformers) { expect_tiny_parity("tiny_gemma3"
 TEST_P(Parity, TinyPhi3MatchesTransformers) { expect_tiny_parity("tiny_phi3"); }
 TEST_P(Parity, TinySmolLm3MatchesTransformers) { expect_tiny_parity("tiny_smollm3"); }
 TEST_P(Parity, TinyMinistral3MatchesTransformers) { expect_tiny_parity("tiny_ministral3"); }
+TEST_P(Parity, TinyGemma4MatchesTransformers) { expect_tiny_parity("tiny_gemma4"); }
+TEST_P(Parity, TinyRoutedGemma4MatchesTransformers) { expect_tiny_parity("tiny_gemma4_routed"); }
+TEST_P(Parity, TinyUnifiedGemma4MatchesTransformers) { expect_tiny_parity("tiny_gemma4_unified"); }
+TEST_P(Parity, TinyQwen3MoeMatchesTransformers) { expect_tiny_parity("tiny_qwen3_moe"); }
+TEST_P(Parity, Qwen3MoeWithDenseLayers) { expect_tiny_parity("tiny_qwen3_moe_mixed"); }
+TEST_P(Parity, TinyMixtralMatchesTransformers) { expect_tiny_parity("tiny_mixtral"); }
+TEST_P(Parity, MixtralWithStackedExperts) { expect_tiny_parity("tiny_mixtral_stacked"); }
+TEST_P(Parity, Gemma4AsPublished) { expect_variant_parity("gemma4_older_keys", 512); }
 TEST_P(Parity, Gemma2WithItsOwnQueryScale) { expect_variant_parity("gemma2_scaled", 512); }
 TEST_P(Parity, Gemma3AsTransformers4WroteIt) { expect_variant_parity("gemma3_older_keys", 512); }
 TEST_P(Parity, Gemma3WithAScalingAdded) { expect_variant_parity("gemma3_both_keys", 512); }
@@ -239,6 +247,12 @@ TEST_P(Parity, GgufQwen3) { expect_tiny_parity("tiny_qwen3", "tiny_qwen3.gguf");
 TEST_P(Parity, GgufGranite) { expect_tiny_parity("tiny_granite", "tiny_granite.gguf"); }
 TEST_P(Parity, GgufGemma2) { expect_tiny_parity("tiny_gemma2", "tiny_gemma2.gguf"); }
 TEST_P(Parity, GgufGemma3) { expect_tiny_parity("tiny_gemma3", "tiny_gemma3.gguf"); }
+TEST_P(Parity, GgufGemma4) { expect_tiny_parity("tiny_gemma4", "tiny_gemma4.gguf"); }
+TEST_P(Parity, GgufRoutedGemma4) {
+  expect_tiny_parity("tiny_gemma4_routed", "tiny_gemma4_routed.gguf");
+}
+TEST_P(Parity, GgufQwen3Moe) { expect_tiny_parity("tiny_qwen3_moe", "tiny_qwen3_moe.gguf"); }
+TEST_P(Parity, GgufMixtral) { expect_tiny_parity("tiny_mixtral", "tiny_mixtral.gguf"); }
 TEST_P(Parity, GgufPhi3) { expect_tiny_parity("tiny_phi3", "tiny_phi3.gguf"); }
 TEST_P(Parity, GgufSmolLm3) { expect_tiny_parity("tiny_smollm3", "tiny_smollm3.gguf"); }
 TEST_P(Parity, GgufMinistral3) { expect_tiny_parity("tiny_ministral3", "tiny_ministral3.gguf"); }
@@ -246,6 +260,9 @@ TEST_P(Parity, GgufGpt2) { expect_tiny_parity("tiny_gpt2", "tiny_gpt2.gguf"); }
 TEST_P(Parity, GgufQuantisedLlama) { expect_quantised_gguf_parity("llama_q4_k_m"); }
 TEST_P(Parity, GgufQuantisedToEveryType) { expect_quantised_gguf_parity("qwen3_every_type"); }
 TEST_P(Parity, GgufQuantisedGranite) { expect_quantised_gguf_parity("granite_fused_q5_k_m"); }
+TEST_P(Parity, GgufQuantisedQwen3Moe) { expect_quantised_gguf_parity("qwen3_moe_q4_k_m"); }
+TEST_P(Parity, GgufQuantisedGemma4) { expect_quantised_gguf_parity("gemma4_q4_0"); }
+TEST_P(Parity, GgufQuantisedPhi3) { expect_quantised_gguf_parity("phi3_q5_0"); }
 TEST_P(Parity, GgufQuantisedGpt2) { expect_quantised_gguf_parity("gpt2_q4_0"); }
 
 TEST_P(Parity, DefaultModelMatchesTransformers) {
@@ -302,6 +319,15 @@ TEST(ConfigParity, TheRecordsDependOnEachOfAFamilysSettings) {
       {"tiny_gemma3", R"("sliding_window": 45)", R"("sliding_window": 512)"},
       {"tiny_gemma3", R"("rope_theta": 500.0)", R"("rope_theta": 100000.0)"},
       {"tiny_gemma3", R"("linear")", R"("default")"},
+      {"tiny_gemma4", R"("sliding_window": 45)", R"("sliding_window": 512)"},
+      {"tiny_gemma4", R"("partial_rotary_factor")", R"("unread")"},
+      {"tiny_gemma4", R"("final_logit_softcapping")", R"("unread")"},
+      {"tiny_gemma4_routed", R"("top_k_experts": 2)", R"("top_k_experts": 3)"},
+      {"tiny_qwen3_moe", R"("norm_topk_prob")", R"("unread")"},
+      {"tiny_qwen3_moe_mixed", R"("norm_topk_prob": false)", R"("norm_topk_prob": true)"},
+      {"tiny_qwen3_moe_mixed", R"("use_sliding_window")", R"("unread")"},
+      {"tiny_mixtral", R"("num_experts_per_tok": 2)", R"("num_experts_per_tok": 1)"},
+      {"tiny_mixtral_stacked", R"("sliding_window")", R"("unread")"},
       {"tiny_phi3", R"("longrope")", R"("default")"},
       {"tiny_phi3", R"("sliding_window")", R"("unread")"},
       {"tiny_phi3", R"("max_position_embeddings": 4096)", R"("max_position_embeddings": 314)"},

@@ -4,6 +4,7 @@
 
 #include "tests/engine/engine_test.h"
 #include "tests/support/random.h"
+#include "tests/support/test_data.h"
 
 namespace cria::testing {
 namespace {
@@ -60,6 +61,29 @@ TEST_P(Caching, ReproducibleResultsAreTheSameBitsHoweverTheyAreRun) {
   std::vector<Result> reversed = open({.kv_tokens = 8192, .reproducible = true}).generate(requests);
   std::ranges::reverse(reversed);
   expect_as_alone(reversed, "in reverse");
+}
+
+TEST_P(Caching, RoutedResultsAreTheSameBitsHoweverTheyAreRun) {
+  // In 16 bits, and quantised with windows and shared keys. The batch gives experts several runs.
+  for (const char* name : {"tiny_qwen3_moe", "gguf/gemma4_q4_0.gguf"}) {
+    const auto run = [&](EngineOptions options) {
+      options.device = GetParam();
+      options.reproducible = true;
+      std::vector<Request> requests = mixed_requests(simulated() ? 9 : 40, simulated() ? 4 : 30);
+      for (Request& request : requests)
+        request.max_tokens = std::min(*request.max_tokens, simulated() ? 4 : 30);
+      return Engine(test_data() / "parity" / name, options).generate(requests);
+    };
+    const std::vector<Result> alone = run({.max_batch = 1, .prefix_cache = false});
+    for (const std::vector<Result>& results :
+         {run({.kv_tokens = 4096}),
+          run({.max_batch = 8, .kv_tokens = 96, .max_step_tokens = 23})}) {
+      for (size_t index = 0; index < alone.size(); ++index) {
+        SCOPED_TRACE(name);
+        expect_same_bits(results[index], alone[index]);
+      }
+    }
+  }
 }
 
 TEST_P(Caching, ReusesWholePagesOfEarlierPromptsAndOutputs) {

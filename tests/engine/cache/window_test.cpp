@@ -35,7 +35,7 @@ TEST(CacheLayouts, WasteUnderATenthAndGiveEveryLayerItsOwnBytes) {
     }
     const CacheLayout layout(model, {});
     std::vector<int> owners(layout.windows.size() * layout.slabs * layout.slab_bytes);
-    for (size_t layer = 0; const auto& [cache, slab, offset] : layout.places) {
+    for (size_t layer = 0; const auto& [cache, slab, offset, is_own] : layout.places) {
       const int window = model.blocks_of<Attention>()[layer++]->window;
       EXPECT_TRUE(layout.windows.at(cache.table) == window || (cache.table == 0 && layers < 6));
       ASSERT_LT(slab, layout.slabs);

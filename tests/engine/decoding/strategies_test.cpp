@@ -349,7 +349,7 @@ TEST(DraftLengths, CountTheContext) {
   const auto length_at = [&](int context, double rate, double flops_per_byte) {
     const AttentionCost attention =
         context_cost_at(context_costs(model, {}, flops_per_byte), context);
-    EXPECT_NEAR(attention.read, context * 131072.0 / 16.06e9, 1e-3);
+    EXPECT_NEAR(attention.read, context * 131072.0 / 15.01e9, 1e-3);
     DraftWish wish{rate, 15, attention.token};
     choose_draft_lengths({&wish, 1}, 1, attention.of_one_token(), 99, {0.1});
     return wish.length;

@@ -3,6 +3,7 @@
 from part import START_SECONDS, UNCHAINED, Part, Report, Size, results_of
 
 SMALL, LARGE = "llama-3.2-1b", "llama-3.1-8b"
+ROUTED, GEMMA = "qwen3-30b-a3b", "gemma-3-12b"
 QUANTISED = "Q4_K_M"
 QUICK = f"--shape={SMALL} --layers=1 --vocab-size=256 --batch=1 --prompt-tokens=1 --repeats=1"
 # What the speed targets are set on: a shape, a batch and a prompt's length.
@@ -92,6 +93,9 @@ def bench(part: Part) -> None:
         decode(shape, f"--shape={shape} --batch=1,4,16,64,256")
         decode(f"{shape}, unchained", f"--shape={shape} --batch=1", UNCHAINED)
     decode(f"{LARGE}, {QUANTISED}", f"--shape={LARGE} --format={QUANTISED} --batch=1,4,16,64,256")
+    quantised = f"--shape={ROUTED} --format={QUANTISED}"
+    decode(f"{ROUTED}, {QUANTISED}", f"{quantised} --batch=1,16,64")
+    decode(f"{ROUTED}, offloaded", f"{quantised} --batch=1 --offload --memory-budget=15GiB")
     decode(f"{LARGE}, prompt of 8192", f"--shape={LARGE} --batch=1 --prompt-tokens=8192")
     flags = f"--serving --shape={LARGE} --batch=64 --prompt-tokens=512 --repeats=1"
     for result in results_of(part.bench(flags)):
@@ -125,6 +129,8 @@ def kernels(part: Part) -> None:
         (f"{LARGE}, reproducible", f"--shape={LARGE} --reproducible", []),
         (f"{LARGE}, {QUANTISED}", f"--shape={LARGE} --format={QUANTISED}", []),
         (SMALL, f"--shape={SMALL}", []),
+        (ROUTED, f"--shape={ROUTED}", []),
+        (GEMMA, f"--shape={GEMMA}", []),
     ]:
         add_kernels(part, label, "decode", f"{flags} --batch=1,8,16,64 --prompt-tokens=1024", peers)
         add_kernels(part, label, "prefill", f"{flags} --batch=1 --prompt-tokens=2048", peers)

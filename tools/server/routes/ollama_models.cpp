@@ -20,7 +20,7 @@ Json list_entry(const Model& model) {
   return Json::object({{"name", model.name},
                        {"model", model.name},
                        {"modified_at", timestamp(model.loaded_at)},
-                       {"size", info.weight_bytes},
+                       {"size", info.weight_bytes + info.offloaded_bytes},
                        {"size_vram", info.device == "cpu" ? 0 : info.weight_bytes},
                        {"digest", std::string(64, '0')},  // clients show its start
                        {"details", details(info)},

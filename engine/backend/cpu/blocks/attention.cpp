@@ -11,9 +11,8 @@
 namespace cria::cpu {
 namespace {
 
-/// In place, over [count][head_dim]. A norm with no gain does nothing.
+/// In place, over [count][head_dim].
 void normalise_heads(const Loader::Norm& norm, int count, int head_dim, float* heads) {
-  if (norm.gain.empty()) return;
   for (float* head = heads; head != heads + count * head_dim; head += head_dim) {
     rms_norm(head, norm.gain.data(), head_dim, norm.epsilon, head);
   }
@@ -25,6 +24,8 @@ struct ProjectQkv {
   Loader::Norm norm;
   Loader::Linear qkv;
   Loader::Norm query_norm, key_norm;
+  bool normalises_values;
+  int kv_parts;
   QueryGrowth growth;
   AttentionLayout::Share share;
 
@@ -43,21 +44,30 @@ struct ProjectQkv {
     const HeadShape& shape = cache.shape;
     float* queries = &context.workspace.projected[row * shape.qkv_width()];
     float* keys = queries + shape.q_width();
-    normalise_heads(query_norm, shape.heads, shape.head_dim, queries);
-    normalise_heads(key_norm, shape.kv_heads, shape.head_dim, keys);
+    float* values = keys + shape.kv_width();
+    const int key_heads = kv_parts > 0 ? shape.kv_heads : 0;
+    if (kv_parts == 1) std::copy(keys, values, values);
+    if (!query_norm.gain.empty()) {
+      normalise_heads(query_norm, shape.heads, shape.head_dim, queries);
+      normalise_heads(key_norm, key_heads, shape.head_dim, keys);
+    }
+    if (normalises_values) {
+      normalise_heads({.epsilon = query_norm.epsilon}, key_heads, shape.head_dim, values);
+    }
     const float* rotation =
         &space.rotations[2 * (row * space.layout.pair_count + share.first_pair)];
-    rope(rotation, share.pairs, shape.heads + shape.kv_heads, shape.head_dim, queries);
+    rope(rotation, share.pairs, shape.heads + key_heads, shape.head_dim, queries);
     if (growth.rate > 0) {
       const float factor = growth.at(space.positions[row]);
       for (float& query : std::span(queries, keys)) query *= factor;
     }
     if (cache.eight_bit) {
       spread_outliers(queries, shape.heads, shape.head_dim, /*are_keys=*/false);
-      spread_outliers(keys, shape.kv_heads, shape.head_dim, /*are_keys=*/true);
+      spread_outliers(keys, key_heads, shape.head_dim, /*are_keys=*/true);
     }
+    if (kv_parts == 0) return;
     write_to_cache(cache, space.cache_indices[cache.table * context.step.tokens.size() + row], keys,
-                   keys + shape.kv_width());
+                   values);
   }
 };
 
@@ -108,6 +118,8 @@ void add_block(const Attention& block, PassBuilder& builder) {
                                      .qkv = load.linear(block.query, block.key, block.value),
                                      .query_norm = load.norm(block.query_norm),
                                      .key_norm = load.norm(block.key_norm),
+                                     .normalises_values = block.normalises_values,
+                                     .kv_parts = block.kv_parts(),
                                      .growth = block.query_growth,
                                      .share = share});
   builder.pass.add("attention", Attend{share, {block.score_scale(), block.soft_cap}, block.window});

@@ -19,11 +19,19 @@ struct PassBuilder {
 void add_block(const Embedding& block, PassBuilder& builder);
 void add_block(const Attention& block, PassBuilder& builder);
 void add_block(const Mlp& block, PassBuilder& builder);
+void add_block(const Experts& block, PassBuilder& builder);
+void add_block(const LayerEmbeddings& block, PassBuilder& builder);
+void add_block(const LayerInput& block, PassBuilder& builder);
 void add_block(const Head& block, PassBuilder& builder);
 /// What that does for a head that pools.
 void add_pooling(const Head& block, PassBuilder& builder);
+/// The first half of an MLP, which writes the activated values to `hidden`.
+void add_mlp_input(const Mlp& block, PassBuilder& builder);
 
 ScratchWidths scratch_widths(const Attention& block);
 ScratchWidths scratch_widths(const Mlp& block);
+ScratchWidths scratch_widths(const Experts& block);
+ScratchWidths scratch_widths(const LayerEmbeddings& block);
+ScratchWidths scratch_widths(const LayerInput& block);
 
 }  // namespace cria::cpu

@@ -20,6 +20,7 @@ LayerCache locate(const KvCache& cache, const CacheLayout::Place& place) {
 bool fits_epilogue(const Attention& block, bool eight_bit_cache) {
   const int turned = block.rope ? block.rope->dimensions : 0;
   return !eight_bit_cache && block.query_norm.gain.empty() && block.query_growth.rate == 0 &&
+         block.kv_parts() == 2 && !block.normalises_values &&
          (turned == 0 || turned == block.heads.head_dim);
 }
 
@@ -30,6 +31,7 @@ struct ProjectQkv {
   HeadNorms head_norms;
   QueryGrowth growth;
   AttentionLayout::Share share;
+  int kv_parts;
   bool is_fused;
 
   void operator()(StepContext& context) const {
@@ -54,7 +56,7 @@ struct ProjectQkv {
     project_normalised(context, norm, qkv.weight, {tokens},
                        {.floats = products, .stride = static_cast<size_t>(qkv.weight.rows)});
     finish_heads(context.queue, {products, tokens, qkv.bias, head_norms, targets, cache.eight_bit,
-                                 space.queries, growth, context.step.tokens});
+                                 space.queries, growth, context.step.tokens, kv_parts});
   }
 };
 
@@ -101,14 +103,16 @@ void add_block(const Attention& block, PassBuilder& builder) {
   Loader& load = builder.load;
   const AttentionLayout::Share& share = builder.attention.shares[builder.attention_blocks++];
   builder.pass.add(
-      "qkv", ProjectQkv{.norm = load.norm(block.norm),
-                        .qkv = load.paired_linear(block.heads.head_dim / 2, block.query, block.key,
-                                                  block.value),
-                        .head_norms = {load.vector(block.query_norm.gain),
-                                       load.vector(block.key_norm.gain), block.query_norm.epsilon},
-                        .growth = block.query_growth,
-                        .share = share,
-                        .is_fused = fits_epilogue(block, share.place.cache.eight_bit)});
+      "qkv",
+      ProjectQkv{
+          .norm = load.norm(block.norm),
+          .qkv = load.paired_linear(block.heads.head_dim / 2, block.query, block.key, block.value),
+          .head_norms = {load.vector(block.query_norm.gain), load.vector(block.key_norm.gain),
+                         block.query_norm.epsilon, block.normalises_values},
+          .growth = block.query_growth,
+          .share = share,
+          .kv_parts = block.kv_parts(),
+          .is_fused = fits_epilogue(block, share.place.cache.eight_bit)});
   builder.pass.add("attention", Attend{share, {block.score_scale(), block.soft_cap}, block.window});
   builder.pass.add("output", AddToResidual{load.linear(block.output), load.norm(block.output_norm),
                                            block.output_multiplier});

@@ -15,24 +15,14 @@ struct Embed {
 
   void operator()(const StepContext& context) const {
     const Workspace& workspace = context.workspace;
+    EmbedArguments arguments = lookup_in(tokens, multiplier, context, workspace.residual);
+    arguments.positions = positions;
+    arguments.frequencies = workspace.attention.frequencies;
+    arguments.rotation_count = workspace.attention.rotation_count;
+    arguments.rotations = workspace.attention.rotations;
     // A plain launch, which waits for the step's upload. Later kernels may start before the one
     // ahead of them has ended, and can then read the step without waiting.
-    embed(context.queue.unchained(), {.table = tokens.matrix.data,
-                                      .packed_table = tokens.matrix.packed,
-                                      .column_order = tokens.column_order,
-                                      .positions = positions,
-                                      .dtype = tokens.matrix.dtype,
-                                      .width = tokens.matrix.columns,
-                                      .multiplier = multiplier,
-                                      .tokens = context.step.tokens,
-                                      .cache_indices = context.step.cache_indices,
-                                      .token_count = context.step.token_count,
-                                      .slot_tokens = workspace.sampler.batch.slot_tokens,
-                                      .frequencies = workspace.attention.frequencies,
-                                      .rotation_count = workspace.attention.rotation_count,
-                                      .residual = workspace.residual,
-                                      .rotations = workspace.attention.rotations,
-                                      .history = context.cache.history});
+    embed(context.queue.unchained(), arguments);
   }
 };
 
@@ -58,6 +48,22 @@ Tensor unquantised(const Tensor& table) {
 }
 
 }  // namespace
+
+EmbedArguments lookup_in(const StackedMatrix::Band& table, float multiplier,
+                         const StepContext& context, float* out) {
+  return {.table = table.matrix.data,
+          .packed_table = table.matrix.packed,
+          .column_order = table.column_order,
+          .dtype = table.matrix.dtype,
+          .width = table.matrix.columns,
+          .multiplier = multiplier,
+          .tokens = context.step.tokens,
+          .cache_indices = context.step.cache_indices,
+          .token_count = context.step.token_count,
+          .slot_tokens = context.workspace.sampler.batch.slot_tokens,
+          .residual = out,
+          .history = context.cache.history};
+}
 
 void add_block(const Embedding& block, PassBuilder& builder) {
   Embed embed{.tokens = builder.load.token_table().bands.front(), .multiplier = block.multiplier};

@@ -6,12 +6,6 @@
 namespace cria::cuda {
 namespace {
 
-Epilogue::Kind epilogue_for(const Mlp& block) {
-  if (!block.gated()) return Epilogue::Kind::gelu;
-  return block.activation == Mlp::Activation::geglu ? Epilogue::Kind::geglu
-                                                    : Epilogue::Kind::swiglu;
-}
-
 /// Writes the activated values to `hidden`, as [tokens][width].
 struct ProjectUp {
   Loader::Norm norm;
@@ -33,18 +27,23 @@ struct ProjectUp {
 
 }  // namespace
 
+void add_mlp_input(const Mlp& block, PassBuilder& builder) {
+  Loader& load = builder.load;
+  const int width = block.up.weight.rows;
+  builder.pass.add("mlp_in", ProjectUp{.norm = load.norm(block.norm),
+                                       .up = load.paired_linear(block.gated() ? width : kUnpaired,
+                                                                block.gate, block.up),
+                                       .activation = epilogue_for(block.activation),
+                                       .multiplier = block.hidden_multiplier,
+                                       .width = static_cast<size_t>(width)});
+}
+
 void add_block(const Mlp& block, PassBuilder& builder) {
   Loader& load = builder.load;
-  builder.pass.add("mlp_in",
-                   ProjectUp{.norm = load.norm(block.norm),
-                             .up = block.gated() ? load.paired_linear(block.gate.weight.rows,
-                                                                      block.gate, block.up)
-                                                 : load.linear(block.up),
-                             .activation = epilogue_for(block),
-                             .multiplier = block.hidden_multiplier,
-                             .width = static_cast<size_t>(block.up.weight.rows)});
-  builder.pass.add("mlp_out", AddToResidual{load.linear(block.down), load.norm(block.output_norm),
-                                            block.output_multiplier});
+  add_mlp_input(block, builder);
+  builder.pass.add("mlp_out",
+                   AddToResidual{load.linear(block.down), load.norm(block.output_norm),
+                                 block.output_multiplier, load.vector(block.residual_gain)});
 }
 
 ScratchWidths scratch_widths(const Mlp& block, const BackendOptions& /*options*/) {

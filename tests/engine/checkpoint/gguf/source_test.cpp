@@ -72,7 +72,9 @@ TEST(GgufSource, KeysThatChangeTheArithmeticAreRefused) {
   const auto refuses = [](const std::string& key, const auto& value) {
     expect_unsupported(edited("tiny_llama_biases").set("llama." + key, value), "llama." + key);
   };
-  refuses("expert_count", 8);
+  refuses("attention.shared_kv_layers", 1);
+  refuses("expert_shared_count", 1);
+  expect_unsupported(edited("tiny_granite").set("granite.expert_count", 8), "expert_count");
   refuses("attention.causal", false);
   refuses("attention.value_length", 128);
   refuses("attention.head_count_kv", std::vector{1, 2});
