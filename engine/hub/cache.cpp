@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "engine/hub/file.h"
@@ -12,13 +13,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kFolderPrefix = "models--";
+
 std::string folder_name(std::string_view repository) {
   std::string name(repository);
   if (const std::size_t slash = name.find('/'); slash != name.npos) name.replace(slash, 1, "--");
-  return "models--" + name;
+  return std::string(kFolderPrefix) + name;
 }
 
 }  // namespace
+
+std::vector<std::string> cached_repositories(const fs::path& root) {
+  std::vector<std::string> names;
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(root, absent)) {
+    std::string name = entry.path().filename();
+    if (!name.starts_with(kFolderPrefix)) continue;
+    name.erase(0, kFolderPrefix.size());
+    if (const std::size_t dashes = name.find("--"); dashes != name.npos)
+      name.replace(dashes, 2, "/");
+    if (is_repository_name(name)) names.push_back(std::move(name));
+  }
+  return names;
+}
 
 Cache::Cache(const fs::path& root, std::string_view repository)
     : folder_(root / folder_name(repository)), locks_(root / ".locks" / folder_.filename()) {}
@@ -39,6 +56,22 @@ std::optional<std::string> Cache::commit_of(const std::string& revision) const {
   std::string commit(trim(read_text(folder_ / "refs" / revision)));
   if (!is_safe_name(commit)) return std::nullopt;
   return commit;
+}
+
+std::map<std::string, std::string> Cache::revisions() const {
+  std::map<std::string, std::string> by_commit;
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_ / "snapshots", absent)) {
+    const std::string commit = entry.path().filename();
+    if (is_commit_hash(commit)) by_commit[commit] = commit;
+  }
+  std::vector<std::string> refs = files_under(folder_ / "refs");
+  // The last one for a commit is kept.
+  std::ranges::sort(refs, {}, [](const std::string& ref) { return std::pair(ref == "main", ref); });
+  for (const std::string& ref : refs) {
+    if (const auto commit = commit_of(ref)) by_commit[*commit] = ref;
+  }
+  return by_commit;
 }
 
 void Cache::record_commit(const std::string& revision, const std::string& commit) const {

@@ -1,11 +1,16 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace cria::hub {
+
+/// The names of the repositories that have a folder in the cache.
+std::vector<std::string> cached_repositories(const std::filesystem::path& root);
 
 /// One repository's part of huggingface_hub's cache. A blob is a file's contents, named by its
 /// etag, and a snapshot is a folder of links to the blobs of one commit. Arguments become paths, so
@@ -22,6 +27,8 @@ class Cache {
 
   /// The commit that `revision` stood for when it was last downloaded.
   [[nodiscard]] std::optional<std::string> commit_of(const std::string& revision) const;
+  /// For each commit that has a snapshot: "main" or another revision that stands for it, or itself.
+  [[nodiscard]] std::map<std::string, std::string> revisions() const;
   /// Does nothing if the cache cannot be written to, since the snapshot runs all the same.
   void record_commit(const std::string& revision, const std::string& commit) const;
 

@@ -110,6 +110,14 @@ std::vector<std::string> find_tagged(const std::vector<std::string>& models, std
   return found;
 }
 
+std::string tag_of(const std::string& model, const std::vector<std::string>& models) {
+  const std::string_view stem = parse_gguf_name(model).stem;
+  std::string type(stem.substr(stem.find_last_of("-./") + 1));
+  // Without this, the Hub's plain file of that type would be chosen.
+  if (stem.ends_with("-UD-" + type)) type.insert(0, "UD-");
+  return !type.empty() && find_tagged(models, type) == std::vector{model} ? type : model;
+}
+
 std::vector<std::string> gguf_parts(const std::string& model) {
   const GgufName name = parse_gguf_name(model);
   std::vector<std::string> parts = {model};

@@ -19,6 +19,9 @@ std::vector<std::string> gguf_models(const std::vector<std::string>& files);
 /// tag is Q4_K_M, else Q8_0. There are several only if it cannot tell them apart.
 std::vector<std::string> find_tagged(const std::vector<std::string>& models, std::string_view tag);
 
+/// A tag for which `find_tagged` gives this one of `models` alone: its type, or else its name.
+std::string tag_of(const std::string& model, const std::vector<std::string>& models);
+
 /// Every part of the model, in order.
 std::vector<std::string> gguf_parts(const std::string& model);
 

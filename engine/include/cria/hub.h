@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "cria/error.h"
 #include "cria/export.h"
@@ -55,5 +56,17 @@ struct Preview {
 /// As `resolve`, except that of weights which the cache lacks, it fetches only the headers, into
 /// a temporary folder.
 CRIA_API Preview preview(std::string_view model, const Options& options = {});
+
+/// A checkpoint or a GGUF file of which the cache has every part.
+struct CachedModel {
+  std::string name{};            ///< As `resolve` takes it: "owner/name", or "owner/name:Q4_K_M".
+  std::string revision{};        ///< A branch or tag that is at this snapshot, or else its commit.
+  std::filesystem::path path{};  ///< What `resolve` gives for those two, offline.
+  std::uint64_t bytes = 0;       ///< Of its files.
+};
+
+/// The models in the cache, by name, whichever client fetched them. It makes no request and judges
+/// no model: `estimate` throws for one that cria cannot run. Throws `Error`.
+CRIA_API std::vector<CachedModel> cached_models();
 
 }  // namespace cria::hub
