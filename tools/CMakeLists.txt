@@ -1,6 +1,6 @@
 add_library(cria_console STATIC console/console.cpp console/fetch.cpp)
 cria_compile_together(cria_console)
-target_link_libraries(cria_console PUBLIC cria::cria cria::hub fmt::fmt CLI11::CLI11)
+target_link_libraries(cria_console PUBLIC cria::cria cria::hub cria_base CLI11::CLI11)
 
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 find_package(ZLIB REQUIRED)

@@ -12,6 +12,7 @@
 #include "engine/base/gguf.h"
 #include "engine/base/open_file.h"
 #include "engine/base/quote.h"
+#include "engine/base/readable_bytes.h"
 
 namespace cria {
 namespace {
@@ -202,8 +203,8 @@ class GgufFile::Parser {
     }
     if (end > size_) {
       file_.fail(fmt::format(
-          "the file is cut short: it has {} bytes, and its tensors need {}; download it again",
-          size_, end));
+          "the file is cut short: it has {}, and its tensors need {} more; download it again",
+          readable_bytes(size_), readable_bytes(end - size_)));
     }
   }
 

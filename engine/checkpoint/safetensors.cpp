@@ -10,6 +10,7 @@
 #include "cria/error.h"
 #include "engine/base/json.h"
 #include "engine/base/open_file.h"
+#include "engine/base/readable_bytes.h"
 
 namespace cria {
 namespace {
@@ -26,8 +27,8 @@ constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
 }
 
 [[noreturn]] void fail_truncated(const fs::path& path, uint64_t size, uint64_t needed) {
-  fail(path, fmt::format("the file is truncated: it has {} bytes and needs {}; download it again",
-                         size, needed));
+  fail(path, fmt::format("the file is truncated: it has {} and needs {} more; download it again",
+                         readable_bytes(size), readable_bytes(needed - size)));
 }
 
 std::string header_of(const OpenFile& file, const fs::path& path) {
@@ -39,7 +40,7 @@ std::string header_of(const OpenFile& file, const fs::path& path) {
   if (file.size() < sizeof bytes) fail_truncated(path, file.size(), sizeof bytes);
   file.read(0, std::as_writable_bytes(std::span(&bytes, 1)));
   if (bytes > kMaxHeaderBytes) {
-    fail(path, fmt::format("not a safetensors file: its header claims {} bytes", bytes));
+    fail(path, fmt::format("not a safetensors file: its header claims {}", readable_bytes(bytes)));
   }
   if (bytes > file.size() - sizeof bytes) fail_truncated(path, file.size(), sizeof bytes + bytes);
   return file.text(sizeof bytes, bytes);

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <thread>
 
+#include "engine/base/readable_bytes.h"
 #include "engine/hub/digest.h"
 #include "engine/hub/file.h"
 #include "engine/hub/lock.h"
@@ -45,8 +46,8 @@ bool complete(Remote& remote, const RemoteFile& file, File& partial,
       if (offset == 0) partial.clear();
       if (file.size && end > *file.size) {
         throw Error(ErrorCode::download,
-                    fmt::format("the server sent more than the {} bytes of {}; check your proxy",
-                                *file.size, file.name));
+                    fmt::format("the server sent more than the {} of {}; check your proxy",
+                                readable_bytes(*file.size), file.name));
       }
       partial.append(bytes);
       report_partial(file, end, on_progress);

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "engine/base/host_limits.h"
+#include "engine/base/readable_bytes.h"
 
 namespace cria::check {
 namespace {
@@ -36,14 +37,13 @@ std::string describe_system() {
 }  // namespace
 
 Facts describe_host() {
-  Facts facts = {
-      {"cria", CRIA_VERSION},
-      {"compiler", CRIA_COMPILER},
-      {"system", describe_system()},
-      {"cpu",
-       fmt::format("{}, {} logical cores, {} usable cores", look_up("/proc/cpuinfo", "model name"),
-                   std::thread::hardware_concurrency(), usable_cores())},
-      {"free memory", fmt::format("{:.1f} GiB", static_cast<double>(free_host_memory()) / 0x1p30)}};
+  Facts facts = {{"cria", CRIA_VERSION},
+                 {"compiler", CRIA_COMPILER},
+                 {"system", describe_system()},
+                 {"cpu", fmt::format("{}, {} logical cores, {} usable cores",
+                                     look_up("/proc/cpuinfo", "model name"),
+                                     std::thread::hardware_concurrency(), usable_cores())},
+                 {"free memory", readable_bytes(free_host_memory())}};
   for (const char* name : {"CRIA_CUDA_PDL", "CRIA_CUDA_TUNING", "CUDA_VISIBLE_DEVICES"}) {
     if (const char* value = std::getenv(name)) facts.emplace_back(name, value);
   }

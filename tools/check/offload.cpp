@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "engine/base/readable_bytes.h"
 #include "tools/bench/random_model.h"
 #include "tools/bench/random_quantised.h"
 #include "tools/check/reference.h"
@@ -36,10 +37,11 @@ Finding check_offload(const Context& context) {
   settings.memory_budget = whole.working_bytes + whole.cache_bytes() + whole.weight_bytes / 2;
   backend = context.open(checkpoint, settings);
   const size_t bytes = backend->info().offloaded_bytes;
-  require(bytes >= whole.weight_bytes / 2, "only {} bytes were offloaded", bytes);
+  require(bytes >= whole.weight_bytes / 2, "only {} was offloaded", readable_bytes(bytes));
   require(logits_of(*backend, steps) == expected, "the logits differ with weights offloaded");
-  return {fmt::format("the bits are the same with {} KiB of weights on the host", bytes >> 10),
-          {{"bytes", bytes}}};
+  return {
+      fmt::format("the bits are the same with {} of weights on the host", readable_bytes(bytes)),
+      {{"bytes", bytes}}};
 }
 
 }  // namespace cria::check

@@ -324,11 +324,11 @@ void add_server_flags(CLI::App& command, server::Options& options) {
   add("--max-queue", options.max_queue, "The most unfinished requests; more get a 429")
       ->check(CLI::Range(1, 16384));
   add("--max-body", options.max_body, "The largest request, such as 8MiB; larger get a 413")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->transform(console::size_in_bytes)
       ->check(CLI::Range(size_t{1}, json::kMaxRequestBytes).description(""))
       ->type_name("SIZE");
   add("--max-buffered", options.max_buffered, "The most memory in bodies and replies, together")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->transform(console::size_in_bytes)
       ->type_name("SIZE");
   add("--drain-seconds", options.drain_seconds, "How long requests may go on after SIGTERM")
       ->check(CLI::Range(0, 86400));

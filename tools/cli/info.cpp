@@ -3,24 +3,16 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <cmath>
-
 #include "cria/estimate.h"
 #include "cria/json.h"
 #include "engine/base/json_writer.h"
+#include "engine/base/readable_bytes.h"
 #include "tools/cli/commands.h"
 #include "tools/console/console.h"
 #include "tools/console/fetch.h"
 
 namespace cria::cli {
 namespace {
-
-std::string readable_bytes(uint64_t bytes) {
-  const auto in_units = [&](int bits) { return std::ldexp(static_cast<double>(bytes), -bits); };
-  if (bytes >> 30 > 0) return fmt::format("{:.2f} GiB", in_units(30));
-  return bytes >> 20 > 0 ? fmt::format("{:.1f} MiB", in_units(20))
-                         : fmt::format("{:.1f} KiB", in_units(10));
-}
 
 void print_estimate(const Estimate& estimate, uint64_t download_bytes, bool has_draft) {
   const ModelInfo& info = estimate.info;

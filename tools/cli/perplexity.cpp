@@ -11,6 +11,7 @@
 #include "cria/engine.h"
 #include "cria/estimate.h"
 #include "engine/base/json_writer.h"
+#include "engine/base/readable_bytes.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/prompt_file.h"
 #include "tools/console/console.h"
@@ -83,9 +84,9 @@ Yardstick plan_yardstick(const std::filesystem::path& path, EngineOptions option
   }
   if (!found.fits) {
     throw Error(ErrorCode::out_of_memory,
-                fmt::format("the model of --against does not fit, with {} MiB of weights; name a "
+                fmt::format("the model of --against does not fit, with {} of weights; name a "
                             "smaller one, such as a Q8_0 file",
-                            found.info.weight_bytes >> 20));
+                            readable_bytes(found.info.weight_bytes)));
   }
   return {path, options, found.info.max_context};
 }

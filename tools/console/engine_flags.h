@@ -1,11 +1,16 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstring>
 #include <string>
 
 #include "cria/options.h"
+#include "engine/base/quote.h"
 
 namespace cria::console {
 
@@ -25,6 +30,25 @@ inline void check_numbers(CLI::App& command) {
     if (option->get_type_name().starts_with("INT")) option->transform(decimal);
     if (option->get_type_name().starts_with("FLOAT")) option->check(real);
   }
+}
+
+/// Takes a size as messages give it, such as 3.19GiB. CLI11 alone takes only whole numbers.
+inline std::string size_in_bytes(std::string text) {
+  const CLI::AsSizeValue whole_size(/*kb_is_1000=*/true);
+  double number = 1;
+  if (text.find('.') != std::string::npos) {
+    const char* unit =
+        std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed)
+            .ptr;
+    if (unit == text.data() || number < 0 || std::strpbrk(unit, ".0123456789") != nullptr) {
+      throw CLI::ValidationError("expected a size such as 1.5GiB, got " + quote(text));
+    }
+    text = std::string("1") + unit;
+  }
+  if (const std::string problem = whole_size(text); !problem.empty()) {
+    throw CLI::ValidationError(problem);
+  }
+  return number == 1 ? text : fmt::format("{:.0f}", std::ceil(number * std::stod(text)));
 }
 
 inline void add_model_flags(CLI::App& command, std::string& model, EngineOptions& options) {
@@ -52,7 +76,7 @@ inline void add_device_flags(CLI::App& command, EngineOptions& options) {
   add("--activations", options.activations, "What the CPU's matmuls read: auto (rounded) or f32");
   command
       .add_option("--memory-budget", options.memory_budget, "The most device memory, such as 8GiB")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+      ->transform(size_in_bytes)
       ->type_name("SIZE")
       ->group("Engine");
   command

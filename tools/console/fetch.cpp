@@ -8,6 +8,7 @@
 #include "cria/error.h"
 #include "cria/estimate.h"
 #include "cria/tokenizer.h"
+#include "engine/base/readable_bytes.h"
 #include "tools/console/console.h"
 
 namespace cria::console {
@@ -38,9 +39,9 @@ class ProgressBar {
     // The end of a name has its type and its part.
     const std::string_view file = progress.file;
     const std::string_view name = file.substr(file.size() - std::min<size_t>(file.size(), 28));
-    show(fmt::format("{}{:<28} [{:<{}}] {:3}% of {:.1f} MB{}", terminal_ ? "\r" : "", name,
+    show(fmt::format("{}{:<28} [{:<{}}] {:3}% of {}{}", terminal_ ? "\r" : "", name,
                      std::string(std::min(percent, 100) * kWidth / 100, '#'), kWidth, percent,
-                     total / 1e6, done || !terminal_ ? "\n" : ""));
+                     readable_bytes(progress.total_bytes), done || !terminal_ ? "\n" : ""));
   }
 
  private:

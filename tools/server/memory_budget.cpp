@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "engine/base/readable_bytes.h"
 #include "tools/server/message.h"
 
 namespace cria::server {
@@ -15,9 +16,9 @@ void Allowance::resize(size_t bytes, size_t ceiling) {
   if (bytes > size_ && bytes > kSmallBytes && total > ceiling) {
     if (bytes > ceiling) {
       throw HttpError(413, "request_too_large",
-                      fmt::format("the request needs over {} bytes of memory, which is all that "
+                      fmt::format("the request needs over {} of memory, which is all that "
                                   "the server's --max-buffered gives it",
-                                  ceiling));
+                                  readable_bytes(ceiling)));
     }
     throw HttpError(429, "memory_full",
                     "other requests hold the memory that the server's --max-buffered allows");

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "cria/error.h"
+#include "engine/base/readable_bytes.h"
 
 /// HTTP messages as plain data, so that only the folder http/ depends on Boost.Beast and Asio.
 namespace cria::server {
@@ -58,9 +59,8 @@ inline void require_reply_size(size_t bytes) {
 }
 
 inline HttpError body_too_large(size_t max_body) {
-  return {
-      413, "body_too_large",
-      "the body is larger than " + std::to_string(max_body) + " bytes, the server's --max-body"};
+  return {413, "body_too_large",
+          "the body is larger than " + readable_bytes(max_body) + ", the server's --max-body"};
 }
 
 }  // namespace cria::server

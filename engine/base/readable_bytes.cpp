@@ -1,0 +1,18 @@
+#include "engine/base/readable_bytes.h"
+
+#include <fmt/format.h>
+
+namespace cria {
+
+std::string readable_bytes(std::uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} byte{}", bytes, bytes == 1 ? "" : "s");
+  // From here, one decimal place rounds to 1024.
+  constexpr double kNextUnit = 1023.95;
+  const double kibibytes = static_cast<double>(bytes) / 1024;
+  if (kibibytes < kNextUnit) return fmt::format("{:.1f} KiB", kibibytes);
+  const double mebibytes = kibibytes / 1024;
+  if (mebibytes < kNextUnit) return fmt::format("{:.1f} MiB", mebibytes);
+  return fmt::format("{:.2f} GiB", mebibytes / 1024);
+}
+
+}  // namespace cria

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace cria {
+
+/// A size for people: "3.19 GiB", and below one of those "256.6 MiB", "22.5 KiB" or "10 bytes".
+std::string readable_bytes(std::uint64_t bytes);
+
+}  // namespace cria
