@@ -7,6 +7,7 @@
 
 #include "cria/error.h"
 #include "engine/backend/cache_layout.h"
+#include "engine/base/readable_bytes.h"
 
 namespace cria {
 namespace {
@@ -105,19 +106,19 @@ void require_room(const Capacity& capacity, int pages, const BackendOptions& opt
   if (needed <= std::min(budget.free_bytes, allowed_bytes(options))) return;
   const bool over_budget = allowed_bytes(options) < budget.free_bytes;
   const std::string available =
-      over_budget ? fmt::format("memory_budget is {:.1f} MiB", mebibytes(options.memory_budget))
-                  : fmt::format("{:.1f} MiB is free", mebibytes(budget.free_bytes));
+      over_budget ? fmt::format("memory_budget is {}", readable_bytes(options.memory_budget))
+                  : fmt::format("{} is free", readable_bytes(budget.free_bytes));
   const size_t draft_bytes = over_budget ? options.draft_bytes : 0;
-  throw Error(
-      ErrorCode::out_of_memory,
-      fmt::format("not enough {}: {} and {}{:.1f} MiB is needed ({:.1f} for weights, {:.1f} "
-                  "for a cache of {} tokens, {:.1f} for working space{})",
-                  budget.memory, available, options.reserved_bytes > 0 ? "over " : "",
-                  mebibytes(needed + draft_bytes), mebibytes(weight_bytes), mebibytes(cache_bytes),
-                  capacity.tokens_in(pages), mebibytes(capacity.working_bytes),
-                  draft_bytes > 0
-                      ? fmt::format(", {:.1f} for the draft model", mebibytes(draft_bytes))
-                      : ""));
+  throw Error(ErrorCode::out_of_memory,
+              fmt::format("not enough {}: {} and {}{} is needed ({} for weights, {} "
+                          "for a cache of {} tokens, {} for working space{})",
+                          budget.memory, available, options.reserved_bytes > 0 ? "over " : "",
+                          readable_bytes(needed + draft_bytes), readable_bytes(weight_bytes),
+                          readable_bytes(cache_bytes), capacity.tokens_in(pages),
+                          readable_bytes(capacity.working_bytes),
+                          draft_bytes > 0
+                              ? fmt::format(", {} for the draft model", readable_bytes(draft_bytes))
+                              : ""));
 }
 
 }  // namespace

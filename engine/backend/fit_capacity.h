@@ -14,8 +14,6 @@ inline constexpr int kDefaultKvTokens = 65536;
 /// theirs off the card.
 inline constexpr int kOffloadKvTokens = 8192;
 
-inline double mebibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
-
 /// The capacity that the options ask for, before memory is considered.
 Capacity wanted_capacity(const Model& model, const BackendOptions& options, int default_step_tokens,
                          int default_kv_tokens = kDefaultKvTokens);

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "engine/backend/choose_dtype.h"
-#include "engine/backend/fit_capacity.h"
 #include "engine/base/quote.h"
+#include "engine/base/readable_bytes.h"
 #include "engine/checkpoint/source.h"
 #include "engine/decoding/lookup_drafter.h"
 #include "engine/decoding/model_drafter.h"
@@ -54,12 +54,10 @@ void check_options(const EngineOptions& options, const Model& model) {
 /// The back end checks the whole need, but choosing the weights' type may read them all first.
 void refuse_weights_over_budget(const EngineOptions& options, size_t bytes) {
   if (options.memory_budget == 0 || bytes <= options.memory_budget) return;
-  throw Error(
-      ErrorCode::out_of_memory,
-      fmt::format(
-          "not enough memory: memory_budget is {:.1f} MiB, and the weights alone take {:.1f}",
-          mebibytes(options.memory_budget), mebibytes(bytes)),
-      "memory_budget");
+  throw Error(ErrorCode::out_of_memory,
+              fmt::format("not enough memory: memory_budget is {}, and the weights alone take {}",
+                          readable_bytes(options.memory_budget), readable_bytes(bytes)),
+              "memory_budget");
 }
 
 /// For a model that is loaded after `earlier` bytes of the `total`.
@@ -125,9 +123,9 @@ std::vector<std::string> notices_of(const EngineOptions& options, const Model& m
   }
   if (info.offloaded_bytes > 0) {
     notices.push_back(
-        fmt::format("{:.1f} MiB of weights stay in the host's memory; the bus allows up to {:.1f} "
+        fmt::format("{} of weights stay in the host's memory; the bus allows up to {:.1f} "
                     "tokens a second",
-                    mebibytes(info.offloaded_bytes), info.bus_tokens_per_second));
+                    readable_bytes(info.offloaded_bytes), info.bus_tokens_per_second));
   }
   if (options.max_context == 0 && model.long_context > model.max_context) {
     notices.push_back(

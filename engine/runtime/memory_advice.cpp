@@ -17,6 +17,14 @@ namespace {
 constexpr int kAmpleContext = 4096;
 constexpr uint64_t kMebibyte = 1 << 20;
 
+/// As the flag takes it, and never rounded down.
+std::string budget_to_type(uint64_t bytes) {
+  const uint64_t mebibytes = bytes / kMebibyte;
+  if (mebibytes < 1024) return fmt::format("{}MiB", mebibytes);
+  const uint64_t hundredths = (mebibytes * 100 + 1023) / 1024;
+  return fmt::format("{}.{:02}GiB", hundredths / 100, hundredths % 100);
+}
+
 class Adviser {
  public:
   Adviser(Source& source, const tokenizer::Tokenizer& tokenizer, const EngineOptions& options)
@@ -140,8 +148,7 @@ class Adviser {
     note(&EngineOptions::max_batch, fmt::format("max_batch {}", options.max_batch));
     note(&EngineOptions::max_step_tokens, "the default max_step_tokens");
     note(&EngineOptions::draft, "no draft");
-    note(&EngineOptions::memory_budget,
-         fmt::format("memory_budget {}MiB", options.memory_budget / kMebibyte));
+    note(&EngineOptions::memory_budget, "memory_budget " + budget_to_type(options.memory_budget));
     note(&EngineOptions::offload,
          fmt::format("offload (at up to {:.1f} tokens a second)", info->bus_tokens_per_second));
     note(&EngineOptions::device, "device cpu");

@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "engine/base/readable_bytes.h"
+
 namespace cria {
 
 std::shared_ptr<Channel> RequestQueue::push(Job job, WhenFull when_full) {
@@ -16,8 +18,8 @@ std::shared_ptr<Channel> RequestQueue::push(Job job, WhenFull when_full) {
   };
   if (when_full == WhenFull::refuse && !can_answer()) {
     throw Error(ErrorCode::queue_full,
-                fmt::format("the queue is full: {} requests are unfinished, and hold {} MiB",
-                            status_.unfinished_requests, bytes_ >> 20));
+                fmt::format("the queue is full: {} requests are unfinished, and hold {}",
+                            status_.unfinished_requests, readable_bytes(bytes_)));
   }
   has_room_.wait(lock, can_answer);
   if (status_.failure) throw Error(*status_.failure);

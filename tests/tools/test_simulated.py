@@ -63,7 +63,7 @@ class Failures(unittest.TestCase):
     def test_too_little_gpu_memory_is_one_line_with_the_figures(self):
         line = self.failure(PTXSIM_MEMORY_MB="64")
         self.assertRegex(
-            line, r"not enough GPU memory on cuda:0: [\d.]+ MiB is free and [\d.]+ MiB"
+            line, r"not enough GPU memory on cuda:0: [\d.]+ .iB is free and [\d.]+ .iB"
         )
 
     def test_a_mistyped_tuning_is_one_line(self):

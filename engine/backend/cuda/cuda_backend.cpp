@@ -7,6 +7,7 @@
 #include <chrono>
 
 #include "engine/backend/cuda/blocks/blocks.h"
+#include "engine/base/readable_bytes.h"
 
 namespace cria::cuda {
 namespace {
@@ -89,8 +90,8 @@ void CudaBackend::capture_graphs() {
   const size_t failures = graphs_.failures();
   const size_t bytes = free_before - std::min(free_before, measure_memory().free_bytes);
   info_.details.emplace_back(
-      "graphs", fmt::format("{} captured in {:.3f} s, taking {} MiB", graphs_.attempts() - failures,
-                            taken.count(), bytes >> 20));
+      "graphs", fmt::format("{} captured in {:.3f} s, taking {}", graphs_.attempts() - failures,
+                            taken.count(), readable_bytes(bytes)));
   if (failures == 0) return;
   info_.notices.push_back(
       fmt::format("{} of {} graphs could not be captured, so their steps will be slower: {}",

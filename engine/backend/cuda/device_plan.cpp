@@ -11,6 +11,7 @@
 #include "engine/backend/cuda_module.h"
 #include "engine/backend/fit_capacity.h"
 #include "engine/base/host_limits.h"
+#include "engine/base/readable_bytes.h"
 
 namespace cria::cuda {
 namespace {
@@ -81,10 +82,9 @@ Offload choose_offload(const Queue& queue, size_t free_bytes, const Checkpoint& 
 void require_host_room(const Offload& offload) {
   const size_t free_bytes = offload.bytes() > 0 ? free_host_memory() : 0;
   if (offload.bytes() <= free_bytes) return;
-  throw Error(
-      ErrorCode::out_of_memory,
-      fmt::format("not enough host memory to offload: {:.1f} MiB is free and {:.1f} MiB is needed",
-                  mebibytes(free_bytes), mebibytes(offload.bytes())));
+  throw Error(ErrorCode::out_of_memory,
+              fmt::format("not enough host memory to offload: {} is free and {} is needed",
+                          readable_bytes(free_bytes), readable_bytes(offload.bytes())));
 }
 
 Capacity fit_to_memory(const Queue& queue, const MemoryState& memory, const std::string& device,
@@ -100,8 +100,8 @@ Capacity fit_to_memory(const Queue& queue, const MemoryState& memory, const std:
     } catch (const Error&) {
       throw refusal;  // NOLINT(misc-throw-by-value-catch-by-reference): it has the real figures
     }
-    throw GpuUnavailable(refusal.code(), fmt::format("{}; the GPU is busy, with {} MiB in use",
-                                                     refusal.what(), used_bytes >> 20));
+    throw GpuUnavailable(refusal.code(), fmt::format("{}; the GPU is busy, with {} in use",
+                                                     refusal.what(), readable_bytes(used_bytes)));
   }
 }
 
@@ -142,9 +142,10 @@ GpuPlan plan_device(const Queue& queue, const MemoryState& memory, const Checkpo
       .token_cost = token_cost(checkpoint.model),
       .context_costs = context_costs(checkpoint.model, options, kFlopsPerByte),
       .details = {
-          {"card", fmt::format("{}, sm_{}{}, {} multiprocessors, {} of {} MiB free", card.name,
-                               card.major, card.minor, queue.multiprocessors,
-                               memory.free_bytes >> 20, memory.total_bytes >> 20)},
+          {"card",
+           fmt::format("{}, sm_{}{}, {} multiprocessors, {} of {} free", card.name, card.major,
+                       card.minor, queue.multiprocessors, readable_bytes(memory.free_bytes),
+                       readable_bytes(memory.total_bytes))},
           {"driver", driver_version()},
           {"runtime", cuda_version(cudaRuntimeGetVersion)},
           {"kernels", fmt::format("compiled for sm_{} by CUDA {}.{}", queue.code_architecture,

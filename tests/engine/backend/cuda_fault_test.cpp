@@ -67,7 +67,7 @@ TEST_P(Faults, Llama8bFitsA16GbCardWithASmallerStep) {
   };
   report_memory(15'800, 16'376);
   EXPECT_THAT([&] { load(0); }, fails_with(ErrorCode::cancelled, "loading began"));
-  EXPECT_THAT([&] { load(2048); }, fails_with(ErrorCode::out_of_memory, "15800.0 MiB is free"));
+  EXPECT_THAT([&] { load(2048); }, fails_with(ErrorCode::out_of_memory, "15.43 GiB is free"));
   report_memory(11'000, 16'376);
   EXPECT_THAT([&] { load(0); }, fails_with(ErrorCode::out_of_memory, "the GPU is busy"));
 }
@@ -93,7 +93,7 @@ TEST_P(Faults, AutoUsesTheCpuAndSaysWhyIfTheGpuIsTakenOrCannotRunThisBuild) {
 TEST_P(Faults, AutoUsesTheCpuIfOthersHoldTheMemoryButNotIfTheCardIsTooSmall) {
   report_memory(100, 16'000);
   EXPECT_EQ(Engine(model.save(), logging()).info().device, "cpu");
-  EXPECT_THAT(notices, ElementsAre(HasSubstr("the GPU is busy, with 15900 MiB in use")));
+  EXPECT_THAT(notices, ElementsAre(HasSubstr("the GPU is busy, with 15.53 GiB in use")));
   const auto too_little = fails_with(ErrorCode::out_of_memory, "100.0 MiB is free");
   EXPECT_THAT([&] { open(); }, too_little);
 
