@@ -7,9 +7,9 @@ find_package(ZLIB REQUIRED)
 # Not an archive, from which the linker could drop a route that nothing names.
 add_library(cria_server OBJECT)
 cria_add_folder(cria_server server
-  block_writer.cpp caller.cpp capabilities.cpp decompress.cpp defaults.cpp dialect.cpp fields.cpp
-  generation.cpp json_text.cpp logprobs.cpp memory_budget.cpp metrics.cpp origins.cpp
-  request_log.cpp route.cpp
+  block_writer.cpp caller.cpp capabilities.cpp decompress.cpp defaults.cpp dialect.cpp failure.cpp
+  fields.cpp generation.cpp json_text.cpp local_call.cpp logprobs.cpp memory_budget.cpp metrics.cpp
+  origins.cpp request_log.cpp route.cpp
   task.cpp task_size.cpp thinking.cpp transcript.cpp
   routes/anthropic_messages.cpp
   routes/anthropic_reply.cpp
@@ -40,12 +40,21 @@ target_compile_options(cria_server PRIVATE -O1)
 # Under ThreadSanitizer, GCC warns of the fences in Asio. Mutexes order the same accesses.
 target_compile_options(cria_server PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 
-add_executable(cria-cli cli/arguments.cpp cli/batch.cpp cli/batch_load.cpp cli/batch_monitor.cpp
-  cli/chat.cpp cli/check.cpp cli/explain.cpp cli/generate.cpp cli/info.cpp cli/input.cpp
-  cli/line_reader.cpp cli/main.cpp cli/perplexity.cpp cli/prompt_file.cpp cli/reply_printer.cpp
-  cli/serve.cpp cli/signals.cpp)
+add_library(cria_flags OBJECT cli/arguments.cpp cli/flags/completion.cpp cli/flags/mistakes.cpp
+  cli/flags/request_flags.cpp cli/flags/server_flags.cpp)
+target_link_libraries(cria_flags PRIVATE cria_console)
+
+add_executable(cria-cli
+  cli/batch.cpp cli/chat.cpp cli/check.cpp cli/completion_scripts.cpp cli/explain.cpp
+  cli/generate.cpp cli/info.cpp cli/input.cpp cli/main.cpp cli/models.cpp cli/perplexity.cpp
+  cli/prompt_file.cpp cli/reply_printer.cpp cli/serve.cpp cli/signals.cpp cli/spelling.cpp
+  cli/batch/defaults.cpp cli/batch/job.cpp cli/batch/load.cpp cli/batch/monitor.cpp
+  cli/batch/openai_job.cpp cli/batch/output.cpp cli/batch/request_line.cpp
+  cli/batch/saved_results.cpp
+  cli/chat/conversation.cpp cli/chat/line_reader.cpp cli/chat/paste_handler.cpp
+  cli/chat/slash_commands.cpp)
 target_link_libraries(cria-cli PRIVATE
-  cria::cria cria_base cria_check cria_console cria_server PkgConfig::Editline)
+  cria::cria cria_base cria_check cria_console cria_flags cria_server PkgConfig::Editline)
 set_target_properties(cria-cli PROPERTIES OUTPUT_NAME cria)
 
 add_subdirectory(examples)
@@ -97,8 +106,9 @@ foreach(target IN LISTS shared_tools)
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
 endforeach()
 
-cria_compile_together(cria-cli cria_rigs cria_check cria-bench)
+cria_compile_together(cria-cli cria_flags cria_rigs cria_check cria-bench)
 # Highway includes this file again for each instruction set.
 set_source_files_properties(bench/cpu_ceilings.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Parsing flags is never slow, but optimising CLI11 is.
-set_source_files_properties(cli/arguments.cpp bench/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(bench/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(cria_flags PRIVATE -O0)

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "engine/backend/choose_dtype.h"
+#include "engine/backend/fit_capacity.h"
 #include "engine/base/quote.h"
 #include "engine/base/readable_bytes.h"
 #include "engine/checkpoint/source.h"

@@ -53,13 +53,13 @@ def lengthen_context(model):
     patch_json(model / "config.json", max_position_embeddings=1 << 16)
 
 
-def name_tokens(model, names):
+def name_tokens(model, names, special=False):
     """Makes the last of the model's tokens, which no text here has, added tokens of these names."""
     path = model / "tokenizer.json"
     bpe = json.loads(path.read_text())["model"]
     ids = dict(zip(names, range(len(bpe["vocab"]) - len(names), len(bpe["vocab"])), strict=True))
     bpe["vocab"] = {text: id for text, id in bpe["vocab"].items() if id not in ids.values()} | ids
-    added = [{"id": id, "content": name, "special": False} for name, id in ids.items()]
+    added = [{"id": id, "content": name, "special": special} for name, id in ids.items()]
     patch_json(path, model=bpe, added_tokens=added)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import select
 import shutil
 import signal
@@ -12,7 +13,16 @@ import termios
 import unittest
 from pathlib import Path
 
-from commands import BIN, MODEL, copy_model, failure_line, lengthen_context, results, run
+from commands import (
+    BIN,
+    MODEL,
+    copy_model,
+    failure_line,
+    lengthen_context,
+    name_tokens,
+    results,
+    run,
+)
 
 # The tiny model's tokens are bytes.
 TEMPLATE = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}|{% endfor %}{{ tail }}a:"
@@ -165,6 +175,55 @@ class Piped(WithTemplate):
             self.assertIn(call["name"], names)
 
 
+class OneMessage(WithTemplate):
+    def test_chat_answers_it_after_any_piped_context(self):
+        for message, piped, sent in [
+            ("Why?", b"", "Why?"),
+            ("Why?", "\ufeffone\r\n\r\ntwo\r\n".encode(), "one\n\ntwo\n\nWhy?"),
+            ("", b"one\ntwo", "one\ntwo"),
+            ("/bye", b"\n", "/bye"),
+        ]:
+            flags = [*self.short, "--json", "--seed=1"]
+            done = cria("chat", self.model, *flags, "--system=S", message, stdin=piped)
+            expected = cria("generate", self.model, *flags, f"s:S|u:{sent}|a:")
+            self.assertEqual((done.returncode, results(done)), (0, results(expected)))
+
+    def test_what_is_not_answered_gives_status_1(self):
+        for flags, piped, cause in [
+            ([""], b"", "MESSAGE is empty"),
+            (["Hi"], b"caf\xe9", "standard input: line 1: the text is not valid UTF-8"),
+            (["--max-context=32", "Hi"], b"x" * 99, "the message is too long"),
+        ]:
+            done = cria("chat", self.model, *flags, stdin=piped)
+            self.assertIn(cause, failure_line(self, done))
+        done = cria("chat", self.model, '--json-schema={"const": "long"}', "--max-tokens=2", "Hi")
+        self.assertEqual((done.returncode, done.stderr), (1, "cria: the JSON is unfinished\n"))
+
+    def test_generate_says_why_a_chat_model_ended_at_once(self):
+        (self.model / "generation_config.json").write_text('{"eos_token_id": 7}')
+        at_once = ["--logit-bias", '{"7": 100}']
+        done = cria("generate", self.model, *at_once, "Why?")
+        self.assertEqual((done.returncode, done.stdout), (0, "\n"))
+        self.assertIn("cria chat MESSAGE", done.stderr)
+        chat = json.dumps([{"role": "user", "content": "Why?"}])
+        self.assertEqual(cria("generate", self.model, *at_once, "--messages", chat).stderr, "")
+        self.assertEqual(cria("generate", self.model, "--regex=yes", "Why?").stderr, "")
+        (self.model / "chat_template.jinja").unlink()
+        self.assertEqual(cria("generate", self.model, *at_once, "Why?").stderr, "")
+
+    def test_explain_takes_a_chat(self):
+        expected = cria("explain", self.model, "--seed=1", "s:S|u:Hi|a:").stdout
+        self.assertIn("this run chose", expected)
+        chat = json.dumps([{"role": "system", "content": "S"}, {"role": "user", "content": "Hi"}])
+        for flags in [["--chat", "--system=S", "Hi"], ["--messages", chat]]:
+            self.assertEqual(cria("explain", self.model, "--seed=1", *flags).stdout, expected)
+
+    def test_explain_spells_a_special_token(self):
+        name_tokens(self.model, ["<|end\x1b|>"], special=True)
+        done = cria("explain", self.model, "--logit-bias", '{"255": 100}', "Hi")
+        self.assertIn("this run chose <|end\\x1B|>\n", done.stdout)
+
+
 class Terminal(WithTemplate):
     def start(self, *flags):
         self.terminal, own = pty.openpty()
@@ -182,7 +241,7 @@ class Terminal(WithTemplate):
         self.addCleanup(self.process.wait)
         self.addCleanup(self.process.kill)
         self.unread = b""
-        self.read_until(b"> ")
+        self.greeting = self.read_until(b"> ")
 
     @staticmethod
     def attach(terminal):
@@ -226,6 +285,50 @@ class Terminal(WithTemplate):
             reply = self.reply_to(f"{history}u:{message}|a:")
             self.assertEqual(self.type(keys).split()[-1], reply)
             history += f"u:{message}|a:{reply}|"
+        self.leave()
+
+    def prompt_tokens(self, keys):
+        """Of the one message that the keys send. It takes --json."""
+        [count] = re.findall(r'"prompt_tokens":(\d+)', self.type(keys, until=b"}\r\n> "))
+        return int(count)
+
+    def test_a_paste_is_one_message(self):
+        self.start(*self.short, "--json")
+        self.assertIn(b"\x1b[?2004h", self.greeting)
+        for keys, message in [
+            ("So: \x1b[200~é\\\r\r\t/bye\r\x1b[201~!\r", "So: é\\\n\n\t/bye\n!"),
+            ("\x1b[200~one\r\ntwo\x1b[201~\r", "one\ntwo"),
+            ("\tone\r\n\r\ntwo\r\n", "\tone\n\ntwo"),
+            ("/* one\ntwo */\n", "/* one\ntwo */"),
+        ]:
+            self.assertEqual(self.prompt_tokens(keys), len(f"u:{message}|a:".encode()), keys)
+            self.type("/clear\n")
+        self.type("one\rtwo", until=b"two")
+        self.assertEqual(self.prompt_tokens("!\r"), len("u:one\ntwo!|a:"))
+        self.type("\x04", until=b"\x1b[?2004l")
+
+    def test_slash_commands(self):
+        self.start(*self.short, "--json", "--system=S")
+        self.assertIn("/system TEXT", self.type("/help\n"))
+        self.assertIn("did you mean /clear?", self.type("/claer\n"))
+        self.assertEqual(self.prompt_tokens("/no_think\n"), len("s:S|u:/no_think|a:"))
+        self.type("/system Be brief\n")
+        self.assertIn("the system prompt is: Be brief", self.type("/system\n"))
+        chat = "s:Be brief|u:/no_think|a:123456|u: /bye|a:"
+        self.assertEqual(self.prompt_tokens(" /bye\n"), len(chat))
+        self.type("/clear\n")
+        self.assertEqual(self.prompt_tokens("Hi\n"), len("s:Be brief|u:Hi|a:"))
+        self.type('/system ""\n')
+        self.assertEqual(self.prompt_tokens("Hi\n"), len("u:Hi|a:123456|u:Hi|a:"))
+        self.type("/bye\n", until=b"\n")
+        self.assertEqual(self.process.wait(120), 0)
+
+    def test_a_system_prompt_that_the_template_refuses_changes_nothing(self):
+        refusal = "{% if messages[0].role == 'system' %}{{ raise_exception('none') }}{% endif %}"
+        (self.model / "chat_template.jinja").write_text(refusal + TEMPLATE)
+        self.start(*self.short, "--json")
+        self.assertIn("the system prompt is unchanged", self.type("/system S\n"))
+        self.assertEqual(self.prompt_tokens("Hi\n"), len("u:Hi|a:"))
         self.leave()
 
     def test_ctrl_c_at_the_prompt_discards_the_line(self):

@@ -129,10 +129,11 @@ class Downloads(WithHollowModel):
         self.other.mkdir()
         write_hollow_model(self.other)
         folders = {"model": self.model, "other": self.other}
-        self.sent, self.busy_for = sent, busy_for = [], []
+        self.sent, self.busy_for, self.asked = sent, busy_for, asked = [], [], []
 
         class Hub(BaseHTTPRequestHandler):
             def do_HEAD(self):
+                asked.append(self.path)
                 file = folders[self.path.split("/")[2]] / Path(self.path).name
                 body = file.read_bytes() if file.exists() else b""
                 first, last = self.headers.get("Range", "bytes=0-")[6:].split("-")
@@ -239,6 +240,47 @@ class Downloads(WithHollowModel):
             self.assertEqual(done.returncode, 0, done.stderr)
             self.assertEqual(len(list(self.cache.glob("*/snapshots/*/model.safetensors"))), 2)
 
+    def test_list_shows_what_pull_fetched_and_cria_can_run(self):
+        def listed(*flags):
+            return run("cria", "list", *flags, env=self.env)
+
+        self.assertEqual((listed().stdout, listed("--json").stdout), ("", ""))
+        self.assertIn("try: cria pull", listed().stderr)
+        path = Path(
+            run("cria", "pull", "owner/model", "--revision=v2", env=self.env).stdout.strip()
+        )
+        self.assertEqual(
+            (path / "config.json").read_text(), (self.model / "config.json").read_text()
+        )
+        other = Path(run("cria", "pull", "owner/other", env=self.env).stdout.strip())
+        self.assertRegex(
+            listed().stdout, r"\nowner/model +v2 +29\.\d MiB +llama\nowner/other +main"
+        )
+        (other / "config.json").unlink()
+        (other / "config.json").write_text('{"model_type": "bert"}')
+        [line] = map(json.loads, listed("--json").stdout.splitlines())
+        self.assertEqual((line["name"], line["path"]), ("owner/model", str(path)))
+        self.assertEqual(line["bytes"], sum(file.stat().st_size for file in self.model.iterdir()))
+        self.assertIn("bert", failure_line(self, run("cria", "pull", "owner/other", env=self.env)))
+
+    def test_pull_downloads_no_weights_that_cannot_run(self):
+        (self.model / "config.json").write_text('{"model_type": "bert"}')
+        done = run("cria", "pull", "owner/model", env=self.env)
+        self.assertEqual(done.returncode, 1)
+        self.assertLess(sum(self.sent), 100_000)
+
+    def test_every_command_asks_for_the_revision_of_its_model(self):
+        (self.model / "tokenizer.json").write_text("{")
+        for command in [
+            *(["generate", "Hi"], ["explain", "Hi"], ["tokenize", "Hi"], ["chat"], ["info"]),
+            *(["batch", "-"], ["perplexity", "-"], ["serve", "--port=0"], ["check"]),
+        ]:
+            self.asked.clear()
+            self.assert_refused_without_weights("tokenizer.json", *command, "--revision=v2")
+            self.assertIn("/resolve/v2/", self.asked[0])
+        done = cria("info", self.model, "--revision=v2")
+        self.assertIn("--revision is for a Hub model", failure_line(self, done))
+
     def test_without_a_temporary_folder_the_small_files_are_still_judged(self):
         self.env["TMPDIR"] = str(self.model / "missing")
         done = cria("generate", "owner/model", "--max-tokens=0", "Hi", env=self.env)
@@ -291,6 +333,18 @@ class Advice(WithHollowModel):
         self.assertTrue(self.info(f"--memory-budget={mebibytes}MiB", "--kv-tokens=512")["fits"])
         self.assertFalse(self.info("--memory-budget=30MiB", "--kv-tokens=512")["fits"])
         self.assertLess(mebibytes, 40)
+
+    def test_large_sizes_are_in_gibibytes_and_the_flag_takes_them_back(self):
+        flags = ["--kv-tokens=1000000", "--max-batch=64"]
+        line = failure_line(
+            self, cria("generate", self.model, *flags, "--memory-budget=1.5GiB", "a")
+        )
+        self.assertRegex(line, r"memory_budget is 1\.50 GiB and 1\.9\d GiB is needed")
+        [budget] = re.findall(r"memory_budget (\d\.\d\dGiB)", line)
+        self.assertTrue(self.info(*flags, "--memory-budget", budget)["fits"])
+        for size in ["1.5.5GiB", "-1.5GiB", ".GiB", "1.5 zebras", "99999999999999.5GiB"]:
+            done = cria("info", self.model, f"--memory-budget={size}")
+            self.assertIn("--memory-budget", failure_line(self, done))
 
     def test_names_changes_that_only_fit_together(self):
         flags = ["--memory-budget=26MiB", "--draft", self.model, "--max-step-tokens=8192"]

@@ -23,7 +23,7 @@ ChosenModel open_model(const Settings& settings);
 StepRig open_step_rig(const Settings& settings, int context);
 
 inline std::string model_name(const Settings& settings) {
-  if (settings.shape.empty()) return settings.model;
+  if (settings.shape.empty()) return settings.model.name;
   return settings.format.empty() ? settings.shape : settings.shape + ":" + settings.format;
 }
 

@@ -23,14 +23,14 @@ void add_flags(CLI::App& app, Settings& settings) {
   CLI::Option* shape =
       app.add_option("--shape", settings.shape, "Random weights in place of a model")
           ->check(CLI::IsMember({"llama-3.2-1b", "llama-3.1-8b", "gemma-3-12b", "qwen3-30b-a3b"}))
-          ->excludes("--model");
+          ->excludes("--model", "--revision");
   app.add_option("--format", settings.format, "Quantise the shape's matrices as such a file does")
       ->check(CLI::IsMember(recipe_names()))
       ->needs(shape);
   add_count("--layers", settings.layers, "Layers of the shape; 0 is all", 0, 1024)->needs(shape);
   add_count("--vocab-size", settings.vocab_size, "Of the shape, or of the sampler's rows", 2,
             1 << 20)
-      ->excludes("--model");
+      ->excludes("--model", "--revision");
   add_count("--batch", settings.batches, "Batch sizes", 1, 4096)->delimiter(',');
   add_count("--tokens", settings.tokens, "Tokens that each sequence generates", 2, 1 << 20);
   add_count("--prompt-tokens", settings.prompt_tokens, "Tokens in each prompt", 1, 1 << 20);
@@ -119,7 +119,7 @@ void run(int argc, const char* const* argv) {
     settings.prompt_tokens = kPromptTokensBeforeSecondChunk;
   }
   if (console::has_draft_model(settings.engine)) {
-    settings.engine.draft = console::fetch_model(settings.engine.draft);
+    settings.engine.draft = console::fetch_model({settings.engine.draft});
   }
   if (settings.constraints) return measure_constraints(settings);
   if (settings.serving) return measure_serving(settings);

@@ -6,11 +6,12 @@
 
 #include "cria/hub.h"
 #include "cria/options.h"
+#include "tools/console/named_model.h"
 
 namespace cria::bench {
 
 struct Settings {
-  std::string model{hub::kDefaultModel};
+  console::NamedModel model{std::string(hub::kDefaultModel)};
   std::string shape;
   std::string format;       ///< Of the shape's matrices; empty is bf16.
   int layers = 0;           ///< Of the shape; 0 is all.

@@ -1,154 +1,68 @@
 #include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include <algorithm>
-#include <chrono>
-#include <future>
-#include <optional>
 #include <tuple>
 
-#include "cria/engine.h"
-#include "cria/json.h"
+#include "tools/cli/chat/conversation.h"
+#include "tools/cli/chat/line_reader.h"
+#include "tools/cli/chat/slash_commands.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/interrupt.h"
-#include "tools/cli/line_reader.h"
-#include "tools/cli/reply_printer.h"
+#include "tools/cli/prompt_file.h"
 #include "tools/console/console.h"
 #include "tools/console/fetch.h"
 
 namespace cria::cli {
 namespace {
 
-/// The request with a first message, and with no tokens to generate.
-Request trial_of(Request request) {
-  request.messages.push_back({"user", "Hi"});
-  request.max_tokens = std::min(request.max_tokens.value_or(0), 0);
-  request.min_tokens = std::min(request.min_tokens, 0);
-  return request;
+/// Whether standard input is a pipe, a socket or a file. A terminal is not, nor a closed stream.
+bool has_piped_input() {
+  struct stat input{};
+  return fstat(STDIN_FILENO, &input) == 0 && !S_ISCHR(input.st_mode);
 }
 
-/// Each request holds the whole conversation. The engine's prefix cache has all but the new part.
-class Conversation {
- public:
-  Conversation(Engine& engine, const Arguments& arguments)
-      : engine_(engine),
-        json_(arguments.json),
-        request_(arguments.request),
-        system_messages_(std::ssize(request_.messages)) {
-    request_.truncate_messages = true;
+/// The question goes last, where a model heeds it best.
+std::string with_piped_context(const std::string& message) {
+  const std::string context = has_piped_input() ? read_prompt_file("-") : "";
+  if (is_blank(context) && is_blank(message)) {
+    throw Error(ErrorCode::invalid_request,
+                "MESSAGE is empty; leave it out to hold a conversation");
   }
+  if (is_blank(context)) return message;
+  return is_blank(message) ? context : context + "\n\n" + message;
+}
 
-  /// Throws now what the first message would, if the template or a flag is unusable.
-  void check() const { engine_.generate(trial_of(request_)); }
+int answer_once(Conversation& conversation, const std::string& message, bool wants_json) {
+  const std::optional<FinishReason> ending = conversation.answer(message, /*typed=*/false);
+  const bool is_unfinished = wants_json && ending == FinishReason::length;
+  if (is_unfinished) console::report("the JSON is unfinished");
+  return !ending || ending == FinishReason::invalid || is_unfinished ? 1 : 0;
+}
 
-  /// Returns false, having said why, if the message is refused or too long to answer. If it was
-  /// `typed`, Ctrl-C ends the reply and not the program.
-  bool answer(const std::string& text, bool typed) {
-    std::optional<InterruptCatcher> interrupt;
-    if (typed) interrupt.emplace();
-    request_.messages.push_back({"user", text});
-    std::optional<Stream> stream = submit();
-    if (!stream) {
-      request_.messages.pop_back();
-      return false;
-    }
-    const Result result = reply(*stream, interrupt);
-    forget(result.dropped_messages);
-    const Choice& choice = result.choices.front();
-    if (choice.finish_reason == FinishReason::length) {
-      if (result.prompt_tokens + std::ssize(choice.tokens) >= context()) {
-        console::report(
-            fmt::format("the reply was cut short: the context holds {} tokens", context()));
-      } else if (!request_.max_tokens) {
-        console::report(
-            "the reply was cut short by the checkpoint's limit; --max-tokens replaces it");
-      }
-    }
-    if (choice.finish_reason == FinishReason::invalid)
-      console::report("the reply fails its constraint");
-    if (choice.finish_reason == FinishReason::cancelled && choice.text.empty()) {
-      request_.messages.pop_back();
-    } else {
-      keep_reply(choice.message());
-    }
-    return true;
+int answer_piped_lines(Conversation& conversation, LineReader& input) {
+  bool all_answered = true;
+  while (const std::optional<std::string> message = input.next()) {
+    all_answered = conversation.answer(*message, /*typed=*/false) && all_answered;
   }
+  return all_answered ? 0 : 1;
+}
 
- private:
-  [[nodiscard]] int context() const { return engine_.info().max_context; }
-
-  /// Why the template refuses the conversation; empty if it does not.
-  [[nodiscard]] std::string refusal() const {
-    try {
-      std::ignore = engine_.render_chat(request_.messages, request_.chat_template_kwargs);
-      return {};
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::invalid_request) throw;
-      return error.what();
+int converse(Conversation& conversation, LineReader& input) {
+  console::report("/help lists the commands; Ctrl-C stops a reply, and Ctrl-D leaves");
+  while (const std::optional<std::string> text = input.next()) {
+    if (!is_slash_command(*text)) {
+      conversation.answer(*text, /*typed=*/true);
+    } else if (!obey_slash_command(*text, conversation)) {
+      break;
     }
   }
-
-  /// Adds the reply to the conversation, unless it spells one of the template's markers, such as
-  /// `[INST]`. Every later request would then be refused, so the exchange is dropped.
-  void keep_reply(const Message& reply) {
-    std::vector<Message>& messages = request_.messages;
-    messages.insert(messages.end(), {reply, {"user", "Hi"}});
-    const std::string why_not = refusal();
-    if (!why_not.empty()) console::report("forgot this exchange: " + why_not);
-    messages.resize(messages.size() - (why_not.empty() ? 1 : 3));
-  }
-
-  /// Says why, if the latest message is refused.
-  std::optional<Stream> submit() {
-    try {
-      return engine_.submit(request_);
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::invalid_request) throw;
-      const std::optional<ContextOverflow> overflow = error.context_overflow();
-      console::report(
-          overflow
-              ? fmt::format("the message is too long: it takes {} tokens, and the context holds {}",
-                            overflow->prompt_tokens, overflow->max_context)
-              : error.what());
-      return std::nullopt;
-    }
-  }
-
-  /// Lets go of the messages that the engine has dropped, which are whole exchanges.
-  void forget(int dropped) {
-    if (dropped == 0) return;
-    std::vector<Message>& messages = request_.messages;
-    console::report(fmt::format("the context is nearly full; forgot the oldest {} of {} exchanges",
-                                dropped / 2, (std::ssize(messages) - system_messages_) / 2));
-    messages.erase(messages.begin() + system_messages_,
-                   messages.begin() + system_messages_ + dropped);
-  }
-
-  Result reply(Stream& stream, const std::optional<InterruptCatcher>& interrupt) const {
-    // On a thread of its own, so that Ctrl-C also acts while a long prompt yields no text.
-    std::future<Result> finished = std::async(std::launch::async, [&] {
-      ReplyPrinter printer;
-      for (const Delta& delta : stream) {
-        if (!json_) printer.print(delta);
-      }
-      return stream.result();
-    });
-    while (finished.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
-      if (interrupt && interrupt->caught()) stream.cancel();
-    }
-    Result result = finished.get();
-    console::print((json_ ? json::format(result) : "") + "\n");
-    return result;
-  }
-
-  Engine& engine_;
-  bool json_;
-  Request request_;
-  ptrdiff_t system_messages_;
-};
+  return 0;
+}
 
 }  // namespace
 
 int run_chat(const Arguments& arguments) {
+  const std::string message = arguments.is_message ? with_piped_context(arguments.operand) : "";
   console::Notices notices;
   const auto require_template = [&](const std::filesystem::path& preview) {
     const Request trial = trial_of(arguments.request);
@@ -157,17 +71,16 @@ int run_chat(const Arguments& arguments) {
   };
   Engine engine =
       console::open_engine(arguments.model, notices.attach(arguments.engine), require_template);
-  Conversation conversation(engine, arguments);
+  Conversation conversation(engine, arguments.request, arguments.json);
   conversation.check();
   notices.show();
 
-  LineReader input;
-  if (input.on_terminal()) console::report("Ctrl-C stops a reply, and Ctrl-D leaves");
-  bool all_answered = true;
-  while (const std::optional<std::string> message = input.next()) {
-    all_answered = conversation.answer(*message, input.on_terminal()) && all_answered;
+  if (arguments.is_message) {
+    return answer_once(conversation, message, arguments.request.json_schema.has_value());
   }
-  return all_answered || input.on_terminal() ? 0 : 1;
+  LineReader input;
+  return input.on_terminal() ? converse(conversation, input)
+                             : answer_piped_lines(conversation, input);
 }
 
 }  // namespace cria::cli

@@ -28,7 +28,8 @@ void print_entry(std::string_view mark, const std::string& name, std::string_vie
 int run_check(const Arguments& arguments) {
   check::Options options = arguments.check;
   options.engine = arguments.engine;
-  if (!options.model_name.empty()) options.model = console::fetch_model(options.model_name);
+  options.model_name = arguments.model.name;
+  if (!options.model_name.empty()) options.model = console::fetch_model(arguments.model);
 
   boost::json::object facts;
   boost::json::array checks;

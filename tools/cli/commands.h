@@ -13,5 +13,7 @@ int run_info(const Arguments& arguments);
 int run_perplexity(const Arguments& arguments);
 int run_check(const Arguments& arguments);
 int run_serve(const Arguments& arguments);
+int run_pull(const Arguments& arguments);
+int run_list(const Arguments& arguments);
 
 }  // namespace cria::cli

@@ -35,12 +35,15 @@ std::string percent(double share) {
   return fmt::format("{:.1f}%", 100 * share);
 }
 
-/// A token's text in quotes, with nothing in it that a terminal would act on.
+/// A token's text in quotes, or a special token's spelling without them. It has nothing that a
+/// terminal would act on.
 std::string label(const Tokenizer& tokenizer, Token token) {
-  const std::string_view bytes = tokenizer.token_bytes(token);
-  if (bytes.empty()) return "(special)";
-  const bool whole_characters = bytes.ends_with(tokenizer.detokenize({&token, 1}));
-  std::string text = "\"";
+  const std::string_view bytes = tokenizer.token_spelling(token);
+  if (bytes.empty()) return "(no text)";
+  const std::string mark = tokenizer.token_bytes(token).empty() ? "" : "\"";
+  const bool whole_characters =
+      bytes.ends_with(tokenizer.detokenize({&token, 1}, /*skip_special_tokens=*/false));
+  std::string text = mark;
   bool in_c1_control = false;
   for (size_t i = 0; i < bytes.size(); ++i) {
     const auto byte = static_cast<unsigned char>(bytes[i]);
@@ -55,7 +58,7 @@ std::string label(const Tokenizer& tokenizer, Token token) {
       text += bytes[i];
     }
   }
-  return text + '"';
+  return text + mark;
 }
 
 /// Solid for a token that is kept, shaded for one that is cut.

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "cria/engine.h"
@@ -68,6 +69,18 @@ std::string shortfall_of(const Choice& choice, const Request& request, int promp
                      limit);
 }
 
+/// Whether a chat model took a bare prompt for a whole turn, and so had nothing to add.
+bool missed_its_template(const Engine& engine, const Request& request, const Result& result) {
+  const auto ended_at_once = [&](const Choice& choice) {
+    return choice.finish_reason == FinishReason::stop && !choice.stop_string &&
+           choice.text.find_first_not_of(" \t\r\n") == std::string::npos;
+  };
+  const bool has_other_cause = request.suffix || request.regex || request.grammar ||
+                               !request.stop_token_ids.empty() || !request.continuations.empty();
+  return request.messages.empty() && !has_other_cause && engine.tokenizer().has_chat_template() &&
+         std::ranges::all_of(result.choices, ended_at_once);
+}
+
 }  // namespace
 
 int run_generate(const Arguments& arguments) {
@@ -81,6 +94,11 @@ int run_generate(const Arguments& arguments) {
   if (arguments.json) console::print(json::format(result, arguments.id) + "\n");
   if (result.dropped_messages > 0)
     console::report(fmt::format("dropped {} messages to fit the context", result.dropped_messages));
+  if (missed_its_template(engine, request, result)) {
+    console::report(
+        "the model ended its text at once. It is a chat model, and generate gives it the prompt "
+        "without its template; to get an answer, use: cria chat MESSAGE");
+  }
 
   int status = 0;
   for (size_t index = 0; index < result.choices.size(); ++index) {

@@ -61,7 +61,7 @@ int run_info(const Arguments& arguments) {
   const hub::Preview model = console::preview_model(arguments.model);
   hub::Preview draft;
   if (console::has_draft_model(options)) {
-    draft = console::preview_model(options.draft);
+    draft = console::preview_model({options.draft});
     options.draft = draft.path;
   }
   const Estimate found = estimate(model.path, options);

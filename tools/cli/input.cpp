@@ -71,4 +71,9 @@ void Input::fail() const {
   throw std::system_error(cause, std::generic_category(), "cannot read " + name_);
 }
 
+std::string_view trim_saved_line(std::string_view line) {
+  if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+  return line.substr(0, line.find_last_not_of(" \t\r") + 1);
+}
+
 }  // namespace cria::cli

@@ -32,6 +32,9 @@ class Input {
   /// Sets `text` to all that is left.
   Found read_rest(std::string& text, std::size_t max_bytes);
 
+  /// Whether a read has met the end. After `read_line`, that means the line had no newline.
+  [[nodiscard]] bool has_ended() const { return has_ended_; }
+
  private:
   Found read_until(std::string_view ends, std::string& text, std::size_t max_bytes);
   bool refill();
@@ -45,5 +48,8 @@ class Input {
   bool has_ended_ = false;
   int descriptor_;
 };
+
+/// A line of JSON without a byte-order mark, or white space at its end. A blank one is then empty.
+std::string_view trim_saved_line(std::string_view line);
 
 }  // namespace cria::cli

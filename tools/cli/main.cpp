@@ -7,6 +7,7 @@
 
 #include "cria/tokenizer.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/completion_scripts.h"
 #include "tools/cli/signals.h"
 #include "tools/console/console.h"
 #include "tools/console/fetch.h"
@@ -48,6 +49,13 @@ int run(const Arguments& arguments) {
       return run_check(arguments);
     case Command::serve:
       return run_serve(arguments);
+    case Command::pull:
+      return run_pull(arguments);
+    case Command::list:
+      return run_list(arguments);
+    case Command::completion:
+      console::print(completion_script(arguments.operand));
+      return 0;
     case Command::generate:
       break;
   }

@@ -94,8 +94,8 @@ Yardstick plan_yardstick(const std::filesystem::path& path, EngineOptions option
 /// The model, then that of --against. Neither is downloaded if the measurement would be refused.
 console::ModelPaths fetch_compared_models(const Arguments& arguments, const EngineOptions& options,
                                           const std::string& contents) {
-  std::vector<std::string> models = {arguments.model};
-  if (arguments.against) models.push_back(*arguments.against);
+  std::vector<console::NamedModel> models = {arguments.model};
+  if (arguments.against) models.push_back({*arguments.against});
   return console::fetch_models(models, [&](const console::ModelPaths& previews) {
     console::require_loadable(previews[0], options);
     const Tokenizer tokenizer(previews[0]);

@@ -12,12 +12,6 @@
 namespace cria::cli {
 namespace {
 
-/// A Hub name as it is, and of a folder or file only its own: clients have no use for the path.
-std::string name_of(const std::string& model) {
-  if (!std::filesystem::exists(model)) return model;
-  return (std::filesystem::absolute(model) / "").lexically_normal().parent_path().filename();
-}
-
 /// It shares the main model's device and ways of running, but none of its sizes or formats.
 Engine open_embedder(const server::Options& options, const EngineOptions& main) {
   EngineOptions own;
@@ -32,7 +26,7 @@ Engine open_embedder(const server::Options& options, const EngineOptions& main) 
     main.on_log("--embedding-model: " + std::string(line));
   };
   try {
-    Engine engine = console::open_engine(options.embedding_model, own);
+    Engine engine = console::open_engine({options.embedding_model}, own);
     if (engine.info().embedding) return engine;
     throw Error(ErrorCode::invalid_option, options.embedding_model + " is not an embedding model");
   } catch (const Error& error) {
@@ -44,8 +38,9 @@ Engine open_embedder(const server::Options& options, const EngineOptions& main) 
 
 int run_serve(const Arguments& arguments) {
   server::Options options = arguments.server;
-  if (options.model_name.empty()) options.model_name = name_of(arguments.model);
-  options.embedding_model_name = name_of(options.embedding_model);
+  if (options.model_name.empty())
+    options.model_name = console::name_in_replies(arguments.model.name);
+  options.embedding_model_name = console::name_in_replies(options.embedding_model);
 
   // Exit on SIGTERM while the model loads: a container's first process would otherwise ignore it.
   std::signal(SIGTERM, [](int number) { std::_Exit(128 + number); });

@@ -11,6 +11,7 @@
 
 #include "cria/options.h"
 #include "engine/base/quote.h"
+#include "tools/console/named_model.h"
 
 namespace cria::console {
 
@@ -48,14 +49,27 @@ inline std::string size_in_bytes(std::string text) {
   if (const std::string problem = whole_size(text); !problem.empty()) {
     throw CLI::ValidationError(problem);
   }
-  return number == 1 ? text : fmt::format("{:.0f}", std::ceil(number * std::stod(text)));
+  if (number == 1) return text;
+  const double bytes = std::ceil(number * std::stod(text));
+  if (bytes >= 0x1p64) throw CLI::ValidationError("the size is too large");
+  return fmt::format("{:.0f}", bytes);
 }
 
-inline void add_model_flags(CLI::App& command, std::string& model, EngineOptions& options) {
+inline void add_revision_flag(CLI::App& command, NamedModel& model) {
   command
-      .add_option("-m,--model", model,
+      .add_option_function<std::string>(
+          "--revision", [&](const std::string& text) { model.revision = text; },
+          "A Hub model's branch, tag or commit [main]")
+      ->type_name("REVISION");
+}
+
+inline void add_model_flags(CLI::App& command, NamedModel& model, EngineOptions& options) {
+  command
+      .add_option("-m,--model", model.name,
                   "A checkpoint folder, a GGUF file, or a Hub name: OWNER/REPO[:Q4_K_M]")
+      ->type_name("MODEL")
       ->capture_default_str();
+  add_revision_flag(command, model);
   command.add_option("--device", options.device, "auto, cpu, cuda or cuda:N")
       ->capture_default_str()
       ->check([](const std::string& name) -> std::string {

@@ -8,6 +8,7 @@
 #include "cria/error.h"
 #include "cria/estimate.h"
 #include "cria/tokenizer.h"
+#include "engine/base/quote.h"
 #include "engine/base/readable_bytes.h"
 #include "tools/console/console.h"
 
@@ -50,8 +51,16 @@ class ProgressBar {
   int shown_ = kNothing;
 };
 
-hub::Options shown_on(ProgressBar& bar, bool weights) {
+hub::Options hub_options(const NamedModel& model, bool weights, ProgressBar& bar) {
   hub::Options options;
+  if (model.revision) {
+    if (std::error_code unknown; std::filesystem::exists(model.name, unknown)) {
+      throw Error(ErrorCode::invalid_option,
+                  fmt::format("--revision is for a Hub model, and {} is a path on this machine",
+                              quote(model.name)));
+    }
+    options.revision = *model.revision;
+  }
   options.weights = weights;
   options.on_progress = [&bar](const hub::Progress& progress) { bar.update(progress); };
   options.on_log = [&bar](std::string_view notice) {
@@ -61,16 +70,14 @@ hub::Options shown_on(ProgressBar& bar, bool weights) {
   return options;
 }
 
-std::filesystem::path download(const std::string& model, bool weights = true) {
+std::filesystem::path download(const NamedModel& model, bool weights = true) {
   ProgressBar bar;
-  return hub::resolve(model, shown_on(bar, weights));
+  return hub::resolve(model.name, hub_options(model, weights, bar));
 }
-
-void require_supported(const std::filesystem::path& model) { estimate(model, {.device = "cpu"}); }
 
 /// Where there can be no preview, as without a temporary folder, this downloads the model, having
 /// judged what it can without the weights.
-hub::Preview preview_or_download(const std::string& model) {
+hub::Preview preview_or_download(const NamedModel& model) {
   try {
     return preview_model(model);
   } catch (const Error& error) {
@@ -88,14 +95,14 @@ hub::Preview preview_or_download(const std::string& model) {
 
 }  // namespace
 
-ModelPaths fetch_models(const std::vector<std::string>& models,
+ModelPaths fetch_models(const std::vector<NamedModel>& models,
                         const std::function<void(const ModelPaths&)>& judge) {
   ModelPaths paths;
   std::vector<size_t> incomplete;
   {
     // The previews go before the downloads start, so that Ctrl-C leaves no temporary folder.
     std::vector<hub::Preview> previews;
-    for (const std::string& model : models) {
+    for (const NamedModel& model : models) {
       const hub::Preview& preview = previews.emplace_back(preview_or_download(model));
       if (preview.missing_bytes > 0) incomplete.push_back(paths.size());
       paths.push_back(preview.path);
@@ -108,7 +115,7 @@ ModelPaths fetch_models(const std::vector<std::string>& models,
       for (const size_t index : incomplete) {
         const std::string& place = paths[index].native();
         if (const size_t at = message.find(place); at != message.npos) {
-          message.replace(at, place.size(), models[index]);
+          message.replace(at, place.size(), models[index].name);
         }
       }
       throw Error(error.code(), message, error.parameter());
@@ -118,9 +125,11 @@ ModelPaths fetch_models(const std::vector<std::string>& models,
   return paths;
 }
 
-std::filesystem::path fetch_model(const std::string& model) {
+std::filesystem::path fetch_model(const NamedModel& model) {
   return fetch_models({model}, [](const ModelPaths& paths) { require_supported(paths[0]); })[0];
 }
+
+void require_supported(const std::filesystem::path& model) { estimate(model, {.device = "cpu"}); }
 
 void require_loadable(const std::filesystem::path& model, EngineOptions options) {
   const Estimate found = estimate(model, options);
@@ -130,10 +139,10 @@ void require_loadable(const std::filesystem::path& model, EngineOptions options)
   if (!estimate(model, options).fits) throw Error(ErrorCode::out_of_memory, found.problem);
 }
 
-Engine open_engine(const std::string& model, EngineOptions options,
+Engine open_engine(const NamedModel& model, EngineOptions options,
                    const std::function<void(const std::filesystem::path&)>& also_require) {
-  std::vector<std::string> models = {model};
-  if (has_draft_model(options)) models.push_back(options.draft);
+  std::vector<NamedModel> models = {model};
+  if (has_draft_model(options)) models.push_back({options.draft});
   const auto options_for = [&](const ModelPaths& paths) {
     if (paths.size() > 1) options.draft = paths[1];
     return options;
@@ -145,9 +154,9 @@ Engine open_engine(const std::string& model, EngineOptions options,
   return Engine(paths[0], options_for(paths));
 }
 
-hub::Preview preview_model(const std::string& model, bool weights) {
+hub::Preview preview_model(const NamedModel& model, bool weights) {
   ProgressBar bar;
-  return hub::preview(model, shown_on(bar, weights));
+  return hub::preview(model.name, hub_options(model, weights, bar));
 }
 
 }  // namespace cria::console

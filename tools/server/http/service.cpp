@@ -12,6 +12,7 @@
 #include "tools/server/caller.h"
 #include "tools/server/decompress.h"
 #include "tools/server/dialect.h"
+#include "tools/server/failure.h"
 #include "tools/server/generation.h"
 
 namespace cria::server {
@@ -47,17 +48,6 @@ bool is_probe(const RequestHead& head) {
 bool has_constraint(const Request& request) {
   return request.json_schema || request.regex || request.grammar || !request.bad_words.empty() ||
          !request.tools.empty();
-}
-
-HttpError translate(const Error& error) {
-  const ErrorCode code = error.code();
-  const int status = code == ErrorCode::invalid_request || code == ErrorCode::unsupported ? 400
-                     : code == ErrorCode::queue_full                                      ? 429
-                     : code == ErrorCode::cancelled                                       ? 503
-                                                                                          : 500;
-  HttpError translated(status, to_string(code), error.what(), std::string(error.parameter()));
-  translated.overflow = error.context_overflow();
-  return translated;
 }
 
 Reply refusal(const std::string& path, const HttpError& error) {
@@ -251,7 +241,7 @@ awaitable<std::optional<Reply>> Service::generate(Connection& connection, const 
       const Dialect& dialect = dialect_of(connection.head().path);
       if (!task->stream || !error.context_overflow() || !dialect.streams_overflow) throw;
       record.note_failure(to_string(error.code()));
-      reply = failed_stream(dialect, *task->writer, translate(error));
+      reply = failed_stream(dialect, *task->writer, current_http_error());
     }
     run.writer = std::move(task->writer);
     run.streamed = task->stream;
@@ -392,15 +382,7 @@ HttpError Service::current_failure() {
     if (status.ok() || std::exchange(engine_failure_reported_, true)) continue;
     log_line(fmt::format("the engine has failed: {}", status.failure->what()));
   }
-  try {
-    throw;
-  } catch (const HttpError& error) {
-    return error;
-  } catch (const Error& error) {
-    return translate(error);
-  } catch (const std::exception& error) {
-    return {500, "internal", error.what()};
-  }
+  return current_http_error();
 }
 
 }  // namespace cria::server

@@ -2,23 +2,19 @@
 
 #include <condition_variable>
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <stop_token>
-#include <string>
 #include <utility>
-#include <variant>
 
-#include "cria/error.h"
-#include "cria/stream.h"
-#include "tools/cli/batch_load.h"
+#include "tools/cli/batch/job.h"
 
 namespace cria::cli {
 
 struct Line {
   size_t number;
-  std::string id;
-  std::variant<Stream, Error> outcome;
-  Load load;
+  std::unique_ptr<BatchJob> job;
+  Load load = job->load();
 };
 
 /// The lines that have been started and not yet written, in order. One thread adds them and another
@@ -87,9 +83,7 @@ class BatchLines {
   void cancel() {
     close();
     const std::scoped_lock lock(mutex_);
-    for (Line& line : lines_) {
-      if (auto* stream = std::get_if<Stream>(&line.outcome)) stream->cancel();
-    }
+    for (Line& line : lines_) line.job->cancel();
   }
 
   [[nodiscard]] Counts counts() const {

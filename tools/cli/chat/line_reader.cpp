@@ -1,4 +1,4 @@
-#include "tools/cli/line_reader.h"
+#include "tools/cli/chat/line_reader.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -42,12 +42,13 @@ LineReader::LineReader() {
   el_set(editor_.get(), EL_PROMPT, prompt_of);
   el_set(editor_.get(), EL_SIGNAL, 1);  // restores the terminal when a signal stops or ends us
   el_source(editor_.get(), nullptr);
+  pastes_.emplace(editor_.get(), terminal());
 }
 
 std::optional<std::string> LineReader::next() {
   for (;;) {
     std::optional<std::string> line = on_terminal() ? edit() : read();
-    if (!line || line->find_first_not_of(" \t\n") != std::string::npos) return line;
+    if (!line || !is_blank(*line)) return line;
   }
 }
 

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "cria/engine.h"
-#include "tools/cli/batch_lines.h"
+#include "tools/cli/batch/lines.h"
 
 namespace cria::cli {
 

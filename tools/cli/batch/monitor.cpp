@@ -1,4 +1,4 @@
-#include "tools/cli/batch_monitor.h"
+#include "tools/cli/batch/monitor.h"
 
 #include <fmt/format.h>
 #include <unistd.h>

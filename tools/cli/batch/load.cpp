@@ -1,4 +1,4 @@
-#include "tools/cli/batch_load.h"
+#include "tools/cli/batch/load.h"
 
 #include <algorithm>
 

@@ -6,12 +6,16 @@
 #include <optional>
 #include <string>
 
+#include "tools/cli/chat/paste_handler.h"
 #include "tools/cli/input.h"
 #include "tools/cli/interrupt.h"
 
 namespace cria::cli {
 
-/// Reads a chat's messages from standard input, one a line. A terminal gets editing and history.
+inline bool is_blank(std::string_view text) { return text.find_first_not_of(" \t\n") == text.npos; }
+
+/// Reads a chat's messages from standard input, one a line. A terminal gets editing and history,
+/// and there what is pasted is one message.
 class LineReader {
  public:
   LineReader();
@@ -34,6 +38,7 @@ class LineReader {
   std::optional<InterruptCatcher> between_messages_;
   std::unique_ptr<History, void (*)(History*)> history_{nullptr, history_end};
   std::unique_ptr<EditLine, void (*)(EditLine*)> editor_{nullptr, el_end};
+  std::optional<PasteHandler> pastes_;
 };
 
 }  // namespace cria::cli
