@@ -307,6 +307,13 @@ class Terminal(WithTemplate):
         self.assertEqual(self.prompt_tokens("!\r"), len("u:one\ntwo!|a:"))
         self.type("\x04", until=b"\x1b[?2004l")
 
+    def test_commands_that_are_typed_ahead_are_no_part_of_a_message(self):
+        for ending in ["/bye\n", "\x04"]:
+            self.start(*self.short, "--json")
+            shown = self.type(f"one\n/sys\n/clear\nfour\n{ending}", until=b"\x1b[?2004l")
+            counts = list(map(int, re.findall(r'"prompt_tokens":(\d+)', shown)))
+            self.assertEqual(counts, [len("u:one\n/sys|a:"), len("u:four|a:")])
+
     def test_slash_commands(self):
         self.start(*self.short, "--json", "--system=S")
         self.assertIn("/system TEXT", self.type("/help\n"))

@@ -50,7 +50,7 @@ int answer_piped_lines(Conversation& conversation, LineReader& input) {
 int converse(Conversation& conversation, LineReader& input) {
   console::report("/help lists the commands; Ctrl-C stops a reply, and Ctrl-D leaves");
   while (const std::optional<std::string> text = input.next()) {
-    if (!is_slash_command(*text)) {
+    if (!is_meant_as_command(*text)) {
       conversation.answer(*text, /*typed=*/true);
     } else if (!obey_slash_command(*text, conversation)) {
       break;

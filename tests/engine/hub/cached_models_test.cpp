@@ -39,8 +39,9 @@ TEST_F(HubCachedModels, ACheckpointCountsOnlyWhileItIsWhole) {
 TEST_F(HubCachedModels, ASnapshotGoesByItsBranchOrElseItsCommit) {
   hub::resolve(kModel);
   server.commit = std::string(40, 'b');
-  hub::resolve(kModel, {.revision = "a-tag"});
+  hub::resolve(kModel, {.revision = "refs/pr/1"});
   hub::resolve(kModel);
+  EXPECT_EQ(listed().front(), "owner/model@main");
   server.commit = std::string(40, 'c');
   hub::resolve(kModel, {.revision = "refs/pr/1"});
   EXPECT_THAT(listed(), ElementsAre("owner/model@main", "owner/model@" + std::string(40, 'a'),

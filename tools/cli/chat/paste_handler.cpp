@@ -7,7 +7,6 @@
 #include <cstdlib>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include "tools/cli/chat/slash_commands.h"
 
@@ -17,6 +16,7 @@ namespace {
 /// Ctrl-^, which takes over Enter's own job of ending the line.
 constexpr const wchar_t* kAcceptKey = L"\x1e";
 constexpr wchar_t kEndOfInputKey = L'\x04';
+constexpr wchar_t kEscapeKey = L'\x1b';
 
 bool has_input_within(std::chrono::milliseconds time) {
   pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
@@ -58,26 +58,50 @@ bool stands_alone(EditLine* editor) {
   return text.ends_with('\\') || is_slash_command(text);
 }
 
-/// Runs at Enter. An unmarked paste is sent at once if it ends with a line break.
-unsigned char take_line_break(EditLine* editor, wint_t key) {
+bool is_command_line(std::wstring_view line) {
+  std::string ascii;
+  for (const wchar_t c : line) ascii += c < 0x80 ? static_cast<char>(c) : '_';
+  return is_slash_command(ascii);
+}
+
+/// What follows a line break at once.
+struct Burst {
+  std::wstring text;
+  std::wstring later_keys{};  ///< What was typed ahead and is no part of the text.
+};
+
+/// Returns false if the input ends, or Ctrl-C breaks it off.
+bool read_burst(EditLine* editor, Burst& burst) {
   // Shorter than the time between two keys, and longer than that between the parts of a paste.
   constexpr std::chrono::milliseconds kPause(20);
-  std::wstring pasted(1, static_cast<wchar_t>(key));
-  wchar_t next = 0;
-  if (!stands_alone(editor)) {
-    while (has_input_within(kPause)) {
-      if (el_wgetc(editor, &next) != 1) return CC_EOF;
-      // Keys that were typed ahead are no part of the text.
-      if (next == kEndOfInputKey || next == L'\x1b') break;
-      pasted += std::exchange(next, 0);
+  size_t line_start = burst.text.size();
+  while (burst.later_keys.empty() && has_input_within(kPause)) {
+    wchar_t next = 0;
+    if (el_wgetc(editor, &next) != 1) return false;
+    const bool ends_line = next == L'\r' || next == L'\n';
+    if (next == kEndOfInputKey || next == kEscapeKey) {
+      burst.later_keys = next;
+    } else if (ends_line && is_command_line(burst.text.substr(line_start))) {
+      burst.later_keys = burst.text.substr(line_start) + kAcceptKey;
+      burst.text.resize(line_start);
+    } else {
+      burst.text += next;
+      if (ends_line) line_start = burst.text.size();
     }
   }
-  const size_t end = pasted.find_last_not_of(L"\r\n") + 1;
-  const bool is_sent = end < pasted.size() && next != L'\x1b';
-  insert_pasted(editor, is_sent ? pasted.substr(0, end) : pasted);
-  const std::wstring keys = (is_sent ? kAcceptKey : L"") + std::wstring(next != 0 ? 1 : 0, next);
+  return true;
+}
+
+/// Runs at Enter. An unmarked paste is sent at once if it ends with a line break.
+unsigned char take_line_break(EditLine* editor, wint_t key) {
+  Burst burst{std::wstring(1, static_cast<wchar_t>(key))};
+  if (!stands_alone(editor) && !read_burst(editor, burst)) return CC_EOF;
+  const size_t end = burst.text.find_last_not_of(L"\r\n") + 1;
+  const bool is_sent = end < burst.text.size();
+  insert_pasted(editor, burst.text.substr(0, end));
+  const std::wstring keys = (is_sent ? kAcceptKey : L"") + burst.later_keys;
   if (!keys.empty()) el_wpush(editor, keys.c_str());
-  return is_sent && end == 0 ? CC_NORM : CC_REFRESH;
+  return end == 0 ? CC_NORM : CC_REFRESH;
 }
 
 bool can_mark_pastes(EditLine* editor, std::FILE* terminal) {

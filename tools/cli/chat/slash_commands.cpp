@@ -3,6 +3,7 @@
 #include <boost/algorithm/string/trim.hpp>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "engine/base/quote.h"
@@ -22,6 +23,9 @@ What you paste is one message. End a line with \ to type another.
 Ctrl-C stops a reply, or discards what you have typed.
 )";
 
+const std::array<std::string, 7> kSlashCommands = {"/help", "/clear", "/system", "/bye",
+                                                   "/exit", "/quit",  "/?"};
+
 struct SlashCommand {
   std::string name;
   std::string argument;
@@ -30,12 +34,6 @@ struct SlashCommand {
 SlashCommand split_command(std::string_view text) {
   const std::string_view name = text.substr(0, text.find_first_of(" \t\n"));
   return {std::string(name), boost::algorithm::trim_copy(std::string(text.substr(name.size())))};
-}
-
-std::optional<std::string> nearest_command(const std::string& name) {
-  static const std::array<std::string, 7> names = {"/help", "/clear", "/system", "/bye",
-                                                   "/exit", "/quit",  "/?"};
-  return nearest_name(name, names);
 }
 
 void handle_system_prompt(const std::string& argument, Conversation& conversation) {
@@ -56,9 +54,14 @@ void handle_system_prompt(const std::string& argument, Conversation& conversatio
 }  // namespace
 
 bool is_slash_command(std::string_view text) {
-  if (!text.starts_with('/')) return false;
   const auto [name, argument] = split_command(text);
-  return name == "/system" || (argument.empty() && nearest_command(name));
+  return name == "/system" || (argument.empty() && std::ranges::count(kSlashCommands, name) > 0);
+}
+
+bool is_meant_as_command(std::string_view text) {
+  const auto [name, argument] = split_command(text);
+  return is_slash_command(text) ||
+         (name.starts_with('/') && argument.empty() && nearest_name(name, kSlashCommands));
 }
 
 bool obey_slash_command(std::string_view text, Conversation& conversation) {
@@ -74,7 +77,7 @@ bool obey_slash_command(std::string_view text, Conversation& conversation) {
   } else {
     console::report(fmt::format(
         "unknown command {}; did you mean {}? To send it as a message, put a space before it",
-        quote(name), nearest_command(name).value_or("/help")));
+        quote(name), nearest_name(name, kSlashCommands).value_or("/help")));
   }
   return true;
 }

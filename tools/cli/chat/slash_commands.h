@@ -7,9 +7,11 @@
 /// What can be typed at a chat's prompt in place of a message.
 namespace cria::cli {
 
-/// Whether the text is a command, or one word that is nearly one. Any other is a message, even if
-/// it starts with a slash, as a path and Qwen's /no_think do.
 bool is_slash_command(std::string_view text);
+
+/// Also true for one word that is nearly a command. Any other text is a message, even if it starts
+/// with a slash, as a path and Qwen's /no_think do.
+bool is_meant_as_command(std::string_view text);
 
 /// Returns whether the chat goes on.
 bool obey_slash_command(std::string_view text, Conversation& conversation);

@@ -1,8 +1,10 @@
 #include "tools/cli/flags/completion.h"
 
-#include <algorithm>
+#include <fmt/format.h>
+
 #include <map>
 #include <span>
+#include <utility>
 
 #include "cria/hub.h"
 #include "tools/cli/flags/names.h"
@@ -111,7 +113,7 @@ void print_completions(const CLI::App& app, std::vector<std::string> words) {
   const Completions found = complete(app, words, typed);
   std::string lines;
   for (const auto& [word, description] : found.descriptions) {
-    if (word.starts_with(typed)) lines += flag_part + word + '\t' + description + '\n';
+    if (word.starts_with(typed)) lines += fmt::format("{}{}\t{}\n", flag_part, word, description);
   }
   console::print(lines.empty() && found.may_be_path ? "files\n" : "words\n" + lines);
 }
