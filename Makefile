@@ -9,7 +9,7 @@ override MODEL := $(value MODEL)
 export PROMPT MODEL
 
 .PHONY: help run test test-package test-simulated test-sanitized test-threads test-newer
-.PHONY: test-debian test-conda fuzz package lint format bench gpu-bundle build configure clean
+.PHONY: test-python test-debian test-conda fuzz package wheel lint format bench gpu-bundle build configure clean
 .NOTPARALLEL:
 
 help: ## Show this list
@@ -25,6 +25,9 @@ test: build ## Run the tests; GPU_LAUNCHER='command' wraps those that need a GPU
 
 test-package: build ## Build and run a program against the packages, and through FetchContent
 	@tools/dev/check_package.sh build
+
+test-python: wheel ## Install the wheel in a fresh environment, and test it; GPU_LAUNCHER as above
+	@tools/dev/check_wheel.sh dist $(GPU_LAUNCHER)
 
 test-simulated: build ## Test as sm_89 too, and check the kernels' counts; GPU_LAUNCHER=path/to/ptxsim
 	@tools/dev/install_test_clients.sh
@@ -60,6 +63,10 @@ package: configure ## Build .deb and .tar.gz packages for every supported GPU in
 	@cmake --preset package $(CMAKE_ARGS)
 	@cmake --build build-package --target package
 
+wheel: build ## Pack the build as a Python wheel, into dist/
+	@rm -rf dist
+	@tools/python/build_wheel.sh build dist
+
 lint: configure ## Check formatting and run the linters; FILES='paths' narrows it
 	@tools/dev/lint.sh check $(FILES)
 
@@ -82,4 +89,4 @@ configure:
 	@cmake --preset default $(CMAKE_ARGS)
 
 clean: ## Remove what was built; downloaded models stay
-	rm -rf build build-conda build-cpu build-fuzz build-package build-sanitize build-threads gpu-bundle
+	rm -rf build build-conda build-cpu build-fuzz build-package build-sanitize build-threads dist gpu-bundle

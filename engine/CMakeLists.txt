@@ -8,6 +8,7 @@ target_compile_features(cria_headers INTERFACE cxx_std_20)
 # The floor that every other part may use.
 add_library(cria_base STATIC base/boost_json.cpp)
 cria_add_folder(cria_base base
+  c_calls.cpp error_json.cpp
   cgroups.cpp gguf_header.cpp gguf_values.cpp host_limits.cpp json_document.cpp json_view.cpp
   json_writer.cpp open_file.cpp quote.cpp request_id.cpp saved_text.cpp utf8.cpp)
 target_link_libraries(cria_base PUBLIC cria_headers Boost::headers fmt::fmt)
@@ -36,8 +37,9 @@ add_subdirectory(grammar)
 # The library's code with its internals visible, for the tests and the benchmark.
 add_library(cria_core STATIC)
 cria_add_folder(cria_core api
-  c_api.cpp embedding.cpp engine.cpp estimate.cpp json_read.cpp json_read_chat.cpp json_write.cpp
-  json_write_request.cpp names.cpp stream.cpp tokenizer.cpp wakeup.cpp)
+  c_api.cpp c_tokenizer.cpp embedding.cpp engine.cpp estimate.cpp json_read.cpp
+  json_read_chat.cpp json_write.cpp json_write_request.cpp names.cpp pending_results.cpp
+  stream.cpp tokenizer.cpp wakeup.cpp)
 
 cria_add_folder(cria_core runtime
   device_setup.cpp exit_hook.cpp grammar_queue.cpp memory_advice.cpp model_info.cpp

@@ -1,78 +1,48 @@
 #include "cria/c_api.h"
 
+#include <boost/json/value.hpp>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <cstdlib>
-#include <cstring>
 #include <string>
 #include <variant>
 
-#include "cria/engine.h"
+#include "cria/estimate.h"
 #include "cria/json.h"
-#include "engine/base/errors.h"
-
-// NOLINTBEGIN(readability-identifier-naming): the names are C's
-struct cria_engine {
-  cria::Engine engine;
-};
-
-struct cria_stream {
-  std::variant<cria::Stream, cria::EmbeddingStream> held;
-  std::string id;
-
-  cria::Stream& stream() {
-    return std::visit([](cria::Stream& either) -> cria::Stream& { return either; }, held);
-  }
-};
-
-struct cria_wakeup {
-  cria::Wakeup wakeup;
-};
-// NOLINTEND(readability-identifier-naming)
-
-namespace {
+#include "engine/api/c_handles.h"
+#include "engine/base/c_calls.h"
 
 namespace json = cria::json;
-
-char* copy_out(const std::string& text) {
-  char* copy = strdup(text.c_str());
-  if (copy == nullptr) throw std::bad_alloc();
-  return copy;
-}
-
-template <class T>
-T* required(T* pointer, const char* name) {
-  if (pointer != nullptr) return pointer;
-  throw cria::Error(cria::ErrorCode::invalid_request, fmt::format("{} is NULL", name));
-}
-
-/// Turns a failure into null, and JSON in `*error`. The request's `id` is read only then, so `call`
-/// may fill it in. A thread that is being ended has to unwind through here, as Python's do at exit.
-template <class Call>
-auto guarded(char** error, const std::string& id, const Call& call) -> decltype(call()) {
-  if (error != nullptr) *error = nullptr;
-  try {
-    try {
-      return call();
-    } catch (const std::exception&) {
-      if (error != nullptr) *error = copy_out(json::format(cria::current_error(), id));
-    }
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): no memory for the message
-  }
-  return nullptr;
-}
-
-}  // namespace
+using cria::copy_out;
+using cria::guarded;
+using cria::required;
 
 const char* cria_version() { return CRIA_VERSION; }
 
 void cria_free(char* text) { std::free(text); }
 
 cria_engine* cria_engine_open(const char* model, const char* options, char** error) {
+  return cria_engine_open_watched(model, options, nullptr, nullptr, error);
+}
+
+cria_engine* cria_engine_open_watched(const char* model, const char* options,
+                                      cria_event_callback on_event, void* user_data, char** error) {
   return guarded(error, {}, [&] {
-    return new cria_engine{cria::Engine(required(model, "model"),
-                                        json::parse_options(options != nullptr ? options : "{}"))};
+    const cria::EventSink events{on_event, user_data};
+    cria::EngineOptions parsed = json::parse_options(options != nullptr ? options : "{}");
+    parsed.on_log = events;
+    parsed.on_progress = [&](uint64_t loaded, uint64_t total) {
+      events.tell({{"loaded", loaded}, {"total", total}});
+    };
+    return new cria_engine{cria::Engine(required(model, "model"), parsed)};
+  });
+}
+
+char* cria_estimate(const char* model, const char* options, char** error) {
+  return guarded(error, {}, [&] {
+    return copy_out(json::format(cria::estimate(
+        required(model, "model"), json::parse_options(options != nullptr ? options : "{}"))));
   });
 }
 
@@ -95,20 +65,6 @@ char* cria_engine_status(const cria_engine* engine, char** error) {
   });
 }
 
-char* cria_tokenize(const cria_engine* engine, const char* text, char** error) {
-  return guarded(error, {}, [&] {
-    const auto tokens = required(engine, "engine")->engine.tokenize(required(text, "text"));
-    return copy_out(fmt::format("[{}]", fmt::join(tokens, ",")));
-  });
-}
-
-char* cria_tokenize_plain(const cria_engine* engine, const char* text, char** error) {
-  return guarded(error, {}, [&] {
-    const auto tokens = required(engine, "engine")->engine.tokenize_plain(required(text, "text"));
-    return copy_out(fmt::format("[{}]", fmt::join(tokens, ",")));
-  });
-}
-
 char* cria_render_chat(const cria_engine* engine, const char* request, char** error) {
   return guarded(error, {}, [&] {
     const cria::Request chat = json::parse_request(required(request, "request"));
@@ -128,6 +84,39 @@ char* cria_generate(cria_engine* engine, const char* request, cria_delta_callbac
       };
     }
     return copy_out(json::format(required(engine, "engine")->engine.generate(parsed, forward), id));
+  });
+}
+
+char* cria_generate_batch(cria_engine* engine, const char* const* requests, size_t count,
+                          cria_event_callback on_event, void* user_data, char** error) {
+  return guarded(error, {}, [&] {
+    std::vector<cria::Request> parsed(count);
+    std::vector<std::string> ids(count);
+    for (size_t index = 0; index < count; ++index) {
+      try {
+        const char* text = required(required(requests, "requests")[index], "it");
+        parsed[index] = json::parse_request(text, &ids[index]);
+      } catch (const cria::Error& fault) {
+        throw cria::with_place(fmt::format("request {}", index), fault);
+      }
+    }
+    const auto report = [events = cria::EventSink{on_event, user_data}, count](size_t ended) {
+      return events.offer({{"ended", ended}, {"total", count}});
+    };
+    std::string list = "[";
+    for (size_t index = 0;
+         const cria::Result& result : required(engine, "engine")->engine.generate(parsed, report)) {
+      if (index > 0) list += ',';
+      list += json::format(result, ids[index++]);
+    }
+    return copy_out(list + ']');
+  });
+}
+
+char* cria_explain(cria_engine* engine, const char* request, int count, char** error) {
+  return guarded(error, {}, [&] {
+    const cria::Request parsed = json::parse_request(required(request, "request"));
+    return copy_out(json::format(required(engine, "engine")->engine.explain(parsed, count)));
   });
 }
 
@@ -161,6 +150,14 @@ char* cria_stream_next(cria_stream* stream, char** error) {
     id = required(stream, "stream")->id;
     const std::optional<cria::Delta> delta = stream->stream().next();
     return delta ? copy_out(json::format(*delta, id)) : nullptr;
+  });
+}
+
+char* cria_stream_info(cria_stream* stream, char** error) {
+  return guarded(error, {}, [&] {
+    const cria::Stream& own = required(stream, "stream")->stream();
+    return copy_out(fmt::format(R"({{"seed":{},"prompt":[{}],"output_bytes":{}}})", own.seed(),
+                                fmt::join(own.prompt(), ","), own.output_bytes()));
   });
 }
 

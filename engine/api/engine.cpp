@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "engine/api/pending_results.h"
 #include "engine/base/errors.h"
 #include "engine/base/thread.h"
 #include "engine/checkpoint/source.h"
@@ -58,28 +59,24 @@ Result Engine::generate(const Request& request, const DeltaCallback& on_delta) {
   return stream.result();
 }
 
-std::vector<Result> Engine::generate(std::span<const Request> requests) {
-  return throwing_only_errors([&] {
-    std::vector<Job> jobs;
-    for (const Request& request : requests) {
-      try {
-        jobs.push_back(runtime_->prepare(request));
-      } catch (const Error& error) {
-        throw with_place(fmt::format("request {}", jobs.size()), error);
-      }
+std::vector<Result> Engine::generate(std::span<const Request> requests,
+                                     const BatchCallback& on_progress) {
+  PendingResults batch(on_progress);
+  std::vector<Job> jobs;
+  for (const Request& request : requests) {
+    try {
+      throwing_only_errors([&] { jobs.push_back(runtime_->prepare(request)); });
+    } catch (const Error& error) {
+      throw with_place(fmt::format("request {}", jobs.size()), error);
     }
-    // The streams are there to cancel their requests if this throws.
-    std::vector<std::pair<std::shared_ptr<Channel>, Stream>> running;
-    running.reserve(jobs.size());
-    for (Job& job : jobs) {
-      const auto channel = runtime_->submit(std::move(job), Runtime::WhenFull::wait);
-      running.emplace_back(channel, Stream(channel));
-    }
-    std::vector<Result> results;
-    results.reserve(running.size());
-    for (const auto& [channel, stream] : running) results.push_back(channel->outcome());
-    return results;
-  });
+    if (!batch.goes_on()) return batch.results(requests.size());
+  }
+  for (Job& job : jobs) {
+    throwing_only_errors(
+        [&] { batch.add(runtime_->submit(std::move(job), Runtime::WhenFull::wait)); });
+    if (!batch.goes_on()) break;
+  }
+  return batch.results(requests.size());
 }
 
 Stream Engine::submit(const Request& request) {

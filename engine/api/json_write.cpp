@@ -1,14 +1,12 @@
 #include <boost/json/value.hpp>
-#include <fmt/format.h>
 
 #include <functional>
 #include <utility>
 
 #include "cria/json.h"
+#include "engine/base/error_json.h"
 #include "engine/base/errors.h"
-#include "engine/base/json.h"
 #include "engine/base/json_writer.h"
-#include "engine/base/request_id.h"
 
 namespace cria::json {
 namespace {
@@ -60,28 +58,7 @@ Object with_output(const Output& output, Object out) {
   return out;
 }
 
-Object to_object(const Error& error) {
-  Object out{{"code", to_string(error.code())}, {"message", error.what()}};
-  if (!error.parameter().empty()) out["parameter"] = error.parameter();
-  if (const std::optional<ContextOverflow> overflow = error.context_overflow()) {
-    out["context_overflow"] =
-        Object{{"prompt_tokens", overflow->prompt_tokens}, {"max_context", overflow->max_context}};
-  }
-  return out;
-}
-
-/// Puts `id` first, spelled as it is. `object` is not empty.
-std::string write_with_id(std::string_view id, Object object) {
-  std::string line = write_json(std::move(object));
-  if (id.empty()) return line;
-  // The parser would pass over a byte-order mark, which would then be written out.
-  if (id.front() == '\xEF') throw Error(ErrorCode::invalid_request, "id: invalid JSON at byte 0");
-  const JsonDocument checked(id, ErrorCode::invalid_request, "id",
-                             JsonDocument::RepeatedKeys::keep_last);
-  return line.insert(1, fmt::format(R"("id":{},)", without_white_space(id)));
-}
-
-Object to_object(const EmbeddingInfo& info) {
+Object embedding_to_object(const EmbeddingInfo& info) {
   Object out{
       {"dimensions", info.dimensions}, {"pooling", info.pooling}, {"normalize", info.normalize}};
   Object& prompts = out["prompts"].emplace_object();
@@ -124,7 +101,7 @@ Object info_to_object(const ModelInfo& info) {
              {"cache_bytes_per_token", info.cache_bytes_per_token},
              {"offloaded_bytes", info.offloaded_bytes},
              {"bus_tokens_per_second", info.bus_tokens_per_second}};
-  if (info.embedding) out["embedding"] = to_object(*info.embedding);
+  if (info.embedding) out["embedding"] = embedding_to_object(*info.embedding);
   return out;
 }
 
@@ -159,11 +136,7 @@ std::string format(const Result& result, std::string_view id) {
 }
 
 std::string format(const Error& error, std::string_view id) {
-  return throwing_only_errors([&] {
-    Object out;
-    out["error"] = to_object(error);
-    return write_with_id(id, std::move(out));
-  });
+  return throwing_only_errors([&] { return write_error(error, id); });
 }
 
 std::string format(const Delta& delta, std::string_view id) {
@@ -192,6 +165,27 @@ std::string format(const Embeddings& embeddings, std::string_view id) {
 std::string format(const RenderedChat& chat) {
   return throwing_only_errors(
       [&] { return write_json(Object{{"text", chat.text}, {"tokens", to_array(chat.tokens)}}); });
+}
+
+std::string format(const Explanation& explanation) {
+  const auto candidate_to_object = [](const Explanation::Candidate& one) {
+    return Object{{"token", one.token},
+                  {"model_probability", one.model_probability},
+                  {"probability", one.probability},
+                  {"draw_probability", one.draw_probability},
+                  {"cut_by", one.cut_by ? Value(to_string(*one.cut_by)) : Value()}};
+  };
+  const auto stage_to_object = [](const Explanation::Stage& stage) {
+    return Object{{"filter", to_string(stage.filter)},
+                  {"setting", stage.setting},
+                  {"tokens_cut", stage.tokens_cut},
+                  {"mass_cut", stage.mass_cut}};
+  };
+  return write_json(Object{{"candidates", to_array(explanation.candidates, candidate_to_object)},
+                           {"stages", to_array(explanation.stages, stage_to_object)},
+                           {"temperature", explanation.temperature},
+                           {"tokens_kept", explanation.tokens_kept},
+                           {"chosen", explanation.chosen}});
 }
 
 std::string format(const ModelInfo& info) {

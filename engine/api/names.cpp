@@ -1,4 +1,4 @@
-#include "cria/error.h"
+#include "cria/explanation.h"
 #include "cria/result.h"
 
 namespace cria {
@@ -10,34 +10,11 @@ const char* to_string(FinishReason reason) {
   return reason == FinishReason::length ? "length" : "cancelled";
 }
 
-const char* to_string(ErrorCode code) {
-  switch (code) {
-    case ErrorCode::invalid_request:
-      return "invalid_request";
-    case ErrorCode::invalid_option:
-      return "invalid_option";
-    case ErrorCode::not_found:
-      return "not_found";
-    case ErrorCode::invalid_checkpoint:
-      return "invalid_checkpoint";
-    case ErrorCode::unsupported:
-      return "unsupported";
-    case ErrorCode::out_of_memory:
-      return "out_of_memory";
-    case ErrorCode::device:
-      return "device";
-    case ErrorCode::download:
-      return "download";
-    case ErrorCode::queue_full:
-      return "queue_full";
-    case ErrorCode::numerical:
-      return "numerical";
-    case ErrorCode::cancelled:
-      return "cancelled";
-    case ErrorCode::internal:
-      break;
-  }
-  return "internal";
+const char* to_string(Filter filter) {
+  if (filter == Filter::ban) return "ban";
+  if (filter == Filter::greedy) return "greedy";
+  if (filter == Filter::top_k) return "top_k";
+  return filter == Filter::top_p ? "top_p" : "min_p";
 }
 
 }  // namespace cria

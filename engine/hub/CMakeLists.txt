@@ -1,6 +1,6 @@
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 
-add_library(cria_hub SHARED
+add_library(cria_hub SHARED c_api.cpp
   cache.cpp checkpoint_files.cpp digest.cpp download.cpp file.cpp gguf_names.cpp http.cpp lock.cpp
   model_name.cpp names.cpp partial_files.cpp refusal.cpp remote.cpp repository.cpp resolve.cpp
   resolve_checkpoint.cpp resolve_gguf.cpp settings.cpp stand_ins.cpp)

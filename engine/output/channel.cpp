@@ -200,6 +200,13 @@ void Channel::watch(std::shared_ptr<ReadyStreams::Watch> watch) {
   if (watch_ && readable()) watch_->list->add(watch_);
 }
 
+bool Channel::wait_for_end(std::chrono::milliseconds timeout) {
+  home_.require_current();
+  std::unique_lock lock(mutex_);
+  const auto has_ended = [&] { return open_choices_ == 0; };
+  return timeout.count() > 0 ? has_ended_.wait_for(lock, timeout, has_ended) : has_ended();
+}
+
 Result Channel::outcome() {
   home_.require_current();
   std::unique_lock lock(mutex_);

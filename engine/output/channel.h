@@ -59,6 +59,8 @@ class Channel {
   // For the reader. In a child of `fork`, those that would wait throw and the others do nothing.
   std::optional<Delta> next();
   bool wait_for(std::chrono::milliseconds timeout);
+  /// Whether the request has ended, after waiting at most that long.
+  bool wait_for_end(std::chrono::milliseconds timeout);
   /// Null ends the watch.
   void watch(std::shared_ptr<ReadyStreams::Watch> watch);
   /// Waits for the end. A failure is in the result's `error`.

@@ -9,6 +9,7 @@
 #ifndef CRIA_C_API_H
 #define CRIA_C_API_H
 
+#include <stddef.h>
 #include <stdint.h>
 
 #include "cria/export.h"
@@ -21,10 +22,15 @@ extern "C" {
 typedef struct cria_engine cria_engine;
 typedef struct cria_stream cria_stream;
 typedef struct cria_wakeup cria_wakeup;
+typedef struct cria_tokenizer cria_tokenizer;
+typedef struct cria_preview cria_preview;
 
 /* Gets each part of the output, on the calling thread. `delta` is valid during the call only.
  * Returns 0 to go on, or anything else to cancel the request. */
 typedef int (*cria_delta_callback)(const char* delta, void* user_data);
+/* Told how a long call is going, with an object that its function describes. It may be NULL.
+ * Returns 0 to go on, or anything else to cancel the call. */
+typedef int (*cria_event_callback)(const char* event, void* user_data);
 /* NOLINTEND(modernize-use-using, readability-identifier-naming) */
 
 /* Such as "0.1.0". Not to be freed. */
@@ -34,8 +40,16 @@ CRIA_API void cria_free(char* text);
 
 /* Loads `model`, a checkpoint folder or a GGUF file. `options` may be NULL. */
 CRIA_API cria_engine* cria_engine_open(const char* model, const char* options, char** error);
+/* The same, with the events {"log": NOTICE} and {"loaded": BYTES, "total": BYTES}, on any thread.
+ */
+CRIA_API cria_engine* cria_engine_open_watched(const char* model, const char* options,
+                                               cria_event_callback on_event, void* user_data,
+                                               char** error);
 /* Cancels the requests that are still running. Takes NULL. */
 CRIA_API void cria_engine_close(cria_engine* engine);
+
+/* What cria_engine_open would come to, and whether it "fits". No weights are loaded. */
+CRIA_API char* cria_estimate(const char* model, const char* options, char** error);
 
 CRIA_API char* cria_engine_info(const cria_engine* engine, char** error);
 CRIA_API char* cria_engine_statistics(const cria_engine* engine, char** error);
@@ -55,6 +69,15 @@ CRIA_API char* cria_render_chat(const cria_engine* engine, const char* request, 
 CRIA_API char* cria_generate(cria_engine* engine, const char* request, cria_delta_callback on_delta,
                              void* user_data, char** error);
 
+/* Runs requests together, unless one is invalid, and returns an array with a result or an error for
+ * each. Its events are {"ended": COUNT, "total": COUNT}. If it is cancelled, it still returns them.
+ */
+CRIA_API char* cria_generate_batch(cria_engine* engine, const char* const* requests, size_t count,
+                                   cria_event_callback on_event, void* user_data, char** error);
+
+/* What the request's options do to its first token, with the `count` likeliest "candidates". */
+CRIA_API char* cria_explain(cria_engine* engine, const char* request, int count, char** error);
+
 /* {"embeddings": [[...], ...], ...}: a vector for each of the request's "input", from an embedding
  * model. docs/embeddings.md has the keys. */
 CRIA_API char* cria_embed(cria_engine* engine, const char* request, char** error);
@@ -65,6 +88,8 @@ CRIA_API cria_stream* cria_submit(cria_engine* engine, const char* request, char
 CRIA_API cria_stream* cria_submit_embedding(cria_engine* engine, const char* request, char** error);
 /* Waits for the next part. At the end it returns NULL with no error. */
 CRIA_API char* cria_stream_next(cria_stream* stream, char** error);
+/* {"seed": ..., "prompt": [...], "output_bytes": ...} */
+CRIA_API char* cria_stream_info(cria_stream* stream, char** error);
 /* Waits at most this long until cria_stream_next would not wait; returns 1 if it would not, else 0.
  */
 CRIA_API int cria_stream_wait(cria_stream* stream, int milliseconds);
@@ -88,6 +113,46 @@ CRIA_API cria_stream* cria_wakeup_watch(cria_wakeup* wakeup, cria_stream* stream
 CRIA_API char* cria_wakeup_take(cria_wakeup* wakeup, char** error);
 /* Takes NULL. */
 CRIA_API void cria_wakeup_close(cria_wakeup* wakeup);
+
+/* A tokenizer without the weights. `chat_template` may be NULL. */
+CRIA_API cria_tokenizer* cria_tokenizer_open(const char* model, const char* chat_template,
+                                             char** error);
+/* A new handle, which may outlive the engine. */
+CRIA_API cria_tokenizer* cria_engine_tokenizer(const cria_engine* engine, char** error);
+/* Takes NULL. */
+CRIA_API void cria_tokenizer_close(cria_tokenizer* tokenizer);
+/* {"has_chat_template": ..., "eos_text": ...} */
+CRIA_API char* cria_tokenizer_info(const cria_tokenizer* tokenizer, char** error);
+/* As cria_tokenize and cria_tokenize_plain, for so many bytes of text. */
+CRIA_API char* cria_tokenizer_tokenize(const cria_tokenizer* tokenizer, const char* text,
+                                       size_t bytes, int add_special_tokens, char** error);
+CRIA_API char* cria_tokenizer_tokenize_plain(const cria_tokenizer* tokenizer, const char* text,
+                                             size_t bytes, char** error);
+/* Their text, as a JSON string. */
+CRIA_API char* cria_tokenizer_detokenize(const cria_tokenizer* tokenizer, const int32_t* tokens,
+                                         size_t count, int skip_special_tokens, char** error);
+/* {"bytes": [...], "spelling": [...]}: what it adds to a text, and the same with a special token
+ * spelt. They are numbers, since a token may be part of a character. */
+CRIA_API char* cria_tokenizer_token(const cria_tokenizer* tokenizer, int32_t token, char** error);
+/* As cria_render_chat, except that it knows no context, and so drops no message. */
+CRIA_API char* cria_tokenizer_render_chat(const cria_tokenizer* tokenizer, const char* request,
+                                          char** error);
+
+/* The rest are in libcria_hub, and do what cria/hub.h says. `options` may be NULL, or have
+ * "revision", "weights" and "retries". The events are {"log": NOTICE} and {"file": NAME,
+ * "received_bytes": ..., "total_bytes": ...}. */
+
+/* The model's path, as it is and not as JSON. */
+CRIA_API char* cria_hub_resolve(const char* model, const char* options,
+                                cria_event_callback on_event, void* user_data, char** error);
+CRIA_API cria_preview* cria_hub_preview(const char* model, const char* options,
+                                        cria_event_callback on_event, void* user_data,
+                                        char** error);
+/* Not to be freed. The text and the folder last as long as the preview. */
+CRIA_API const char* cria_preview_path(const cria_preview* preview);
+CRIA_API uint64_t cria_preview_missing_bytes(const cria_preview* preview);
+/* Takes NULL. */
+CRIA_API void cria_preview_close(cria_preview* preview);
 
 #ifdef __cplusplus
 }

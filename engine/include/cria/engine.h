@@ -27,6 +27,9 @@ class Runtime;
 /// Returns whether to go on.
 using DeltaCallback = std::function<bool(const Delta&)>;
 
+/// Told how many of the requests have ended. Returns whether to go on.
+using BatchCallback = std::function<bool(std::size_t ended)>;
+
 /// One model on one device. Any thread may call any method; concurrent requests are batched.
 /// Every failure is an `Error`. Requests are copied, so none has to outlive the call that takes it.
 /// An engine that has been moved from may only be assigned to or destroyed.
@@ -47,8 +50,11 @@ class CRIA_API Engine {
   Result generate(const Request& request, const DeltaCallback& on_delta = {});
 
   /// Runs requests together. If one is invalid, throws before any has started. One that fails
-  /// while running has its `Result::error` set, and the others finish.
-  std::vector<Result> generate(std::span<const Request> requests);
+  /// while running has its `Result::error` set, and the others finish. `on_progress` is called on
+  /// the calling thread, about 20 times a second and at the end. If it returns false or throws, the
+  /// requests that have not ended are cancelled.
+  std::vector<Result> generate(std::span<const Request> requests,
+                               const BatchCallback& on_progress = {});
 
   /// Starts a request and returns at once. Throws if it is invalid or the queue is full.
   [[nodiscard]] Stream submit(const Request& request);

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "cria/export.h"
 #include "cria/request.h"
 
 namespace cria {
@@ -11,6 +12,9 @@ namespace cria {
 /// ban, `min_tokens`, a constraint, or an id that the tokenizer lacks; `greedy` removes all but the
 /// leader.
 enum class Filter { ban, greedy, top_k, top_p, min_p };
+
+/// As JSON spells it.
+CRIA_API const char* to_string(Filter filter);
 
 /// What a request's options do to the distribution of its first token.
 struct Explanation {

@@ -8,6 +8,7 @@
 #include "cria/embedding.h"
 #include "cria/error.h"
 #include "cria/estimate.h"
+#include "cria/explanation.h"
 #include "cria/export.h"
 #include "cria/info.h"
 #include "cria/options.h"
@@ -43,6 +44,7 @@ CRIA_API std::string format(const Error& error, std::string_view id = {});
 CRIA_API std::string format(const Delta& delta, std::string_view id = {});
 CRIA_API std::string format(const Embeddings& embeddings, std::string_view id = {});
 CRIA_API std::string format(const RenderedChat& chat);
+CRIA_API std::string format(const Explanation& explanation);
 CRIA_API std::string format(const ModelInfo& info);
 CRIA_API std::string format(const Estimate& estimate);
 CRIA_API std::string format(const Statistics& statistics);

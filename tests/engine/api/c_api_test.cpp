@@ -32,6 +32,42 @@ class CApi : public ::testing::Test {
   char* error = nullptr;
 };
 
+TEST_F(CApi, ABatchReportsItsProgressAndMayBeCancelled) {
+  const char* requests[] = {kRequest, kEndless};
+  const auto stop_after_one = [](const char* event, void*) {
+    return boost::json::parse(event).at("ended") == 1 ? 1 : 0;
+  };
+  const Value results =
+      take(cria_generate_batch(engine.get(), requests, 2, stop_after_one, nullptr, &error));
+  EXPECT_EQ(results.at(0).at("id"), "a");
+  EXPECT_EQ(results.at(0).at("choices").at(0).at("finish_reason"), "length");
+  EXPECT_EQ(results.at(1).at("choices").at(999).at("finish_reason"), "cancelled");
+
+  requests[1] = R"({"prompt": "Hi", "top_p": true})";
+  EXPECT_EQ(cria_generate_batch(engine.get(), requests, 2, nullptr, nullptr, &error), nullptr);
+  EXPECT_THAT(take(error).at("error").at("message").as_string().c_str(),
+              HasSubstr("request 1: top_p"));
+}
+
+TEST_F(CApi, AWatchedLoadMayBeCancelled) {
+  const auto stop = [](const char*, void*) { return 1; };
+  EXPECT_EQ(cria_engine_open_watched(model.folder.path().c_str(), R"({"device": "cpu"})", stop,
+                                     nullptr, &error),
+            nullptr);
+  EXPECT_EQ(take(error).at("error").at("code"), "cancelled");
+}
+
+TEST_F(CApi, ATokenizerOutlivesItsEngine) {
+  const std::unique_ptr<cria_tokenizer, decltype(&cria_tokenizer_close)> tokenizer(
+      cria_engine_tokenizer(engine.get(), nullptr), cria_tokenizer_close);
+  engine.reset();
+  const int32_t ids[] = {'a', 0, 'b'};
+  EXPECT_EQ(take(cria_tokenizer_detokenize(tokenizer.get(), ids, 3, 1, nullptr)),
+            Value(std::string_view("a\0b", 3)));
+  EXPECT_EQ(take(cria_tokenizer_tokenize_plain(tokenizer.get(), "a\0b", 3, nullptr)),
+            Value({97, 0, 98}));
+}
+
 TEST_F(CApi, GivesWhatTheCppApiGives) {
   Request request = greedy("Hi", 9);
   request.sampling = {.seed = 1};

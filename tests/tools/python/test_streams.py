@@ -1,0 +1,87 @@
+import asyncio
+import os
+import signal
+import threading
+import time
+import unittest
+
+from models import ENDLESS, EXPECTED, GREEDY, tiny
+
+import cria
+
+PROMPT, TOKENS = EXPECTED[0]["prompt"], EXPECTED[0]["tokens"][:8]
+
+
+def wait_until_idle(engine):
+    deadline = time.monotonic() + 20
+    while engine.status().unfinished_requests > 0:
+        assert time.monotonic() < deadline, "the request goes on"
+        time.sleep(0.002)
+
+
+class Reading(unittest.TestCase):
+    def test_the_parts_join_up_to_the_result(self):
+        stream = tiny().submit(PROMPT, **GREEDY, seed=7)  # which alone keeps the engine
+        parts = list(stream)
+        self.assertEqual([token for part in parts for token in part.tokens], TOKENS)
+        self.assertEqual("".join(part.text for part in parts), stream.result().choices[0].text)
+        self.assertEqual([part.finish_reason for part in parts[-2:]], [None, "length"])
+        self.assertEqual((stream.seed(), stream.prompt()), (7, EXPECTED[0]["prompt_ids"]))
+
+    def test_dropping_one_cancels_it(self):
+        engine = tiny(max_batch=1)
+        for _ in engine.submit(PROMPT, **ENDLESS):
+            break
+        wait_until_idle(engine)
+
+    def test_submit_refuses_a_full_queue_and_generate_waits(self):
+        engine = tiny(max_batch=1, max_queue=1)
+        first = engine.submit(PROMPT, **ENDLESS)
+        self.assertRaises(cria.QueueFullError, engine.submit, PROMPT)
+        threading.Timer(0.05, first.cancel).start()
+        self.assertEqual(engine.generate(PROMPT, **GREEDY).choices[0].tokens, TOKENS)
+
+    def test_ctrl_c_from_another_thread_cancels_each_kind_of_wait(self):
+        engine = tiny(max_batch=1)
+        ahead = engine.submit(PROMPT, **ENDLESS, priority=-1)
+        behind = engine.submit(PROMPT, **ENDLESS)
+        self.assertFalse(behind.wait(0))
+        for wait in [
+            lambda: list(behind),
+            lambda: engine.generate(PROMPT, **ENDLESS),
+            lambda: engine.generate([PROMPT] * 3, **ENDLESS),
+        ]:
+            # The timer's thread can run only if the wait lets it.
+            threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+            self.assertRaises(KeyboardInterrupt, wait)
+        ahead.cancel()
+        wait_until_idle(engine)
+        self.assertEqual(behind.result().choices[-1].finish_reason, "cancelled")
+
+
+class ReadingInALoop(unittest.IsolatedAsyncioTestCase):
+    async def test_many_run_at_once_with_no_threads(self):
+        engine = tiny()
+        threads = threading.active_count()
+
+        async def tokens():
+            return [
+                token async for part in engine.submit(PROMPT, **GREEDY) for token in part.tokens
+            ]
+
+        self.assertEqual(await asyncio.gather(*(tokens() for _ in range(50))), [TOKENS] * 50)
+        self.assertEqual((await engine.submit(PROMPT, **GREEDY)).choices[0].tokens, TOKENS)
+        self.assertLessEqual(threading.active_count(), threads)
+
+    async def test_a_timeout_cancels_the_request(self):
+        engine = tiny(max_batch=1)
+        stream = engine.submit(PROMPT, **ENDLESS)
+        with self.assertRaises(TimeoutError):
+            async with asyncio.timeout(0.05):
+                await stream
+        wait_until_idle(engine)
+        self.assertEqual((await stream).choices[-1].finish_reason, "cancelled")
+
+    async def test_a_failure_is_raised(self):
+        with self.assertRaises(cria.NumericalError):
+            await tiny().submit("a", allowed_token_ids=[5], no_repeat_ngram_size=1)

@@ -1,0 +1,220 @@
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from ctypes import c_char_p
+from typing import Any, Self, TypeVar, Unpack, overload
+
+from cria import hub
+from cria._native import WAIT_MILLISECONDS, Handle, ask, call, watched
+from cria._progress import Bar, log
+from cria.errors import QueueFullError, error_from
+from cria.info import Estimate, ModelInfo, Statistics, Status
+from cria.options import (
+    EmbeddingOptions,
+    EngineOptions,
+    Message,
+    ModelPath,
+    Prompt,
+    Request,
+    RequestOptions,
+    encode_path,
+    request_json,
+    to_json,
+)
+from cria.results import Delta, Embeddings, Explanation, RenderedChat, Result, build
+from cria.stream import EmbeddingStream, Stream
+from cria.tokenizer import Tokenizer
+
+_Submitted = TypeVar("_Submitted")
+
+
+def _draft_model(options: EngineOptions) -> ModelPath | None:
+    draft = options.get("draft")
+    return None if draft == "lookup" else draft or None
+
+
+def _is_batch(prompt: object) -> bool:
+    """A list of ids is one prompt."""
+    return isinstance(prompt, list | tuple) and not (prompt and isinstance(prompt[0], int))
+
+
+def _once_there_is_room(submit: Callable[[], _Submitted]) -> _Submitted:
+    while True:
+        try:
+            return submit()
+        except QueueFullError:
+            time.sleep(WAIT_MILLISECONDS / 1000)
+
+
+class Engine:
+    """One model on one device. Any thread may call any method; concurrent requests are batched."""
+
+    def __init__(
+        self,
+        model: ModelPath,
+        *,
+        revision: str | None = None,
+        on_log: Callable[[str], None] | None = None,
+        on_progress: Callable[[int, int], None] | None = None,
+        **options: Unpack[EngineOptions],
+    ) -> None:
+        """Loads a checkpoint folder, a GGUF file, or a Hub model such as "owner/name:Q4_K_M".
+
+        `on_log` gets notices, which otherwise go to the logger "cria". `on_progress` is told the
+        bytes of weights loaded, and the total. Both are called on another thread.
+        """
+        path = encode_path(hub.resolve(model, revision=revision))
+        if draft := _draft_model(options):
+            options["draft"] = hub.resolve(draft)
+        settings = to_json(options)
+
+        def on_event(event: dict[str, Any]) -> None:
+            if "log" in event:
+                (on_log or log.info)(event["log"])
+            elif on_progress:
+                on_progress(event["loaded"], event["total"])
+
+        self._handle: Handle | None = watched(
+            lambda *sink: Handle("engine", call("engine_open_watched", path, settings, *sink)),
+            on_event,
+        )
+        self.tokenizer = Tokenizer._of(self._open())
+        """It may outlive the engine."""
+
+    def close(self) -> None:
+        """Frees the model, and cancels the streams that are still running."""
+        self._handle = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open(self) -> Handle:
+        if (handle := self._handle) is None:
+            raise ValueError("the engine is closed")
+        return handle
+
+    @overload
+    def generate(  # type: ignore[overload-overlap]  # to mypy, a str is a sequence of prompts
+        self,
+        prompt: Prompt | None = None,
+        *,
+        on_delta: Callable[[Delta], bool | None] | None = None,
+        **options: Unpack[RequestOptions],
+    ) -> Result: ...
+
+    @overload
+    def generate(
+        self,
+        prompt: Sequence[Prompt | Request],
+        *,
+        progress: bool = True,
+        **options: Unpack[RequestOptions],
+    ) -> list[Result]: ...
+
+    def generate(
+        self,
+        prompt: Any = None,
+        *,
+        on_delta: Callable[[Delta], bool | None] | None = None,
+        progress: bool = True,
+        **options: Unpack[RequestOptions],
+    ) -> Result | list[Result]:
+        """Runs a request to its end, first waiting for room if the queue is full.
+
+        `on_delta` gets each part, and cancels the request by returning False.
+
+        A list of prompts or of requests runs as one batch, with the keywords as its defaults, and a
+        progress bar at a terminal. If one is invalid, none starts. One that fails while running has
+        its result's `error` set, and the others finish.
+        """
+        if _is_batch(prompt):
+            if on_delta:
+                raise TypeError("on_delta is for one request; submit each to stream several")
+            return self._generate_all(prompt, options, progress)
+        with _once_there_is_room(lambda: self.submit(prompt, **options)) as stream:
+            if on_delta and any(on_delta(delta) is False for delta in stream):
+                stream.cancel()
+            return stream.result()
+
+    def _generate_all(
+        self, requests: Iterable[Any], defaults: RequestOptions, progress: bool
+    ) -> list[Result]:
+        texts = [
+            request_json({**defaults, **(one if isinstance(one, Mapping) else {"prompt": one})})
+            for one in requests
+        ]
+        arguments = self._open(), (c_char_p * len(texts))(*texts), len(texts)
+        with Bar(" requests", progress) as bar:
+            results = watched(
+                lambda *sink: ask("generate_batch", *arguments, *sink),
+                lambda event: bar.show("Generating", event["ended"], event["total"]),
+            )
+        return [build(Result, one) for one in results]
+
+    def submit(self, prompt: Prompt | None = None, **options: Unpack[RequestOptions]) -> Stream:
+        """Starts a request and returns at once. Raises if it is invalid or the queue is full."""
+        pointer = call("submit", self._open(), request_json({"prompt": prompt, **options}))
+        return Stream(Handle("stream", pointer), self)
+
+    def embed(
+        self, input: Prompt | Sequence[Prompt], **options: Unpack[EmbeddingOptions]
+    ) -> Embeddings:
+        """A vector for each text, from an embedding model."""
+        return _once_there_is_room(lambda: self.submit_embedding(input, **options)).result()
+
+    def submit_embedding(
+        self, input: Prompt | Sequence[Prompt], **options: Unpack[EmbeddingOptions]
+    ) -> EmbeddingStream:
+        """Starts that and returns at once."""
+        pointer = call("submit_embedding", self._open(), to_json({"input": input, **options}))
+        return EmbeddingStream(Handle("stream", pointer), self)
+
+    def explain(
+        self, prompt: Prompt | None = None, count: int = 20, **options: Unpack[RequestOptions]
+    ) -> Explanation:
+        """What the request's options do to its first token, with the `count` likeliest."""
+        arguments = self._open(), request_json({"prompt": prompt, **options}), min(count, 1 << 30)
+        return build(Explanation, watched(lambda *_: ask("explain", *arguments), lambda _: None))
+
+    def tokenize(self, text: str) -> list[int]:
+        return self.tokenizer.tokenize(text)
+
+    def tokenize_plain(self, text: str) -> list[int]:
+        return self.tokenizer.tokenize_plain(text)
+
+    def detokenize(self, tokens: Iterable[int]) -> str:
+        return self.tokenizer.detokenize(tokens)
+
+    def render_chat(
+        self, messages: Sequence[Message] | None = None, /, **options: Unpack[RequestOptions]
+    ) -> RenderedChat:
+        """The prompt of such a request, with its tools, less what `truncate_messages` drops."""
+        request = request_json({"messages": messages, **options})
+        return build(RenderedChat, ask("render_chat", self._open(), request))
+
+    def info(self) -> ModelInfo:
+        return build(ModelInfo, ask("engine_info", self._open()))
+
+    def statistics(self) -> Statistics:
+        return Statistics(**ask("engine_statistics", self._open()))
+
+    def status(self) -> Status:
+        """Whether the engine can serve requests. It gives the device no work."""
+        fields = ask("engine_status", self._open())
+        error = fields.pop("error", None)
+        return Status(**fields, failure=error and error_from(error))
+
+
+def estimate(
+    model: ModelPath, *, revision: str | None = None, **options: Unpack[EngineOptions]
+) -> Estimate:
+    """Whether `Engine` would load this now. No weights are loaded, or downloaded."""
+    previews = [hub.preview(model, revision=revision)]
+    if draft := _draft_model(options):
+        previews.append(hub.preview(draft))
+        options["draft"] = previews[1].path
+    fields = ask("estimate", encode_path(previews[0].path), to_json(options))
+    own = {key: fields.pop(key) for key in Estimate.__dataclass_fields__ if key in fields}
+    return Estimate(info=build(ModelInfo, fields), **own)

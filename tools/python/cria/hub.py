@@ -1,0 +1,67 @@
+"""Models from the Hugging Face Hub, in huggingface_hub's own cache."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Unpack
+
+from cria import _native
+from cria._progress import Bar, log
+from cria.options import HubOptions, ModelPath, encode_path, to_json
+
+ProgressCallback = Callable[[str, int, int], None]
+"""Told a file's name, the bytes received, and all its bytes or 0. It is called on another thread."""
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    """A model without its weights, for `Tokenizer` and `estimate`."""
+
+    path: Path
+    """It lasts as long as this object. Weights that are missing there read as zeros."""
+    missing_bytes: int
+    """What `resolve` would still download."""
+    _owner: object = field(repr=False)
+
+
+def _fetch(
+    name: str,
+    take: Callable[[int], Any],
+    model: ModelPath,
+    options: HubOptions,
+    on_progress: ProgressCallback | None,
+) -> Any:
+    arguments = encode_path(model), to_json(options)
+    with Bar("B") as bar:
+
+        def on_event(event: dict[str, Any]) -> None:
+            if "log" in event:
+                log.warning(event["log"])
+            else:
+                show = on_progress or bar.show
+                show(event["file"], event["received_bytes"], event["total_bytes"])
+
+        return _native.watched(lambda *sink: take(_native.call(name, *arguments, *sink)), on_event)
+
+
+def resolve(
+    model: ModelPath, *, on_progress: ProgressCallback | None = None, **options: Unpack[HubOptions]
+) -> Path:
+    """The folder or GGUF file of `model`, downloading what is missing or new.
+
+    It is a path, "owner/name", "owner/name:Q4_K_M" or the URL of either. With no `on_progress`, a
+    terminal gets a progress bar.
+    """
+    return Path(os.fsdecode(_fetch("hub_resolve", _native.take_bytes, model, options, on_progress)))
+
+
+def preview(
+    model: ModelPath, *, on_progress: ProgressCallback | None = None, **options: Unpack[HubOptions]
+) -> Preview:
+    """As `resolve`, except that of weights which the cache lacks, it fetches only the headers."""
+    handle = _fetch(
+        "hub_preview", lambda made: _native.Handle("preview", made), model, options, on_progress
+    )
+    path = Path(os.fsdecode(_native.function("preview_path")(handle)))
+    return Preview(path, _native.function("preview_missing_bytes")(handle), handle)
