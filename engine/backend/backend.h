@@ -33,7 +33,7 @@ struct BackendOptions {
   int threads = 0;
   bool reproducible = false;
   double cache_share = 0;
-  bool offload = false;
+  bool offload = false;  ///< Only for a model that does not fit otherwise: it shrinks the cache.
   /// For a draft model: what the model that is loaded after it needs at least.
   size_t reserved_bytes = 0;
   /// For a model that has a draft model: what that has taken of `memory_budget`.
@@ -67,6 +67,7 @@ struct BackendInfo {
   std::vector<std::pair<std::string, std::string>> details;
   size_t offloaded_bytes = 0;        ///< Of weights, which `capacity` leaves out.
   double bus_tokens_per_second = 0;  ///< As in `ModelInfo`.
+  double slowdown = 1;               ///< How many times as long the bus makes a step.
   std::vector<std::string> notices;  ///< For `EngineOptions::on_log`.
 };
 

@@ -148,6 +148,19 @@ Capacity wanted_capacity(const Model& model, const BackendOptions& options, int 
   return capacity;
 }
 
+int offload_context(const Model& model, int max_context) {
+  constexpr int kModestContext = 8192;
+  return max_context > 0 ? max_context : std::min(kModestContext, model.max_context);
+}
+
+BackendOptions with_offload_cache(const Model& model, BackendOptions options) {
+  if (options.kv_tokens > 0) return options;
+  const Capacity capacity = wanted_capacity(model, options, kDefaultGpuStepTokens);
+  const int pages = pages_to_reach(capacity, offload_context(model, options.max_context));
+  options.kv_tokens = ceil_div(pages, capacity.groups()) * kPageTokens;
+  return options;
+}
+
 void resize_cache(Capacity& capacity, int pages) {
   capacity.pages = pages;
   capacity.context = std::min(capacity.context, capacity.longest_run(pages) * kPageTokens);

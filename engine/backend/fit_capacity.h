@@ -10,13 +10,18 @@ namespace cria {
 
 inline constexpr int kMaxKvTokens = 1 << 28;
 inline constexpr int kDefaultKvTokens = 65536;
-/// What a default cache is sure of where weights are offloaded, for each byte of it keeps one of
-/// theirs off the card.
-inline constexpr int kOffloadKvTokens = 8192;
+inline constexpr int kDefaultGpuStepTokens = 2048;
 
 /// The capacity that the options ask for, before memory is considered.
 Capacity wanted_capacity(const Model& model, const BackendOptions& options, int default_step_tokens,
                          int default_kv_tokens = kDefaultKvTokens);
+
+/// The context for which weights make way: the stated one, or else a modest one, since each byte of
+/// the cache keeps one of theirs off the card.
+int offload_context(const Model& model, int max_context);
+
+/// `options`, with a cache that just reaches that context unless they state its size.
+BackendOptions with_offload_cache(const Model& model, BackendOptions options);
 
 /// The context shrinks with the cache.
 void resize_cache(Capacity& capacity, int pages);

@@ -15,4 +15,9 @@ std::string readable_bytes(std::uint64_t bytes) {
   return fmt::format("{:.2f} GiB", mebibytes / 1024);
 }
 
+std::string readable_speed_limit(double tokens_per_second) {
+  if (tokens_per_second > 1000) return "over 1000 tokens a second";
+  return fmt::format("up to {:.1f} tokens a second", tokens_per_second);
+}
+
 }  // namespace cria

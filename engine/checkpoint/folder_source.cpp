@@ -66,10 +66,6 @@ class FolderSource final : public Source {
 
   Tensor stack(const std::string& name, int count, int rows, int columns) override {
     const StoredTensor& stored = files().at(name);
-    if (packing_ && !stored.float_type()) {
-      stored.fail("holds quantised experts stacked, and cria reads those only saved one by one",
-                  ErrorCode::unsupported);
-    }
     stored.require_shape({count, rows, columns});
     return stored.floats(count * rows, columns);
   }
@@ -128,6 +124,7 @@ class FolderSource final : public Source {
     if (files_) return *files_;
     if (has("config.json")) settings();
     files_.emplace(folder_, packing_ ? packing_->other_file : "");
+    if (packing_) present_stacks_as_modules(*files_);
     return *files_;
   }
 

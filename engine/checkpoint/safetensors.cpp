@@ -151,6 +151,16 @@ const StoredTensor* TensorFiles::find(const std::string& name) const {
   return found == entries_.end() ? nullptr : &found->second;
 }
 
+void TensorFiles::present_as(const std::string& name, const std::string& new_name,
+                             std::vector<uint64_t> new_shape) {
+  StoredTensor tensor = at(name);
+  if (entries_.contains(new_name)) tensor.fail("is also stored as " + new_name);
+  entries_.erase(name);
+  tensor.name = new_name;
+  tensor.shape = std::move(new_shape);
+  entries_.emplace(new_name, std::move(tensor));
+}
+
 const StoredTensor& TensorFiles::at(const std::string& name) const {
   const StoredTensor* found = find(name);
   if (found == nullptr) fail(folder_, fmt::format("the weights have no tensor {}", name));

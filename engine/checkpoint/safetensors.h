@@ -57,6 +57,10 @@ class TensorFiles {
   [[nodiscard]] const StoredTensor* find(const std::string& name) const;
   [[nodiscard]] const StoredTensor& at(const std::string& name) const;
 
+  /// Shows a tensor under another name, which must be free, and in another shape.
+  void present_as(const std::string& name, const std::string& new_name,
+                  std::vector<uint64_t> new_shape);
+
  private:
   using Entries = std::map<std::string, StoredTensor>;
 

@@ -124,9 +124,8 @@ std::vector<std::string> notices_of(const EngineOptions& options, const Model& m
   }
   if (info.offloaded_bytes > 0) {
     notices.push_back(
-        fmt::format("{} of weights stay in the host's memory; the bus allows up to {:.1f} "
-                    "tokens a second",
-                    readable_bytes(info.offloaded_bytes), info.bus_tokens_per_second));
+        fmt::format("{} of weights stay in the host's memory; the bus allows {}",
+                    readable_bytes(info.offloaded_bytes), readable_speed_limit(info.bus_tokens_per_second)));
   }
   if (options.max_context == 0 && model.long_context > model.max_context) {
     notices.push_back(
@@ -147,6 +146,21 @@ using PlaceModel =
     std::function<BackendInfo(const std::string& device, const Checkpoint& checkpoint,
                               BackendOptions& settings, std::string& why_not_cuda)>;
 
+/// Whether weights may have to make way: `offload` changes nothing for a model that fits as it is.
+bool needs_offload(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
+                   EngineOptions options) {
+  if (!options.offload || options.device == "cpu") return false;
+  options.offload = false;
+  try {
+    const int context = plan_setup(checkpoint, tokenizer, options).info.max_context;
+    return options.kv_tokens == 0 &&
+           context < offload_context(checkpoint.model, options.max_context);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::out_of_memory) throw;
+    return true;
+  }
+}
+
 /// Checks the options, then calls `place` for the draft model, if there is one, and for the model.
 DevicePlan place_models(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
                         const EngineOptions& options, const PlaceModel& place) {
@@ -155,7 +169,8 @@ DevicePlan place_models(const Checkpoint& checkpoint, const tokenizer::Tokenizer
   const std::optional<Checkpoint> draft = open_draft(options, tokenizer);
   const size_t draft_bytes = draft ? draft->model.weight_bytes() : 0;
   const size_t total_bytes = draft_bytes + checkpoint.model.weight_bytes();
-  if (!options.offload || options.device == "cpu") refuse_weights_over_budget(options, total_bytes);
+  const bool offloads = needs_offload(checkpoint, tokenizer, options);
+  if (!offloads) refuse_weights_over_budget(options, total_bytes);
 
   const bool needs_cpu = options.device == "auto" && options.activations == "f32";
   const std::string device = needs_cpu ? "cpu" : options.device;
@@ -165,12 +180,12 @@ DevicePlan place_models(const Checkpoint& checkpoint, const tokenizer::Tokenizer
   if (draft) {
     BackendOptions settings =
         settings_for(options, *draft, tokenizer, watch_load(options, 0, total_bytes));
-    settings.reserved_bytes = checkpoint.model.weight_bytes();
-    if (std::exchange(settings.offload, false)) {
+    settings.offload = false;
+    if (offloads) {
       // A draft model is of use only on the card, and the model can make way for it.
-      settings.reserved_bytes = 0;
-      if (options.kv_tokens == 0)
-        settings.kv_tokens = std::max(options.max_context, kOffloadKvTokens);
+      settings = with_offload_cache(draft->model, settings);
+    } else {
+      settings.reserved_bytes = checkpoint.model.weight_bytes();
     }
     settings.token_limit = std::min(settings.token_limit, checkpoint.model.vocab_size());
     drafting = place(device, *draft, settings, why_not_cuda);
@@ -178,6 +193,7 @@ DevicePlan place_models(const Checkpoint& checkpoint, const tokenizer::Tokenizer
 
   BackendOptions settings =
       settings_for(options, checkpoint, tokenizer, watch_load(options, draft_bytes, total_bytes));
+  settings.offload = offloads;
   const Capacity& taken = drafting.capacity;
   settings.draft_bytes = taken.weight_bytes + taken.cache_bytes() + taken.working_bytes;
   const BackendInfo info =
@@ -210,23 +226,29 @@ BackendOptions backend_options(const EngineOptions& options, const Model& model)
 DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
                           const EngineOptions& options) {
   DeviceSetup setup;
-  std::unique_ptr<Drafter> drafter;
+  std::unique_ptr<Backend> draft_backend;
+  int draft_vocab_size = 0;
+  double draft_share = 0;  // of the bytes that a step reads
   const auto load = [&](const std::string& device, const Checkpoint& placed,
                         BackendOptions& settings, std::string& why_not_cuda) {
     const bool is_draft = &placed != &checkpoint;
     settings.dtype =
         choose_dtype(placed.model, dtype_for(placed, is_draft, options), settings.progress);
-    setup.backend = open_backend(device, placed, settings, why_not_cuda);
-    BackendInfo info = setup.backend->info();
+    std::unique_ptr<Backend>& backend = is_draft ? draft_backend : setup.backend;
+    backend = open_backend(device, placed, settings, why_not_cuda);
     if (is_draft) {
-      const double cost = static_cast<double>(placed.model.active_bytes()) /
-                          static_cast<double>(checkpoint.model.active_bytes());
-      drafter = make_model_drafter(std::move(setup.backend), placed.model.vocab_size(), cost,
-                                   options.prefix_cache);
+      draft_vocab_size = placed.model.vocab_size();
+      draft_share = static_cast<double>(placed.model.active_bytes()) /
+                    static_cast<double>(checkpoint.model.active_bytes());
     }
-    return info;
+    return backend->info();
   };
   DevicePlan plan = place_models(checkpoint, tokenizer, options, load);
+  std::unique_ptr<Drafter> drafter;
+  if (draft_backend) {
+    drafter = make_model_drafter(std::move(draft_backend), draft_vocab_size,
+                                 draft_share / setup.backend->info().slowdown, options.prefix_cache);
+  }
   if (options.draft == "lookup") drafter = make_lookup_drafter(options.max_batch);
   if (drafter) {
     setup.speculation = std::make_unique<Speculation>(std::move(drafter), options.draft_tokens,

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/base/readable_bytes.h"
 #include "engine/runtime/device_setup.h"
 
 namespace cria {
@@ -117,6 +118,11 @@ class Adviser {
   void offer_budget() {
     if (given_.memory_budget == 0) return;
     EngineOptions options = given_;
+    // With offload any budget will do that holds the cache and the working space.
+    for (int tries = 0; given_.offload && tries < 12; ++tries) {
+      options.memory_budget = (2 * options.memory_budget / kMebibyte + 1) * kMebibyte;
+      if (offer(options)) return;
+    }
     options.memory_budget = 0;
     const std::optional<ModelInfo> unlimited = plan_with_context(options);
     if (!unlimited) return;
@@ -150,7 +156,7 @@ class Adviser {
     note(&EngineOptions::draft, "no draft");
     note(&EngineOptions::memory_budget, "memory_budget " + budget_to_type(options.memory_budget));
     note(&EngineOptions::offload,
-         fmt::format("offload (at up to {:.1f} tokens a second)", info->bus_tokens_per_second));
+         info->offloaded_bytes > 0 ? "offload, at " + readable_speed_limit(info->bus_tokens_per_second) : "offload");
     note(&EngineOptions::device, "device cpu");
     const bool is_short =
         options.max_context == 0 && options.kv_tokens == 0 && info->max_context < wanted_context();

@@ -148,6 +148,12 @@ TEST(GgufTokenizer, KeysDecideOnBosAndEos) {
               ElementsAre());
 }
 
+TEST(GgufTokenizer, Gemma4StartsWithBosWhateverEarlyFilesSay) {
+  GgufEditor keys = edited("gemma4");
+  keys.set("tokenizer.ggml.add_bos_token", false);
+  EXPECT_THAT(load_keys(keys)->encode("", true), ElementsAre(2));  // as llama.cpp gives
+}
+
 TEST(GgufTokenizer, SentencepiecePutsASpaceAfterEachAddedToken) {
   GgufEditor keys = edited("spm-llama2");
   const auto model = load_reference("Llama2");

@@ -164,6 +164,8 @@ Pipeline read_gemma4_pipeline(const GgufFile& file, const GgufVocabulary& vocabu
       .unknown = vocabulary.with_role("unk_token"), .fuse_unknown = true, .byte_fallback = true};
   pipeline.model = std::bind_front(&Bpe::encode, read_gguf_bpe(file, vocabulary.pieces, options));
   pipeline.affixes = read_gguf_affixes(file, vocabulary, true);
+  // The model needs BOS, though files converted before April 2026 say to add none.
+  if (const auto bos = vocabulary.with_role("bos_token")) pipeline.affixes.before = {*bos};
   pipeline.tokens.replaces_each_byte = true;
   // By spelling, since a file whose model is gpt2 calls its byte tokens normal.
   const auto decode = [](const Piece& piece) -> TokenTable::Entry {

@@ -28,9 +28,9 @@ void add_normalised(const Workspace& workspace, size_t token, const Loader::Norm
   const std::span residual(&workspace.residual[token * width], width);
   rms_norm(output, norm.gain.data(), static_cast<int>(width), norm.epsilon, output);
   add_multiple(output, multiplier, width, residual.data());
-  for (const float gain : residual_gain) {
-    for (float& value : residual) value *= gain;
-  }
+  if (residual_gain.empty()) return;
+  const float gain = residual_gain.front();
+  for (float& value : residual) value *= gain;
 }
 
 void Activate::operator()(const StepContext& context, int rows) const {

@@ -16,7 +16,6 @@
 namespace cria::cuda {
 namespace {
 
-constexpr int kDefaultStepTokens = 2048;
 // For what the driver allocates itself: kernels as they load, graphs, cuBLAS's handle.
 constexpr size_t kDriverReserveBytes = size_t{128} << 20;
 // About what a card has in use when it is idle, our own context included.
@@ -39,7 +38,7 @@ Capacity fit_within(const Queue& queue, size_t free_bytes, const std::string& de
   const AttentionLayout layout(checkpoint.model, options);
   const auto tokens_in_memory = static_cast<int>(
       std::clamp<size_t>(free_bytes / layout.cache.token_bytes(), 1, kMaxKvTokens));
-  const Capacity wanted = wanted_capacity(checkpoint.model, options, kDefaultStepTokens,
+  const Capacity wanted = wanted_capacity(checkpoint.model, options, kDefaultGpuStepTokens,
                                           takes_share ? tokens_in_memory : kDefaultKvTokens);
   const auto working_bytes = [&](const Capacity& capacity) {
     DeviceMemory working = DeviceMemory::measuring();
@@ -56,27 +55,51 @@ Capacity fit_within(const Queue& queue, size_t free_bytes, const std::string& de
   return fit_capacity(wanted, options, budget);
 }
 
-/// The least that leaves room for whole steps, and for the cache that the options state or else one
-/// of `kOffloadKvTokens`.
+/// The least that leaves room for the cache, whose size the options state. Each step of a prompt
+/// brings the layers' matrices over, so none of those goes without making room for whole steps.
 Offload choose_offload(const Queue& queue, size_t free_bytes, const Checkpoint& checkpoint,
                        const BackendOptions& options) {
-  if (!options.offload) return {};
   const Model& model = checkpoint.model;
-  const Capacity wanted = wanted_capacity(model, options, kDefaultStepTokens, kOffloadKvTokens);
-  const auto is_too_few = [&](int blocks) {
+  const auto step_tokens_with = [&](const Offload& offload) {
     try {
-      const Capacity found =
-          fit_within(queue, free_bytes, "", checkpoint, options, {model, blocks});
-      return found.pages < wanted.pages || found.step_tokens < wanted.step_tokens;
+      return fit_within(queue, free_bytes, "", checkpoint, options, offload).step_tokens;
     } catch (const Error& error) {
       if (error.code() != ErrorCode::out_of_memory) throw;
-      return true;
+      return 0;
     }
   };
-  if (!is_too_few(0)) return {};
-  const auto counts = std::views::iota(1, Offload::most_blocks(model));
-  return {model,
-          1 + static_cast<int>(std::ranges::partition_point(counts, is_too_few) - counts.begin())};
+  int least = 0;
+  for (Offload tables; tables.matmul_bytes() == 0; tables = Offload(model, ++least)) {
+    if (step_tokens_with(tables) > 0) return tables;
+  }
+  const int whole_step = wanted_capacity(model, options, kDefaultGpuStepTokens).step_tokens;
+  const auto is_too_few = [&](int blocks) {
+    return step_tokens_with({model, blocks}) < whole_step;
+  };
+  const auto counts = std::views::iota(least, Offload::most_blocks(model));
+  const auto too_few = std::ranges::partition_point(counts, is_too_few) - counts.begin();
+  return {model, least + static_cast<int>(too_few)};
+}
+
+/// Sets the figures for a step that waits for the bus, beside which all else costs less.
+void account_for_bus(const Model& model, const Offload& offload, double bus_rate,
+                     BackendInfo& info) {
+  constexpr double kCardRate = 1e12;  // about that of the cards that need to offload
+  const double longer = std::max(kCardRate / bus_rate - 1, 0.0);
+  const auto active_bytes = static_cast<double>(model.active_bytes());
+  info.offloaded_bytes = offload.bytes();
+  info.bus_tokens_per_second = bus_rate / offload.token_bytes();
+  info.slowdown = 1 + longer * offload.token_bytes() / active_bytes;
+  // Experts go before other matrices, and another token brings more of them over.
+  if (const auto expert_bytes = static_cast<double>(model.chosen_expert_bytes()); expert_bytes > 0) {
+    const double share_on_host = std::min(offload.token_bytes() / expert_bytes, 1.0);
+    info.token_cost += expert_token_cost(model) * longer * share_on_host;
+  }
+  info.token_cost /= info.slowdown;
+  for (ContextCost& cost : info.context_costs) {
+    cost.read /= info.slowdown;
+    cost.token /= info.slowdown;
+  }
 }
 
 void require_host_room(const Offload& offload) {
@@ -127,20 +150,23 @@ std::string dependent_launch_state(const Queue& queue) {
 }  // namespace
 
 GpuPlan plan_device(const Queue& queue, const MemoryState& memory, const Checkpoint& checkpoint,
-                    const BackendOptions& options) {
+                    const BackendOptions& given) {
+  const Model& model = checkpoint.model;
+  const BackendOptions options = given.offload ? with_offload_cache(model, given) : given;
   int ordinal = 0;
   cudaDeviceProp card{};
   check(cudaGetDevice(&ordinal), "find the current device");
   check(cudaGetDeviceProperties(&card, ordinal), "describe the device");
   const std::string device = fmt::format("cuda:{}", ordinal);
-  Offload offload = choose_offload(queue, memory.free_bytes, checkpoint, options);
+  Offload offload;
+  if (options.offload) offload = choose_offload(queue, memory.free_bytes, checkpoint, options);
   BackendInfo info{
       .device = device,
       .device_name = card.name,
       .capacity = fit_to_memory(queue, memory, device, checkpoint, options, offload),
       .asynchronous = true,
-      .token_cost = token_cost(checkpoint.model),
-      .context_costs = context_costs(checkpoint.model, options, kFlopsPerByte),
+      .token_cost = token_cost(model),
+      .context_costs = context_costs(model, options, kFlopsPerByte),
       .details = {
           {"card",
            fmt::format("{}, sm_{}{}, {} multiprocessors, {} of {} free", card.name, card.major,
@@ -153,10 +179,7 @@ GpuPlan plan_device(const Queue& queue, const MemoryState& memory, const Checkpo
           {"dependent launch", dependent_launch_state(queue)},
           {"launch settings", queue.tuning.to_string()}}};
   require_host_room(offload);
-  if (offload.bytes() > 0) {
-    info.offloaded_bytes = offload.bytes();
-    info.bus_tokens_per_second = measure_bus(queue.stream) / offload.token_bytes();
-  }
+  if (offload.bytes() > 0) account_for_bus(model, offload, measure_bus(queue.stream), info);
   return {std::move(info), std::move(offload)};
 }
 

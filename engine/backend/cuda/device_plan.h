@@ -17,7 +17,7 @@ struct GpuPlan {
 /// Describes the device and fits the defaults to its free memory, keeping nothing allocated. If the
 /// model would fit but for what others hold there, the error is a `GpuUnavailable`.
 GpuPlan plan_device(const Queue& queue, const MemoryState& memory, const Checkpoint& checkpoint,
-                    const BackendOptions& options);
+                    const BackendOptions& given);
 
 /// The plan cannot know how the driver rounds allocations, or what cuBLAS takes. So the cache comes
 /// last, and one of default size shrinks if less is left than was planned.

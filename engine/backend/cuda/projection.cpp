@@ -50,8 +50,9 @@ const Bits16* input_for(const StepContext& context, const StackedMatrix::Band& b
 }
 
 /// cuBLAS reads only 16 bits, so quantised weights are expanded for it, a slice at a time.
-void multiply_by_blas(const StepContext& context, const Matrix& weight, const Bits16* x, int tokens,
-                      const Blas::Output& out) {
+void multiply_by_blas(const StepContext& context, const ReadyWeights& ready, const Bits16* x,
+                      int tokens, const Blas::Output& out) {
+  const Matrix& weight = ready.matrix;
   if (!weight.quantised()) return context.blas->multiply(weight, x, tokens, out);
   const std::span<Bits16> room = context.workspace.expanded;
   const auto multiply = [&](int expanded_row, int row, int count) {
@@ -67,7 +68,7 @@ void multiply_by_blas(const StepContext& context, const Matrix& weight, const Bi
   const int distance = weight.packed.pair_distance;
   for (int first = 0; first < weight.rows; first += slice_rows) {
     const int count = std::min(slice_rows, weight.rows - first);
-    expand(context.queue, weight, first, count, room.data());
+    expand(ready.queue, weight, first, count, room.data());
     if (round_up(count, 2 * kUnpaired) >= 2 * distance) {
       multiply(0, first, count);
     } else {
@@ -96,12 +97,12 @@ void project(const StepContext& context, const StackedMatrix& weight, const Bits
              : Epilogue{.floats = workspace.products, .stride = static_cast<size_t>(weight.rows)};
   for (const StackedMatrix::Band& band : weight.bands) {
     const Bits16* input = input_for(context, band, x, tokens);
-    const auto [matrix, queue] = make_ready(context, band, tokens);
+    const ReadyWeights ready = make_ready(context, band, tokens);
     if (by_blas) {
-      multiply_by_blas(context, matrix, input, tokens,
+      multiply_by_blas(context, ready, input, tokens,
                        {own.floats, own.stride, own.kind == Epilogue::Kind::add, own.multiplier});
     } else {
-      matmul(queue, matrix, input, tokens, own, workspace.matmul);
+      matmul(ready.queue, ready.matrix, input, tokens, own, workspace.matmul);
     }
     if (own.floats != nullptr) own.floats += band.matrix.rows;
   }

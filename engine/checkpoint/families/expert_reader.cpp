@@ -16,7 +16,10 @@ std::vector<Expert> find_stacked(TensorFinder& tensors, const std::string& modul
   const bool is_fused = !tensors.has(module + ".gate_proj");
   const int stride = is_fused ? 2 * width : width;
   const auto stack = [&](const char* name, int rows, int columns) {
-    return tensors.stack(module + name, sizes.count, rows, columns);
+    // A quantised stack in a folder is one matrix with all the rows.
+    const std::string whole = module + name + ".weight";
+    return tensors.has(whole) ? tensors.matrix(whole, sizes.count * rows, columns)
+                              : tensors.stack(module + name, sizes.count, rows, columns);
   };
   const Tensor gates = stack(is_fused ? ".gate_up_proj" : ".gate_proj", stride, hidden_size);
   const Tensor ups = is_fused ? gates : stack(".up_proj", stride, hidden_size);
@@ -67,7 +70,9 @@ ExpertSizes read_expert_sizes(const JsonView& config, const char* chosen_key, co
 std::vector<Expert> find_experts(const JsonView& config, TensorFinder& tensors,
                                  const std::string& module, const ExpertSizes& sizes,
                                  int hidden_size) {
-  if (tensors.has(module + ".down_proj")) return find_stacked(tensors, module, sizes, hidden_size);
+  if (tensors.has(module + ".down_proj") || tensors.has(module + ".down_proj.weight")) {
+    return find_stacked(tensors, module, sizes, hidden_size);
+  }
   std::vector<Expert> experts = find_one_by_one(tensors, module, sizes, hidden_size);
   for (const auto part : {&Expert::gate, &Expert::up, &Expert::down}) {
     for (const Expert& expert : experts) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "engine/base/gguf.h"
@@ -76,6 +77,8 @@ class Keys {
     }
     return all;
   }
+
+  void require_same_in_all_layers(std::string_view key) const { std::ignore = number(key); }
 
   /// Refuses any other number than `built`.
   void require_number(std::string_view key, double built) const {

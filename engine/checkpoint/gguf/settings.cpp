@@ -71,8 +71,7 @@ void refuse_unbuilt(const Keys& keys, const GgufLayout& layout, int layers, int 
        {kLocalHeadDim, {"attention.value_length_swa"}, {"rope.dimension_count_swa"}}) {
     keys.require_number(key, local_head_dim);
   }
-  // `number` refuses a list whose items differ.
-  if (!layout.has_heads_by_layer) std::ignore = keys.number("attention.head_count_kv");
+  if (!layout.has_heads_by_layer) keys.require_same_in_all_layers("attention.head_count_kv");
   if (!takes(layout, "rope.dimension_count")) keys.require_number("rope.dimension_count", head_dim);
 
   const auto require_on = [&](std::string_view key) {

@@ -28,6 +28,19 @@ std::optional<size_t> as_index(std::string_view word) {
   return error == std::errc() && end == word.end() ? std::optional(index) : std::nullopt;
 }
 
+/// Before experts were stacked, ffn_up.3.weight held the fourth of ffn_up_exps. Its name in the
+/// layer is that of the stack, with the 3 before the last word. `rest` is here "3.weight".
+std::optional<std::string> lone_expert_name(const GgufLayout& layout, std::string_view module,
+                                            std::string_view rest) {
+  const std::optional<size_t> expert = as_index(take_word(rest));
+  if (!expert) return std::nullopt;
+  const auto* stack = find_name(layout.layer_tensors, fmt::format("{}_exps.weight", module));
+  if (stack == nullptr) return std::nullopt;
+  const std::string_view name = stack->transformers;
+  const size_t dot = name.rfind('.');
+  return fmt::format("{}.{}{}.{}", name.substr(0, dot), *expert, name.substr(dot), rest);
+}
+
 }  // namespace
 
 RenamedTensors::RenamedTensors(std::string file_name, const Family& family,
@@ -55,16 +68,8 @@ bool RenamedTensors::add_from_layer(const Family& family, const std::vector<Head
     return true;
   }
   const std::string_view module = take_word(kind);
-  // Before experts were stacked, blk.0.ffn_up.3.weight held the fourth of ffn_up_exps.
-  if (const std::optional<size_t> expert = as_index(kind.substr(0, kind.find('.')))) {
-    const auto* known = find_name(family.gguf.layer_tensors, fmt::format("{}_exps.weight", module));
-    if (known == nullptr) return false;
-    const size_t dot = known->transformers.rfind('.');
-    take_word(kind);
-    add(fmt::format("{}{}.{}.{}{}.{}", family.prefixes.layers, layer,
-                    known->transformers.substr(0, dot), *expert, known->transformers.substr(dot),
-                    kind),
-        {tensor});
+  if (const std::optional<std::string> name = lone_expert_name(family.gguf, module, kind)) {
+    add(fmt::format("{}{}.{}", family.prefixes.layers, layer, *name), {tensor});
     return true;
   }
   if (kind != "weight" && kind != "bias") return false;

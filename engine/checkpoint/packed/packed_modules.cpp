@@ -210,6 +210,22 @@ class PackedModule {
 
 }  // namespace
 
+void present_stacks_as_modules(TensorFiles& files) {
+  for (const std::string& name : files.names()) {
+    for (const std::string_view stack : {"experts.gate_up_proj", "experts.down_proj"}) {
+      const size_t start = name.rfind(stack);
+      if (start == std::string::npos) continue;
+      const std::string part = name.substr(start + stack.size());
+      if (part.empty() ? files.at(name).float_type().has_value() : part[0] != '_') break;
+      std::vector<uint64_t> shape = files.at(name).shape;
+      if (shape.size() == 3) shape = {shape[0] * shape[1], shape[2]};
+      files.present_as(name, fmt::format("{}{}.weight{}", name.substr(0, start), stack, part),
+                       std::move(shape));
+      break;
+    }
+  }
+}
+
 std::vector<std::string> unpacked_names(const TensorFiles& files, const PackingConfig& config) {
   std::vector<std::string> names;
   for (const std::string& name : files.names()) {

@@ -10,6 +10,10 @@
 
 namespace cria {
 
+/// Makes each quantised stack of experts a packed module with all their rows: STACK_packed and
+/// STACK_scale become STACK.weight_packed and STACK.weight_scale, and so on.
+void present_stacks_as_modules(TensorFiles& files);
+
 /// The names that the checkpoint had before it was quantised, sorted: the several tensors of a
 /// packed module count as its `weight`.
 std::vector<std::string> unpacked_names(const TensorFiles& files, const PackingConfig& config);

@@ -88,7 +88,26 @@ TEST_P(Offload, TheRefusalSuggestsItAndANoticeSaysWhatItCosts) {
   EXPECT_THAT(with.notices, Contains(HasSubstr("stay in the host's memory; the bus allows")));
   options.offload = false;
   EXPECT_THAT([&] { return Engine(model.folder.path(), options); },
-              fails_with(ErrorCode::out_of_memory, "with offload (at up to"));
+              fails_with(ErrorCode::out_of_memory, "with offload, at "));
+}
+
+TEST_P(Offload, ADefaultCacheKeepsOnlyWhatTheContextAndItsWindowsNeed) {
+  ModelShape shape = tiny_mistral_shape();
+  shape.layers = 16;
+  shape.max_context = 32768;
+  TinyModel model(shape);
+  const std::filesystem::path& folder = model.save();
+  EngineOptions options{.device = GetParam(), .offload = true};
+  EXPECT_EQ(estimate(folder, options).info.max_context, 32768);  // it fits, so nothing changes
+
+  options.memory_budget =
+      cramped(folder, 0.8, {.device = GetParam(), .kv_tokens = 3072}).memory_budget;
+  const ModelInfo info = estimate(folder, options).info;
+  EXPECT_GE(info.max_context, 8192);
+  const uint64_t used = info.weight_bytes + info.cache_bytes + info.working_bytes;
+  EXPECT_LE(used, options.memory_budget);
+  EXPECT_LT(info.kv_tokens, 4096);
+  EXPECT_LT(info.offloaded_bytes, info.weight_bytes);
 }
 
 TEST_P(Offload, ADraftModelStaysOnTheCard) {
@@ -106,8 +125,12 @@ INSTANTIATE_TEST_SUITE_P(, Offload, ::testing::Values("cuda"),
 
 TEST(OffloadOnCpu, ChangesNothing) {
   TinyModel model;
-  const Engine engine(model.save(), {.device = "cpu", .offload = true});
+  EngineOptions options{.device = "cpu", .draft = model.save()};
+  const ModelInfo plain = estimate(model.folder.path(), options).info;
+  options.offload = true;
+  const Engine engine(model.folder.path(), options);
   EXPECT_EQ(engine.info().offloaded_bytes, 0U);
+  EXPECT_EQ(engine.info().cache_bytes, plain.cache_bytes);
 }
 
 }  // namespace

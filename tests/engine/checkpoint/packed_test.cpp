@@ -1,5 +1,8 @@
 // Quantised safetensors, against their makers' libraries; tests/data/packed has the scripts.
 
+#include <fmt/format.h>
+
+#include <array>
 #include <bit>
 #include <cmath>
 #include <iostream>
@@ -55,6 +58,34 @@ TEST(Packed, EveryWeightEqualsItsLibrarysBitForBit) {
           << name;
     }
   }
+}
+
+TEST(Packed, AStackOfExpertsIsOneMatrixWithAllTheirRows) {
+  // The fixture's matrix of 192 rows, with its scales and zero points, becomes a stack of three.
+  const std::string module = "model.layers.0.mlp.up_proj.weight";
+  const std::string stack = "model.layers.0.experts.gate_up_proj";
+  const std::filesystem::path fixture = packed_fixture("compressed_packed");
+  const TensorFiles files(fixture);
+  std::string header;
+  std::string data;
+  for (const char* part : {"_packed", "_scale", "_zero_point"}) {
+    const StoredTensor& stored = files.at(module + part);
+    header +=
+        fmt::format(R"({}"{}{}":{{"dtype":"{}","shape":[3,{},{}],"data_offsets":[{},{}]}})",
+                    header.empty() ? '{' : ',', stack, part, stored.dtype, stored.shape[0] / 3,
+                    stored.shape[1], data.size(), data.size() + stored.bytes);
+    data += read_file(fixture / "model.safetensors").substr(stored.offset, stored.bytes);
+  }
+  header += '}';
+  const auto length = std::bit_cast<std::array<char, 8>>(uint64_t{header.size()});
+  TempFolder folder;
+  folder.write("config.json", read_file(fixture / "config.json"));
+  folder.write("model.safetensors", std::string(length.data(), length.size()) + header + data);
+
+  const std::unique_ptr<Source> source = open_source(folder.path());
+  EXPECT_THAT(source->tensor_names(), ::testing::ElementsAre(stack + ".weight"));
+  EXPECT_EQ(unpacked_weights(source->tensor(stack + ".weight", 192, 64)),
+            unpacked_weights(open_source(fixture)->tensor(module, 192, 64)));
 }
 
 class PackedParity : public DeviceTest {};
