@@ -61,8 +61,10 @@ void cria_tokenizer_close(cria_tokenizer* tokenizer) { delete tokenizer; }
 char* cria_tokenizer_info(const cria_tokenizer* tokenizer, char** error) {
   return guarded(error, {}, [&] {
     const cria::Tokenizer& own = tokenizer_of(tokenizer);
-    return copy_out(cria::write_json(boost::json::object{
-        {"has_chat_template", own.has_chat_template()}, {"eos_text", own.eos_text()}}));
+    return copy_out(
+        cria::write_json(boost::json::object{{"has_chat_template", own.has_chat_template()},
+                                             {"bos_text", own.bos_text()},
+                                             {"eos_text", own.eos_text()}}));
   });
 }
 

@@ -51,8 +51,12 @@ RenderedChat Tokenizer::render_chat(const Request& request) const {
 
 bool Tokenizer::has_chat_template() const { return chat_template_ && chat_template_->exists(); }
 
+std::string Tokenizer::bos_text() const {
+  return std::string(chat_template_ ? chat_template_->special_token("bos_token") : "");
+}
+
 std::string Tokenizer::eos_text() const {
-  return std::string(chat_template_ ? chat_template_->eos_token() : "");
+  return std::string(chat_template_ ? chat_template_->special_token("eos_token") : "");
 }
 
 std::string Tokenizer::detokenize(std::span<const Token> tokens, bool skip_special_tokens) const {

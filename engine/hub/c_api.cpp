@@ -5,6 +5,7 @@
 #include "cria/hub.h"
 #include "engine/base/c_calls.h"
 #include "engine/base/json.h"
+#include "engine/base/json_writer.h"
 #include "engine/base/quote.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): the name is C's
@@ -68,3 +69,16 @@ uint64_t cria_preview_missing_bytes(const cria_preview* preview) {
 }
 
 void cria_preview_close(cria_preview* preview) { delete preview; }
+
+char* cria_hub_cached_models(char** error) {
+  return cria::guarded(error, {}, [] {
+    boost::json::array all;
+    for (const cria::hub::CachedModel& model : cria::hub::cached_models()) {
+      all.push_back({{"name", model.name},
+                     {"revision", model.revision},
+                     {"path", model.path.string()},
+                     {"bytes", model.bytes}});
+    }
+    return cria::copy_out(cria::write_json(all));
+  });
+}

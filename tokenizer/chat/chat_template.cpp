@@ -205,8 +205,8 @@ void ChatTemplate::learn_markers() {
   markers_.learn(results, Markers::Kind::results);
 }
 
-std::string_view ChatTemplate::eos_token() const {
-  const Value* token = special_tokens_.find("eos_token");
+std::string_view ChatTemplate::special_token(std::string_view role) const {
+  const Value* token = special_tokens_.find(role);
   return token != nullptr ? token->text().view() : "";
 }
 

@@ -55,8 +55,8 @@ class ChatTemplate {
   /// cannot render one.
   [[nodiscard]] const std::string& sample() const { return sample_; }
 
-  /// The token that the tokenizer's own files give as the end of a reply, or nothing.
-  [[nodiscard]] std::string_view eos_token() const;
+  /// The token that the tokenizer's own files give for a role such as "eos_token", or nothing.
+  [[nodiscard]] std::string_view special_token(std::string_view role) const;
 
  private:
   struct Entry {

@@ -9,7 +9,6 @@ shift
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-cd "$scratch"
-python3 -m venv environment
-environment/bin/pip install --quiet "$wheel"
-"$@" environment/bin/python -B -m unittest discover --start-directory "$tests"
+python3 -m venv "$scratch/environment"
+"$scratch/environment/bin/pip" install --quiet "$wheel"
+"$@" env --chdir "$scratch" environment/bin/python -B -m unittest discover --start-directory "$tests"

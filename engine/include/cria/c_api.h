@@ -121,7 +121,7 @@ CRIA_API cria_tokenizer* cria_tokenizer_open(const char* model, const char* chat
 CRIA_API cria_tokenizer* cria_engine_tokenizer(const cria_engine* engine, char** error);
 /* Takes NULL. */
 CRIA_API void cria_tokenizer_close(cria_tokenizer* tokenizer);
-/* {"has_chat_template": ..., "eos_text": ...} */
+/* {"has_chat_template": ..., "bos_text": ..., "eos_text": ...} */
 CRIA_API char* cria_tokenizer_info(const cria_tokenizer* tokenizer, char** error);
 /* As cria_tokenize and cria_tokenize_plain, for so many bytes of text. */
 CRIA_API char* cria_tokenizer_tokenize(const cria_tokenizer* tokenizer, const char* text,
@@ -153,6 +153,8 @@ CRIA_API const char* cria_preview_path(const cria_preview* preview);
 CRIA_API uint64_t cria_preview_missing_bytes(const cria_preview* preview);
 /* Takes NULL. */
 CRIA_API void cria_preview_close(cria_preview* preview);
+/* [{"name": ..., "revision": ..., "path": ..., "bytes": ...}, ...] */
+CRIA_API char* cria_hub_cached_models(char** error);
 
 #ifdef __cplusplus
 }

@@ -52,6 +52,9 @@ class CRIA_API Tokenizer {
   /// Whether the checkpoint comes with a chat template, sound or not.
   [[nodiscard]] bool has_chat_template() const;
 
+  /// The spelling of the tokenizer's start-of-sequence token, which it may never add, or nothing.
+  [[nodiscard]] std::string bos_text() const;
+
   /// The spelling of the tokenizer's end-of-sequence token, or nothing. Output stops at it, even if
   /// the model's config names another.
   [[nodiscard]] std::string eos_text() const;

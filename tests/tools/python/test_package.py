@@ -7,7 +7,7 @@ import unittest
 from importlib.metadata import version
 from pathlib import Path
 
-from models import EXPECTED, GREEDY, ROOT, TINY, default_engine, tiny
+from models import DEFAULT_MODEL, EXPECTED, GREEDY, ROOT, TINY, default_engine, tiny
 
 import cria
 
@@ -41,6 +41,11 @@ class Installed(unittest.TestCase):
                         Path(path).resolve().is_relative_to(PACKAGE.parent.resolve()), name
                     )
         self.assertIn("libonig", (PACKAGE / "licences" / "SOURCES").read_text())
+
+    def test_lists_the_model_that_it_downloaded(self):
+        self.assertEqual(default_engine().tokenizer.bos_text(), "<|im_start|>")
+        paths = [model.path for model in cria.hub.cached_models() if model.name == DEFAULT_MODEL]
+        self.assertIn(cria.hub.resolve(DEFAULT_MODEL), paths)
 
     def test_using_the_cpu_loads_nothing_of_cuda(self):
         code = f"import cria; e = cria.Engine({str(TINY)!r}, device='cpu')"

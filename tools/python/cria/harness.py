@@ -29,8 +29,9 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
 
     @property
     def prefix_token_id(self) -> int:
-        """What an empty context becomes: the token that starts a text, or else EOS."""
-        return [*self.engine.tokenize(""), self.eot_token_id][0]
+        """What an empty context becomes: BOS, or else EOS."""
+        bos = self.tok_encode(self.engine.tokenizer.bos_text(), add_special_tokens=False)
+        return bos[0] if bos else self.eot_token_id
 
     def tok_encode(
         self, string: str, add_special_tokens: bool | None = None, **_: Any

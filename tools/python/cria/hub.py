@@ -25,6 +25,15 @@ class Preview:
     _owner: object = field(repr=False)
 
 
+@dataclass(frozen=True, slots=True)
+class CachedModel:
+    name: str
+    """As `resolve` takes it."""
+    revision: str
+    path: Path
+    bytes: int
+
+
 def _fetch(
     name: str,
     take: Callable[[int], Any],
@@ -65,3 +74,9 @@ def preview(
     )
     path = Path(os.fsdecode(_native.function("preview_path")(handle)))
     return Preview(path, _native.function("preview_missing_bytes")(handle), handle)
+
+
+def cached_models() -> list[CachedModel]:
+    """The models of which the cache has every part, whichever client fetched them."""
+    listed = _native.ask("hub_cached_models")
+    return [CachedModel(**model | {"path": Path(model["path"])}) for model in listed]

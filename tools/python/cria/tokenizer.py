@@ -59,6 +59,10 @@ class Tokenizer:
     def has_chat_template(self) -> bool:
         return bool(ask("tokenizer_info", self._handle)["has_chat_template"])
 
+    def bos_text(self) -> str:
+        """The spelling of the start-of-sequence token, which may never be added, or nothing."""
+        return str(ask("tokenizer_info", self._handle)["bos_text"])
+
     def eos_text(self) -> str:
         """The spelling of the end-of-sequence token, or nothing."""
         return str(ask("tokenizer_info", self._handle)["eos_text"])
