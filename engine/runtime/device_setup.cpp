@@ -123,9 +123,9 @@ std::vector<std::string> notices_of(const EngineOptions& options, const Model& m
                     info.max_context, wanted));
   }
   if (info.offloaded_bytes > 0) {
-    notices.push_back(
-        fmt::format("{} of weights stay in the host's memory; the bus allows {}",
-                    readable_bytes(info.offloaded_bytes), readable_speed_limit(info.bus_tokens_per_second)));
+    notices.push_back(fmt::format("{} of weights stay in the host's memory; the bus allows {}",
+                                  readable_bytes(info.offloaded_bytes),
+                                  readable_speed_limit(info.bus_tokens_per_second)));
   }
   if (options.max_context == 0 && model.long_context > model.max_context) {
     notices.push_back(
@@ -246,8 +246,9 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
   DevicePlan plan = place_models(checkpoint, tokenizer, options, load);
   std::unique_ptr<Drafter> drafter;
   if (draft_backend) {
-    drafter = make_model_drafter(std::move(draft_backend), draft_vocab_size,
-                                 draft_share / setup.backend->info().slowdown, options.prefix_cache);
+    drafter =
+        make_model_drafter(std::move(draft_backend), draft_vocab_size,
+                           draft_share / setup.backend->info().slowdown, options.prefix_cache);
   }
   if (options.draft == "lookup") drafter = make_lookup_drafter(options.max_batch);
   if (drafter) {

@@ -156,7 +156,9 @@ class Adviser {
     note(&EngineOptions::draft, "no draft");
     note(&EngineOptions::memory_budget, "memory_budget " + budget_to_type(options.memory_budget));
     note(&EngineOptions::offload,
-         info->offloaded_bytes > 0 ? "offload, at " + readable_speed_limit(info->bus_tokens_per_second) : "offload");
+         info->offloaded_bytes > 0
+             ? "offload, at " + readable_speed_limit(info->bus_tokens_per_second)
+             : "offload");
     note(&EngineOptions::device, "device cpu");
     const bool is_short =
         options.max_context == 0 && options.kv_tokens == 0 && info->max_context < wanted_context();

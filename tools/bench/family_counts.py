@@ -15,7 +15,7 @@ LAYERS = [
 ]
 # As for the 8B shape. For experts, the bytes are those of the chosen ones: one more would add 0.12.
 LIMITS: Limits = {"loads": (1, 1.99), "sectors used %": (95, 100), "conflicts %": (0, 5)}
-EXPERT_LIMITS: Limits = {**LIMITS, "SMs filled %": (90, 100)}
+EXPERT_LIMITS: Limits = {**LIMITS, "loads": (1, 1.2), "SMs filled %": (90, 100)}
 
 
 def check_families(command: Command) -> Iterator[str]:

@@ -33,9 +33,9 @@ void print_estimate(const Estimate& estimate, uint64_t download_bytes, bool has_
   line("weights", fmt::format("{} ({}){}", readable_bytes(info.weight_bytes),
                               fmt::join(info.weight_formats, ", "), with_draft));
   if (info.offloaded_bytes > 0) {
-    line("offloaded",
-         fmt::format("{} more in host memory; the bus allows {}",
-                     readable_bytes(info.offloaded_bytes), readable_speed_limit(info.bus_tokens_per_second)));
+    line("offloaded", fmt::format("{} more in host memory; the bus allows {}",
+                                  readable_bytes(info.offloaded_bytes),
+                                  readable_speed_limit(info.bus_tokens_per_second)));
   }
   std::string cache = readable_bytes(info.cache_bytes_per_token) + " a token";
   if (info.kv_dtype != "auto") cache += " (" + info.kv_dtype + ")";

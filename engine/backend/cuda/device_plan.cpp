@@ -91,7 +91,8 @@ void account_for_bus(const Model& model, const Offload& offload, double bus_rate
   info.bus_tokens_per_second = bus_rate / offload.token_bytes();
   info.slowdown = 1 + longer * offload.token_bytes() / active_bytes;
   // Experts go before other matrices, and another token brings more of them over.
-  if (const auto expert_bytes = static_cast<double>(model.chosen_expert_bytes()); expert_bytes > 0) {
+  if (const auto expert_bytes = static_cast<double>(model.chosen_expert_bytes());
+      expert_bytes > 0) {
     const double share_on_host = std::min(offload.token_bytes() / expert_bytes, 1.0);
     info.token_cost += expert_token_cost(model) * longer * share_on_host;
   }

@@ -58,6 +58,9 @@ struct RoutedGrid {
   const int32_t* place_tokens;  ///< Null if the input has a row for each place.
   int expert_pieces;
 
+  /// Only the first matmul after the routing reads its input by token.
+  [[nodiscard]] __device__ bool follows_routing() const { return place_tokens != nullptr; }
+
   explicit RoutedGrid(const ExpertInput& input)
       : runs(input.routing.runs),
         place_tokens(input.by_token ? input.routing.place_tokens : nullptr),
@@ -69,7 +72,7 @@ struct RoutedGrid {
 
   /// It may be empty. Only the first matmul after the routing has to wait to learn its weights.
   [[nodiscard]] __device__ BlockWork work(const MatmulPlan&, int) const {
-    if (place_tokens != nullptr) wait_for_previous_kernel(/*admits_next=*/false);
+    if (follows_routing()) wait_for_previous_kernel(/*admits_next=*/false);
     const int4 run = __ldcg(reinterpret_cast<const int4*>(runs) + blockIdx.x);
     const auto [expert, first, count] = ExpertRun{run.x, run.y, run.z};
     return {first, first + count, place_tokens, expert * expert_pieces};

@@ -11,7 +11,10 @@ using ::testing::HasSubstr;
 
 class Offload : public DeviceTest {
  protected:
-  static EngineOptions roomy() { return {.device = GetParam(), .max_batch = 2, .kv_tokens = 320}; }
+  /// It states the step, or a shorter one would make the room.
+  static EngineOptions roomy() {
+    return {.device = GetParam(), .max_batch = 2, .kv_tokens = 320, .max_step_tokens = 320};
+  }
 
   /// With room for only this share of the weights.
   static EngineOptions cramped(const std::filesystem::path& model, double share,
@@ -82,7 +85,6 @@ TEST_P(Offload, TheEmbeddingGoesFirstAndThenWholeLayersOfExperts) {
 TEST_P(Offload, TheRefusalSuggestsItAndANoticeSaysWhatItCosts) {
   TinyModel model(routed_shape());
   EngineOptions options = cramped(model.save(), 0.5);
-  options.max_step_tokens = options.kv_tokens;  // or a shorter step would make the room
   const Estimate with = estimate(model.folder.path(), options);
   EXPECT_GT(with.info.bus_tokens_per_second, 0);
   EXPECT_THAT(with.notices, Contains(HasSubstr("stay in the host's memory; the bus allows")));
@@ -94,19 +96,23 @@ TEST_P(Offload, TheRefusalSuggestsItAndANoticeSaysWhatItCosts) {
 TEST_P(Offload, ADefaultCacheKeepsOnlyWhatTheContextAndItsWindowsNeed) {
   ModelShape shape = tiny_mistral_shape();
   shape.layers = 16;
+  shape.windows.resize(16, 133);
   shape.max_context = 32768;
   TinyModel model(shape);
   const std::filesystem::path& folder = model.save();
-  EngineOptions options{.device = GetParam(), .offload = true};
+  EngineOptions options{.device = GetParam(), .max_step_tokens = 128, .offload = true};
   EXPECT_EQ(estimate(folder, options).info.max_context, 32768);  // it fits, so nothing changes
 
-  options.memory_budget =
-      cramped(folder, 0.8, {.device = GetParam(), .kv_tokens = 3072}).memory_budget;
+  EngineOptions modest = options;
+  modest.max_batch = 1;
+  modest.max_context = 8192;
+  options.max_batch = 1;
+  options.memory_budget = cramped(folder, 0.7, modest).memory_budget;
   const ModelInfo info = estimate(folder, options).info;
   EXPECT_GE(info.max_context, 8192);
   const uint64_t used = info.weight_bytes + info.cache_bytes + info.working_bytes;
   EXPECT_LE(used, options.memory_budget);
-  EXPECT_LT(info.kv_tokens, 4096);
+  EXPECT_GT(info.offloaded_bytes, 0U);
   EXPECT_LT(info.offloaded_bytes, info.weight_bytes);
 }
 
