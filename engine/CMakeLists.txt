@@ -17,7 +17,7 @@ target_compile_definitions(cria_base PUBLIC CRIA_VERSION="${PROJECT_VERSION}")
 
 # What the library and the CUDA module both need.
 add_library(cria_common STATIC)
-cria_add_folder(cria_common model model.cpp rope.cpp tensor.cpp)
+cria_add_folder(cria_common model model.cpp rope.cpp split.cpp submatrix.cpp tensor.cpp)
 cria_add_folder(cria_common backend attention_layout.cpp cache_layout.cpp fit_capacity.cpp)
 target_link_libraries(cria_common PUBLIC cria_base)
 
@@ -82,9 +82,11 @@ if(CRIA_HAS_CUDA)
 
   add_library(cria_cuda MODULE)
   cria_add_folder(cria_cuda backend/cuda
-    cuda_backend.cpp device_plan.cpp module.cpp offload.cpp projection.cpp step_graphs.cpp
+    cuda_backend.cpp device_plan.cpp module.cpp offload.cpp projection.cpp start_gpu.cpp
+    step_graphs.cpp sum_over_gpus.cpp
     uploader.cpp weights.cpp workspace.cpp blocks/attention.cpp blocks/embedding.cpp
-    blocks/experts.cpp blocks/head.cpp blocks/layer_inputs.cpp blocks/mlp.cpp blocks/pooling.cpp)
+    blocks/experts.cpp blocks/head.cpp blocks/layer_inputs.cpp blocks/mlp.cpp blocks/pooling.cpp
+    group/group_backend.cpp group/group_plan.cpp group/nccl.cpp group/rank_threads.cpp)
   target_link_libraries(cria_cuda PRIVATE
     cria_common cria_cpu_kernels cria_cuda_blas ${CMAKE_DL_LIBS})
   target_link_options(cria_cuda PRIVATE LINKER:--no-undefined)

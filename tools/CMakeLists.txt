@@ -72,7 +72,7 @@ target_link_libraries(cria_rigs PUBLIC cria_core)
 add_library(cria_check SHARED
   check/attention.cpp check/checks.cpp check/fitting.cpp check/frequencies.cpp check/host.cpp
   check/logits.cpp check/model.cpp check/offload.cpp check/pooling.cpp check/reference.cpp
-  check/repeat.cpp check/run.cpp check/sampler.cpp check/speed.cpp)
+  check/repeat.cpp check/run.cpp check/sampler.cpp check/speed.cpp check/split.cpp)
 target_link_libraries(cria_check PUBLIC cria_headers PRIVATE cria_rigs)
 target_compile_definitions(cria_check PRIVATE
   CRIA_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")

@@ -40,6 +40,10 @@ struct BackendOptions {
   size_t draft_bytes = 0;
   /// For a plan: what an earlier plan would take of the memory that is still free.
   size_t planned_bytes = 0;
+  int gpus = 1;  ///< For one GPU's share of a model: how many there are.
+  /// For a plan on several GPUs: takes each to be as the first is, and so starts no other.
+  bool is_suggestion = false;
+  bool is_group_of_one = false;  ///< For a test of NCCL on a machine with one GPU.
   // As in the sampler's Vocabulary.
   int token_limit = 0;
   std::vector<int32_t> missing_tokens;
@@ -67,7 +71,9 @@ struct BackendInfo {
   std::vector<std::pair<std::string, std::string>> details;
   size_t offloaded_bytes = 0;        ///< Of weights, which `capacity` leaves out.
   double bus_tokens_per_second = 0;  ///< As in `ModelInfo`.
-  double slowdown = 1;               ///< How many times as long the bus makes a step.
+  /// A step's time, over that on one device with all the weights in its memory.
+  double slowdown = 1;
+  int gpus = 1;                      ///< That share the model.
   std::vector<std::string> notices;  ///< For `EngineOptions::on_log`.
 };
 
@@ -122,8 +128,17 @@ class Backend {
   virtual void set_trial(const Trial& trial) = 0;
 };
 
-/// The N of "cuda:N", or 0 for "cuda". Throws `Error` for any other name.
-int cuda_ordinal(std::string_view device);
+/// The numbers in "cuda:N" or "cuda:N,M,...", or 0 for "cuda". Throws `Error` for any other name.
+std::vector<int> cuda_ordinals(std::string_view device);
+
+/// How many devices share the model: 1 unless it is such a list.
+int device_count(std::string_view device);
+
+/// `device`, or the first of a list.
+std::string first_device(std::string_view device);
+
+/// Ever longer lists that add this machine's other GPUs of the same kind to `device`.
+std::vector<std::string> with_more_gpus(std::string_view device);
 
 /// Opens the back end that `EngineOptions::device` names. If "auto" passes over a GPU back end that
 /// this build has, `why_not_cuda` says why.

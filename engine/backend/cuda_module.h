@@ -4,7 +4,9 @@
 // machine with no usable GPU never pays the 150 MB that loading cuBLAS costs.
 
 #include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "cria/error.h"
 #include "engine/backend/backend.h"
@@ -22,8 +24,10 @@ class GpuUnavailable : public Error {
 };
 
 struct CudaEntries {
-  BackendInfo (*plan)(int ordinal, const Checkpoint&, const BackendOptions&);
-  std::unique_ptr<Backend> (*open)(int ordinal, const Checkpoint&, const BackendOptions&);
+  BackendInfo (*plan)(std::span<const int> ordinals, const Checkpoint&, const BackendOptions&);
+  std::unique_ptr<Backend> (*open)(std::span<const int> ordinals, const Checkpoint&,
+                                   const BackendOptions&);
+  std::vector<int> (*gpus_like)(int ordinal);
 };
 
 }  // namespace cria

@@ -1,7 +1,10 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <ranges>
 
 #include "cria/error.h"
 #include "engine/backend/backend.h"
@@ -12,6 +15,7 @@
 namespace cria {
 namespace {
 
+constexpr size_t kMaxGpus = 8;
 constexpr const char* kCudaModule = "libcria_cuda.so";
 constexpr const char* kProbeModule = "libcria_cuda_probe.so";
 
@@ -31,7 +35,7 @@ template <class OnCpu, class OnGpu>
 auto on_gpu_or_cpu(const OnCpu& on_cpu, const OnGpu& on_gpu, std::string& why_not_cuda) {
   if (const CudaEntries* cuda = is_built_with_cuda() ? load_cuda(0, why_not_cuda) : nullptr) {
     try {
-      return on_gpu(*cuda, 0);
+      return on_gpu(*cuda, std::vector{0});
     } catch (const GpuUnavailable& error) {
       why_not_cuda = error.what();
     }
@@ -51,37 +55,76 @@ auto on_device(std::string_view device, const OnCpu& on_cpu, const OnGpu& on_gpu
   if (device == "cpu") return on_cpu();
   if (device == "auto") return on_gpu_or_cpu(on_cpu, on_gpu, why_not_cuda);
 
-  const int ordinal = cuda_ordinal(device);
+  const std::vector<int> ordinals = cuda_ordinals(device);
   std::string why_not = fmt::format("there is no {}; build cria with a CUDA compiler",
                                     module_path(kCudaModule).string());
-  const CudaEntries* cuda = is_built_with_cuda() ? load_cuda(ordinal, why_not) : nullptr;
-  if (cuda == nullptr) {
-    throw Error(ErrorCode::device, fmt::format("cannot use {}: {}", device, why_not));
+  const CudaEntries* cuda = nullptr;
+  for (const int ordinal : ordinals) {
+    cuda = is_built_with_cuda() ? load_cuda(ordinal, why_not) : nullptr;
+    if (cuda != nullptr) continue;
+    const std::string name =
+        ordinals.size() > 1 ? fmt::format("cuda:{}", ordinal) : std::string(device);
+    throw Error(ErrorCode::device, fmt::format("cannot use {}: {}", name, why_not));
   }
-  return on_gpu(*cuda, ordinal);
+  return on_gpu(*cuda, ordinals);
 }
 
 }  // namespace
 
-int cuda_ordinal(std::string_view device) {
-  if (device == "cuda") return 0;
+std::vector<int> cuda_ordinals(std::string_view device) {
+  if (device == "cuda") return {0};
+  const auto refuse = [&](std::string_view rule) {
+    throw Error(ErrorCode::invalid_option,
+                fmt::format("device must {}, got {}", rule, quote(device)), "device");
+  };
   constexpr std::string_view kPrefix = "cuda:";
-  if (device.starts_with(kPrefix)) {
-    const char* last = device.data() + device.size();
+  constexpr std::string_view kForms = "be auto, cpu, cuda, cuda:N or a list such as cuda:0,1";
+  if (!device.starts_with(kPrefix) || device == kPrefix) refuse(kForms);
+  std::vector<int> ordinals;
+  for (const auto item : std::views::split(device.substr(kPrefix.size()), ',')) {
+    const std::string_view digits(item.begin(), item.end());
+    const char* last = digits.data() + digits.size();
     int ordinal = 0;
-    const auto [end, error] = std::from_chars(device.data() + kPrefix.size(), last, ordinal);
-    if (error == std::errc() && end == last && ordinal >= 0) return ordinal;
+    const auto [end, error] = std::from_chars(digits.data(), last, ordinal);
+    if (error != std::errc() || end != last || ordinal < 0) refuse(kForms);
+    if (std::ranges::count(ordinals, ordinal) > 0)
+      refuse(fmt::format("name GPU {} only once", ordinal));
+    if (ordinals.size() == kMaxGpus) refuse(fmt::format("name at most {} GPUs", kMaxGpus));
+    ordinals.push_back(ordinal);
   }
-  throw Error(ErrorCode::invalid_option,
-              fmt::format("device must be auto, cpu, cuda or cuda:N, got {}", quote(device)),
-              "device");
+  return ordinals;
+}
+
+int device_count(std::string_view device) {
+  return device.starts_with("cuda") ? static_cast<int>(cuda_ordinals(device).size()) : 1;
+}
+
+std::string first_device(std::string_view device) {
+  return std::string(device.substr(0, device.find(',')));
+}
+
+std::vector<std::string> with_more_gpus(std::string_view device) {
+  if (device == "cpu" || !is_built_with_cuda()) return {};
+  std::vector<int> ordinals = cuda_ordinals(device == "auto" ? "cuda" : device);
+  std::string ignored;
+  const CudaEntries* cuda = load_cuda(ordinals.front(), ignored);
+  if (cuda == nullptr) return {};
+  std::vector<std::string> lists;
+  for (const int other : cuda->gpus_like(ordinals.front())) {
+    if (std::ranges::count(ordinals, other) > 0 || ordinals.size() == kMaxGpus) continue;
+    ordinals.push_back(other);
+    lists.push_back(fmt::format("cuda:{}", fmt::join(ordinals, ",")));
+  }
+  return lists;
 }
 
 std::unique_ptr<Backend> open_backend(std::string_view device, const Checkpoint& checkpoint,
                                       const BackendOptions& options, std::string& why_not_cuda) {
   return on_device(
       device, [&] { return open_cpu_backend(checkpoint, options); },
-      [&](const CudaEntries& cuda, int ordinal) { return cuda.open(ordinal, checkpoint, options); },
+      [&](const CudaEntries& cuda, std::span<const int> ordinals) {
+        return cuda.open(ordinals, checkpoint, options);
+      },
       why_not_cuda);
 }
 
@@ -89,7 +132,9 @@ BackendInfo plan_backend(std::string_view device, const Checkpoint& checkpoint,
                          const BackendOptions& options, std::string& why_not_cuda) {
   return on_device(
       device, [&] { return plan_cpu_backend(checkpoint, options); },
-      [&](const CudaEntries& cuda, int ordinal) { return cuda.plan(ordinal, checkpoint, options); },
+      [&](const CudaEntries& cuda, std::span<const int> ordinals) {
+        return cuda.plan(ordinals, checkpoint, options);
+      },
       why_not_cuda);
 }
 

@@ -24,6 +24,10 @@ struct Quantised {
   std::function<std::vector<int32_t>()> column_order = [] { return std::vector<int32_t>(); };
   /// Whether that order can be other than empty. Plans go by this, since they read no weights.
   bool may_reorder = false;
+  /// If it is not 0, the matrix multiplies so many inputs, fewer than its columns. The order then
+  /// has `kNoInput` for the columns that are to be left out.
+  int inputs = 0;
+  static constexpr int32_t kNoInput = -1;
   /// The reader may hold the whole matrix as it is stored, so keep only one at a time.
   std::function<RowReader()> open;
 };

@@ -61,6 +61,7 @@ void gather_rows(const Tensor& tensor, std::byte* out) {
 
 void read_stored(const Tensor& tensor, size_t first, std::span<std::byte> out) {
   const size_t start = tensor.offset + first * size_of(tensor.dtype);
+  if (tensor.reader) return tensor.reader(start, out);
   if (tensor.file) return tensor.file->read(start, out);
   std::copy_n(tensor.data.get() + start, out.size(), out.data());
 }
@@ -80,10 +81,13 @@ void Tensor::read(size_t first, std::span<std::byte> out) const {
   }
 }
 
-Tensor filled_vector(int size, float value) {
-  const auto values = std::make_shared<std::vector<float>>(size, value);
-  return {{values, reinterpret_cast<const std::byte*>(values->data())}, Dtype::f32, 1, size};
+Tensor vector_of(std::vector<float> values) {
+  const auto size = static_cast<int>(values.size());
+  const auto held = std::make_shared<std::vector<float>>(std::move(values));
+  return {{held, reinterpret_cast<const std::byte*>(held->data())}, Dtype::f32, 1, size};
 }
+
+Tensor filled_vector(int size, float value) { return vector_of(std::vector(size, value)); }
 
 Tensor slice(const Tensor& vector, int first, int count) {
   Tensor part = vector;

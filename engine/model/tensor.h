@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <span>
@@ -24,7 +25,9 @@ struct Tensor {
   /// 0 if it is row-major. Otherwise element (row, column) is at column * column_stride + row.
   int column_stride = 0;
   std::shared_ptr<const OpenFile> file;
-  size_t offset = 0;  ///< Of its first byte, in the memory or the file.
+  /// In place of both, for parts of another tensor: fills `out` with the bytes from `start` on.
+  std::function<void(size_t start, std::span<std::byte> out)> reader;
+  size_t offset = 0;  ///< Of its first byte, in any of those.
   /// If it is set, only `rows` and `columns` apply, and of the functions below only the views.
   std::shared_ptr<const Quantised> quantised;
   /// If it is not 0, each run of this many rows (of a vector, elements) is stored with its two
@@ -51,6 +54,7 @@ constexpr size_t interleaved_place(size_t index, size_t run) {
   return index - within + (within < run / 2 ? 2 * within : 2 * (within - run / 2) + 1);
 }
 
+Tensor vector_of(std::vector<float> values);
 Tensor filled_vector(int size, float value);
 
 // Views, which read nothing.

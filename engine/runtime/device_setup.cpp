@@ -44,6 +44,9 @@ void check_options(const EngineOptions& options, const Model& model) {
   if (options.activations == "f32" && options.device.starts_with("cuda")) {
     throw Error(kBadOption, "activations f32 is only for the CPU", "activations");
   }
+  if (options.offload && device_count(options.device) > 1) {
+    throw Error(kBadOption, "offload does not work with several GPUs", "offload");
+  }
   if (model.head.pools && !options.draft.empty()) {
     throw Error(kBadOption, "an embedding model generates nothing, so it takes no draft", "draft");
   }
@@ -170,7 +173,8 @@ DevicePlan place_models(const Checkpoint& checkpoint, const tokenizer::Tokenizer
   const size_t draft_bytes = draft ? draft->model.weight_bytes() : 0;
   const size_t total_bytes = draft_bytes + checkpoint.model.weight_bytes();
   const bool offloads = needs_offload(checkpoint, tokenizer, options);
-  if (!offloads) refuse_weights_over_budget(options, total_bytes);
+  const int devices = device_count(options.device);
+  if (!offloads && devices == 1) refuse_weights_over_budget(options, total_bytes);
 
   const bool needs_cpu = options.device == "auto" && options.activations == "f32";
   const std::string device = needs_cpu ? "cpu" : options.device;
@@ -185,10 +189,10 @@ DevicePlan place_models(const Checkpoint& checkpoint, const tokenizer::Tokenizer
       // A draft model is of use only on the card, and the model can make way for it.
       settings = with_offload_cache(draft->model, settings);
     } else {
-      settings.reserved_bytes = checkpoint.model.weight_bytes();
+      settings.reserved_bytes = checkpoint.model.weight_bytes() / devices;
     }
     settings.token_limit = std::min(settings.token_limit, checkpoint.model.vocab_size());
-    drafting = place(device, *draft, settings, why_not_cuda);
+    drafting = place(first_device(device), *draft, settings, why_not_cuda);
   }
 
   BackendOptions settings =
@@ -197,7 +201,7 @@ DevicePlan place_models(const Checkpoint& checkpoint, const tokenizer::Tokenizer
   const Capacity& taken = drafting.capacity;
   settings.draft_bytes = taken.weight_bytes + taken.cache_bytes() + taken.working_bytes;
   const BackendInfo info =
-      place(draft ? drafting.device : device, checkpoint, settings, why_not_cuda);
+      place(draft && devices == 1 ? drafting.device : device, checkpoint, settings, why_not_cuda);
   DevicePlan plan;
   plan.info = describe_model(checkpoint, settings, info, taken);
   plan.notices = notices_of(options, checkpoint.model, plan.info, why_not_cuda);
@@ -261,13 +265,14 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
 }
 
 DevicePlan plan_setup(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
-                      const EngineOptions& options) {
+                      const EngineOptions& options, bool is_suggestion) {
   size_t draft_weight_bytes = 0;
   const auto plan = [&](const std::string& device, const Checkpoint& placed,
                         BackendOptions& settings, std::string& why_not_cuda) {
     settings.dtype = likely_dtype(placed.model, dtype_for(placed, &placed != &checkpoint, options));
     // On the CPU, all but the weights take memory only as they are used.
     settings.planned_bytes = device == "cpu" ? draft_weight_bytes : settings.draft_bytes;
+    settings.is_suggestion = is_suggestion;
     BackendInfo info = plan_backend(device, placed, settings, why_not_cuda);
     draft_weight_bytes = info.capacity.weight_bytes;
     return info;

@@ -31,9 +31,9 @@ struct DevicePlan {
 };
 
 /// What `set_up_device` would give or throw, without loading anything. It changes its thread's
-/// GPU and mode of capture.
+/// GPU and mode of capture. `is_suggestion` is as in `BackendOptions`.
 DevicePlan plan_setup(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
-                      const EngineOptions& options);
+                      const EngineOptions& options, bool is_suggestion = false);
 
 /// All that follows from the options and the model's shape alone, which leaves out the `dtype`.
 BackendOptions backend_options(const EngineOptions& options, const Model& model);

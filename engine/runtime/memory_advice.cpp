@@ -45,6 +45,7 @@ class Adviser {
       if (!offer(with_possible_context(leanest))) offer_quantised(leanest, /*may_shorten=*/true);
     }
     offer_budget();
+    offer_more_gpus();
     offer(changed(given_, [](EngineOptions& options) { options.offload = true; }));
     offer(changed(given_, [](EngineOptions& options) { options.device = "cpu"; }));
     if (remedies_.empty()) return "; choose a smaller model, or a file with fewer bits a weight";
@@ -80,7 +81,9 @@ class Adviser {
       checkpoints_.emplace(options.quantize,
                            read_checkpoint(source_, options.quantize, given_.max_context));
     }
-    return plan_setup(checkpoints_.at(options.quantize), tokenizer_, options).info;
+    return plan_setup(checkpoints_.at(options.quantize), tokenizer_, options,
+                      /*is_suggestion=*/options.device != given_.device)
+        .info;
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -139,6 +142,16 @@ class Adviser {
     }
   }
 
+  /// The fewest that are enough.
+  void offer_more_gpus() {
+    EngineOptions options = given_;
+    options.offload = false;
+    for (const std::string& list : with_more_gpus(given_.device)) {
+      options.device = list;
+      if (offer(options)) return;
+    }
+  }
+
   /// Adds `options` to the remedies if they fit.
   std::optional<ModelInfo> offer(const EngineOptions& options) {
     std::optional<ModelInfo> info = plan_with_context(options);
@@ -159,7 +172,7 @@ class Adviser {
          info->offloaded_bytes > 0
              ? "offload, at " + readable_speed_limit(info->bus_tokens_per_second)
              : "offload");
-    note(&EngineOptions::device, "device cpu");
+    note(&EngineOptions::device, "device " + options.device);
     const bool is_short =
         options.max_context == 0 && options.kv_tokens == 0 && info->max_context < wanted_context();
     remedies_.push_back(

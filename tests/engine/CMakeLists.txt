@@ -4,6 +4,7 @@ cria_add_tests(cria-engine-tests
           runtime/runtime_test.cpp checkpoint/stated_test.cpp output/stop_filter_test.cpp decoding/strategies_test.cpp
           checkpoint/packed_test.cpp checkpoint/quantise_test.cpp checkpoint/tolerated_test.cpp
           checkpoint/gguf/running_test.cpp checkpoint/families_test.cpp backend/offload_test.cpp
+          backend/several_gpus_test.cpp model/split_test.cpp
           output/choice_text_test.cpp request/prompt_test.cpp api/guest_test.cpp runtime/limits_test.cpp
           decoding/continuations_test.cpp request/infill_test.cpp
           backend/pooling_test.cpp checkpoint/embedding_config_test.cpp

@@ -29,7 +29,7 @@ cria_add_command_test(Bundle -m unittest test_bundle)
 cria_add_command_test(DevScripts -m unittest test_dev)
 cria_add_command_test(Check.OnCpu -m unittest test_check.OnCpu)
 if(CRIA_HAS_CUDA)
-  foreach(group Counts Failures)
+  foreach(group Counts Failures SeveralGpus)
     cria_add_command_test(Simulated.${group}/cuda test_simulated.py ${group})
   endforeach()
 

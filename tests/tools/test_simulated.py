@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from commands import MODEL, failure_line, run
+from commands import MODEL, PARITY, failure_line, run
 
 SKIPPED = 77
 
@@ -72,6 +72,67 @@ class Failures(unittest.TestCase):
 
     def test_an_allocation_that_fails_is_one_line(self):
         self.assertIn("out of memory", self.failure(PTXSIM_FAIL_ALLOC="3"))
+
+
+class SeveralGpus(unittest.TestCase):
+    def generate(self, device="cuda:0,1", tokens=8, **settings):
+        arguments = ["-m", MODEL, "--device", device, "--max-tokens", tokens, "--ignore-eos"]
+        return run("cria", "generate", *arguments, "Hi", env={"PTXSIM_DEVICES": "4", **settings})
+
+    def error(self, **settings):
+        done = self.generate(**settings)
+        self.assertEqual(done.returncode, 1, done.stderr)
+        return done.stderr
+
+    def test_a_step_is_a_graph_a_gpu_with_two_sums_a_layer_and_8_bytes_to_the_host(self):
+        file = Path(self.enterContext(tempfile.TemporaryDirectory())) / "counts.json"
+
+        def counted(tokens):
+            done = self.generate(tokens=tokens, PTXSIM_STATS=str(file))
+            self.assertEqual(done.returncode, 0, done.stderr)
+            return json.loads(file.read_text())
+
+        short, long = counted(4), counted(14)
+        self.assertEqual(long["graph_launches"] - short["graph_launches"], 2 * 10)
+        self.assertEqual(long["device_to_host"]["bytes"], 8 * 14)
+        sums = [seen["collectives"]["ncclAllReduce"]["calls"] for seen in (short, long)]
+        self.assertEqual(sums[1] - sums[0], 2 * 2 * 10)
+
+    def test_a_failed_collective_names_its_gpu(self):
+        for nth in [2, 30]:  # as they connect, and in a graph
+            error = self.error(PTXSIM_FAIL_COLLECTIVE=f"1:{nth}")
+            self.assertIn("cuda:1: NCCL failed", error)
+
+    def test_gpus_that_stop_answering_time_out(self):
+        for nth in [2, 30]:
+            error = self.error(PTXSIM_FAIL_COLLECTIVE=f"1:{nth}:silent", CRIA_GPU_TIMEOUT="3")
+            self.assertRegex(error, "cuda:[01] did not answer in 3 s")
+
+    def test_nccl_with_no_memory_is_an_error(self):
+        self.assertIn("NCCL failed to connect", self.error(PTXSIM_FAIL_ALLOC="2"))
+
+    def test_gpus_that_cannot_share_it_are_named(self):
+        self.assertRegex(self.error(PTXSIM_ARCH="90,86,90,90"), "alike.*cuda:1 is.*sm_86")
+        self.assertIn("cannot use cuda:5", self.error(device="cuda:0,5"))
+        self.assertIn("divide its 2 query heads", self.error(device="cuda:0,1,2"))
+
+    def test_the_commands_take_a_list(self):
+        several = {"env": {"PTXSIM_DEVICES": "2"}}
+        info = run("cria", "info", "-m", MODEL, "--device=cuda:1,0", **several)
+        self.assertIn("yes, on cuda:1,0 (2 x ", info.stdout)
+        check = run("cria", "check", "--device=cuda:0,1", "--only=split", **several)
+        self.assertEqual(check.returncode, 0, check.stdout)
+        self.assertIn("split", check.stdout)
+        flags = ["--batch=1", "--tokens=2", "--prompt-tokens=4", "--repeats=1"]
+        bench = run("cria-bench", "-m", MODEL, "--device=cuda:0,1", *flags, **several)
+        self.assertIn("cuda:0,1", bench.stdout, bench.stderr)
+
+    def test_a_model_too_large_for_one_is_told_of_the_others(self):
+        flags = ["--device=cuda", "--kv-tokens=16000000"]
+        settings = {"PTXSIM_DEVICES": "2", "PTXSIM_MEMORY_MB": "4000"}
+        model = PARITY / "tiny_mixtral_four_heads"
+        done = run("cria", "generate", *flags, "-m", model, "Hi", env=settings)
+        self.assertIn("with device cuda:0,1", failure_line(self, done))
 
 
 if __name__ == "__main__":

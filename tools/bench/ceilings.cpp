@@ -19,13 +19,15 @@ const CudaCeilings& cuda_ceilings() {
 
 double measure_bandwidth(std::string_view device, int threads, size_t bytes) {
   return device == "cpu" ? cpu_bytes_per_second(threads, bytes)
-                         : cuda_ceilings().bytes_per_second(cuda_ordinal(device), bytes);
+                         : device_count(device) * cuda_ceilings().bytes_per_second(
+                                                      cuda_ordinals(device).front(), bytes);
 }
 
 Ceilings measure_ceilings(std::string_view device, int threads) {
   return {measure_bandwidth(device, threads),
           device == "cpu" ? cpu_flops_per_second(threads)
-                          : cuda_ceilings().flops_per_second(cuda_ordinal(device))};
+                          : device_count(device) *
+                                cuda_ceilings().flops_per_second(cuda_ordinals(device).front())};
 }
 
 }  // namespace cria::bench

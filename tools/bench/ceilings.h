@@ -1,6 +1,7 @@
 #pragma once
 
 // The best that a device does at the simplest work, measured now. A device is "cpu" or "cuda:N".
+// Several GPUs count as so many times the first.
 
 #include <cstddef>
 #include <string_view>

@@ -28,7 +28,7 @@ struct OpenRig {
 OpenRig open_rig(const Settings& settings, const SamplerInput& input) {
   const std::string& device = settings.engine.device;
   if (device != "cpu") {
-    const int ordinal = device == "auto" ? 0 : cuda_ordinal(device);
+    const int ordinal = device == "auto" ? 0 : cuda_ordinals(device).front();
     if (has_cuda_device(ordinal)) return {make_cuda_sampler_rig(input, ordinal), true};
     if (device != "auto") throw std::runtime_error("cannot use " + device + ": no such GPU");
   }

@@ -20,7 +20,7 @@ namespace cria::check {
 using Facts = std::vector<std::pair<std::string, std::string>>;
 
 struct Context {
-  Options options;  ///< Its device is the one that was opened: "cpu" or "cuda:N".
+  Options options;  ///< Its device is the one that was opened: "cpu", "cuda:N" or a list.
   const Listener& listener;
   Facts device_facts;  ///< Those already told.
 
@@ -35,6 +35,7 @@ struct Check {
   std::string name;
   std::function<Finding(const Context&)> run;  ///< Fails by throwing.
   bool needs_gpu = false;
+  bool takes_several_gpus = false;  ///< Otherwise it runs on the first of a list.
 };
 
 template <class... Values>
@@ -66,6 +67,7 @@ Finding check_sampler(const Context& context);
 std::vector<Check> frequency_checks();
 Finding check_repeats(const Context& context);
 Finding check_offload(const Context& context);
+Finding check_split(const Context& context);
 Finding check_model(const Context& context);
 Finding check_speed(const Context& context);
 

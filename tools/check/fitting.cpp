@@ -10,9 +10,10 @@
 
 namespace cria::check {
 
-std::vector<Candidate> random_candidates(bool for_gpu) {
+std::vector<Candidate> random_candidates(bool for_gpu, int devices) {
   std::vector<Candidate> candidates;
   const auto add = [&](const std::string& name, const bench::ModelShape& shape) {
+    if (shape.attention.heads % devices != 0) return;
     const int64_t parameters = bench::made_up_checkpoint(config_json(shape)).model.parameters();
     // For a GPU, the host holds only the largest matrix, of which all are views.
     const int64_t held = for_gpu ? int64_t{shape.vocab_size} * shape.hidden_size : parameters;
@@ -22,6 +23,7 @@ std::vector<Candidate> random_candidates(bool for_gpu) {
   };
   bench::ModelShape toy = bench::named_shape("smollm2-135m");
   toy.layers = 1;
+  toy.attention.heads *= devices;
   toy.vocab_size = 2048;
   add("one layer of smollm2-135m's shape, with a small vocabulary", toy);
   for (const char* name : {"smollm2-135m", "llama-3.2-1b", "llama-3.1-8b"}) {

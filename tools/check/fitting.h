@@ -18,8 +18,9 @@ struct Candidate {
   std::function<Checkpoint()> make;
 };
 
-/// Random weights, from a toy to Llama 3.1 8B's shape, as far as the host has memory for them.
-std::vector<Candidate> random_candidates(bool for_gpu);
+/// Random weights, from a toy to Llama 3.1 8B's shape, as far as the host has memory for them
+/// and their heads divide among the `devices`.
+std::vector<Candidate> random_candidates(bool for_gpu, int devices);
 
 /// The checkpoint's first layer, first quarter, and all of it.
 std::vector<Candidate> candidates_from(const Checkpoint& checkpoint, const std::string& name);

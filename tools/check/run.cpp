@@ -16,8 +16,12 @@ std::vector<Check> all_checks(const Options& options) {
   std::ranges::move(frequency_checks(), std::back_inserter(checks));
   checks.push_back({"repeat", check_repeats});
   checks.push_back({"offload", check_offload, /*needs_gpu=*/true});
-  if (!options.model.empty()) checks.push_back({"model", check_model});
-  if (options.seconds > 0) checks.push_back({"speed", check_speed});
+  const auto add_for_all_gpus = [&](const char* name, Finding (*run)(const Context&)) {
+    checks.push_back({.name = name, .run = run, .takes_several_gpus = true});
+  };
+  if (options.engine.device.find(',') != std::string::npos) add_for_all_gpus("split", check_split);
+  if (!options.model.empty()) add_for_all_gpus("model", check_model);
+  if (options.seconds > 0) add_for_all_gpus("speed", check_speed);
   return checks;
 }
 
@@ -53,7 +57,8 @@ std::string describe_settings(const Options& options) {
 /// Settles which device "auto" means, and describes it.
 Finding open_device(Context& context) {
   EngineOptions& engine = context.options.engine;
-  const bench::ModelShape shape = small_shape();
+  bench::ModelShape shape = small_shape();
+  shape.attention.heads *= device_count(engine.device);
   std::string why_not_cuda;
   const std::unique_ptr<Backend> backend = open_backend(
       engine.device, bench::lively_checkpoint(shape),
@@ -92,9 +97,12 @@ void run(const Options& options, const Listener& listener) {
 
   Context context{options, listener};
   if (!attempt("device", listener, [&] { return open_device(context); })) return;
+  Context on_first = context;
+  on_first.options.engine.device = first_device(context.options.engine.device);
   for (const Check& check : checks) {
     if (check.needs_gpu && context.on_cpu()) continue;
-    attempt(check.name, listener, [&] { return check.run(context); });
+    attempt(check.name, listener,
+            [&] { return check.run(check.takes_several_gpus ? context : on_first); });
   }
 }
 

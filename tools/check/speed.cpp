@@ -60,7 +60,7 @@ class TimedModel {
         named ? candidates_from(
                     read_checkpoint(*open_source(options_.model), options_.engine.quantize),
                     options_.model_name)
-              : random_candidates(!context.on_cpu());
+              : random_candidates(!context.on_cpu(), device_count(options_.engine.device));
     // A model that was asked for is worth timing whole even if that leaves few steps.
     const double longest_step = options_.seconds / (named ? 25 : 250);
     const Candidate chosen = climb(candidates, longest_step, [&](const Candidate& candidate) {

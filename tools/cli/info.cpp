@@ -50,6 +50,7 @@ void print_estimate(const Estimate& estimate, uint64_t download_bytes, bool has_
   line("cache", fmt::format("{}, up to {} for {}{}", cache, readable_bytes(info.cache_bytes), held,
                             with_draft));
   line("working space", readable_bytes(info.working_bytes));
+  if (info.device.find(',') != std::string::npos) line("each GPU", "holds up to the sizes above");
   line("fits", fmt::format("yes, on {} ({}), with a context of {} tokens", info.device,
                            info.device_name, info.max_context));
 }

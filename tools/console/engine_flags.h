@@ -70,12 +70,14 @@ inline void add_model_flags(CLI::App& command, NamedModel& model, EngineOptions&
       ->type_name("MODEL")
       ->capture_default_str();
   add_revision_flag(command, model);
-  command.add_option("--device", options.device, "auto, cpu, cuda or cuda:N")
+  command
+      .add_option("--device", options.device,
+                  "auto, cpu, cuda, cuda:N, or GPUs that share the model: cuda:0,1")
       ->capture_default_str()
       ->check([](const std::string& name) -> std::string {
         const bool known =
             name == "auto" || name == "cpu" || name == "cuda" || name.starts_with("cuda:");
-        return known ? "" : "expected auto, cpu, cuda or cuda:N";
+        return known ? "" : "expected auto, cpu, cuda, cuda:N or a list such as cuda:0,1";
       });
 }
 

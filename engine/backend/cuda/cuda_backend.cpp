@@ -45,8 +45,10 @@ std::unique_ptr<Blas> start_blas(cudaStream_t stream, const Workspace& workspace
 }  // namespace
 
 CudaBackend::CudaBackend(OwnedStream stream, const Queue& queue, const GpuPlan& plan,
-                         const Checkpoint& checkpoint, const BackendOptions& options)
-    : layout_(checkpoint.model, options),
+                         const Checkpoint& checkpoint, const BackendOptions& options,
+                         const Peers* peers)
+    : peers_(peers),
+      layout_(checkpoint.model, options),
       types_(options),
       stream_(std::move(stream)),
       queue_(queue),
@@ -60,10 +62,10 @@ CudaBackend::CudaBackend(OwnedStream stream, const Queue& queue, const GpuPlan& 
       workspace_(memory_, queue_, checkpoint, layout_, options, info_.capacity, plan.offload),
       blas_(start_blas(stream_.get(), workspace_, types_.activations, info_.capacity,
                        layout_.kinds.front().cache.shape)),
-      cache_(allocate_cache(memory_, layout_.cache, options, info_.capacity)),
+      cache_(allocate_cache(memory_, layout_.cache, options, peers, info_.capacity)),
       packer_(info_.capacity, set_up_attention(queue_, layout_, info_.capacity)),
       packed_step_(workspace_.step_bytes),
-      graphs_(stream_.get(),
+      graphs_(stream_.get(), peers,
               [this](const DeviceStep& step, StepPart part) { enqueue(step, part); }) {
   const size_t rows = info_.capacity.logit_rows;
   for (Flight& flight : flights_) {
@@ -121,7 +123,7 @@ void CudaBackend::launch(const Step& step) {
   if (!step.overlaps) inspectable_rows_ = step.rows;
   if (step.mask_count > 0) return run(packed, StepPart::forward);
   run(packed, StepPart::whole);
-  fetch_results(step, flight);
+  finish(step, flight);
 }
 
 void CudaBackend::sample_masked(const Step& step) {
@@ -129,13 +131,14 @@ void CudaBackend::sample_masked(const Step& step) {
   Flight& flight = flights_[(launched_ - 1) % flights_.size()];
   uploader_.send(workspace_.sampler.masks, step.masks.data(), step.masks.size() * sizeof(uint32_t));
   run(flight.packed, StepPart::sample);
-  fetch_results(step, flight);
+  finish(step, flight);
 }
 
 void CudaBackend::enqueue(const DeviceStep& step, StepPart part) const {
-  StepContext context{step, queue_, types_, workspace_, cache_, packer_.attention(), blas_.get()};
+  StepContext context{step,        queue_, types_, workspace_, cache_, packer_.attention(),
+                      blas_.get(), peers_};
   // Kernels may overlap only if each waits for the one before, which cuBLAS does not promise.
-  if (context.uses_blas(step.token_count)) context.queue.chained = false;
+  if (context.uses_blas(step.token_count)) context.queue.chained = context.may_chain = false;
   if (part != StepPart::sample) (trial_pass_ ? *trial_pass_ : pass_).run(context);
   if (part != StepPart::forward && !trial_pass_) enqueue_sampler(context);
 }
@@ -179,6 +182,10 @@ void CudaBackend::fetch_results(const Step& step, Flight& flight) {
                (step.rows.rend() - last_asking) * kMaxTopLogprobs);
   flight.candidate_count = step.candidate_count;
   copy_to_host(flight.candidates.get(), batch.candidates, flight.candidate_count);
+}
+
+void CudaBackend::finish(const Step& step, Flight& flight) {
+  if (peers_ == nullptr || peers_->rank == 0) fetch_results(step, flight);
   check(cudaEventRecord(flight.done.get(), queue_.stream), "mark the end of a step");
 }
 

@@ -23,9 +23,11 @@ namespace cria::cuda {
 /// A step with masks is two graphs, with a copy of the masks between them.
 class CudaBackend final : public Backend {
  public:
-  /// `queue` is on `stream`.
+  /// `queue` is on `stream`. With `peers`, which must outlive it, the checkpoint is this GPU's
+  /// share, and only the first GPU has results to collect.
   CudaBackend(OwnedStream stream, const Queue& queue, const GpuPlan& plan,
-              const Checkpoint& checkpoint, const BackendOptions& options);
+              const Checkpoint& checkpoint, const BackendOptions& options,
+              const Peers* peers = nullptr);
   CudaBackend(const CudaBackend&) = delete;
   CudaBackend& operator=(const CudaBackend&) = delete;
   ~CudaBackend() override;
@@ -57,9 +59,11 @@ class CudaBackend final : public Backend {
   void enqueue_sampler(const StepContext& context) const;
   void run(const DeviceStep& step, StepPart part);
   void fetch_results(const Step& step, Flight& flight);
+  void finish(const Step& step, Flight& flight);
   template <class T>
   void copy_to_host(T* to, const T* from, size_t count);
 
+  const Peers* peers_;
   AttentionLayout layout_;
   DataTypes types_;
   OwnedStream stream_;

@@ -18,6 +18,8 @@ namespace {
 
 // For what the driver allocates itself: kernels as they load, graphs, cuBLAS's handle.
 constexpr size_t kDriverReserveBytes = size_t{128} << 20;
+// For NCCL's buffers and kernels. An estimate: they grow with the number of links.
+constexpr size_t kNcclReserveBytes = size_t{512} << 20;
 // About what a card has in use when it is idle, our own context included.
 constexpr size_t kIdleBytes = size_t{512} << 20;
 // For `BackendInfo::context_costs`. An estimate for an H100: 240 TFLOP/s and 3 TB/s.
@@ -43,7 +45,7 @@ Capacity fit_within(const Queue& queue, size_t free_bytes, const std::string& de
   const auto working_bytes = [&](const Capacity& capacity) {
     DeviceMemory working = DeviceMemory::measuring();
     const Workspace measured(working, queue, checkpoint, layout, options, capacity, offload);
-    return working.bytes() + kDriverReserveBytes;
+    return working.bytes() + kDriverReserveBytes + (options.gpus > 1 ? kNcclReserveBytes : 0);
   };
   const std::string name = "GPU memory on " + device;
   const size_t weight_bytes = device_weight_bytes(checkpoint.model) - offload.bytes();
@@ -185,13 +187,13 @@ GpuPlan plan_device(const Queue& queue, const MemoryState& memory, const Checkpo
 }
 
 KvCache allocate_cache(DeviceMemory& memory, const CacheLayout& layout,
-                       const BackendOptions& options, Capacity& capacity) {
+                       const BackendOptions& options, const Peers* peers, Capacity& capacity) {
   if (options.kv_tokens == 0) {
     constexpr size_t kStillReserved = kDriverReserveBytes / 2;
     const size_t left = std::max(measure_memory().free_bytes, kStillReserved) - kStillReserved;
     const size_t pages =
         std::clamp<size_t>(left / capacity.page_bytes, capacity.groups(), capacity.pages);
-    resize_cache(capacity, static_cast<int>(pages));
+    resize_cache(capacity, static_cast<int>(least_of_all(peers, static_cast<int64_t>(pages))));
   }
   const size_t pages = capacity.pages;
   KvCache cache{layout.slabs, layout.slab_bytes, capacity.pages};

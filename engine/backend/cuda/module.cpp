@@ -1,56 +1,32 @@
 #include "cria/export.h"
 #include "engine/backend/cuda/cuda_backend.h"
 #include "engine/backend/cuda/device_plan.h"
+#include "engine/backend/cuda/group/group_backend.h"
+#include "engine/backend/cuda/group/group_plan.h"
+#include "engine/backend/cuda/start_gpu.h"
 #include "engine/backend/cuda_module.h"
 
 namespace cria::cuda {
 namespace {
 
-/// By default a thread may neither wait nor allocate while any other captures a graph in global
-/// mode, as PyTorch does: the call fails, and spoils that capture too. Our stream is never part of
-/// such a capture, so this thread can opt out.
-void ignore_others_captures() {
-  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  check(cudaThreadExchangeStreamCaptureMode(&mode), "set the thread's capture mode");
-}
-
-struct StartedGpu {
-  OwnedStream stream;
-  Queue queue;
-  MemoryState memory;
-};
-
-StartedGpu start_gpu(int ordinal) {
-  StartedGpu gpu;
-  // Another process may have the GPU to itself, or have left no room for a context, or the build
-  // may have no code for it.
-  try {
-    // First, since nearly any other call would start a context on GPU 0.
-    check(cudaSetDevice(ordinal), "select the device");
-    ignore_others_captures();
-    gpu.stream = make_stream();
-    gpu.queue = make_queue(gpu.stream.get());
-    gpu.memory = measure_memory();
-  } catch (const Error& error) {
-    throw GpuUnavailable(error.code(), error.what());
-  }
-  return gpu;
-}
-
-BackendInfo plan(int ordinal, const Checkpoint& checkpoint, const BackendOptions& options) {
-  const StartedGpu gpu = start_gpu(ordinal);
+BackendInfo plan(std::span<const int> ordinals, const Checkpoint& checkpoint,
+                 const BackendOptions& options) {
+  if (ordinals.size() > 1) return plan_group(ordinals, checkpoint, options).info;
+  const StartedGpu gpu = start_gpu(ordinals.front());
   return plan_device(gpu.queue, gpu.memory, checkpoint, options).info;
 }
 
-std::unique_ptr<Backend> open(int ordinal, const Checkpoint& checkpoint,
+std::unique_ptr<Backend> open(std::span<const int> ordinals, const Checkpoint& checkpoint,
                               const BackendOptions& options) {
-  StartedGpu gpu = start_gpu(ordinal);
+  if (ordinals.size() > 1 || options.is_group_of_one)
+    return open_group(ordinals, checkpoint, options);
+  StartedGpu gpu = start_gpu(ordinals.front());
   const GpuPlan planned = plan_device(gpu.queue, gpu.memory, checkpoint, options);
   return std::make_unique<CudaBackend>(std::move(gpu.stream), gpu.queue, planned, checkpoint,
                                        options);
 }
 
-constexpr CudaEntries kEntries{plan, open};
+constexpr CudaEntries kEntries{plan, open, gpus_like};
 
 }  // namespace
 }  // namespace cria::cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/backend/cuda/sum_over_gpus.h"
 #include "kernels/cuda/copy_weights.h"
 #include "kernels/cuda/quantised/expand.h"
 
@@ -42,10 +43,11 @@ const Matrix* single_matmul(const StepContext& context, const StackedMatrix& wei
 }
 
 const Bits16* input_for(const StepContext& context, const StackedMatrix::Band& band,
-                        const Bits16* x, int tokens) {
+                        const Bits16* x, int tokens, int inputs) {
   if (band.column_order == nullptr) return x;
   Bits16* gathered = context.workspace.gathered;
-  gather_columns(context.queue, x, band.column_order, tokens, band.matrix.columns, gathered);
+  gather_columns(context.queue, x, band.column_order, tokens, inputs, band.matrix.columns,
+                 gathered);
   return gathered;
 }
 
@@ -96,7 +98,7 @@ void project(const StepContext& context, const StackedMatrix& weight, const Bits
       direct ? epilogue
              : Epilogue{.floats = workspace.products, .stride = static_cast<size_t>(weight.rows)};
   for (const StackedMatrix::Band& band : weight.bands) {
-    const Bits16* input = input_for(context, band, x, tokens);
+    const Bits16* input = input_for(context, band, x, tokens, weight.columns);
     const ReadyWeights ready = make_ready(context, band, tokens);
     if (by_blas) {
       multiply_by_blas(context, ready, input, tokens,
@@ -121,7 +123,7 @@ void project_experts(const StepContext& context, const StackedMatrix& weight,
     ExpertInput its_input{routing, band.bytes, input.x, input.by_token};
     if (band.column_order != nullptr) {
       gather_places(context.queue, routing, input.x, input.by_token, band.column_order,
-                    weight.columns, workspace.gathered);
+                    weight.columns, band.matrix.columns, workspace.gathered);
       its_input = {routing, band.bytes, workspace.gathered, /*by_token=*/false};
     }
     const auto [matrix, queue] = make_ready(context, band, routing.tokens, &routing);
@@ -142,31 +144,40 @@ void project_normalised(StepContext& context, const Loader::Norm& norm, const St
                         .epsilon = norm.epsilon,
                         .pending = std::exchange(context.pending, {})};
   if (const Matrix* whole = single_matmul(context, weight, rows.count)) {
-    return norm_matmul(context.queue, *whole, input, rows.count, epilogue, workspace.matmul,
-                       workspace.normalised);
+    norm_matmul(context.queue, *whole, input, rows.count, epilogue, workspace.matmul,
+                workspace.normalised);
+  } else {
+    normalise(context.queue, input, rows.count, weight.columns, context.types.activations,
+              workspace.normalised);
+    project(context, weight, workspace.normalised, rows.count, epilogue);
   }
-  normalise(context.queue, input, rows.count, weight.columns, context.types.activations,
-            workspace.normalised);
-  project(context, weight, workspace.normalised, rows.count, epilogue);
+  context.resume_chaining();
 }
 
 void AddToResidual::operator()(StepContext& context) const {
   const Workspace& workspace = context.workspace;
   const int tokens = context.step.token_count;
+  const int width = linear.weight.rows;
+  const bool is_term = context.peers != nullptr && !is_on_every_gpu;
   if (norm.gain != nullptr) {
-    const int width = linear.weight.rows;
     project(context, linear.weight, workspace.hidden, tokens,
             {.floats = workspace.products, .stride = static_cast<size_t>(width)});
+    if (is_term) sum_over_gpus(context, workspace.products, tokens, width);
     return add_normalised(context.queue,
                           {workspace.products, linear.bias, norm.gain, norm.epsilon, multiplier,
                            workspace.residual, residual_gain},
                           tokens, width);
   }
-  const Epilogue epilogue{.kind = Epilogue::Kind::add,
-                          .bias = linear.bias,
+  const bool adds = !is_term || context.keeps_residual();
+  const Epilogue epilogue{.kind = adds ? Epilogue::Kind::add : Epilogue::Kind::store,
+                          .bias = adds ? linear.bias : nullptr,
                           .floats = workspace.residual,
-                          .stride = static_cast<size_t>(linear.weight.rows),
+                          .stride = static_cast<size_t>(width),
                           .multiplier = multiplier};
+  if (is_term) {
+    project(context, linear.weight, workspace.hidden, tokens, epilogue);
+    return sum_over_gpus(context, workspace.residual, tokens, width);
+  }
   const Matrix* whole = single_matmul(context, linear.weight, tokens);
   if (whole == nullptr) {
     return project(context, linear.weight, workspace.hidden, tokens, epilogue);

@@ -37,6 +37,8 @@ struct AddToResidual {
   Loader::Norm norm;  ///< It may have no gain, and is then left out.
   float multiplier = 1;
   const float* residual_gain = nullptr;  ///< As in `NormalisedOutput`, and only with a norm.
+  /// Otherwise each of several GPUs has some of the columns, and their products are summed.
+  bool is_on_every_gpu = false;
 
   void operator()(StepContext& context) const;
 };

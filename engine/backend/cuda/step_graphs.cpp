@@ -1,6 +1,7 @@
 #include "engine/backend/cuda/step_graphs.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace cria::cuda {
 namespace {
@@ -39,12 +40,13 @@ void StepGraphs::capture(DeviceStep step, StepPart part) {
   step.plan = graph_plan(step, part);
   const auto [entry, is_new] = graphs_.try_emplace({step.token_count, part, step.plan});
   if (!is_new) return;
+  const bool has_room = std::cmp_greater_equal(
+      least_of_all(peers_, static_cast<int64_t>(measure_memory().free_bytes)), kSpareBytes);
   try {
-    if (measure_memory().free_bytes < kSpareBytes) {
-      check(cudaErrorMemoryAllocation, "find room for a graph");
-    }
+    if (!has_room) check(cudaErrorMemoryAllocation, "find room for a graph");
     entry->second = capture_graph(stream_, [&] { enqueue_(step, part); });
   } catch (const Error& error) {
+    if (peers_ != nullptr && has_room) throw;
     // A fault that is not the capture's own comes back at the first plain launch.
     static_cast<void>(cudaGetLastError());
     if (first_failure_.empty()) first_failure_ = error.what();

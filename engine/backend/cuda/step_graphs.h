@@ -5,6 +5,7 @@
 #include <string>
 #include <tuple>
 
+#include "engine/backend/cuda/group/peers.h"
 #include "engine/backend/cuda/resources.h"
 #include "engine/backend/cuda/step_packer.h"
 
@@ -20,12 +21,14 @@ class StepGraphs {
   /// Launches a part of a step on the stream.
   using Enqueue = std::function<void(const DeviceStep&, StepPart)>;
 
-  StepGraphs(cudaStream_t stream, Enqueue enqueue)
-      : stream_(stream), enqueue_(std::move(enqueue)) {}
+  /// `peers` may be null. Otherwise they all capture the same graphs, at the same time.
+  StepGraphs(cudaStream_t stream, const Peers* peers, Enqueue enqueue)
+      : stream_(stream), peers_(peers), enqueue_(std::move(enqueue)) {}
 
   /// Captures all that a step of this size can need, whatever its rows ask of the sampler.
   void capture_size(DeviceStep step);
   /// Tries once for each graph. If that fails, for any reason, its steps use plain launches.
+  /// But a capture that fails halfway on one of several GPUs leaves them out of step, and throws.
   void capture(DeviceStep step, StepPart part);
   void clear() { graphs_.clear(); }
 
@@ -40,6 +43,7 @@ class StepGraphs {
   using Key = std::tuple<int, StepPart, SamplePlan>;  // the padded number of tokens comes first
 
   cudaStream_t stream_;
+  const Peers* peers_;
   Enqueue enqueue_;
   std::map<Key, OwnedGraph> graphs_;  // null where the capture failed
   std::string first_failure_;

@@ -23,6 +23,11 @@ int rows_of(std::span<const Tensor* const> parts) {
   return rows;
 }
 
+int input_count(const Tensor& matrix) {
+  const int inputs = matrix.quantised ? matrix.quantised->inputs : 0;
+  return inputs > 0 ? inputs : matrix.columns;
+}
+
 /// Whether a pair's high row lies in the next tensor, as an up row follows its gate row. The two
 /// then share tiles.
 bool pairs_span(std::span<const Tensor* const> parts, int pair_distance) {
@@ -162,7 +167,7 @@ Weights::Weights(const Model& model, const Offload& offload, DeviceMemory& memor
 
 StackedMatrix Weights::load_matrix(const TensorStack& stack, int pair_distance) {
   const Parts first = stack.front();
-  StackedMatrix loaded{.rows = rows_of(first), .columns = first[0]->columns};
+  StackedMatrix loaded{.rows = rows_of(first), .columns = input_count(*first[0])};
   if (std::ranges::all_of(stack,
                           [&](Parts parts) { return share_a_matmul(parts, pair_distance); })) {
     loaded.bands.push_back(load_band(stack, pair_distance));

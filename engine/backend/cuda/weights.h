@@ -29,8 +29,8 @@ struct StackedMatrix {
     [[nodiscard]] Matrix at(const std::byte* copy) const;
   };
 
-  int rows = 0;  ///< Of one expert.
-  int columns = 0;
+  int rows = 0;     ///< Of one expert.
+  int columns = 0;  ///< Of the input. A band with a `column_order` may have more.
   /// One for all the tensors if they can share a matmul, and else one for each.
   std::vector<Band> bands;
 };

@@ -48,6 +48,10 @@ ScratchWidths wider(const ScratchWidths& a, const ScratchWidths& b) {
           std::max(a.blas_products, b.blas_products)};
 }
 
+size_t most_summed_values(const Model& model, const Capacity& capacity) {
+  return size_t{has_shared_mlp(model) ? 2U : 1U} * capacity.step_tokens * model.hidden_size();
+}
+
 Workspace::Workspace(DeviceMemory& memory, const Queue& queue, const Checkpoint& checkpoint,
                      const AttentionLayout& layout, const BackendOptions& options,
                      const Capacity& capacity, const Offload& offload)
@@ -67,6 +71,10 @@ Workspace::Workspace(DeviceMemory& memory, const Queue& queue, const Checkpoint&
   hidden = memory.allocate_zeroed<Bits16>(tokens * scratch.hidden);
   if (const int width = widest_reordered(checkpoint.model); width > 0) {
     gathered = memory.allocate<Bits16>(tokens * std::max(experts.routing.rule.chosen, 1) * width);
+  }
+  if (sums_in_order(options)) {
+    terms = memory.allocate<float>(round_up(options.gpus, 2) *
+                                   most_summed_values(checkpoint.model, capacity));
   }
   for (const LayerEmbeddings* block : checkpoint.model.blocks_of<LayerEmbeddings>()) {
     layer_input_stride = block->tokens.columns;

@@ -23,6 +23,15 @@ struct ScratchWidths {
 /// Enough for both.
 ScratchWidths wider(const ScratchWidths& a, const ScratchWidths& b);
 
+/// Whether the GPUs gather each other's terms and add them in order. NCCL's own order depends on
+/// the size of the batch, which makes no difference to a sum of two.
+inline bool sums_in_order(const BackendOptions& options) {
+  return options.reproducible && options.gpus > 2;
+}
+
+/// The most values that the GPUs sum at once.
+size_t most_summed_values(const Model& model, const Capacity& capacity);
+
 /// Every device buffer that a step uses, apart from the weights and the cache. All are sized for
 /// the largest step, so their addresses can be recorded in graphs and no step allocates. Blocks run
 /// one at a time, so they share them.
@@ -40,6 +49,7 @@ struct Workspace {
   Bits16* hidden;              ///< What a block's last matmul reads.
   float* products = nullptr;   ///< A matmul's sums, while they await their epilogue.
   Bits16* gathered = nullptr;  ///< A matmul's input, in the order of its weights' columns.
+  float* terms = nullptr;      ///< Each GPU's term of a sum, if they are added in order.
   float* layer_inputs = nullptr;
   size_t layer_input_stride = 0;
 

@@ -27,7 +27,7 @@ struct ModelInfo {
   int layers = 0;
   int vocab_size = 0;
   std::vector<Token> eos_tokens{};
-  std::string device{};       ///< "cpu" or "cuda:N".
+  std::string device{};  ///< "cpu", "cuda:N" or a list. With one, bytes are the most on any GPU.
   std::string device_name{};  ///< Such as "NVIDIA H100 80GB HBM3".
   std::string dtype{};        ///< "bf16" or "f16".
   int max_context = 0;

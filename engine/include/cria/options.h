@@ -10,7 +10,7 @@ namespace cria {
 
 struct EngineOptions {
   /// "cpu", "cuda", "cuda:N" or "auto": the first GPU, unless there is none, it is busy or it
-  /// cannot run this build.
+  /// cannot run this build. A list, such as "cuda:0,1", splits the model over up to 8 equal GPUs.
   std::string device = "auto";
   /// The weights' type: "bf16", "f16" or "auto", which keeps a 16-bit file as it is and turns f32
   /// into f16 if every weight fits, else into bf16.

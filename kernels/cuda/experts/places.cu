@@ -3,6 +3,7 @@
 #include "kernels/cuda/experts/routing.h"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/quantised/gather.cuh"
 #include "kernels/cuda/warp.cuh"
 
 namespace cria::cuda {
@@ -14,7 +15,7 @@ static_assert(kMaxChosenExperts <= kThreads);
 
 /// A thread for each two columns of each choice.
 __global__ void __launch_bounds__(kThreads)
-    gather_place(Routing routing, const Bits16* x, bool by_token, const int32_t* orders,
+    gather_place(Routing routing, const Bits16* x, bool by_token, const int32_t* orders, int inputs,
                  int columns, Bits16* out) {
   wait_for_previous_kernel();
   const ExpertChoice choice = routing.choices[blockIdx.x];
@@ -22,8 +23,8 @@ __global__ void __launch_bounds__(kThreads)
   if (choice.expert == kNoExpert || duo >= columns / 2) return;
   const size_t width = columns;
   const int2 from = reinterpret_cast<const int2*>(orders + choice.expert * width)[duo];
-  const Bits16* row = x + (by_token ? blockIdx.x / routing.rule.chosen : choice.place) * width;
-  reinterpret_cast<ushort2*>(out + choice.place * width)[duo] = {row[from.x], row[from.y]};
+  const size_t row = by_token ? blockIdx.x / routing.rule.chosen : choice.place;
+  reinterpret_cast<ushort2*>(out + choice.place * width)[duo] = gather_duo(x + row * inputs, from);
 }
 
 /// A thread for each 4 columns of each token.
@@ -63,10 +64,10 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 void gather_places(const Queue& queue, const Routing& routing, const Bits16* x, bool by_token,
-                   const int32_t* orders, int columns, Bits16* out) {
+                   const int32_t* orders, int inputs, int columns, Bits16* out) {
   launch(queue, "gather the experts' columns", gather_place,
          {dim3(routing.places(), ceil_div(columns / 2, kThreads)), kThreads}, routing, x, by_token,
-         orders, columns, out);
+         orders, inputs, columns, out);
 }
 
 void mix_experts(const Queue& queue, const Routing& routing, const ExpertOutputs& outputs,

@@ -46,10 +46,10 @@ struct RouteArguments {
 /// Fills `routing`. It also normalises the tokens for the experts, which saves a launch.
 void route(const Queue& queue, const RouteArguments& arguments, const Routing& routing);
 
-/// For experts whose columns are sorted by group: out[place][i] = x[row][orders[expert][i]]. The
+/// `gather_columns` for experts: out[place][i] = x[row][orders[expert][i]]. The
 /// row is the place's token if `by_token`, and else the place.
 void gather_places(const Queue& queue, const Routing& routing, const Bits16* x, bool by_token,
-                   const int32_t* orders, int columns, Bits16* out);
+                   const int32_t* orders, int inputs, int columns, Bits16* out);
 
 struct ExpertOutputs {
   const float* sums = nullptr;  ///< [splits][places][width]

@@ -4,6 +4,7 @@
 #include "kernels/cuda/matmul/epilogue.cuh"
 #include "kernels/cuda/quantised/decode.cuh"
 #include "kernels/cuda/quantised/expand.h"
+#include "kernels/cuda/quantised/gather.cuh"
 #include "kernels/cuda/warp.cuh"
 
 namespace cria::cuda {
@@ -53,13 +54,13 @@ __global__ void __launch_bounds__(kThreads)
 
 /// A thread for each two columns.
 __global__ void __launch_bounds__(kThreads)
-    gather_token(const Bits16* x, const int32_t* order, int columns, Bits16* out) {
+    gather_token(const Bits16* x, const int32_t* order, int inputs, int columns, Bits16* out) {
   const int duo = static_cast<int>(blockIdx.y) * kThreads + thread_id();
   const int2 from = reinterpret_cast<const int2*>(order)[min(duo, columns / 2 - 1)];
   wait_for_previous_kernel();
   if (duo >= columns / 2) return;
-  const size_t start = size_t{blockIdx.x} * columns;
-  reinterpret_cast<ushort2*>(out + start)[duo] = {x[start + from.x], x[start + from.y]};
+  reinterpret_cast<ushort2*>(out + size_t{blockIdx.x} * columns)[duo] =
+      gather_duo(x + size_t{blockIdx.x} * inputs, from);
 }
 
 }  // namespace
@@ -74,9 +75,9 @@ void expand(const Queue& queue, const Matrix& weights, int first, int count, Bit
 }
 
 void gather_columns(const Queue& queue, const Bits16* x, const int32_t* order, int tokens,
-                    int columns, Bits16* out) {
+                    int inputs, int columns, Bits16* out) {
   launch(queue, "gather columns", gather_token,
-         {dim3(tokens, ceil_div(columns / 2, kThreads)), kThreads}, x, order, columns, out);
+         {dim3(tokens, ceil_div(columns / 2, kThreads)), kThreads}, x, order, inputs, columns, out);
 }
 
 }  // namespace cria::cuda

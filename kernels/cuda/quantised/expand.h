@@ -20,8 +20,10 @@ inline int slice_step(const Matrix& weights) {
 /// are the low rows of pairs `first / 2` on, followed by their high rows.
 void expand(const Queue& queue, const Matrix& weights, int first, int count, Bits16* out);
 
-/// out[token][i] = x[token][order[i]], for a matrix whose columns are sorted by group.
+/// out[token][i] = x[token][order[i]], or 0 where that index is negative, for a matrix whose
+/// columns are not its inputs in order. A row of `x` is `inputs` long, and one of `out` is
+/// `columns`.
 void gather_columns(const Queue& queue, const Bits16* x, const int32_t* order, int tokens,
-                    int columns, Bits16* out);
+                    int inputs, int columns, Bits16* out);
 
 }  // namespace cria::cuda

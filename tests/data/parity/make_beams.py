@@ -1,8 +1,10 @@
 """Records transformers' beam search, in float32, for the tests. Needs torch and transformers.
 
 A case's `margin` is its closest call: the least lead, in any step, of the last beam kept over the
-first one dropped.
+first one dropped. Name some of the models to write only theirs.
 """
+
+import sys
 
 import torch
 import transformers
@@ -26,6 +28,7 @@ SEARCHES = [
 # The source, prompts, most new tokens, and the bias on the end token.
 MODELS = {
     "tiny_llama": (HERE / "tiny_llama", ["Once upon a time,", "Sixteen bytes..."], 20, 3.5),
+    "tiny_twelve_heads": (HERE / "tiny_twelve_heads", ["No"], 8, 3.5),
     "tiny_gpt2": (HERE / "tiny_gpt2", ["Hi"], 20, 3.5),
     "gpt2": (
         "openai-community/gpt2",
@@ -92,5 +95,5 @@ def record(source, prompts, max_tokens, eos_bias):
 
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
-    for name, settings in MODELS.items():
-        write(f"{name}_beams", record(*settings))
+    for name in sys.argv[1:] or MODELS:
+        write(f"{name}_beams", record(*MODELS[name]))

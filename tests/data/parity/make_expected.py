@@ -101,6 +101,8 @@ GEMMA4_ROUTED = {
 }
 MIXTRAL = {**TINY, "model_type": "mixtral", "num_local_experts": 4, "intermediate_size": 24}
 
+FOUR_HEADS = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16}
+
 TINY_MODELS = {
     "tiny_llama": {
         **TINY,
@@ -186,6 +188,24 @@ TINY_MODELS = {
         "num_experts_per_tok": 3,
         "moe_intermediate_size": 24,
         "norm_topk_prob": True,
+    },
+    # For several GPUs. On 2 or 4, a key-value head's queries fall unevenly.
+    "tiny_twelve_heads": {
+        **TINY,
+        "model_type": "llama",
+        "num_attention_heads": 12,
+        "hidden_size": 48,
+        "num_key_value_heads": 3,
+        "head_dim": 16,
+        "attention_bias": True,
+        "mlp_bias": True,
+    },
+    "tiny_mixtral_four_heads": {**MIXTRAL, **FOUR_HEADS, "intermediate_size": 40},
+    "tiny_gemma4_four_heads": {
+        **GEMMA4_ROUTED,
+        **FOUR_HEADS,
+        "global_head_dim": 32,
+        "moe_intermediate_size": 32,
     },
     "tiny_mixtral": MIXTRAL,
     "tiny_mixtral_stacked": {**MIXTRAL, "sliding_window": 45},

@@ -4,6 +4,8 @@
 
 #include "engine/backend/backend.h"
 #include "tests/engine/backend/cuda_spy.h"
+#include "tests/support/several_gpus.h"
+#include "tests/support/test_data.h"
 
 namespace cria::testing {
 namespace {
@@ -167,6 +169,60 @@ TEST_P(Faults, ALostDeviceFailsRunningWaitingAndLaterRequests) {
 }
 
 CRIA_ON_CUDA(Faults);
+
+class GroupFaults : public SpiedTest {
+ protected:
+  void SetUp() override {
+    if (!has_gpus(2)) GTEST_SKIP() << "too few GPUs";
+  }
+
+  static auto fails_on_a_gpu(const std::string& cause) {
+    return ::testing::ThrowsMessage<Error>(::testing::ContainsRegex("^cuda:[01]: .*" + cause));
+  }
+
+  static Engine open_on_two() {
+    return Engine(test_data() / "parity/tiny_llama",
+                  {.device = first_gpus(2), .max_batch = 1, .kv_tokens = 16, .threads = 2});
+  }
+};
+
+TEST_P(GroupFaults, EachAllocationThatFailsIsAnErrorAndLeaksNothing) {
+  const auto load_and_run = [] { open_on_two().generate(greedy("Hi", 2)); };
+  load_and_run();
+  const int needed = spy->acquisitions;
+  EXPECT_GT(needed, 100);
+  EXPECT_EQ(spy->held, 0);
+  for (int failing = 1; failing <= needed; ++failing) {
+    spy->acquisitions = 0;
+    spy->failing_acquisition = failing;
+    EXPECT_THAT(load_and_run, fails_on_a_gpu("out of memory")) << failing;
+    EXPECT_EQ(spy->held, 0) << failing;
+  }
+}
+
+TEST_P(GroupFaults, GraphsAndPagesThatOneGpuHasNoRoomForAreLeftOutOnAll) {
+  spy->on_memory_query = [](size_t& free, size_t&) {
+    int ordinal = 0;
+    EXPECT_EQ(cudaGetDevice(&ordinal), cudaSuccess);
+    if (ordinal == 1 && spy->held > 20) free = 0;
+  };
+  Engine engine(test_data() / "parity/tiny_qwen3", logging({.device = first_gpus(2)}));
+  EXPECT_EQ(engine.info().kv_tokens, kPageTokens);
+  EXPECT_EQ(engine.generate(greedy("Hi", 3)).choices[0].tokens.size(), 3U);
+  EXPECT_EQ(engine.statistics().graph_launches, 0);
+}
+
+TEST_P(GroupFaults, ALostGpuFailsTheEngineByName) {
+  {
+    Engine engine = open_on_two();
+    spy->device_lost = true;
+    EXPECT_THAT([&] { engine.generate(greedy("Hi", 3)); }, fails_on_a_gpu("launch failure"));
+    EXPECT_FALSE(engine.status().ok());
+  }
+  EXPECT_EQ(spy->held, 0);
+}
+
+CRIA_ON_CUDA(GroupFaults);
 
 }  // namespace
 }  // namespace cria::testing

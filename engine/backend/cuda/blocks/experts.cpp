@@ -6,6 +6,7 @@
 
 #include "engine/backend/cuda/blocks/blocks.h"
 #include "engine/backend/cuda/projection.h"
+#include "engine/backend/cuda/sum_over_gpus.h"
 
 namespace cria::cuda {
 namespace {
@@ -14,7 +15,11 @@ int splits_of(const Experts& block) {
   return expert_splits(block.experts.front().down.rows, block.chosen);
 }
 
-/// Five launches. Adds the routed sum to the residual stream, or else writes it to `routed_output`.
+float* routed_output(const StepContext& context, size_t width) {
+  return context.workspace.experts.outputs + context.step.token_count * width;
+}
+
+/// Five launches. Adds the routed sum to the residual stream, or else writes it to `outputs`.
 struct RunExperts {
   Loader::Norm norm, router_norm;
   StackedMatrix router;
@@ -55,19 +60,23 @@ struct RunExperts {
                      .multiplier = hidden_multiplier});
     project_experts(context, down, {.routing = routing, .x = workspace.hidden}, splits,
                     {.floats = workspace.products, .stride = static_cast<size_t>(down.rows)});
-    mix_experts(context.queue, routing, {workspace.products, splits, down.rows}, adds,
-                adds ? workspace.residual : space.routed_output);
+    mix_experts(context.queue, routing, {workspace.products, splits, down.rows},
+                adds && context.keeps_residual(),
+                adds ? workspace.residual : routed_output(context, down.rows));
+    if (adds && context.peers != nullptr) {
+      sum_over_gpus(context, workspace.residual, routing.tokens, down.rows);
+    }
   }
 };
 
-/// Writes to `shared_output`.
+/// Writes to `outputs`.
 struct ProjectShared {
   StackedMatrix down;
 
   void operator()(const StepContext& context) const {
     const Workspace& workspace = context.workspace;
     project(context, down, workspace.hidden, context.step.token_count,
-            {.floats = workspace.experts.shared_output, .stride = static_cast<size_t>(down.rows)});
+            {.floats = workspace.experts.outputs, .stride = static_cast<size_t>(down.rows)});
   }
 };
 
@@ -76,10 +85,12 @@ struct AddBoth {
   const float* residual_gain;
   int width;
 
-  void operator()(const StepContext& context) const {
-    const ExpertSpace& space = context.workspace.experts;
-    add_normalised_sum(context.queue, {space.shared_output, shared_norm.gain, shared_norm.epsilon},
-                       {space.routed_output, routed_norm.gain, routed_norm.epsilon},
+  void operator()(StepContext& context) const {
+    float* outputs = context.workspace.experts.outputs;
+    if (context.peers != nullptr)
+      sum_over_gpus(context, outputs, 2 * context.step.token_count, width);
+    add_normalised_sum(context.queue, {outputs, shared_norm.gain, shared_norm.epsilon},
+                       {routed_output(context, width), routed_norm.gain, routed_norm.epsilon},
                        {.gain = output_norm.gain,
                         .epsilon = output_norm.epsilon,
                         .residual = context.workspace.residual,
@@ -133,6 +144,11 @@ ScratchWidths scratch_widths(const Experts& block, const BackendOptions& options
   return block.shared ? wider(own, scratch_widths(block.shared->mlp, options)) : own;
 }
 
+bool has_shared_mlp(const Model& model) {
+  const auto has_one = [](const Experts* block) { return block->shared.has_value(); };
+  return std::ranges::any_of(model.blocks_of<Experts>(), has_one);
+}
+
 ExpertSpace::ExpertSpace(DeviceMemory& memory, const Model& model, int step_tokens)
     : routing{.rule = model.widest_routing(), .tokens = step_tokens} {
   if (routing.rule.experts == 0) return;
@@ -143,10 +159,7 @@ ExpertSpace::ExpertSpace(DeviceMemory& memory, const Model& model, int step_toke
   routing.runs = memory.allocate<ExpertRun>(routing.most_runs());
   routing.counts = memory.allocate<int32_t>(routing.rule.experts);
   routing.arrivals = memory.allocate_zeroed<unsigned>(1);
-  const auto has_shared = [](const Experts* block) { return block->shared.has_value(); };
-  if (std::ranges::none_of(model.blocks_of<Experts>(), has_shared)) return;
-  shared_output = memory.allocate<float>(tokens * model.hidden_size());
-  routed_output = memory.allocate<float>(tokens * model.hidden_size());
+  if (has_shared_mlp(model)) outputs = memory.allocate<float>(2 * tokens * model.hidden_size());
 }
 
 }  // namespace cria::cuda

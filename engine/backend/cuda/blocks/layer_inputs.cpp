@@ -83,10 +83,10 @@ void add_block(const LayerInput& block, PassBuilder& builder) {
   Loader& load = builder.load;
   builder.pass.add("layer_inputs", GateLayerInput{shrinking_norm(load, block.gate.columns),
                                                   load.matrix(block.gate), block.layer});
-  builder.pass.add("layer_inputs",
-                   AddToResidual{.linear = load.linear(block.down),
-                                 .norm = load.norm(block.output_norm),
-                                 .residual_gain = load.vector(block.residual_gain)});
+  builder.pass.add("layer_inputs", AddToResidual{.linear = load.linear(block.down),
+                                                 .norm = load.norm(block.output_norm),
+                                                 .residual_gain = load.vector(block.residual_gain),
+                                                 .is_on_every_gpu = true});
 }
 
 ScratchWidths scratch_widths(const LayerEmbeddings& block, const BackendOptions& /*options*/) {
