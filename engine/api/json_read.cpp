@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <charconv>
 #include <cmath>
 #include <set>
 
@@ -9,6 +8,7 @@
 #include "engine/api/request_keys.h"
 #include "engine/base/errors.h"
 #include "engine/base/json.h"
+#include "engine/base/parsing.h"
 #include "engine/base/request_id.h"
 #include "engine/base/utf8.h"
 
@@ -31,12 +31,11 @@ std::vector<TextOrTokens> read_continuations(JsonView list) {
 std::map<Token, double> read_logit_bias(JsonView object) {
   std::map<Token, double> biases;
   for (const auto& [key, bias] : object.members()) {
-    Token token = 0;
-    const auto [end, error] = std::from_chars(key.begin(), key.end(), token);
-    if (error != std::errc() || end != key.end()) object.fail(quote(key) + " is not a token id");
+    const std::optional<Token> token = parse_number<Token>(key);
+    if (!token) object.fail(quote(key) + " is not a token id");
     const bool bans = bias.is(Kind::boolean) && !bias.as<bool>();
-    if (!biases.emplace(token, bans ? -HUGE_VAL : bias.as<double>()).second) {
-      object.fail(fmt::format("token {} is given twice", token));
+    if (!biases.emplace(*token, bans ? -HUGE_VAL : bias.as<double>()).second) {
+      object.fail(fmt::format("token {} is given twice", *token));
     }
   }
   return biases;

@@ -2,7 +2,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <ranges>
 
@@ -10,6 +9,7 @@
 #include "engine/backend/backend.h"
 #include "engine/backend/cpu/cpu_backend.h"
 #include "engine/backend/cuda_module.h"
+#include "engine/base/parsing.h"
 #include "engine/base/quote.h"
 
 namespace cria {
@@ -82,11 +82,8 @@ std::vector<int> cuda_ordinals(std::string_view device) {
   if (!device.starts_with(kPrefix) || device == kPrefix) refuse(kForms);
   std::vector<int> ordinals;
   for (const auto item : std::views::split(device.substr(kPrefix.size()), ',')) {
-    const std::string_view digits(item.begin(), item.end());
-    const char* last = digits.data() + digits.size();
-    int ordinal = 0;
-    const auto [end, error] = std::from_chars(digits.data(), last, ordinal);
-    if (error != std::errc() || end != last || ordinal < 0) refuse(kForms);
+    const int ordinal = parse_number<int>({item.begin(), item.end()}).value_or(-1);
+    if (ordinal < 0) refuse(kForms);
     if (std::ranges::count(ordinals, ordinal) > 0)
       refuse(fmt::format("name GPU {} only once", ordinal));
     if (ordinals.size() == kMaxGpus) refuse(fmt::format("name at most {} GPUs", kMaxGpus));

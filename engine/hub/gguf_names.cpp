@@ -5,16 +5,12 @@
 #include <algorithm>
 #include <map>
 
+#include "engine/base/parsing.h"
+
 namespace cria::hub {
 namespace {
 
 constexpr std::string_view kGgufExtension = ".gguf";
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
-}
 
 std::string_view last_component(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/base/parsing.h"
 #include "engine/hub/gguf_names.h"
 #include "engine/hub/http.h"
 #include "engine/hub/names.h"
@@ -13,13 +14,6 @@ bool take_prefix(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
   text.remove_prefix(prefix.size());
   return true;
-}
-
-/// Takes the text up to the first slash, and the slash.
-std::string_view take_component(std::string_view& path) {
-  const std::string_view first = path.substr(0, path.find('/'));
-  path.remove_prefix(std::min(first.size() + 1, path.size()));
-  return first;
 }
 
 std::optional<ModelName> parse_tagged_name(std::string_view text) {
@@ -37,10 +31,10 @@ std::optional<ModelName> parse_url_path(std::string_view path) {
   path = trim(path.substr(0, path.find_first_of("?#")), "/");
   if (std::optional<ModelName> plain = parse_tagged_name(path)) return plain;
 
-  ModelName name{.repository = std::string(take_component(path))};
-  name.repository.append("/").append(take_component(path));
-  const std::string_view page = take_component(path);
-  name.revision = url_unescape(take_component(path));
+  ModelName name{.repository = std::string(take_field(path, '/'))};
+  name.repository.append("/").append(take_field(path, '/'));
+  const std::string_view page = take_field(path, '/');
+  name.revision = url_unescape(take_field(path, '/'));
   const std::string file = url_unescape(path);
   if (!is_repository_name(name.repository) || name.revision.empty()) return std::nullopt;
   if (page == "tree" && file.empty()) return name;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <chrono>
 #include <cstring>
 #include <thread>
@@ -11,6 +10,7 @@
 
 #include "cria/error.h"
 #include "engine/base/json.h"
+#include "engine/base/parsing.h"
 #include "engine/hub/names.h"
 #include "engine/hub/refusal.h"
 
@@ -47,12 +47,7 @@ bool succeeded(const Reply& reply) {
 }
 
 std::optional<std::uint64_t> parse_size(const std::optional<std::string>& text) {
-  if (!text) return {};
-  std::uint64_t size = 0;
-  const char* end = text->data() + text->size();
-  const auto parsed = std::from_chars(text->data(), end, size);
-  if (parsed.ec != std::errc() || parsed.ptr != end) return {};
-  return size;
+  return parse_number<std::uint64_t>(text.value_or(""));
 }
 
 std::string bare_etag(std::string_view etag) {

@@ -5,13 +5,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <initializer_list>
 #include <optional>
 
 #include "cria/error.h"
+#include "engine/base/parsing.h"
 #include "engine/hub/file.h"
 #include "engine/hub/names.h"
 
@@ -47,11 +47,8 @@ std::chrono::seconds timeout(const char* name) {
   // People write huge values to mean "never", and libcurl refuses those that overflow an int.
   constexpr double kLongest = 8 * 60 * 60;
   const std::string text = variable({name}).value_or("10");
-  // Not strtod, which follows the host's locale.
-  const std::string_view number = trim(text);
-  double seconds = 0;
-  const auto parsed = std::from_chars(number.data(), number.data() + number.size(), seconds);
-  if (parsed.ptr != number.data() + number.size() || !(seconds > 0)) {
+  const double seconds = parse_number<double>(trim(text)).value_or(0);
+  if (!(seconds > 0)) {
     throw Error(ErrorCode::invalid_option,
                 fmt::format("{} must be a positive number of seconds, got {:?}", name, text));
   }

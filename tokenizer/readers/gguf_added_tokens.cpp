@@ -1,9 +1,9 @@
 #include "tokenizer/readers/gguf_added_tokens.h"
 
-#include <cctype>
 #include <string>
 #include <utility>
 
+#include "engine/base/parsing.h"
 #include "tokenizer/algorithms/pre_tokenizers.h"
 
 namespace cria::tokenizer {
@@ -19,8 +19,7 @@ Stripping stripping_of(const GgufFile& file) {
     return is_mini ? Stripping::phi4_mini : Stripping::phi4;
   }
   // Phi-3 was also published in Llama's shape, where only the name tells.
-  std::string name(file.find<std::string_view>("general.name").value_or(""));
-  for (char& letter : name) letter = static_cast<char>(std::tolower(letter & 0xFF));
+  const std::string name = lower_case(file.find<std::string_view>("general.name").value_or(""));
   const bool is_phi3 =
       name.find("phi-3") != std::string::npos || name.find("phi3") != std::string::npos;
   return is_phi3 ? Stripping::phi3 : Stripping::none;

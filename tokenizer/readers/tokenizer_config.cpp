@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <map>
 #include <set>
 #include <utility>
 
+#include "engine/base/parsing.h"
 #include "tokenizer/readers/files.h"
 #include "tokenizer/readers/read_vocabulary.h"
 
@@ -70,11 +70,8 @@ struct SpecialTokens {
 void read_decoder_list(JsonView list, std::map<int32_t, AddedToken>& tokens) {
   for (const auto& [key, value] : list.members()) {
     AddedToken token{value.require<std::string>("content")};
-    const char* first = std::to_address(key.begin());
-    const auto [end, error] = std::from_chars(first, first + key.size(), token.id);
-    if (error != std::errc() || end != first + key.size() || token.id < 0) {
-      value.reject("must have an id for its key");
-    }
+    token.id = parse_number<int32_t>(key).value_or(-1);
+    if (token.id < 0) value.reject("must have an id for its key");
     read_token_flags(value, token);
     tokens[token.id] = token;
   }

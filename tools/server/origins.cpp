@@ -10,14 +10,10 @@
 #include <memory>
 #include <stdexcept>
 
+#include "engine/base/parsing.h"
+
 namespace cria::server {
 namespace {
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
-}
 
 /// A pattern's one `*` stands for any text.
 bool matches_pattern(std::string_view text, std::string_view pattern) {

@@ -5,10 +5,10 @@
 #include <boost/json/value.hpp>
 #include <fmt/format.h>
 
-#include <charconv>
 #include <cmath>
 #include <numbers>
 
+#include "engine/base/parsing.h"
 #include "engine/checkpoint/families/gemma_reader.h"
 #include "engine/checkpoint/gguf/keys.h"
 #include "engine/checkpoint/gguf/settings.h"
@@ -37,11 +37,8 @@ std::vector<HeadShape> read_layer_heads(const JsonView& config, const HeadShape&
                            [&](int window) { return window > 0 ? usual : full; });
   } else if (const std::optional<JsonView> stated = config.find("per_layer_config")) {
     for (const auto& [number, own] : stated->members()) {
-      size_t layer = all.size();
-      if (std::from_chars(number.begin(), number.end(), layer).ptr != number.end() ||
-          layer >= all.size()) {
-        own.reject("is not the number of a layer");
-      }
+      const size_t layer = parse_number<size_t>(number).value_or(all.size());
+      if (layer >= all.size()) own.reject("is not the number of a layer");
       for (const auto& [key, value] : own.members()) {
         if (key == "head_dim" || key == "num_key_value_heads") continue;
         own.fail_unsupported(quote(key) + " is not supported for a single layer");

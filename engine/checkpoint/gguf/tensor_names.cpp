@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
+
+#include "engine/base/parsing.h"
 
 namespace cria::gguf {
 namespace {
@@ -15,24 +16,11 @@ const GgufLayout::Name* find_name(const std::vector<GgufLayout::Name>& names,
   return found == names.end() ? nullptr : &*found;
 }
 
-/// Removes from `name` what comes before its first dot, and that dot.
-std::string_view take_word(std::string_view& name) {
-  const std::string_view word = name.substr(0, name.find('.'));
-  name.remove_prefix(std::min(word.size() + 1, name.size()));
-  return word;
-}
-
-std::optional<size_t> as_index(std::string_view word) {
-  size_t index = 0;
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), index);
-  return error == std::errc() && end == word.end() ? std::optional(index) : std::nullopt;
-}
-
 /// Before experts were stacked, ffn_up.3.weight held the fourth of ffn_up_exps. Its name in the
 /// layer is that of the stack, with the 3 before the last word. `rest` is here "3.weight".
 std::optional<std::string> lone_expert_name(const GgufLayout& layout, std::string_view module,
                                             std::string_view rest) {
-  const std::optional<size_t> expert = as_index(take_word(rest));
+  const std::optional<size_t> expert = parse_number<size_t>(take_field(rest, '.'));
   if (!expert) return std::nullopt;
   const auto* stack = find_name(layout.layer_tensors, fmt::format("{}_exps.weight", module));
   if (stack == nullptr) return std::nullopt;
@@ -61,13 +49,13 @@ RenamedTensors::RenamedTensors(std::string file_name, const Family& family,
 bool RenamedTensors::add_from_layer(const Family& family, const std::vector<HeadShape>& layer_heads,
                                     const StoredTensor& tensor) {
   std::string_view kind = tensor.record.name;  // what is left of blk.LAYER.MODULE.KIND
-  if (take_word(kind) != "blk") return false;
-  const std::string_view layer = take_word(kind);
+  if (take_field(kind, '.') != "blk") return false;
+  const std::string_view layer = take_field(kind, '.');
   if (const GgufLayout::Name* known = find_name(family.gguf.layer_tensors, kind)) {
     add(fmt::format("{}{}.{}", family.prefixes.layers, layer, known->transformers), {tensor});
     return true;
   }
-  const std::string_view module = take_word(kind);
+  const std::string_view module = take_field(kind, '.');
   if (const std::optional<std::string> name = lone_expert_name(family.gguf, module, kind)) {
     add(fmt::format("{}{}.{}", family.prefixes.layers, layer, *name), {tensor});
     return true;
@@ -84,7 +72,7 @@ bool RenamedTensors::add_from_layer(const Family& family, const std::vector<Head
   };
   // A layer that the model lacks is refused later, by its tensors' names.
   const HeadShape& heads =
-      layer_heads[std::min(as_index(layer).value_or(0), layer_heads.size() - 1)];
+      layer_heads[std::min(parse_number<size_t>(layer).value_or(0), layer_heads.size() - 1)];
   const int run = family.gguf.interleaves_heads ? heads.head_dim : 0;
   const int queries = heads.q_width();
   const int keys = heads.kv_width();

@@ -7,6 +7,8 @@
 #include <initializer_list>
 #include <string>
 
+#include "engine/base/parsing.h"
+
 namespace cria {
 namespace {
 
@@ -21,12 +23,8 @@ using Method = PackingConfig::Method;
 
 /// In lower case, since some tools write "GEMM".
 std::optional<std::string> find_word(const JsonView& settings, std::string_view key) {
-  std::optional<std::string> word = settings.find<std::string>(key);
-  if (!word) return word;
-  for (char& letter : *word) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return word;
+  const auto word = settings.find<std::string_view>(key);
+  return word ? std::optional(lower_case(*word)) : std::nullopt;
 }
 
 /// The key may be absent.

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <filesystem>
 
+#include "engine/base/parsing.h"
 #include "engine/base/quote.h"
 #include "engine/grammar/schema/keywords.h"
 
@@ -136,11 +137,9 @@ const Place& Places::add(JsonView value, const Place* parent, std::string_view k
 const Place* Places::child(const Place& parent, std::string_view key) {
   std::optional<JsonView> value;
   if (parent.value.is(JsonView::Kind::object)) value = parent.value.find_including_null(key);
-  if (size_t index = 0; parent.value.is(JsonView::Kind::array) && !key.empty()) {
-    const auto [end, error] = std::from_chars(key.begin(), key.end(), index);
-    if (error == std::errc() && end == key.end() && index < parent.value.size()) {
-      value = parent.value.item(index);
-    }
+  if (parent.value.is(JsonView::Kind::array)) {
+    const size_t index = parse_number<size_t>(key).value_or(parent.value.size());
+    if (index < parent.value.size()) value = parent.value.item(index);
   }
   return value ? &add(*value, &parent, key) : nullptr;
 }

@@ -1,9 +1,9 @@
 // Jinja's filters on strings and numbers, and transformers' own tojson.
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
+#include "engine/base/parsing.h"
 #include "tokenizer/chat/jinja/builtins.h"
 #include "tokenizer/chat/jinja/operators.h"
 #include "tokenizer/chat/jinja/printing.h"
@@ -92,15 +92,10 @@ Value number_in(const Value& value) {
   if (!value.is(string)) return Value::none();
   const std::string_view text = value.text().view();
   const Range kept = stripped(text, Side::both);
-  const char* begin = text.data() + kept.begin;
-  const char* end = text.data() + kept.end;
-  if (begin != end && *begin == '+') ++begin;
-  const auto reads_as = [&](auto& number) {
-    const auto [stop, error] = std::from_chars(begin, end, number);
-    return stop == end && error == std::errc();
-  };
-  if (int64_t whole = 0; reads_as(whole)) return whole;
-  if (double number = 0; reads_as(number)) return number;
+  std::string_view digits = text.substr(kept.begin, kept.end - kept.begin);
+  if (digits.starts_with('+')) digits.remove_prefix(1);
+  if (const auto whole = parse_number<int64_t>(digits)) return *whole;
+  if (const auto number = parse_number<double>(digits)) return *number;
   return Value::none();
 }
 

@@ -3,9 +3,9 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 
+#include "engine/base/parsing.h"
 #include "tokenizer/unicode.h"
 
 namespace cria::chat {
@@ -53,12 +53,7 @@ bool is_space(char32_t character) {
   return (character >= 0x1C && character <= 0x1F) || tokenizer::is_white_space(character);
 }
 
-std::optional<size_t> index_in(std::string_view text) {
-  uint32_t index = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), index);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return index;
-}
+std::optional<size_t> index_in(std::string_view text) { return parse_number<uint32_t>(text); }
 
 std::vector<size_t> character_starts(std::string_view text, Budget& budget) {
   budget.spend(text.size() * sizeof(size_t));

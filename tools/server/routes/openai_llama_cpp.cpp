@@ -4,20 +4,14 @@
 #include <algorithm>
 #include <array>
 #include <cfloat>
-#include <charconv>
 #include <cmath>
 #include <map>
 
+#include "engine/base/parsing.h"
 #include "tools/server/routes/openai.h"
 
 namespace cria::server::openai {
 namespace {
-
-std::optional<Token> as_token_id(std::string_view key) {
-  Token token = 0;
-  const auto [end, error] = std::from_chars(key.begin(), key.end(), token);
-  return error == std::errc() && end == key.end() ? std::optional(token) : std::nullopt;
-}
 
 /// llama.cpp also takes a list of pairs, and a text in place of an id, for each of its tokens.
 void translate_logit_bias(Fields& fields, const Tokenizer& tokenizer) {
@@ -38,7 +32,7 @@ void translate_logit_bias(Fields& fields, const Tokenizer& tokenizer) {
     }
   } else {
     for (const auto& [key, bias] : members_of(*given)) {
-      const std::optional<Token> id = as_token_id(key);
+      const std::optional<Token> id = parse_number<Token>(key);
       add(id ? std::vector{*id} : tokenizer.tokenize_plain(key), bias);
     }
   }
