@@ -13,6 +13,7 @@
 #include "engine/base/json.h"
 #include "engine/base/json_contents.h"
 #include "engine/base/open_file.h"
+#include "engine/base/utf8.h"
 
 namespace cria {
 namespace {
@@ -239,7 +240,7 @@ JsonDocument::JsonDocument(std::string_view text, ErrorCode code, std::string so
   if (text.size() > kMaxJsonBytes) {
     parser.handler().fail(fmt::format("the JSON is larger than {} MiB", kMaxJsonBytes >> 20));
   }
-  size_t offset = text.starts_with("\xEF\xBB\xBF") ? 3 : 0;
+  size_t offset = text.size() - without_byte_order_mark(text).size();
   error_code error;
   offset += parser.write_some(/*more=*/false, text.data() + offset, text.size() - offset, error);
   if (error || offset < text.size()) {

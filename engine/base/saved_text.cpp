@@ -7,7 +7,7 @@
 namespace cria {
 
 std::string clean_saved_text(std::string_view contents, ErrorCode code, int first_line) {
-  if (contents.starts_with("\xEF\xBB\xBF")) contents.remove_prefix(3);
+  contents = without_byte_order_mark(contents);
   std::string text;
   for (int line = first_line; !contents.empty();) {
     const auto refuse = [&](std::string_view cause) {

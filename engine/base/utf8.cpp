@@ -28,17 +28,22 @@ Utf8Prefix scan_utf8(std::string_view bytes) {
   return {character, size};
 }
 
-void require_utf8(std::string_view text, std::string_view what, std::string_view parameter) {
+size_t find_bad_utf8(std::string_view text) {
   for (size_t offset = 0; offset < text.size();) {
     const Utf8Prefix prefix = scan_utf8(text.substr(offset));
-    if (prefix.kind != Utf8Prefix::Kind::character) {
-      throw Error(ErrorCode::invalid_request,
-                  fmt::format("{}{}the text is not valid UTF-8 at byte {}", what,
-                              what.empty() ? "" : ": ", offset),
-                  parameter);
-    }
+    if (prefix.kind != Utf8Prefix::Kind::character) return offset;
     offset += prefix.size;
   }
+  return text.npos;
+}
+
+void require_utf8(std::string_view text, std::string_view what, std::string_view parameter) {
+  const size_t offset = find_bad_utf8(text);
+  if (offset == text.npos) return;
+  throw Error(ErrorCode::invalid_request,
+              fmt::format("{}{}the text is not valid UTF-8 at byte {}", what,
+                          what.empty() ? "" : ": ", offset),
+              parameter);
 }
 
 size_t count_characters(std::string_view bytes) {

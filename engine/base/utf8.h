@@ -16,12 +16,20 @@ struct Utf8Prefix {
 /// `bytes` must not be empty.
 Utf8Prefix scan_utf8(std::string_view bytes);
 
+/// The offset of the first bad byte, or `npos`.
+size_t find_bad_utf8(std::string_view text);
+inline bool is_utf8(std::string_view text) { return find_bad_utf8(text) == text.npos; }
+
 /// Throws `Error` (invalid_request) with the offset of the first bad byte. `what` names the text,
 /// such as "the prompt", and `parameter` is the error's.
 void require_utf8(std::string_view text, std::string_view what = {},
                   std::string_view parameter = {});
 
 inline bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xC0) == 0x80; }
+
+inline std::string_view without_byte_order_mark(std::string_view text) {
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+}
 
 /// Counts those that start in `bytes`.
 size_t count_characters(std::string_view bytes);

@@ -35,11 +35,6 @@ size_t estimate_bytes(const Grammar& grammar, size_t schema_bytes) {
   return bytes;
 }
 
-std::string_view without_byte_order_mark(std::string_view text) {
-  constexpr std::string_view kMark = "\xEF\xBB\xBF";
-  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
-}
-
 /// Keeps `grammar.key` at the key that a refusal would be about.
 void read(Syntax syntax, std::string_view text, const Reply& reply, const Rules& blank,
           Grammar& grammar) {

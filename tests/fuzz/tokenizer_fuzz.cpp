@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cria/error.h"
+#include "engine/base/utf8.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/support/temp_folder.h"
 #include "tokenizer/folder.h"
@@ -17,15 +18,6 @@ namespace cria::testing {
 namespace {
 
 using tokenizer::Tokenizer;
-
-bool is_utf8(std::string_view text) {
-  try {
-    require_utf8(text);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
 
 void check_ids(const Tokenizer& loaded, const std::vector<int32_t>& ids) {
   for (const int32_t id : ids) check(loaded.contains(id), "an id that is given out exists");

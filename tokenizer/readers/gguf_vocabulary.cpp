@@ -57,15 +57,6 @@ constexpr std::string_view kGemma4Markers[] = {
     "<|channel>",       "<channel|>",       "<|tool_call>", "<tool_call|>",
     "<|tool_response>", "<tool_response|>", "<|\"|>"};
 
-bool is_utf8(std::string_view text) {
-  for (size_t offset = 0; offset < text.size();) {
-    const Utf8Prefix prefix = scan_utf8(text.substr(offset));
-    if (prefix.kind != Utf8Prefix::Kind::character) return false;
-    offset += prefix.size;
-  }
-  return true;
-}
-
 /// A list with an item for each of `count` tokens. It is all `fallback` if the file has none.
 template <class Item>
 std::vector<Item> read_per_token(const GgufFile& file, std::string_view key, size_t count,

@@ -79,12 +79,7 @@ Piece read_piece(std::string_view message) {
       piece.kind = static_cast<PieceKind>(field.value);
     }
   }
-  if (piece.text.empty() || std::isnan(piece.score)) throw_not_a_model();
-  try {
-    require_utf8(piece.text);
-  } catch (const Error&) {
-    throw_not_a_model();
-  }
+  if (piece.text.empty() || !is_utf8(piece.text) || std::isnan(piece.score)) throw_not_a_model();
   return piece;
 }
 
