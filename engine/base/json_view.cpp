@@ -73,29 +73,6 @@ std::optional<T> to_integer(const boost::json::value& value) {
   return narrowed(static_cast<int64_t>(real));
 }
 
-void append_text(const JsonView& value, std::string& out) {
-  if (value.is(Kind::array)) {
-    out += '[';
-    for (const JsonView& item : value.items()) {
-      if (out.back() != '[') out += ',';
-      append_text(item, out);
-    }
-    out += ']';
-  } else if (value.is(Kind::object)) {
-    out += '{';
-    for (const auto& [key, member] : value.members()) {
-      if (out.back() != '{') out += ',';
-      out += write_json_string(key) + ':';
-      append_text(member, out);
-    }
-    out += '}';
-  } else if (const std::string_view digits = value.long_number(); !digits.empty()) {
-    out += digits;
-  } else {
-    out += write_json(value.raw());
-  }
-}
-
 }  // namespace
 
 Kind JsonView::kind() const {
@@ -201,11 +178,7 @@ std::string_view JsonView::long_number() const {
   return found == document_->long_numbers.end() ? std::string_view() : found->second;
 }
 
-std::string JsonView::text() const {
-  std::string out;
-  append_text(*this, out);
-  return out;
-}
+std::string JsonView::text() const { return write_json(*value_, document_->long_numbers); }
 
 std::string JsonView::path() const {
   std::vector<size_t> route;

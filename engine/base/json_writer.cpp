@@ -12,12 +12,13 @@
 namespace cria {
 namespace {
 
-void append_value(const boost::json::value& value, std::string& out) {
+void append_value(const boost::json::value& value, const LongNumbers& long_numbers,
+                  std::string& out) {
   if (value.is_array()) {
     out += '[';
     for (const auto& item : value.get_array()) {
       if (out.back() != '[') out += ',';
-      append_value(item, out);
+      append_value(item, long_numbers, out);
     }
     out += ']';
   } else if (value.is_object()) {
@@ -25,13 +26,15 @@ void append_value(const boost::json::value& value, std::string& out) {
     for (const auto& member : value.get_object()) {
       if (out.back() != '{') out += ',';
       out += write_json_string(member.key()) + ':';
-      append_value(member.value(), out);
+      append_value(member.value(), long_numbers, out);
     }
     out += '}';
   } else if (value.is_string()) {
     out += write_json_string(value.get_string());
   } else if (!value.is_double()) {
     out += boost::json::serialize(value);
+  } else if (const auto found = long_numbers.find(&value); found != long_numbers.end()) {
+    out += found->second;
   } else if (std::isfinite(value.get_double())) {
     const std::string digits = fmt::format("{}", value.get_double());
     // With a point, typed readers take it for a real number.
@@ -43,9 +46,9 @@ void append_value(const boost::json::value& value, std::string& out) {
 
 }  // namespace
 
-std::string write_json(const boost::json::value& value) {
+std::string write_json(const boost::json::value& value, const LongNumbers& long_numbers) {
   std::string out;
-  append_value(value, out);
+  append_value(value, long_numbers, out);
   return out;
 }
 
