@@ -49,18 +49,18 @@ CudaBackend::CudaBackend(OwnedStream stream, const Queue& queue, const GpuPlan& 
                          const Peers* peers)
     : peers_(peers),
       layout_(checkpoint.model, options),
-      types_(options),
+      dtype_(options.dtype),
       stream_(std::move(stream)),
       queue_(queue),
       info_(plan.info),
       memory_(stream_.get()),
       uploader_(stream_.get()),
-      pass_(load_model(checkpoint.model, layout_,
-                       Weights(checkpoint.model, plan.offload, memory_, uploader_, types_.weights,
-                               options.threads),
-                       options.progress)),
+      pass_(load_model(
+          checkpoint.model, layout_,
+          Weights(checkpoint.model, plan.offload, memory_, uploader_, dtype_, options.threads),
+          options.progress)),
       workspace_(memory_, queue_, checkpoint, layout_, options, info_.capacity, plan.offload),
-      blas_(start_blas(stream_.get(), workspace_, types_.activations, info_.capacity,
+      blas_(start_blas(stream_.get(), workspace_, dtype_, info_.capacity,
                        layout_.kinds.front().cache.shape)),
       cache_(allocate_cache(memory_, layout_.cache, options, peers, info_.capacity)),
       packer_(info_.capacity, set_up_attention(queue_, layout_, info_.capacity)),
@@ -135,7 +135,7 @@ void CudaBackend::sample_masked(const Step& step) {
 }
 
 void CudaBackend::enqueue(const DeviceStep& step, StepPart part) const {
-  StepContext context{step,        queue_, types_, workspace_, cache_, packer_.attention(),
+  StepContext context{step,        queue_, dtype_, workspace_, cache_, packer_.attention(),
                       blas_.get(), peers_};
   // Kernels may overlap only if each waits for the one before, which cuBLAS does not promise.
   if (context.uses_blas(step.token_count)) context.queue.chained = context.may_chain = false;

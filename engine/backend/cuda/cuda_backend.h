@@ -65,7 +65,7 @@ class CudaBackend final : public Backend {
 
   const Peers* peers_;
   AttentionLayout layout_;
-  DataTypes types_;
+  Dtype dtype_;
   OwnedStream stream_;
   Queue queue_;
   BackendInfo info_;

@@ -147,7 +147,7 @@ void project_normalised(StepContext& context, const Loader::Norm& norm, const St
     norm_matmul(context.queue, *whole, input, rows.count, epilogue, workspace.matmul,
                 workspace.normalised);
   } else {
-    normalise(context.queue, input, rows.count, weight.columns, context.types.activations,
+    normalise(context.queue, input, rows.count, weight.columns, context.dtype,
               workspace.normalised);
     project(context, weight, workspace.normalised, rows.count, epilogue);
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "engine/backend/cuda/blas.h"
-#include "engine/backend/cuda/data_types.h"
 #include "engine/backend/cuda/group/peers.h"
 #include "engine/backend/cuda/step_packer.h"
 #include "engine/backend/cuda/workspace.h"
@@ -13,7 +12,7 @@ namespace cria::cuda {
 struct StepContext {
   const DeviceStep& step;
   Queue queue;
-  DataTypes types;
+  Dtype dtype;  ///< Of a matmul's input and of 16-bit weights, which tensor cores take alike.
   const Workspace& workspace;
   const KvCache& cache;
   const std::vector<AttentionSetup>& attention;

@@ -74,7 +74,7 @@ struct Attend {
               {.cache = locate(context.cache, share.place),
                .queries = space.queries,
                .out = context.workspace.hidden,
-               .out_dtype = context.types.activations,
+               .out_dtype = context.dtype,
                .rule = rule,
                .window = window,
                .plan = step.plans + share.kind,

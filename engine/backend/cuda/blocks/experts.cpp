@@ -35,7 +35,7 @@ struct RunExperts {
   void operator()(StepContext& context) const {
     const Workspace& workspace = context.workspace;
     const ExpertSpace& space = workspace.experts;
-    const Dtype dtype = context.types.activations;
+    const Dtype dtype = context.dtype;
     Routing routing = space.routing;
     routing.rule = rule;
     routing.tokens = context.step.token_count;

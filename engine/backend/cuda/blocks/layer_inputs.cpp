@@ -59,9 +59,9 @@ struct GateLayerInput {
     project_normalised(
         context, shrink, gate, {tokens},
         {.floats = workspace.products, .stride = width, .multiplier = 1 / kStreamShrink});
-    gate_values(context.queue, {workspace.products, workspace.layer_inputs + layer * width,
-                                workspace.layer_input_stride, tokens, gate.rows,
-                                context.types.activations, workspace.hidden});
+    gate_values(context.queue,
+                {workspace.products, workspace.layer_inputs + layer * width,
+                 workspace.layer_input_stride, tokens, gate.rows, context.dtype, workspace.hidden});
   }
 };
 

@@ -20,7 +20,7 @@ struct ProjectUp {
                         .bias = up.bias,
                         .halves = context.workspace.hidden,
                         .stride = width,
-                        .dtype = context.types.activations,
+                        .dtype = context.dtype,
                         .multiplier = multiplier});
   }
 };
