@@ -18,7 +18,8 @@ target_compile_definitions(cria_base PUBLIC CRIA_VERSION="${PROJECT_VERSION}")
 # What the library and the CUDA module both need.
 add_library(cria_common STATIC)
 cria_add_folder(cria_common model model.cpp rope.cpp split.cpp submatrix.cpp tensor.cpp)
-cria_add_folder(cria_common backend attention_layout.cpp cache_layout.cpp fit_capacity.cpp)
+cria_add_folder(cria_common backend
+  attention_layout.cpp cache_layout.cpp fit_capacity.cpp step_costs.cpp)
 target_link_libraries(cria_common PUBLIC cria_base)
 
 add_library(cria_checkpoint STATIC)

@@ -38,11 +38,4 @@ struct CacheLayout {
   int slabs = 0;  ///< In a page.
 };
 
-/// For `BackendInfo`, on a device that does so many flops of attention in the time to read a byte.
-std::vector<ContextCost> context_costs(const Model& model, const BackendOptions& options,
-                                       double flops_per_byte);
-
-/// What a token adds to `BackendInfo::token_cost` by choosing experts that no other has.
-double expert_token_cost(const Model& model);
-
 }  // namespace cria

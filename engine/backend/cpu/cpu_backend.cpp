@@ -10,6 +10,7 @@
 
 #include "engine/backend/cpu/blocks/blocks.h"
 #include "engine/backend/fit_capacity.h"
+#include "engine/backend/step_costs.h"
 #include "engine/base/host_limits.h"
 #include "kernels/cpu/sampler/sampler.h"
 

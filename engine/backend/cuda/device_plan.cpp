@@ -10,6 +10,7 @@
 #include "engine/backend/cuda/workspace.h"
 #include "engine/backend/cuda_module.h"
 #include "engine/backend/fit_capacity.h"
+#include "engine/backend/step_costs.h"
 #include "engine/base/host_limits.h"
 #include "engine/base/readable_bytes.h"
 

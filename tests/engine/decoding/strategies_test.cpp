@@ -3,7 +3,7 @@
 
 #include <numeric>
 
-#include "engine/backend/cache_layout.h"
+#include "engine/backend/step_costs.h"
 #include "engine/decoding/draft_lengths.h"
 #include "tests/engine/engine_test.h"
 
