@@ -46,7 +46,8 @@ LlamaReader::LlamaReader(const JsonView& config, TensorFinder& tensors, const De
       norm_epsilon_(
           static_cast<float>(read_positive(config, "rms_norm_eps", defaults.norm_epsilon))),
       tied_(config.find<bool>("tie_word_embeddings").value_or(defaults.tied)),
-      activation_(defaults.activation) {
+      activation_(defaults.activation),
+      is_fused_(defaults.is_fused) {
   require_activation(config, activation_);
 }
 
@@ -55,15 +56,20 @@ Attention LlamaReader::attention(int layer, AttentionBiases biases, const HeadSh
   const auto linear = [&](const std::string& module, int outputs, int inputs, bool biased) {
     return tensors_.linear(in_layer(layer, "self_attn." + module), outputs, inputs, biased);
   };
-  return {
-      .norm = norm(layer, "input_layernorm", hidden_size_),
-      .query = linear("q_proj", heads.q_width(), hidden_size_, biases.qkv),
-      .key = kv_parts > 0 ? linear("k_proj", heads.kv_width(), hidden_size_, biases.qkv) : Linear(),
-      .value =
-          kv_parts > 1 ? linear("v_proj", heads.kv_width(), hidden_size_, biases.qkv) : Linear(),
-      .output = linear("o_proj", hidden_size_, heads.q_width(), biases.output),
-      .heads = heads,
-      .rope = positions_.rope};
+  const int queries = heads.q_width();
+  const int keys = heads.kv_width();
+  const Tensor qkv = fused_matrix(layer, "self_attn.qkv_proj", heads.qkv_width());
+  const auto input = [&](const char* module, int first, int count) {
+    return is_fused_ ? Linear{some_rows(qkv, first, count)}
+                     : linear(module, count, hidden_size_, biases.qkv);
+  };
+  return {.norm = norm(layer, "input_layernorm", hidden_size_),
+          .query = input("q_proj", 0, queries),
+          .key = kv_parts > 0 ? input("k_proj", queries, keys) : Linear(),
+          .value = kv_parts > 1 ? input("v_proj", queries + keys, keys) : Linear(),
+          .output = linear("o_proj", hidden_size_, queries, biases.output),
+          .heads = heads,
+          .rope = positions_.rope};
 }
 
 Mlp LlamaReader::mlp(int layer, bool biased, int widening) const {
@@ -71,37 +77,20 @@ Mlp LlamaReader::mlp(int layer, bool biased, int widening) const {
   const auto linear = [&](const std::string& module, int outputs, int inputs) {
     return tensors_.linear(in_layer(layer, "mlp." + module), outputs, inputs, biased);
   };
+  const Tensor both = fused_matrix(layer, "mlp.gate_up_proj", 2 * width);
+  const auto input = [&](const char* module, int first) {
+    return is_fused_ ? Linear{some_rows(both, first, width)} : linear(module, width, hidden_size_);
+  };
   return {.norm = norm(layer, "post_attention_layernorm", hidden_size_),
-          .gate = linear("gate_proj", width, hidden_size_),
-          .up = linear("up_proj", width, hidden_size_),
+          .gate = input("gate_proj", 0),
+          .up = input("up_proj", width),
           .down = linear("down_proj", hidden_size_, width),
           .activation = activation_};
 }
 
-Attention LlamaReader::fused_attention(int layer) const {
-  const int queries = heads_.q_width();
-  const int keys = heads_.kv_width();
-  const Tensor qkv = tensors_.matrix(in_layer(layer, "self_attn.qkv_proj.weight"),
-                                     heads_.qkv_width(), hidden_size_);
-  return {.norm = norm(layer, "input_layernorm", hidden_size_),
-          .query = {some_rows(qkv, 0, queries)},
-          .key = {some_rows(qkv, queries, keys)},
-          .value = {some_rows(qkv, queries + keys, keys)},
-          .output = {tensors_.matrix(in_layer(layer, "self_attn.o_proj.weight"), hidden_size_,
-                                     queries)},
-          .heads = heads_,
-          .rope = positions_.rope};
-}
-
-Mlp LlamaReader::fused_mlp(int layer) const {
-  const int width = intermediate_size_;
-  const Tensor both =
-      tensors_.matrix(in_layer(layer, "mlp.gate_up_proj.weight"), 2 * width, hidden_size_);
-  return {.norm = norm(layer, "post_attention_layernorm", hidden_size_),
-          .gate = {some_rows(both, 0, width)},
-          .up = {some_rows(both, width, width)},
-          .down = {tensors_.matrix(in_layer(layer, "mlp.down_proj.weight"), hidden_size_, width)},
-          .activation = activation_};
+Tensor LlamaReader::fused_matrix(int layer, const std::string& module, int rows) const {
+  if (!is_fused_) return {};
+  return tensors_.matrix(in_layer(layer, module + ".weight"), rows, hidden_size_);
 }
 
 Experts LlamaReader::experts(int layer, const ExpertSizes& sizes, const std::string& module) const {

@@ -25,6 +25,7 @@ class LlamaReader {
     bool tied = false;
     Mlp::Activation activation = Mlp::Activation::swiglu;  ///< Any other is refused.
     RopeStyle rope;
+    bool is_fused = false;  ///< Whether a layer has one qkv_proj and one gate_up_proj, unbiased.
   };
 
   struct AttentionBiases {
@@ -48,9 +49,6 @@ class LlamaReader {
                                     int kv_parts) const;
   /// `widening` multiplies intermediate_size.
   [[nodiscard]] Mlp mlp(int layer, bool biased, int widening = 1) const;
-  // The same from one qkv_proj and one gate_up_proj, with no biases.
-  [[nodiscard]] Attention fused_attention(int layer) const;
-  [[nodiscard]] Mlp fused_mlp(int layer) const;
   /// In place of the MLP: `module`.gate, which is the router, and `module`.experts.
   [[nodiscard]] Experts experts(int layer, const ExpertSizes& sizes,
                                 const std::string& module = "mlp") const;
@@ -61,6 +59,9 @@ class LlamaReader {
   [[nodiscard]] Model model(const std::function<Layer(int)>& make_layer) const;
 
  private:
+  /// Empty unless the family is fused.
+  [[nodiscard]] Tensor fused_matrix(int layer, const std::string& module, int rows) const;
+
   JsonView config_;
   TensorFinder& tensors_;
   int vocab_size_;
@@ -72,6 +73,7 @@ class LlamaReader {
   float norm_epsilon_;
   bool tied_;
   Mlp::Activation activation_;
+  bool is_fused_;
 };
 
 /// The full name of a layer's tensor or module.

@@ -14,13 +14,14 @@ Model read(const JsonView& config, TensorFinder& tensors) {
       config, tensors,
       {.context = 4096,
        .norm_epsilon = 1e-5,
-       .rope = {.original_context = 4096, .may_be_partial = true, .yarn_is_longrope = true}});
+       .rope = {.original_context = 4096, .may_be_partial = true, .yarn_is_longrope = true},
+       .is_fused = true});
   const std::vector<int> windows = read_windows(
       config, reader.layer_count(), config.find("sliding_window").has_value(), /*first_sliding=*/0);
   return reader.model([&](int layer) {
-    Attention attention = reader.fused_attention(layer);
+    Attention attention = reader.attention(layer, {});
     attention.window = windows[layer];
-    return Layer{attention, reader.fused_mlp(layer)};
+    return Layer{attention, reader.mlp(layer, /*biased=*/false)};
   });
 }
 
