@@ -6,10 +6,7 @@
 namespace cria::grammar {
 
 Expression RuleWriter::write_arguments(const Schema& root, KeyTypes& key_types) {
-  Conjunction object = conjunctions_.of({&root});
-  object.types &= kObject;
-  object.takes_null = false;
-
+  Conjunction object = conjunctions_.objects_of(root);
   const Expression after_name = spell_with_ids(rules_, calls_.after_name);
   if (!calls_.parameters) return complete(rules_.sequence({after_name, refer_to(object)}));
   const Joints joints{.first = after_name,

@@ -60,6 +60,13 @@ Conjunction Conjunctions::of(const Schemas& schemas) {
   return all;
 }
 
+Conjunction Conjunctions::objects_of(const Schema& root) {
+  Conjunction object = of({&root});
+  object.types &= kObject;
+  object.takes_null = false;
+  return object;
+}
+
 void Conjunctions::include(Conjunction& all, const Schema& schema) {
   rules_.spend(10 + all.schemas.size() / 4);
   if (holds(all.schemas, &schema)) return;

@@ -83,6 +83,8 @@ class Conjunctions {
   /// A null pointer adds nothing.
   void add(Conjunction& all, const Schema* schema);
   Conjunction of(const Schemas& schemas);
+  /// The objects that pass `root`, as a tool's arguments must be.
+  Conjunction objects_of(const Schema& root);
   /// Keeps a schema that is not in the document. Equal `identity` gives the first such schema back,
   /// so that conjunctions with it compare equal.
   const Schema* derive(std::string identity, const Schema& schema);

@@ -40,9 +40,7 @@ void SchemaReader::add(Rules& rules, std::string_view text) {
   if (calls_ == nullptr) return;
   Allowance allowance = kFrugal;
   Conjunctions conjunctions(rules);
-  Conjunction object = conjunctions.of({&documents_.back()->root()});
-  object.types &= kObject;
-  object.takes_null = false;
+  const Conjunction object = conjunctions.objects_of(documents_.back()->root());
   if (Alternatives(rules, conjunctions, allowance).has_no_alternative(object)) {
     refuse("no object passes it");
   }
