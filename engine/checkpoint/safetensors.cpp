@@ -177,13 +177,6 @@ Tensor TensorFiles::vector(const std::string& name, int size) const {
   return at(name).floats(1, size);
 }
 
-std::optional<Dtype> StoredTensor::float_type() const {
-  if (dtype == "BF16") return Dtype::bf16;
-  if (dtype == "F16") return Dtype::f16;
-  if (dtype == "F32") return Dtype::f32;
-  return std::nullopt;
-}
-
 Tensor StoredTensor::floats(int rows, int columns) const {
   const std::optional<Dtype> type = float_type();
   if (!type) {

@@ -26,7 +26,7 @@ struct StoredTensor {
   bool is_listed = true;  ///< False if it is in a shard, but the index leaves it out.
 
   /// Unset unless it is BF16, F16 or F32.
-  [[nodiscard]] std::optional<Dtype> float_type() const;
+  [[nodiscard]] std::optional<Dtype> float_type() const { return float_type_named(dtype); }
   /// Throws unless it has one of those types, and this many elements.
   [[nodiscard]] Tensor floats(int rows, int columns) const;
   /// Throws unless it has this shape and type: I32, or a type of one byte.

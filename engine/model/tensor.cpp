@@ -81,10 +81,21 @@ void Tensor::read(size_t first, std::span<std::byte> out) const {
   }
 }
 
+std::optional<Dtype> float_type_named(std::string_view name) {
+  if (name == "F32") return Dtype::f32;
+  if (name == "F16") return Dtype::f16;
+  if (name == "BF16") return Dtype::bf16;
+  return std::nullopt;
+}
+
+Tensor matrix_of(std::vector<float> values, int rows, int columns) {
+  const auto held = std::make_shared<std::vector<float>>(std::move(values));
+  return {{held, reinterpret_cast<const std::byte*>(held->data())}, Dtype::f32, rows, columns};
+}
+
 Tensor vector_of(std::vector<float> values) {
   const auto size = static_cast<int>(values.size());
-  const auto held = std::make_shared<std::vector<float>>(std::move(values));
-  return {{held, reinterpret_cast<const std::byte*>(held->data())}, Dtype::f32, 1, size};
+  return matrix_of(std::move(values), 1, size);
 }
 
 Tensor filled_vector(int size, float value) { return vector_of(std::vector(size, value)); }

@@ -5,7 +5,9 @@
 #include <functional>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "engine/model/quantised.h"
@@ -54,6 +56,10 @@ constexpr size_t interleaved_place(size_t index, size_t run) {
   return index - within + (within < run / 2 ? 2 * within : 2 * (within - run / 2) + 1);
 }
 
+/// The type that safetensors and GGUF both call "F32", "F16" or "BF16".
+std::optional<Dtype> float_type_named(std::string_view name);
+
+Tensor matrix_of(std::vector<float> values, int rows, int columns);
 Tensor vector_of(std::vector<float> values);
 Tensor filled_vector(int size, float value);
 

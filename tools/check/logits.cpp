@@ -134,15 +134,12 @@ std::vector<TrialModel> trial_models() {
 
 /// A copy in which `change(row, column, value)` has replaced each element.
 Tensor with_elements(const Tensor& tensor, const std::function<float(int, int, float)>& change) {
-  const auto values = std::make_shared<std::vector<float>>(to_floats({&tensor}));
-  for (int index = 0; float& value : *values) {
+  std::vector<float> values = to_floats({&tensor});
+  for (int index = 0; float& value : values) {
     value = change(index / tensor.columns, index % tensor.columns, value);
     ++index;
   }
-  return {{values, reinterpret_cast<const std::byte*>(values->data())},
-          Dtype::f32,
-          tensor.rows,
-          tensor.columns};
+  return matrix_of(std::move(values), tensor.rows, tensor.columns);
 }
 
 /// At a near tie, two sound devices may choose different experts. So in a model of one layer, the

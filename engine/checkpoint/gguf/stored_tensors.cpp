@@ -18,13 +18,6 @@ std::string part_suffix(int index, int count) {
 
 int part_count(const GgufFile& file) { return file.find<int>("split.count").value_or(1); }
 
-std::optional<Dtype> float_type(const GgufType& type) {
-  if (type.name == "F32") return Dtype::f32;
-  if (type.name == "F16") return Dtype::f16;
-  if (type.name == "BF16") return Dtype::bf16;
-  return std::nullopt;
-}
-
 const BlockType& block_type(const StoredTensor& tensor) {
   const GgufType& type = tensor.record.type;
   const auto found = std::ranges::find(block_types(), type.name, &BlockType::name);
@@ -82,7 +75,7 @@ struct BlockRowReader {
 Tensor StoredTensor::locate(int rows, int columns, const Share& share) const {
   check_shape(*this, rows, columns);
   Tensor tensor{.rows = std::max(rows, 1), .columns = columns};
-  if (const std::optional<Dtype> dtype = float_type(record.type)) {
+  if (const std::optional<Dtype> dtype = float_type_named(record.type.name)) {
     tensor.dtype = *dtype;
     tensor.file = file->file();
     tensor.offset = record.offset;
@@ -128,7 +121,7 @@ StoredTensors read_parts(const std::shared_ptr<const GgufFile>& first,
         file->fail(fmt::format("the tensor {} is in an earlier part too", quote(record.name)));
       }
       // Now, since other types may bring tensors of their own, which would be refused less clearly.
-      if (!float_type(record.type)) block_type({file, record});
+      if (!float_type_named(record.type.name)) block_type({file, record});
     }
   };
   add(first);

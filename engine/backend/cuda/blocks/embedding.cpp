@@ -1,4 +1,4 @@
-#include <memory>
+#include <utility>
 #include <vector>
 
 #include "engine/backend/cuda/blocks/blocks.h"
@@ -32,19 +32,16 @@ Tensor unquantised(const Tensor& table) {
   const Quantised& quantised = *table.quantised;
   const std::vector<int32_t> order = quantised.column_order();
   const RowReader read = quantised.open();
-  const auto values = std::make_shared<std::vector<float>>(table.size());
+  std::vector<float> values(table.size());
   QuantisedRow row(quantised.format, table.columns);
   std::vector<float> weights(table.columns);
   for (int index = 0; index < table.rows; ++index) {
     read(index, {&row, 1});
     row.dequantise(quantised.format, weights);
-    float* out = &(*values)[static_cast<size_t>(index) * table.columns];
+    float* out = &values[static_cast<size_t>(index) * table.columns];
     for (int i = 0; i < table.columns; ++i) out[order.empty() ? i : order[i]] = weights[i];
   }
-  return {{values, reinterpret_cast<const std::byte*>(values->data())},
-          Dtype::f32,
-          table.rows,
-          table.columns};
+  return matrix_of(std::move(values), table.rows, table.columns);
 }
 
 }  // namespace
