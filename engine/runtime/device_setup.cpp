@@ -247,7 +247,7 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
     }
     return backend->info();
   };
-  DevicePlan plan = place_models(checkpoint, tokenizer, options, load);
+  setup.plan = place_models(checkpoint, tokenizer, options, load);
   std::unique_ptr<Drafter> drafter;
   if (draft_backend) {
     drafter =
@@ -259,8 +259,6 @@ DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokeniz
     setup.speculation = std::make_unique<Speculation>(std::move(drafter), options.draft_tokens,
                                                       setup.backend->info());
   }
-  setup.info = std::move(plan.info);
-  setup.notices = std::move(plan.notices);
   return setup;
 }
 

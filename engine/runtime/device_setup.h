@@ -12,23 +12,22 @@
 
 namespace cria {
 
-/// What an engine's options come to. It belongs to the thread that made it.
-struct DeviceSetup {
-  std::unique_ptr<Backend> backend;
-  std::unique_ptr<Speculation> speculation;  ///< Null without a draft.
+/// What an engine's options come to.
+struct DevicePlan {
   ModelInfo info;
   std::vector<std::string> notices;  ///< For `EngineOptions::on_log`.
+};
+
+/// A plan, carried out. It belongs to the thread that made it.
+struct DeviceSetup {
+  DevicePlan plan;
+  std::unique_ptr<Backend> backend;
+  std::unique_ptr<Speculation> speculation;  ///< Null without a draft.
 };
 
 /// Checks the options, then loads the model and its draft model, if it has one.
 DeviceSetup set_up_device(const Checkpoint& checkpoint, const tokenizer::Tokenizer& tokenizer,
                           const EngineOptions& options);
-
-/// The part of a `DeviceSetup` that is known beforehand.
-struct DevicePlan {
-  ModelInfo info;
-  std::vector<std::string> notices;
-};
 
 /// What `set_up_device` would give or throw, without loading anything. It changes its thread's
 /// GPU and mode of capture. `is_suggestion` is as in `BackendOptions`.

@@ -36,9 +36,9 @@ Runtime::Runtime(const Checkpoint& checkpoint,
   std::vector<std::string> notices;
   std::packaged_task set_up([&](std::optional<StepLoop>& loop) {
     DeviceSetup setup = set_up_device(checkpoint, *tokenizer_.implementation_, options);
-    info_ = std::move(setup.info);
+    info_ = std::move(setup.plan.info);
     capacity_ = setup.backend->info().capacity;
-    notices = std::move(setup.notices);
+    notices = std::move(setup.plan.notices);
     overflow_advice_ = overflow_advice(info_, checkpoint.model);
     infill_ = find_infill_markers(*tokenizer_.implementation_, info_.vocab_size);
     info_.fills_in = infill_.has_value();
