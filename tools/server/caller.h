@@ -1,25 +1,13 @@
 #pragma once
 
-#include <string>
-#include <string_view>
-
-#include "tools/server/fields.h"
-#include "tools/server/message.h"
+#include "tools/server/route.h"
 
 namespace cria::server {
 
-/// A request's API key, Origin and user names. Only requests that agree in all of them share
-/// cached prefixes, so that no caller can learn what another has sent.
-class Caller {
- public:
-  /// Takes the keys that name a user out of the body.
-  Caller(const RequestHead& head, Fields& body);
-
-  /// The engine's salt for a request whose own `cache_salt` is `given`.
-  [[nodiscard]] std::string salt(std::string_view given) const;
-
- private:
-  std::string identity_;
-};
+/// `route.read`, with the caller's API key, Origin and user names mixed into the task's salt. Only
+/// requests that agree in all of them share cached prefixes, so that no caller can learn what
+/// another has sent.
+TaskOrReply read_for_caller(const Route& route, const RequestHead& head, Fields body,
+                            const Model& model);
 
 }  // namespace cria::server

@@ -20,15 +20,12 @@ LocalCall::LocalCall(LocalService& service, const Route& route, std::string_view
   const JsonDocument document = parse_body(body);
   Fields fields(document, body);
   fields.refuse("stream", {false});
-  const Caller caller({}, fields);
-  TaskOrReply asked = route.read(std::move(fields), service.model_);
+  TaskOrReply asked = read_for_caller(route, {}, std::move(fields), service.model_);
   if (Json* json = std::get_if<Json>(&asked)) {
     early_reply_ = std::move(*json);
     return;
   }
   task_ = std::get<Task>(std::move(asked));
-  std::string& salt = task_.embedding ? task_.embedding->cache_salt : task_.request.cache_salt;
-  salt = caller.salt(salt);
   generation_.emplace(service.model_, task_, allowance_, Clock::now(), abandoned_.get_token(),
                       streams_);
 }

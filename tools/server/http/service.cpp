@@ -252,16 +252,12 @@ awaitable<std::optional<Reply>> Service::generate(Connection& connection, const 
     if (run.abandoned.stop_requested()) throw cancellation();
     const std::string text = std::move(body);  // freed before the request runs
     const JsonDocument document = parse_body(text);
-    Fields fields(document, text);
-    const Caller caller(connection.head(), fields);
-    TaskOrReply asked = route.read(std::move(fields), model_);
+    TaskOrReply asked = read_for_caller(route, connection.head(), Fields(document, text), model_);
     if (Json* json = std::get_if<Json>(&asked)) {
       reply = json_reply(std::move(*json));
       return;
     }
     task = std::get<Task>(std::move(asked));
-    std::string& salt = task->embedding ? task->embedding->cache_salt : task->request.cache_salt;
-    salt = caller.salt(salt);
     if (is_large || !has_constraint(task->request)) submit();
   };
   Workers& workers = is_large ? large_body_reader_ : readers_;
