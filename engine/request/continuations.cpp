@@ -47,9 +47,7 @@ std::vector<std::vector<Token>> make_continuations(const Request& request, int p
                               length, context.max_context),
                   place, ContextOverflow{length, context.max_context});
     }
-    const std::string id_in_it = "a token id in " + place;
-    for (const Token token : tokens)
-      require_within({place, id_in_it}, token, 0, context.vocab_size - 1);
+    require_token_ids(place, place, tokens, context.vocab_size);
   }
   return all;
 }

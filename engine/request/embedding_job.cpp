@@ -112,8 +112,7 @@ std::vector<Token> read_input(const TextOrTokens& input, const std::string& plac
   std::vector<Token> tokens = reading_key(place, [&] {
     return text != nullptr ? encoder.tokens_of(*text, place) : std::get<std::vector<Token>>(input);
   });
-  const std::string id_in_it = "a token id in " + place;
-  for (const Token token : tokens) require_within({place, id_in_it}, token, 0, vocab_size - 1);
+  require_token_ids(place, place, tokens, vocab_size);
   return tokens;
 }
 

@@ -84,9 +84,7 @@ Prompt make_prompt(const Request& request, const JobContext& context) {
                             context.max_context),
                 key, ContextOverflow{std::ssize(prompt), context.max_context});
   }
-  for (const Token token : prompt) {
-    require_within({key, "a token id in the prompt"}, token, 0, context.vocab_size - 1);
-  }
+  require_token_ids(key, "the prompt", prompt, context.vocab_size);
   // A cut on the right takes the start of the reply away.
   const bool has_end = first + kept == all.end();
   return {std::move(prompt), has_end ? body.start : chat::ReplyStart::in_text,

@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -39,6 +41,14 @@ inline void require_within(Quantity quantity, double value, double least, double
       code,
       fmt::format("{} must be from {} to {}, got {}", quantity.description, least, most, value),
       quantity.parameter);
+}
+
+/// `what` names the ids in the message, such as "the prompt".
+inline void require_token_ids(std::string_view parameter, std::string_view what,
+                              std::span<const int32_t> tokens, int vocab_size) {
+  const std::string description = fmt::format("a token id in {}", what);
+  for (const int32_t token : tokens)
+    require_within({parameter, description}, token, 0, vocab_size - 1);
 }
 
 /// Runs `call`, which reads one key of a request. A refusal that names no key gets this one.
