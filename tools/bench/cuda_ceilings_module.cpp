@@ -18,9 +18,7 @@ cuda::OwnedStream stream_on(int ordinal) {
 
 double copy_rate(int ordinal, size_t wanted_bytes) {
   const cuda::OwnedStream stream = stream_on(ordinal);
-  size_t free_bytes = 0;
-  size_t total_bytes = 0;
-  cuda::check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure free GPU memory");
+  const size_t free_bytes = cuda::measure_memory().free_bytes;
   const size_t bytes = std::min(wanted_bytes, std::bit_floor(free_bytes / 3));
   cuda::DeviceMemory memory(stream.get());
   const auto* from = memory.allocate_zeroed<std::byte>(bytes);

@@ -12,6 +12,9 @@ namespace cria::bench {
 std::unique_ptr<Runtime> open_runtime(const Settings& settings, const ChosenModel& model,
                                       int length);
 
+/// For exactly `tokens` of output, whatever the checkpoint's defaults.
+Request request_for(const TextOrTokens& prompt, int tokens, double temperature, double top_p);
+
 struct Lengths {
   int prompt;
   int output;

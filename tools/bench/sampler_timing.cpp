@@ -5,6 +5,7 @@
 
 #include "engine/backend/backend.h"
 #include "tools/bench/estimates.h"
+#include "tools/bench/pairing.h"
 #include "tools/bench/report.h"
 #include "tools/bench/sampler_rig.h"
 #include "tools/bench/settings.h"
@@ -13,9 +14,9 @@ namespace cria::bench {
 namespace {
 
 std::vector<SampleRow> make_rows(const Settings& settings, int batch, SampleMode mode) {
-  const auto scale = static_cast<float>(1 / settings.temperature);
-  std::vector<SampleRow> rows(
-      batch, {.mode = mode, .filter_scale = scale, .draw_scale = scale, .top_p = settings.top_p});
+  SampleRow row = nucleus_row(settings.temperature, settings.top_p);
+  row.mode = mode;
+  std::vector<SampleRow> rows(batch, row);
   for (int index = 0; index < batch; ++index) rows[index].slot = rows[index].choice = index;
   return rows;
 }

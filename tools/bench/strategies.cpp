@@ -10,8 +10,6 @@
 namespace cria::bench {
 namespace {
 
-using Prompt = TextOrTokens;
-
 constexpr std::string_view kPassage =
     "The mill stood where the river left the woods. Its wheel had not turned for forty years, but "
     "the miller's granddaughter still oiled the bearings every spring, and kept a ledger of the "
@@ -95,18 +93,6 @@ Report compare(const Settings& settings, const char* load, int batch, const Side
           {"accepted_tokens", accepted}};
 }
 
-Request request_for(const Settings& settings, const Prompt& prompt, double temperature,
-                    double top_p) {
-  return {.prompt = prompt,
-          .max_tokens = settings.tokens,
-          .ignore_eos = true,
-          .sampling = {.temperature = temperature,
-                       .top_k = 0,
-                       .top_p = top_p,
-                       .min_p = 0,
-                       .repetition_penalty = 1}};
-}
-
 struct Load {
   const char* name;
   Side without;
@@ -156,8 +142,9 @@ void measure_drafts(const Settings& settings) {
   const std::unique_ptr<Runtime> plain = open_for_prose(plain_settings, model);
   const std::unique_ptr<Runtime> drafting = open_for_prose(settings, model);
 
-  const auto load = [&](const char* name, const Prompt& prompt, double temperature, double top_p) {
-    const Request request = request_for(settings, prompt, temperature, top_p);
+  const auto load = [&](const char* name, const TextOrTokens& prompt, double temperature,
+                        double top_p) {
+    const Request request = request_for(prompt, settings.tokens, temperature, top_p);
     return Load{name, {*plain, request}, {*drafting, request}};
   };
   const std::string opening(kPassage.substr(0, kPassage.find('.') + 1));
@@ -174,8 +161,8 @@ void measure_drafts(const Settings& settings) {
 void measure_constraints(const Settings& settings) {
   const ChosenModel model = open_model(settings);
   const std::unique_ptr<Runtime> runtime = open_for_prose(settings, model);
-  const Request free = request_for(settings, "Famous scientists, with what they are known for:\n",
-                                   settings.temperature, settings.top_p);
+  const Request free = request_for("Famous scientists, with what they are known for:\n",
+                                   settings.tokens, settings.temperature, settings.top_p);
   Request schema = free;
   schema.json_schema = kSchema;
   Request regex = free;
