@@ -10,7 +10,7 @@ add_library(cria_base STATIC base/boost_json.cpp)
 cria_add_folder(cria_base base
   c_calls.cpp error_json.cpp
   cgroups.cpp gguf_header.cpp gguf_values.cpp host_limits.cpp json_document.cpp json_view.cpp
-  json_writer.cpp open_file.cpp quote.cpp readable_bytes.cpp request_id.cpp saved_text.cpp
+  json_writer.cpp open_file.cpp quote.cpp readable.cpp request_id.cpp saved_text.cpp
   utf8.cpp)
 target_link_libraries(cria_base PUBLIC cria_headers Boost::headers fmt::fmt)
 target_compile_definitions(cria_base PUBLIC CRIA_VERSION="${PROJECT_VERSION}")

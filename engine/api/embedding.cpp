@@ -15,8 +15,8 @@ Embeddings EmbeddingStream::take() {
       throw Error(ErrorCode::cancelled, "the request was cancelled");
     }
     // Every choice has ended, so the engine's thread is done with them.
-    Embeddings embeddings = std::exchange(request_->embeddings, {});
-    if (!embeddings.vectors.empty()) embeddings.truncated = request_->job().pooling->truncated;
+    Embeddings embeddings = std::exchange(channel_->embeddings, {});
+    if (!embeddings.vectors.empty()) embeddings.truncated = channel_->job().pooling->truncated;
     return embeddings;
   });
 }

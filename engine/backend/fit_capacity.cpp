@@ -7,7 +7,7 @@
 
 #include "cria/error.h"
 #include "engine/backend/cache_layout.h"
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 
 namespace cria {
 namespace {

@@ -12,7 +12,7 @@
 #include "engine/base/gguf.h"
 #include "engine/base/open_file.h"
 #include "engine/base/quote.h"
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 
 namespace cria {
 namespace {

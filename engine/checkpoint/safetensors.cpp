@@ -10,7 +10,7 @@
 #include "cria/error.h"
 #include "engine/base/json.h"
 #include "engine/base/open_file.h"
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 
 namespace cria {
 namespace {

@@ -5,7 +5,7 @@
 #include <chrono>
 #include <thread>
 
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 #include "engine/hub/digest.h"
 #include "engine/hub/file.h"
 #include "engine/hub/lock.h"

@@ -10,7 +10,7 @@
 #include "engine/backend/choose_dtype.h"
 #include "engine/backend/fit_capacity.h"
 #include "engine/base/quote.h"
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 #include "engine/checkpoint/source.h"
 #include "engine/decoding/lookup_drafter.h"
 #include "engine/decoding/model_drafter.h"

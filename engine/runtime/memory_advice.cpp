@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 #include "engine/runtime/device_setup.h"
 
 namespace cria {

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "engine/base/host_limits.h"
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 
 namespace cria::check {
 namespace {

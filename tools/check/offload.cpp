@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 #include "tools/bench/random_model.h"
 #include "tools/bench/random_quantised.h"
 #include "tools/check/reference.h"

@@ -6,7 +6,7 @@
 #include "cria/estimate.h"
 #include "cria/json.h"
 #include "engine/base/json_writer.h"
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 #include "tools/cli/commands.h"
 #include "tools/console/console.h"
 #include "tools/console/fetch.h"

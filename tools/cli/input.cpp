@@ -9,6 +9,8 @@
 #include <system_error>
 #include <utility>
 
+#include "engine/base/utf8.h"
+
 namespace cria::cli {
 
 Input::Input(const std::string& path, std::stop_token stop)
@@ -72,7 +74,7 @@ void Input::fail() const {
 }
 
 std::string_view trim_saved_line(std::string_view line) {
-  if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+  line = without_byte_order_mark(line);
   return line.substr(0, line.find_last_not_of(" \t\r") + 1);
 }
 

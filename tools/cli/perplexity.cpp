@@ -11,7 +11,7 @@
 #include "cria/engine.h"
 #include "cria/estimate.h"
 #include "engine/base/json_writer.h"
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/prompt_file.h"
 #include "tools/console/console.h"

@@ -9,7 +9,7 @@
 #include "cria/estimate.h"
 #include "cria/tokenizer.h"
 #include "engine/base/quote.h"
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 #include "tools/console/console.h"
 
 namespace cria::console {

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 #include "tools/server/message.h"
 
 namespace cria::server {

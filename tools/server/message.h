@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "cria/error.h"
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 
 /// HTTP messages as plain data, so that only the folder http/ depends on Boost.Beast and Asio.
 namespace cria::server {

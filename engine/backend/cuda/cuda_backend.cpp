@@ -7,7 +7,7 @@
 #include <chrono>
 
 #include "engine/backend/cuda/blocks/blocks.h"
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 
 namespace cria::cuda {
 namespace {

@@ -12,7 +12,7 @@
 #include "engine/backend/fit_capacity.h"
 #include "engine/backend/step_costs.h"
 #include "engine/base/host_limits.h"
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 
 namespace cria::cuda {
 namespace {

@@ -44,15 +44,11 @@ struct Embeddings {
 class CRIA_API EmbeddingStream : public Stream {
  public:
   /// Internal: these come from `Engine::submit_embedding`.
-  explicit EmbeddingStream(const std::shared_ptr<Channel>& channel)
-      : Stream(channel), request_(channel) {}
+  using Stream::Stream;
 
   /// Waits for the end and hands over the vectors, or throws the request's `Error`, which is
   /// `cancelled` if any is missing for that reason. A second call gives nothing.
   Embeddings take();
-
- private:
-  std::shared_ptr<Channel> request_;
 };
 
 }  // namespace cria

@@ -72,6 +72,7 @@ class CRIA_API Stream {
   static std::default_sentinel_t end() { return {}; }
 
  private:
+  friend class EmbeddingStream;
   friend class Wakeup;
   std::shared_ptr<Channel> channel_;
 };

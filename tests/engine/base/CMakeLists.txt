@@ -1,3 +1,3 @@
 cria_add_tests(cria-base-tests
-  SOURCES gguf_test.cpp host_limits_test.cpp json_test.cpp readable_bytes_test.cpp
+  SOURCES gguf_test.cpp host_limits_test.cpp json_test.cpp readable_test.cpp
   LIBRARIES cria_base)

@@ -1,12 +1,12 @@
 #include "tools/cli/flags/request_flags.h"
 
 #include <algorithm>
-#include <charconv>
 #include <functional>
 
 #include "cria/json.h"
 #include "engine/base/json.h"
 #include "engine/base/json_writer.h"
+#include "engine/base/parsing.h"
 #include "tools/cli/prompt_file.h"
 
 namespace cria::cli {
@@ -37,12 +37,9 @@ std::array<CLI::Option*, 2> add_text_flags(CLI::App& command, const std::string&
 
 /// CLI11 would wrap a negative or oversized seed around.
 uint64_t parse_seed(const std::string& text) {
-  uint64_t seed = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
-  if (error != std::errc() || end != text.data() + text.size()) {
-    throw CLI::ValidationError("--seed", "expected a whole number from 0 to 2^64 - 1");
-  }
-  return seed;
+  const std::optional<uint64_t> seed = parse_number<uint64_t>(text);
+  if (!seed) throw CLI::ValidationError("--seed", "expected a whole number from 0 to 2^64 - 1");
+  return *seed;
 }
 
 /// Takes "1,2,3", and may be repeated.

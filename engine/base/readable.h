@@ -1,5 +1,7 @@
 #pragma once
 
+// Figures as messages give them.
+
 #include <cstdint>
 #include <string>
 

@@ -1,4 +1,4 @@
-#include "engine/base/readable_bytes.h"
+#include "engine/base/readable.h"
 
 #include <gtest/gtest.h>
 
