@@ -43,7 +43,7 @@ test-sanitized: configure ## Run the CPU's tests under AddressSanitizer and Unde
 test-threads: configure ## Run the engine's tests under ThreadSanitizer
 	@cmake --preset threads
 	@cmake --build build-threads --target cria-engine-tests
-	@build-threads/bin/cria-engine-tests --gtest_brief=1 --gtest_filter='Running.*/cpu:CApi.*:Wakeups.*'
+	@build-threads/bin/cria-engine-tests --gtest_brief=1 --gtest_filter='Running.*/cpu:CApi.*:Wakeups.*:Ranks.*'
 
 test-newer: test-debian test-conda ## Try newer compilers and libraries, with the next two
 

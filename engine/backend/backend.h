@@ -133,6 +133,8 @@ std::vector<int> cuda_ordinals(std::string_view device);
 
 /// How many devices share the model: 1 unless it is such a list.
 int device_count(std::string_view device);
+/// Throws if it is a list.
+void require_device_to_offload(std::string_view device);
 
 /// `device`, or the first of a list.
 std::string first_device(std::string_view device);

@@ -96,6 +96,11 @@ int device_count(std::string_view device) {
   return device.starts_with("cuda") ? static_cast<int>(cuda_ordinals(device).size()) : 1;
 }
 
+void require_device_to_offload(std::string_view device) {
+  if (device_count(device) == 1) return;
+  throw Error(ErrorCode::invalid_option, "offload does not work with several GPUs", "offload");
+}
+
 std::string first_device(std::string_view device) {
   return std::string(device.substr(0, device.find(',')));
 }
@@ -117,6 +122,7 @@ std::vector<std::string> with_more_gpus(std::string_view device) {
 
 std::unique_ptr<Backend> open_backend(std::string_view device, const Checkpoint& checkpoint,
                                       const BackendOptions& options, std::string& why_not_cuda) {
+  if (options.offload) require_device_to_offload(device);
   return on_device(
       device, [&] { return open_cpu_backend(checkpoint, options); },
       [&](const CudaEntries& cuda, std::span<const int> ordinals) {

@@ -44,9 +44,7 @@ void check_options(const EngineOptions& options, const Model& model) {
   if (options.activations == "f32" && options.device.starts_with("cuda")) {
     throw Error(kBadOption, "activations f32 is only for the CPU", "activations");
   }
-  if (options.offload && device_count(options.device) > 1) {
-    throw Error(kBadOption, "offload does not work with several GPUs", "offload");
-  }
+  if (options.offload) require_device_to_offload(options.device);
   if (model.head.pools && !options.draft.empty()) {
     throw Error(kBadOption, "an embedding model generates nothing, so it takes no draft", "draft");
   }

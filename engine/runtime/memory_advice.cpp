@@ -142,7 +142,7 @@ class Adviser {
     }
   }
 
-  /// The fewest that are enough.
+  /// The fewest that are enough, or else all of them with fewer bits.
   void offer_more_gpus() {
     EngineOptions options = given_;
     options.offload = false;
@@ -150,6 +150,7 @@ class Adviser {
       options.device = list;
       if (offer(options)) return;
     }
+    if (options.device != given_.device) offer_quantised(options);
   }
 
   /// Adds `options` to the remedies if they fit.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/backend/cache_layout.h"
+#include "engine/model/split.h"
 
 namespace cria {
 namespace {
@@ -57,7 +58,10 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const BackendOptions& opt
   info.max_context = capacity.context;
   info.kv_tokens = capacity.tokens_in(capacity.pages);
   info.weight_bytes = capacity.weight_bytes + draft.weight_bytes;
-  if (backend.gpus > 1) info.cache_bytes_per_token = capacity.cache_bytes() / info.kv_tokens;
+  if (backend.gpus > 1) {
+    const Model share = share_of(checkpoint.model, 0, backend.gpus);
+    info.cache_bytes_per_token = CacheLayout(share, options).token_bytes();
+  }
   info.offloaded_bytes = backend.offloaded_bytes;
   info.bus_tokens_per_second = backend.bus_tokens_per_second;
   info.cache_bytes = capacity.cache_bytes() + draft.cache_bytes();

@@ -12,7 +12,8 @@ OpenedModel open_model(Source& source, const EngineOptions& options) {
   TextModel text = source.text_model(options.chat_template);
   // A chat model's config often still has its base model's EOS, which ends no turn.
   const std::optional<Token> eos = special_token(
-      *text.tokenizer, text.chat_template ? text.chat_template->special_token("eos_token") : "", "eos_token");
+      *text.tokenizer, text.chat_template ? text.chat_template->special_token("eos_token") : "",
+      "eos_token");
   if (eos && *eos < checkpoint.model.vocab_size()) checkpoint.generation.add_eos(*eos);
   return {std::move(checkpoint), std::move(text)};
 }

@@ -4,14 +4,15 @@ cria_add_tests(cria-engine-tests
           runtime/runtime_test.cpp checkpoint/stated_test.cpp output/stop_filter_test.cpp decoding/strategies_test.cpp
           checkpoint/packed_test.cpp checkpoint/quantise_test.cpp checkpoint/tolerated_test.cpp
           checkpoint/gguf/running_test.cpp checkpoint/families_test.cpp backend/offload_test.cpp
-          backend/several_gpus_test.cpp model/split_test.cpp
+          backend/several_gpus_test.cpp model/split_test.cpp backend/rank_threads_test.cpp
+          ${PROJECT_SOURCE_DIR}/engine/backend/cuda/group/rank_threads.cpp
           output/choice_text_test.cpp request/prompt_test.cpp api/guest_test.cpp runtime/limits_test.cpp
           decoding/continuations_test.cpp request/infill_test.cpp
           backend/pooling_test.cpp checkpoint/embedding_config_test.cpp
           request/embedding_request_test.cpp
           output/reply_test.cpp output/round_trip_test.cpp request/tools_test.cpp
           api/request_json_test.cpp api/wakeup_test.cpp request/long_chat_test.cpp
-          runtime/progress_test.cpp scheduler/priority_test.cpp scheduler/planning_test.cpp
+          runtime/combinations_test.cpp runtime/progress_test.cpp scheduler/priority_test.cpp scheduler/planning_test.cpp
           cache/page_pool_test.cpp cache/window_test.cpp decoding/model_drafter_test.cpp
   HEAVY scheduler/scheduler_test.cpp
   LIBRARIES cria_test_support cria::hub)

@@ -105,11 +105,13 @@ class SeveralGpus(unittest.TestCase):
 
     def test_gpus_that_stop_answering_time_out(self):
         for nth in [2, 30]:
-            error = self.error(PTXSIM_FAIL_COLLECTIVE=f"1:{nth}:silent", CRIA_GPU_TIMEOUT="3")
-            self.assertRegex(error, "cuda:[01] did not answer in 3 s")
+            error = self.error(
+                PTXSIM_FAIL_COLLECTIVE=f"1:{nth}:silent", CRIA_GPU_TIMEOUT_SECONDS="3"
+            )
+            self.assertIn("cuda:1 did not answer in 3 s", error)
 
     def test_nccl_with_no_memory_is_an_error(self):
-        self.assertIn("NCCL failed to connect", self.error(PTXSIM_FAIL_ALLOC="2"))
+        self.assertIn("cuda:0, cuda:1: NCCL failed to connect", self.error(PTXSIM_FAIL_ALLOC="2"))
 
     def test_gpus_that_cannot_share_it_are_named(self):
         self.assertRegex(self.error(PTXSIM_ARCH="90,86,90,90"), "alike.*cuda:1 is.*sm_86")
@@ -126,6 +128,8 @@ class SeveralGpus(unittest.TestCase):
         flags = ["--batch=1", "--tokens=2", "--prompt-tokens=4", "--repeats=1"]
         bench = run("cria-bench", "-m", MODEL, "--device=cuda:0,1", *flags, **several)
         self.assertIn("cuda:0,1", bench.stdout, bench.stderr)
+        bench = run("cria-bench", "-m", MODEL, "--device=cuda:0,1", "--offload", **several)
+        self.assertIn("offload does not work with several GPUs", bench.stderr)
 
     def test_a_model_too_large_for_one_is_told_of_the_others(self):
         flags = ["--device=cuda", "--kv-tokens=16000000"]
@@ -133,6 +137,9 @@ class SeveralGpus(unittest.TestCase):
         model = PARITY / "tiny_mixtral_four_heads"
         done = run("cria", "generate", *flags, "-m", model, "Hi", env=settings)
         self.assertIn("with device cuda:0,1", failure_line(self, done))
+        settings["PTXSIM_MEMORY_MB"] = "4000,2000"
+        done = run("cria", "generate", *flags, "-m", model, "Hi", env=settings)
+        self.assertNotIn("cuda:0,1", failure_line(self, done))
 
 
 if __name__ == "__main__":

@@ -11,12 +11,12 @@ void sum_over_gpus(StepContext& context, float* values, int rows, int width) {
   // A dependent launch must come right after a kernel that expects it.
   context.queue.chained = false;
   float* terms = context.workspace.terms;
-  if (terms == nullptr) return peers.communicator.all_reduce(values, count, stream);
+  if (terms == nullptr) return peers.all_reduce(values, count, stream);
 
   const auto clear = [&](float* data) {
     check(cudaMemsetAsync(data, 0, count * sizeof(float), stream), "clear a sum");
   };
-  peers.communicator.all_gather(values, terms, count, stream);
+  peers.all_gather(values, terms, count, stream);
   clear(values);
   if (peers.count % 2 != 0) clear(terms + peers.count * count);  // they are added in pairs
   complete_residual(

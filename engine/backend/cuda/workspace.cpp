@@ -28,7 +28,7 @@ int widest_reordered(const Model& model) {
 
 /// Enough for a layer's gate and up at once, if that is in proportion to the rest of a step's
 /// buffers: up to 128 MiB for 2,048 tokens.
-size_t expanded_size(const Model& model, size_t step_tokens) {
+size_t expanded_size(const Model& model, size_t step_tokens, int gpus) {
   constexpr size_t kMostForEachToken = size_t{32} << 10;
   size_t thinnest_slice = 0;
   size_t largest = 0;
@@ -38,6 +38,8 @@ size_t expanded_size(const Model& model, size_t step_tokens) {
     if (matrix == &model.embedding.tokens || matrix == &model.head.weight) continue;
     largest = std::max(largest, matrix->size());
   }
+  // Shares may be uneven, yet every GPU must slice the head alike to get the same logits.
+  if (gpus > 1 && largest > 0) largest = model.head.weight.size();
   return std::max(thinnest_slice, std::min(2 * largest, step_tokens * kMostForEachToken));
 }
 
@@ -84,7 +86,7 @@ Workspace::Workspace(DeviceMemory& memory, const Queue& queue, const Checkpoint&
     fetched = {memory.allocate<std::byte>(offload.matmul_bytes()), offload.matmul_bytes()};
   }
   if (!options.reproducible) {
-    if (const size_t size = expanded_size(checkpoint.model, tokens); size > 0) {
+    if (const size_t size = expanded_size(checkpoint.model, tokens, options.gpus); size > 0) {
       expanded = {memory.allocate<Bits16>(size), size};
     }
     products = memory.allocate<float>(tokens * scratch.blas_products);

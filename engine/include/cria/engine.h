@@ -30,7 +30,7 @@ using DeltaCallback = std::function<bool(const Delta&)>;
 /// Told how many of the requests have ended. Returns whether to go on.
 using BatchCallback = std::function<bool(std::size_t ended)>;
 
-/// One model on one device. Any thread may call any method; concurrent requests are batched.
+/// One loaded model. Any thread may call any method; concurrent requests are batched.
 /// Every failure is an `Error`. Requests are copied, so none has to outlive the call that takes it.
 /// An engine that has been moved from may only be assigned to or destroyed.
 class CRIA_API Engine {

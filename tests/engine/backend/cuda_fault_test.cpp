@@ -159,7 +159,7 @@ TEST_P(Faults, ALostDeviceFailsRunningWaitingAndLaterRequests) {
     Stream running = engine.submit(request);
     Stream waiting = engine.submit(request);
     running.next();
-    spy->device_lost = true;
+    spy->lost_device = 0;
     const auto lost = fails_with(ErrorCode::device, "launch failure");
     EXPECT_THAT([&] { running.result(); }, lost);
     EXPECT_THAT([&] { waiting.result(); }, lost);
@@ -176,8 +176,9 @@ class GroupFaults : public SpiedTest {
     if (!has_gpus(2)) GTEST_SKIP() << "too few GPUs";
   }
 
-  static auto fails_on_a_gpu(const std::string& cause) {
-    return ::testing::ThrowsMessage<Error>(::testing::ContainsRegex("^cuda:[01]: .*" + cause));
+  static auto fails_on_gpu(const std::string& ordinal, const std::string& cause) {
+    return ::testing::ThrowsMessage<Error>(
+        ::testing::ContainsRegex("^cuda:" + ordinal + ": .*" + cause));
   }
 
   static Engine open_on_two() {
@@ -195,7 +196,7 @@ TEST_P(GroupFaults, EachAllocationThatFailsIsAnErrorAndLeaksNothing) {
   for (int failing = 1; failing <= needed; ++failing) {
     spy->acquisitions = 0;
     spy->failing_acquisition = failing;
-    EXPECT_THAT(load_and_run, fails_on_a_gpu("out of memory")) << failing;
+    EXPECT_THAT(load_and_run, fails_on_gpu("[01]", "out of memory")) << failing;
     EXPECT_EQ(spy->held, 0) << failing;
   }
 }
@@ -215,8 +216,8 @@ TEST_P(GroupFaults, GraphsAndPagesThatOneGpuHasNoRoomForAreLeftOutOnAll) {
 TEST_P(GroupFaults, ALostGpuFailsTheEngineByName) {
   {
     Engine engine = open_on_two();
-    spy->device_lost = true;
-    EXPECT_THAT([&] { engine.generate(greedy("Hi", 3)); }, fails_on_a_gpu("launch failure"));
+    spy->lost_device = 1;
+    EXPECT_THAT([&] { engine.generate(greedy("Hi", 3)); }, fails_on_gpu("1", "launch failure"));
     EXPECT_FALSE(engine.status().ok());
   }
   EXPECT_EQ(spy->held, 0);

@@ -128,6 +128,8 @@ CRIA_INTERCEPT cudaEventSynchronize(cudaEvent_t event) {
   if (const std::scoped_lock lock(events_mutex); !blocking_events.contains(event)) {
     ++spy->spinning_waits;
   }
-  return spy->device_lost ? cudaErrorLaunchFailure : call_runtime(__func__, event);
+  int ordinal = 0;
+  EXPECT_EQ(cudaGetDevice(&ordinal), cudaSuccess);
+  return ordinal == spy->lost_device ? cudaErrorLaunchFailure : call_runtime(__func__, event);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

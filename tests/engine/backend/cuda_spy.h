@@ -33,7 +33,7 @@ struct CudaSpy {
   std::function<void(size_t& free, size_t& total)> on_memory_query;
   std::function<void()> on_capture;
 
-  std::atomic<bool> device_lost = false;
+  std::atomic<int> lost_device = -1;  ///< An ordinal.
 };
 
 inline std::unique_ptr<CudaSpy> spy = std::make_unique<CudaSpy>();

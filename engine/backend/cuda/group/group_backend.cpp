@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdlib>
 #include <optional>
@@ -12,19 +13,20 @@
 #include "engine/backend/cuda/group/group_plan.h"
 #include "engine/backend/cuda/group/peers.h"
 #include "engine/backend/cuda/start_gpu.h"
+#include "engine/base/parsing.h"
 #include "engine/base/quote.h"
 
 namespace cria::cuda {
 namespace {
 
 std::chrono::duration<double> stated_timeout() {
-  const char* stated = std::getenv("CRIA_GPU_TIMEOUT");
+  const char* stated = std::getenv("CRIA_GPU_TIMEOUT_SECONDS");
   if (stated == nullptr || *stated == '\0') return std::chrono::seconds(120);
-  char* end = nullptr;
-  const double seconds = std::strtod(stated, &end);
-  if (!(seconds > 0) || *end != '\0') {
-    throw Error(ErrorCode::invalid_option,
-                "CRIA_GPU_TIMEOUT must be a number of seconds above 0, got " + quote(stated));
+  const double seconds = parse_number<double>(stated).value_or(0);
+  if (!(seconds > 0)) {
+    throw Error(
+        ErrorCode::invalid_option,
+        "CRIA_GPU_TIMEOUT_SECONDS must be a number of seconds above 0, got " + quote(stated));
   }
   return std::chrono::duration<double>(seconds);
 }
@@ -41,12 +43,12 @@ void warm_up(const Peers& peers, cudaStream_t stream, size_t most_values, bool g
   DeviceMemory memory(stream);
   auto* values = memory.allocate_zeroed<float>(most_values);
   auto* all = memory.allocate<float>(gathers ? most_values * peers.count : 0);
-  least_of_all(&peers, 0);  // none starts a collective that a failed rank would never join
+  peers.threads.meet(peers.rank);  // none starts a collective that a failed rank would never join
   for (size_t count = most_values; count > 0; count /= 4) {
     if (gathers) {
-      peers.communicator.all_gather(values, all, count, stream);
+      peers.all_gather(values, all, count, stream);
     } else {
-      peers.communicator.all_reduce(values, count, stream);
+      peers.all_reduce(values, count, stream);
     }
   }
   check(cudaStreamSynchronize(stream), "try a sum over the GPUs");
@@ -55,7 +57,7 @@ void warm_up(const Peers& peers, cudaStream_t stream, size_t most_values, bool g
 /// Fails the group if the rank's collectives do, and aborts them once the group has failed, so that
 /// the rank's own thread stops waiting. That thread cannot: the abort waits for it to end its
 /// graphs.
-void watch(const std::stop_token& stop, const Peers& peers) {
+void watch(const std::stop_token& stop, const Peers& peers, int ordinal) {
   while (!peers.threads.wait_for_failure(stop)) {
     if (stop.stop_requested()) return;
     try {
@@ -64,12 +66,17 @@ void watch(const std::stop_token& stop, const Peers& peers) {
       peers.threads.fail(peers.rank, std::current_exception());
     }
   }
+  // Or the abort would start a context on GPU 0. On a lost GPU it fails, and the abort is still
+  // due.
+  static_cast<void>(cudaSetDevice(ordinal));
   peers.communicator.abort();
 }
 
 /// All that the ranks' threads use, since one that hangs in the driver outlives the back end.
 struct Group {
   struct Rank {
+    RankPlan plan;
+    std::atomic<size_t> loaded_bytes = 0;
     StartedGpu gpu;
     std::optional<Peers> peers;
     std::optional<Thread> watchdog;
@@ -108,12 +115,15 @@ class GroupBackend final : public Backend {
  public:
   GroupBackend(std::span<const int> ordinals, GroupPlan plan, size_t weight_bytes)
       : info_(std::move(plan.info)), group_(new Group(ordinals)) {
-    connect(plan.ranks.front());
-    load(plan.ranks, weight_bytes);
+    for (size_t rank = 0; rank < ordinals.size(); ++rank) {
+      group_->ranks[rank].plan = std::move(plan.ranks[rank]);
+    }
+    connect();
+    load(weight_bytes);
     const BackendInfo& loaded = first().backend->info();
     info_.capacity = loaded.capacity;
     info_.notices = loaded.notices;
-    const size_t planned_details = plan.ranks.front().gpu.info.details.size();
+    const size_t planned_details = first().plan.gpu.info.details.size();
     info_.details.insert(info_.details.end(),
                          loaded.details.begin() + static_cast<ptrdiff_t>(planned_details),
                          loaded.details.end());
@@ -155,42 +165,56 @@ class GroupBackend final : public Backend {
 
   template <class Task>
   void on_each(Task task) {
-    group_->threads.run_timed(
+    group_->threads.run(
         [task, group = group_.get()](int rank) { task(*group, group->ranks[rank]); });
   }
 
-  void connect(const RankPlan& plan) {
+  void connect() {
     Group* group = group_.get();
-    group->threads.run_timed([group](int rank) {
+    group->threads.run([group](int rank) {
       group->ranks[rank].gpu = start_gpu(group->ordinals[rank]);
-      group->threads.least(0);
-      if (rank == 0) group->communicators = Communicator::connect(group->ordinals);
+      group->threads.meet(rank);
+      try {
+        if (rank == 0) group->communicators = Communicator::connect(group->ordinals);
+      } catch (const Error&) {
+        group->threads.fail(std::nullopt, std::current_exception());  // NCCL does not say which
+      }
     });
+    const RankPlan& plan = first().plan;
     const size_t most_values = most_summed_values(plan.share.model, info_.capacity);
-    group->threads.run_timed([group, most_values, gathers = sums_in_order(plan.options)](int rank) {
+    group->threads.run([group, most_values, gathers = sums_in_order(plan.options)](int rank) {
       Group::Rank& own = group->ranks[rank];
       const Peers& peers = own.peers.emplace(rank, static_cast<int>(group->ranks.size()),
                                              *group->communicators[rank], group->threads);
-      own.watchdog.emplace([&peers](const std::stop_token& stop) { watch(stop, peers); });
+      own.watchdog.emplace([&peers, ordinal = group->ordinals[rank]](const std::stop_token& stop) {
+        watch(stop, peers, ordinal);
+      });
       warm_up(peers, own.gpu.stream.get(), most_values, gathers);
     });
   }
 
   /// The first rank's progress stands for the whole model's.
-  void load(std::vector<RankPlan>& plans, size_t weight_bytes) {
-    group_->threads.run([&](int rank) {
-      RankPlan& plan = plans[rank];
-      const LoadProgress report = plan.options.progress;
-      const auto own_bytes = static_cast<double>(plan.share.model.weight_bytes());
-      plan.options.progress = [&](size_t loaded) {
-        group_->threads.throw_if_failed();
-        const double share = static_cast<double>(loaded) / own_bytes;
-        if (rank == 0) report(std::llround(share * static_cast<double>(weight_bytes)));
+  void load(size_t weight_bytes) {
+    Group* group = group_.get();
+    const LoadProgress report = first().plan.options.progress;
+    const double scale = static_cast<double>(weight_bytes) /
+                         static_cast<double>(first().plan.share.model.weight_bytes());
+    const auto load_share = [group](int rank) {
+      Group::Rank& own = group->ranks[rank];
+      own.plan.options.progress = [group, &own](size_t loaded) {
+        group->threads.note_progress();
+        own.loaded_bytes = loaded;
       };
-      Group::Rank& own = group_->ranks[rank];
-      own.backend = std::make_unique<CudaBackend>(std::move(own.gpu.stream), own.gpu.queue,
-                                                  plan.gpu, plan.share, plan.options, &*own.peers);
+      own.backend =
+          std::make_unique<CudaBackend>(std::move(own.gpu.stream), own.gpu.queue, own.plan.gpu,
+                                        own.plan.share, own.plan.options, &*own.peers);
+      own.plan.share = {};  // which holds the files open
+    };
+    report(0);
+    group->threads.run(load_share, [&] {
+      report(std::llround(scale * static_cast<double>(first().loaded_bytes)));
     });
+    report(weight_bytes);
   }
 
   BackendInfo info_;

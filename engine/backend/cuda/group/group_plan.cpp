@@ -15,11 +15,16 @@
 namespace cria::cuda {
 namespace {
 
+cudaDeviceProp card_at(int ordinal) {
+  cudaDeviceProp card{};
+  check(cudaGetDeviceProperties(&card, ordinal), "describe the device");
+  return card;
+}
+
 /// GPUs that are alike in this run the same kernels in the same way. They have to, since each
 /// routes and samples for itself, and all must come to the same tokens.
 std::string kind_of(int ordinal) {
-  cudaDeviceProp card{};
-  check(cudaGetDeviceProperties(&card, ordinal), "describe the device");
+  const cudaDeviceProp card = card_at(ordinal);
   return fmt::format("{} (sm_{}{}, {} multiprocessors)", card.name, card.major, card.minor,
                      card.multiProcessorCount);
 }
@@ -101,7 +106,10 @@ std::vector<int> gpus_like(int ordinal) {
   check(cudaGetDeviceCount(&count), "count the GPUs");
   std::vector<int> alike;
   for (int other = 0; other < count; ++other) {
-    if (kind_of(other) == kind_of(ordinal)) alike.push_back(other);
+    // Cards of one size differ by what a display or ECC takes.
+    const bool is_as_large =
+        card_at(other).totalGlobalMem >= card_at(ordinal).totalGlobalMem / 10 * 9;
+    if (is_as_large && kind_of(other) == kind_of(ordinal)) alike.push_back(other);
   }
   return alike;
 }

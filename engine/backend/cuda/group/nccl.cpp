@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include <chrono>
 #include <tuple>
 
 #include "cria/error.h"
@@ -125,9 +124,8 @@ void Communicator::check_progress() const {
 
 void Communicator::abort() {
   if (handle_ == nullptr || is_aborted_.exchange(true)) return;
-  // A call that is under way gets time to return. One that does not is waiting for another rank,
-  // and only the abort can end it.
-  std::ignore = std::unique_lock(in_call_, std::chrono::seconds(1));
+  // Not held any longer: the calling thread must get its error, and go on to destroy its graphs.
+  std::ignore = std::unique_lock(in_call_);
   Nccl::get().abort(handle_);
 }
 

@@ -18,7 +18,8 @@ namespace cria::cuda {
 std::string nccl_version();
 
 /// One rank's end of a group of GPUs. One thread starts its collectives, and one other may watch
-/// and abort it. Every rank must start the same collectives in the same order.
+/// and abort it. Every rank must start the same collectives in the same order. Its calls block,
+/// since the other mode hangs at random in NCCL 2.26; they wait for other ranks only to connect.
 class Communicator {
  public:
   /// One for each of these GPUs, in their order.
@@ -38,7 +39,8 @@ class Communicator {
   void check_progress() const;
 
   /// Ends any collective that is waiting for another rank, then waits until every graph that
-  /// captured one has been destroyed, and frees the communicator. Later collectives throw.
+  /// captured one has been destroyed, and frees the communicator. Later collectives throw. It first
+  /// waits for a call that is under way, as NCCL requires.
   void abort();
 
  private:
@@ -47,7 +49,7 @@ class Communicator {
 
   void* handle_ = nullptr;
   std::atomic<bool> is_aborted_ = false;
-  std::timed_mutex in_call_;
+  std::mutex in_call_;
 };
 
 }  // namespace cria::cuda

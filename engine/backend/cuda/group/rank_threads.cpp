@@ -29,7 +29,10 @@ std::exception_ptr naming(const std::string& gpu, const std::exception_ptr& thro
 }  // namespace
 
 RankThreads::RankThreads(std::vector<std::string> names, std::chrono::duration<double> timeout)
-    : names_(std::move(names)), timeout_(timeout), is_busy_(names_.size()) {
+    : names_(std::move(names)),
+      timeout_(timeout),
+      is_busy_(names_.size()),
+      has_arrived_(names_.size()) {
   for (int rank = 0; rank < std::ssize(names_); ++rank) {
     threads_.emplace_back([this, rank](const std::stop_token& stop) { serve(stop, rank); });
   }
@@ -60,35 +63,34 @@ bool RankThreads::is_idle() const {
   return std::find(is_busy_.begin(), is_busy_.end(), true) == is_busy_.end();
 }
 
-bool RankThreads::wait_until_idle(Lock& lock) {
+bool RankThreads::wait_until_idle(Lock& lock, const std::function<void()>& meanwhile) {
   const auto limit = [&] { return failure_ ? kTimeoutAfterFailure : timeout_; };
-  for (int64_t ticks = 0; ticks * kTick < limit(); ++ticks) {
+  for (idle_ticks_ = 0; idle_ticks_ * kTick < limit(); ++idle_ticks_) {
     if (finished_.wait_for(lock, kTick, [&] { return is_idle(); })) return true;
+    if (!meanwhile || failure_) continue;
+    lock.unlock();
+    try {
+      meanwhile();
+    } catch (...) {
+      fail(std::nullopt, std::current_exception());
+    }
+    lock.lock();
   }
   std::vector<std::string> silent;
   for (size_t rank = 0; rank < names_.size(); ++rank) {
-    if (is_busy_[rank]) silent.push_back(names_[rank]);
+    if (is_busy_[rank] && !has_arrived_[rank]) silent.push_back(names_[rank]);
   }
-  set_failure(std::make_exception_ptr(
-      Error(ErrorCode::device, fmt::format("{} did not answer in {} s; see CRIA_GPU_TIMEOUT",
-                                           fmt::join(silent, " and "), timeout_.count()))));
+  set_failure(std::make_exception_ptr(Error(
+      ErrorCode::device, fmt::format("{} did not answer in {} s; see CRIA_GPU_TIMEOUT_SECONDS",
+                                     fmt::join(silent, ", "), timeout_.count()))));
   return false;
 }
 
-void RankThreads::run_timed(Task task) {
+void RankThreads::run(Task task, const std::function<void()>& meanwhile) {
   Lock lock(mutex_);
   if (!failure_) {
     post(std::move(task));
-    wait_until_idle(lock);
-  }
-  if (failure_) std::rethrow_exception(failure_);
-}
-
-void RankThreads::run(Task task) {
-  Lock lock(mutex_);
-  if (!failure_) {
-    post(std::move(task));
-    finished_.wait(lock, [&] { return is_idle(); });
+    wait_until_idle(lock, meanwhile);
   }
   if (failure_) std::rethrow_exception(failure_);
 }
@@ -102,13 +104,16 @@ bool RankThreads::clean_up(Task task) {
   return wait_until_idle(lock) || (!had_failed && wait_until_idle(lock));
 }
 
-int64_t RankThreads::least(int64_t own) {
+int64_t RankThreads::least(int rank, int64_t own) {
   Lock lock(mutex_);
-  least_so_far_ = arrived_ == 0 ? own : std::min(least_so_far_, own);
+  has_arrived_[rank] = true;
+  const auto arrived = std::count(has_arrived_.begin(), has_arrived_.end(), true);
+  least_so_far_ = arrived == 1 ? own : std::min(least_so_far_, own);
   const int64_t round = round_;
-  if (++arrived_ == names_.size()) {
+  if (arrived == std::ssize(names_)) {
     agreed_ = least_so_far_;
-    arrived_ = 0;
+    has_arrived_.assign(names_.size(), false);
+    idle_ticks_ = 0;
     ++round_;
     failed_or_agreed_.notify_all();
   }
@@ -117,8 +122,15 @@ int64_t RankThreads::least(int64_t own) {
   return agreed_;
 }
 
-void RankThreads::fail(int rank, const std::exception_ptr& error) {
-  const std::exception_ptr named = naming(names_[rank], error);
+void RankThreads::note_progress() {
+  const Lock lock(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
+  idle_ticks_ = 0;
+}
+
+void RankThreads::fail(std::optional<int> rank, const std::exception_ptr& error) {
+  const std::exception_ptr named =
+      naming(rank ? names_[*rank] : fmt::to_string(fmt::join(names_, ", ")), error);
   const Lock lock(mutex_);
   set_failure(named);
 }
