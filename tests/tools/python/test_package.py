@@ -59,7 +59,8 @@ class Installed(unittest.TestCase):
         self.assertEqual(result.choices[0].tokens, EXPECTED[0]["tokens"][:8])
 
     def test_a_batch_has_a_progress_bar_only_at_a_terminal(self):
-        code = f"import cria; cria.Engine({str(TINY)!r}, device='cpu').generate(['a'] * 3, max_tokens=2)"
+        engine = f"cria.Engine({str(TINY)!r}, device='cpu')"
+        code = f"import cria; {engine}.generate(['a'] * 3, max_tokens=2)"
         self.assertEqual(python(code, capture_output=True).stderr, b"")
         ours, theirs = pty.openpty()
         python(code, stderr=theirs, env=os.environ | {"TQDM_NCOLS": "80", "TQDM_NROWS": "24"})

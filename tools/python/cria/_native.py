@@ -69,7 +69,7 @@ _PLAIN: dict[str, tuple[Any, list[Any]]] = {
 def function(name: str) -> Any:
     """cria_NAME. Each library is loaded when it is first needed."""
     library = "libcria_hub.so.0" if name.startswith(("hub_", "preview_")) else "libcria.so.0"
-    found = ctypes.CDLL(FOLDER / library)[f"cria_{name}"]
+    found = ctypes.CDLL(str(FOLDER / library))[f"cria_{name}"]
     if name in _FALLIBLE:
         found.restype, found.argtypes = c_void_p, [*_FALLIBLE[name], POINTER(c_void_p)]
     else:

@@ -67,10 +67,13 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
     def loglikelihood_rolling(self, requests: list[Any], disable_tqdm: bool = False) -> list[float]:
         # A window's last token is scored and never read, but takes a place in the context.
         windows = [
-            (index, *make_disjoint_window(window))
+            (index, context, ending)
             for index, request in enumerate(requests)
-            for window in get_rolling_token_windows(
-                self.tok_encode(request.args[0]), self.prefix_token_id, self.max_length - 1, 1
+            for context, ending in map(
+                make_disjoint_window,
+                get_rolling_token_windows(
+                    self.tok_encode(request.args[0]), self.prefix_token_id, self.max_length - 1, 1
+                ),
             )
         ]
         totals = [0.0] * len(requests)

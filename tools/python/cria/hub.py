@@ -11,7 +11,7 @@ from cria._progress import Bar, log
 from cria.options import HubOptions, ModelPath, encode_path, to_json
 
 ProgressCallback = Callable[[str, int, int], None]
-"""Told a file's name, the bytes received, and all its bytes or 0. It is called on another thread."""
+"""Told a file's name, the bytes received, and all its bytes or 0, on another thread."""
 
 
 @dataclass(frozen=True, slots=True)
