@@ -1,4 +1,5 @@
 import datetime
+import functools
 import json
 import unittest
 from typing import Literal
@@ -21,6 +22,9 @@ def forecast(city: str, day: "datetime.date", schema: Literal["C", "F"] = "C") -
         city: Its name,
             in English.
         day (date): When
+
+    Example:
+        schema: Not a parameter either
 
     Returns:
         city: Not a parameter
@@ -51,6 +55,11 @@ class Tools(unittest.TestCase):
     def test_one_that_cannot_be_described_is_refused(self):
         self.assertRaisesRegex(TypeError, "needs a type for x", cria.tool_of, lambda x: x)
         self.assertRaisesRegex(TypeError, r"\*rest", cria.tool_of, lambda *rest: rest)
+        self.assertRaisesRegex(TypeError, "no __name__", cria.tool_of, functools.partial(forecast))
+
+    def test_a_call_to_a_function_that_is_not_given_names_both(self):
+        with self.assertRaisesRegex(KeyError, "capital.*forecast"):
+            cria.run_tool(cria.ToolCall("1", "capital", "{}"), [forecast])
 
     def test_a_call_gets_its_arguments_as_their_types(self):
         call = cria.ToolCall("1", "forecast", '{"city": "Lima", "day": "2024-01-02"}')

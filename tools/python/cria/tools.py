@@ -24,28 +24,35 @@ def schema_of(kind: Any) -> dict[str, Any]:
 
 def _read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
     """Its summary, and what its section "Args:" says of each parameter."""
-    summary, *sections = re.split(
-        r"^(Args|Arguments|Returns|Yields|Raises):$", inspect.getdoc(function) or "", flags=re.M
-    )
-    bodies = dict(zip(sections[::2], sections[1::2], strict=True))
-    entries = inspect.cleandoc("\n" + bodies.get("Args", bodies.get("Arguments", "")))
+    whole = inspect.getdoc(function) or ""
+    summary = re.split(r"^(?:Args|Arguments|Returns|Yields|Raises):$", whole, flags=re.M)[0]
+    # The section ends at the next line that is not indented, whatever that is.
+    section = re.search(r"^(?:Args|Arguments):((?:\n(?:[ \t].*)?$)*)", whole, flags=re.M)
+    entries = inspect.cleandoc(section[1]) if section else ""
     found = re.findall(r"^(\w+)(?: \(.*?\))?:(.*(?:\n[ \t].*)*)", entries, flags=re.M)
     return summary.strip(), {name: " ".join(text.split()) for name, text in found}
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    if not hasattr(function, "__name__"):
+        raise TypeError(f"the tool {function!r} has no __name__; call it from a function")
+    return function.__name__
 
 
 def _arguments_model(function: Callable[..., Any]) -> Any:
     from pydantic import ConfigDict, Field, create_model
 
+    name = _name_of(function)
     fields: dict[str, Any] = {}
     for index, one in enumerate(inspect.signature(function, eval_str=True).parameters.values()):
         if one.kind not in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY):
-            raise TypeError(f"the tool {function.__name__} cannot be given {one} by name")
+            raise TypeError(f"the tool {name} cannot be given {one} by name")
         if one.annotation is one.empty:
-            raise TypeError(f"the tool {function.__name__} needs a type for {one.name}")
+            raise TypeError(f"the tool {name} needs a type for {one.name}")
         # Under another name, since pydantic reserves some, such as `schema`.
         kind = Annotated[one.annotation, Field(alias=one.name)]  # type: ignore[name-defined]
         fields[f"argument_{index}"] = (kind, ... if one.default is one.empty else one.default)
-    return create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+    return create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
 
 
 def tool_of(function: Callable[..., Any]) -> dict[str, Any]:
@@ -68,7 +75,9 @@ def run_tool(call: ToolCall, functions: Iterable[Callable[..., Any]]) -> dict[st
     """
     from pydantic_core import to_json
 
-    function = {one.__name__: one for one in functions if callable(one)}[call.name]
+    by_name = {_name_of(one): one for one in functions if callable(one)}
+    if (function := by_name.get(call.name)) is None:
+        raise KeyError(f"the call is to {call.name}, which is not among {list(by_name)}")
     if inspect.iscoroutinefunction(function):
         raise TypeError(f"run_tool cannot await {call.name}; call it with the call's arguments")
     model = _arguments_model(function)
