@@ -58,6 +58,14 @@ class Generating(unittest.TestCase):
         self.assertIsInstance(failed.error, cria.NumericalError)
         self.assertEqual((sound.error, sound.choices[0].tokens), (None, TOKENS))
 
+    def test_an_id_comes_back_with_the_output(self):
+        stream = self.engine.submit(PROMPT, **GREEDY, id="a")
+        self.assertEqual((next(stream).id, stream.result().id), ("a", "a"))
+        nothing_left = {"prompt": "a", "allowed_token_ids": [5], "no_repeat_ngram_size": 1}
+        requests = [{"prompt": PROMPT, "id": [1]}, nothing_left | {"id": 2}, PROMPT]
+        results = self.engine.generate(requests, **GREEDY)
+        self.assertEqual([one.id for one in results], [[1], 2, None])
+
     def test_a_callback_sees_the_parts_and_may_cancel(self):
         parts = []
         self.engine.generate(PROMPT, **GREEDY, on_delta=parts.append)
@@ -147,14 +155,17 @@ class Loading(unittest.TestCase):
         for ours, theirs in zip(vectors, case["vectors"], strict=True):
             self.assertLess(math.dist(ours, theirs), 0.01)
         self.assertEqual(engine.info().embedding.dimensions, len(vectors[0]))
+        self.assertEqual(engine.embed(**case["request"], id=7).id, 7)
 
 
 class Keywords(unittest.TestCase):
     def test_are_the_librarys(self):
         requests = (ROOT / "engine/api/request_keys.h").read_text()
-        self.assertCountEqual(cria.Request.__annotations__, re.findall(r'visit\("(\w+)"', requests))
+        keys = re.findall(r'visit\("(\w+)"', requests)
+        self.assertCountEqual(cria.Request.__annotations__, [*keys, "id"])
         reader = (ROOT / "engine/api/json_read.cpp").read_text()
         for kind, name in [(cria.EngineOptions, "options"), (cria.EmbeddingOptions, "request")]:
             self.assertCountEqual(
-                kind.__annotations__, re.findall(rf'read\("(\w+)", {name}\.', reader)
+                kind.__annotations__.keys() - {"id"},
+                re.findall(rf'read\("(\w+)", {name}\.', reader),
             )

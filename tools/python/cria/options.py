@@ -88,6 +88,7 @@ class RequestOptions(TypedDict, total=False):
     skip_special_tokens: bool
     drop_leading_space: bool | None
     report_progress: bool
+    id: Any
     # Scheduling
     priority: int
     cache_prompt: bool
@@ -108,6 +109,7 @@ class EmbeddingOptions(TypedDict, total=False):
     truncate: bool
     cache_salt: str
     priority: int
+    id: Any
 
 
 class HubOptions(TypedDict, total=False):

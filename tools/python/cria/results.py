@@ -1,4 +1,7 @@
-"""What the engine returns. Each class has the fields of the C++ struct of its name."""
+"""What the engine returns. Each class has the fields of the C++ struct of its name.
+
+As in JSON, a request's `id` comes back with its output.
+"""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -71,6 +74,8 @@ class Delta(_Output):
     """Set in the choice's last part."""
     prompt_progress: PromptProgress | None = None
     """Only with `report_progress`, in parts that have nothing else."""
+    id: Any = None
+    """The request's, if it has one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +99,9 @@ class Result:
     timings: Timings = Timings()
     dropped_messages: int = 0
     error: Error | None = None
-    """Only for a request of a list that failed while running. It then has nothing else."""
+    """Only for a request of a list that failed while running. It then has only its `id`."""
+    id: Any = None
+    """The request's, if it has one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +112,8 @@ class Embeddings:
     """The indices of the inputs that were cut."""
     prompt_tokens: int
     cached_tokens: int
+    id: Any = None
+    """The request's, if it has one."""
 
 
 @dataclass(frozen=True, slots=True)
