@@ -4,12 +4,20 @@ import math
 import pickle
 import re
 import unittest
+from collections import deque
 
 from models import DATA, EXPECTED, GREEDY, ROOT, TINY, tiny
 
 import cria
 
 PROMPT, TOKENS = EXPECTED[0]["prompt"], EXPECTED[0]["tokens"][:8]
+
+
+class Array:
+    """Stands for an array or a scalar of NumPy's or PyTorch's."""
+
+    def __init__(self, value):
+        self.tolist = lambda: value
 
 
 class Generating(unittest.TestCase):
@@ -33,6 +41,16 @@ class Generating(unittest.TestCase):
         self.assertEqual(
             self.engine.generate(EXPECTED[0]["prompt_ids"], **GREEDY).choices[0].tokens, TOKENS
         )
+
+    def test_an_array_or_any_sequence_counts_as_a_list(self):
+        ids = EXPECTED[0]["prompt_ids"]
+        for prompt in [Array(ids), [Array(one) for one in ids]]:
+            self.assertEqual(self.engine.generate(prompt, **GREEDY).choices[0].tokens, TOKENS)
+        for batch in [Array([ids, ids]), [Array(ids), Array(ids)], deque([PROMPT, PROMPT])]:
+            results = self.engine.generate(batch, **GREEDY)
+            self.assertEqual([one.choices[0].tokens for one in results], [TOKENS] * 2)
+        result = self.engine.generate(PROMPT, **GREEDY, logit_bias={Array(5): Array(100.0)})
+        self.assertEqual(result.choices[0].tokens[0], 5)
 
     def test_a_list_runs_as_one_batch_with_the_keywords_as_defaults(self):
         steps = self.engine.statistics().steps

@@ -16,6 +16,7 @@ from cria.options import (
     Prompt,
     Request,
     RequestOptions,
+    as_plain,
     encode_path,
     request_json,
     to_json,
@@ -33,8 +34,9 @@ def _draft_model(options: EngineOptions) -> ModelPath | None:
 
 
 def _is_batch(prompt: object) -> bool:
-    """A list of ids is one prompt."""
-    return isinstance(prompt, list | tuple) and not (prompt and isinstance(prompt[0], int))
+    """A list of ids is one prompt. An array counts as the list that it holds."""
+    items = as_plain(prompt)
+    return isinstance(items, list) and not (items and isinstance(as_plain(items[0]), int))
 
 
 def _once_there_is_room(submit: Callable[[], _Submitted]) -> _Submitted:
@@ -132,7 +134,7 @@ class Engine:
         if _is_batch(prompt):
             if on_delta:
                 raise TypeError("on_delta is for one request; submit each to stream several")
-            return self._generate_all(prompt, options, progress)
+            return self._generate_all(as_plain(prompt), options, progress)
         with _once_there_is_room(lambda: self.submit(prompt, **options)) as stream:
             if on_delta and any(on_delta(delta) is False for delta in stream):
                 stream.cancel()

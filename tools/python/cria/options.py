@@ -118,16 +118,23 @@ class HubOptions(TypedDict, total=False):
     retries: int
 
 
-def _as_json_value(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
+    """The outer level of `value` as the type that JSON has for it, if there is one."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray):
         return list(value)
     if hasattr(value, "tolist"):  # NumPy's and PyTorch's arrays and scalars
         return value.tolist()
-    raise TypeError(f"cria cannot take a value of type {type(value).__name__}")
+    return value
+
+
+def _as_json_value(value: Any) -> Any:
+    if (plain := as_plain(value)) is value:
+        raise TypeError(f"cria cannot take a value of type {type(value).__name__}")
+    return plain
 
 
 def to_json(keys: Mapping[str, Any]) -> bytes:
@@ -138,12 +145,14 @@ def request_json(request: Mapping[str, Any]) -> bytes:
     keys = dict(request)
     if not isinstance(keys.get("json_schema"), Mapping | str | bool | None):
         keys["json_schema"] = tools.schema_of(keys["json_schema"])
-    if isinstance(keys.get("tools"), list | tuple):
+    if isinstance(as_plain(keys.get("tools")), list):
         keys["tools"] = [tools.tool_of(one) if callable(one) else one for one in keys["tools"]]
     if isinstance(keys.get("logit_bias"), Mapping):
         # JSON has no infinity, so a ban is false there.
         biases = keys["logit_bias"].items()
-        keys["logit_bias"] = {str(token): bias != -math.inf and bias for token, bias in biases}
+        keys["logit_bias"] = {
+            str(as_plain(token)): bias != -math.inf and bias for token, bias in biases
+        }
     return to_json(keys)
 
 
