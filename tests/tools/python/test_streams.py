@@ -4,6 +4,7 @@ import signal
 import threading
 import time
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
 from models import ENDLESS, EXPECTED, GREEDY, tiny
 
@@ -57,6 +58,36 @@ class Reading(unittest.TestCase):
         ahead.cancel()
         wait_until_idle(engine)
         self.assertEqual(behind.result().choices[-1].finish_reason, "cancelled")
+
+
+class Closing(unittest.TestCase):
+    def test_an_exception_that_is_kept_does_not_keep_the_model(self):
+        kept = []  # as a notebook keeps the last; assertRaises would clear the frames
+        with tiny(max_batch=1) as engine:
+            stream = engine.submit(PROMPT, **ENDLESS, priority=-1)
+            behind = engine.submit(PROMPT)
+            for run, prompt in [
+                (engine.submit, PROMPT),
+                (engine.explain, PROMPT),
+                (engine.generate, [PROMPT]),
+            ]:
+                try:
+                    run(prompt, top_p=2)
+                except cria.InvalidRequestError as error:
+                    kept.append(error)
+        self.assertEqual(len(kept), 3)
+        self.assertTrue(behind.wait(0))
+        for one in [behind, stream]:
+            self.assertEqual(one.result().choices[-1].finish_reason, "cancelled")
+
+    def test_cancels_a_batch_on_another_thread(self):
+        engine = tiny(max_batch=1)
+        with ThreadPoolExecutor() as pool:
+            batch = pool.submit(engine.generate, [PROMPT] * 2, **ENDLESS)
+            while engine.status().unfinished_requests == 0:
+                time.sleep(0.002)
+            engine.close()
+        self.assertEqual(batch.result()[-1].choices[-1].finish_reason, "cancelled")
 
 
 class ReadingInALoop(unittest.IsolatedAsyncioTestCase):

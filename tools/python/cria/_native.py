@@ -112,22 +112,21 @@ class Handle:
         raise TypeError("this belongs to one process, and cannot be copied or pickled")
 
 
-def watched(run: Callable[..., Any], on_event: Callable[[dict[str, Any]], None]) -> Any:
+def watched(run: Callable[..., Any], on_event: Callable[[dict[str, Any]], bool | None]) -> Any:
     """Gives `run` the two arguments for a C function's events, and returns what it does.
 
     It runs on another thread, so that this one can take Ctrl-C. That, or an exception from
-    `on_event`, cancels the call at its next event.
+    `on_event`, cancels the call at its next event. So does `on_event` by returning False.
     """
     outcome: Future[Any] = Future()
     failures: list[BaseException] = []
 
     def forward(event: bytes, _: None) -> bool:
         try:
-            if not failures:
-                on_event(json.loads(event))
+            return bool(failures) or on_event(json.loads(event)) is False
         except BaseException as failure:
             failures.append(failure)
-        return bool(failures)
+            return True
 
     def work() -> None:
         try:

@@ -25,7 +25,7 @@ from cria.results import Delta, Embeddings, Explanation, RenderedChat, Result, b
 from cria.stream import EmbeddingStream, Stream
 from cria.tokenizer import Tokenizer
 
-_Submitted = TypeVar("_Submitted")
+_Returned = TypeVar("_Returned")
 
 
 def _draft_model(options: EngineOptions) -> ModelPath | None:
@@ -39,7 +39,7 @@ def _is_batch(prompt: object) -> bool:
     return isinstance(items, list) and not (items and isinstance(as_plain(items[0]), int))
 
 
-def _once_there_is_room(submit: Callable[[], _Submitted]) -> _Submitted:
+def _once_there_is_room(submit: Callable[[], _Returned]) -> _Returned:
     while True:
         try:
             return submit()
@@ -79,11 +79,14 @@ class Engine:
             lambda *sink: Handle("engine", call("engine_open_watched", path, settings, *sink)),
             on_event,
         )
-        self.tokenizer = Tokenizer._of(self._open())
+        self.tokenizer = Tokenizer._of(self._use(call, "engine_tokenizer"))
         """It may outlive the engine."""
 
     def close(self) -> None:
-        """Frees the model, and cancels the streams that are still running."""
+        """Frees the model, and cancels what is still running.
+
+        A call on another thread, such as a batch, keeps the model until it returns.
+        """
         self._handle = None
 
     def __enter__(self) -> Self:
@@ -92,10 +95,15 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self) -> Handle:
+    def _use(self, how: Callable[..., _Returned], name: str, *arguments: Any) -> _Returned:
+        """`call` or `ask`, on the engine. A traceback keeps its frames' variables, and a notebook
+        its last traceback, so no frame may be left with the handle: `close` would free nothing."""
         if (handle := self._handle) is None:
             raise ValueError("the engine is closed")
-        return handle
+        try:
+            return how(name, handle._as_parameter_, *arguments)
+        finally:
+            del handle
 
     @overload
     def generate(  # type: ignore[overload-overlap]  # to mypy, a str is a sequence of prompts
@@ -147,17 +155,21 @@ class Engine:
             request_json({**defaults, **(one if isinstance(one, Mapping) else {"prompt": one})})
             for one in requests
         ]
-        arguments = self._open(), (c_char_p * len(texts))(*texts), len(texts)
+        arguments = (c_char_p * len(texts))(*texts), len(texts)
         with Bar(" requests", progress) as bar:
+
+            def on_event(event: dict[str, Any]) -> bool:
+                bar.show("Generating", event["ended"], event["total"])
+                return self._handle is not None
+
             results = watched(
-                lambda *sink: ask("generate_batch", *arguments, *sink),
-                lambda event: bar.show("Generating", event["ended"], event["total"]),
+                lambda *sink: self._use(ask, "generate_batch", *arguments, *sink), on_event
             )
         return [build(Result, one) for one in results]
 
     def submit(self, prompt: Prompt | None = None, **options: Unpack[RequestOptions]) -> Stream:
         """Starts a request and returns at once. Raises if it is invalid or the queue is full."""
-        pointer = call("submit", self._open(), request_json({"prompt": prompt, **options}))
+        pointer = self._use(call, "submit", request_json({"prompt": prompt, **options}))
         return Stream(Handle("stream", pointer), self)
 
     def embed(
@@ -170,15 +182,16 @@ class Engine:
         self, input: Prompt | Sequence[Prompt], **options: Unpack[EmbeddingOptions]
     ) -> EmbeddingStream:
         """Starts that and returns at once."""
-        pointer = call("submit_embedding", self._open(), to_json({"input": input, **options}))
+        pointer = self._use(call, "submit_embedding", to_json({"input": input, **options}))
         return EmbeddingStream(Handle("stream", pointer), self)
 
     def explain(
         self, prompt: Prompt | None = None, count: int = 20, **options: Unpack[RequestOptions]
     ) -> Explanation:
         """What the request's options do to its first token, with the `count` likeliest."""
-        arguments = self._open(), request_json({"prompt": prompt, **options}), min(count, 1 << 30)
-        return build(Explanation, watched(lambda *_: ask("explain", *arguments), lambda _: None))
+        arguments = request_json({"prompt": prompt, **options}), min(count, 1 << 30)
+        fields = watched(lambda *_: self._use(ask, "explain", *arguments), lambda _: None)
+        return build(Explanation, fields)
 
     def tokenize(self, text: str) -> list[int]:
         return self.tokenizer.tokenize(text)
@@ -194,17 +207,17 @@ class Engine:
     ) -> RenderedChat:
         """The prompt of such a request, with its tools, less what `truncate_messages` drops."""
         request = request_json({"messages": messages, **options})
-        return build(RenderedChat, ask("render_chat", self._open(), request))
+        return build(RenderedChat, self._use(ask, "render_chat", request))
 
     def info(self) -> ModelInfo:
-        return build(ModelInfo, ask("engine_info", self._open()))
+        return build(ModelInfo, self._use(ask, "engine_info"))
 
     def statistics(self) -> Statistics:
-        return Statistics(**ask("engine_statistics", self._open()))
+        return Statistics(**self._use(ask, "engine_statistics"))
 
     def status(self) -> Status:
         """Whether the engine can serve requests. It gives the device no work."""
-        fields = ask("engine_status", self._open())
+        fields = self._use(ask, "engine_status")
         error = fields.pop("error", None)
         return Status(**fields, failure=error and error_from(error))
 

@@ -20,9 +20,9 @@ class Tokenizer:
         self._handle = Handle("tokenizer", pointer)
 
     @classmethod
-    def _of(cls, engine: Handle) -> Self:
+    def _of(cls, pointer: int) -> Self:
         tokenizer = cls.__new__(cls)
-        tokenizer._handle = Handle("tokenizer", call("engine_tokenizer", engine))
+        tokenizer._handle = Handle("tokenizer", pointer)
         return tokenizer
 
     def tokenize(self, text: str, add_special_tokens: bool = True) -> list[int]:
