@@ -5,6 +5,7 @@ import threading
 import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 from models import ENDLESS, EXPECTED, GREEDY, tiny
 
@@ -58,6 +59,14 @@ class Reading(unittest.TestCase):
         ahead.cancel()
         wait_until_idle(engine)
         self.assertEqual(behind.result().choices[-1].finish_reason, "cancelled")
+
+    def test_ctrl_c_cancels_while_a_part_is_being_read_too(self):
+        for read, during in [(next, "ask"), (cria.Stream.result, "call")]:
+            engine = tiny(max_batch=1)
+            stream = engine.submit(PROMPT, **ENDLESS)
+            with mock.patch.object(cria.stream, during, side_effect=KeyboardInterrupt):
+                self.assertRaises(KeyboardInterrupt, read, stream)
+            self.assertEqual(stream.result().choices[-1].finish_reason, "cancelled")
 
 
 class Closing(unittest.TestCase):

@@ -2,7 +2,7 @@ import time
 from collections.abc import Generator
 from typing import Any, Generic, Self, TypeVar
 
-from cria._native import WAIT_MILLISECONDS, Handle, ask, function
+from cria._native import WAIT_MILLISECONDS, Handle, ask, call, function
 from cria.results import Delta, Embeddings, Result, build
 
 _Whole = TypeVar("_Whole")
@@ -21,10 +21,14 @@ class _Stream(Generic[_Whole]):
         return self
 
     def __next__(self) -> Delta:
-        self.wait()
-        if (part := ask("stream_next", self._handle)) is None:
-            raise StopIteration
-        return build(Delta, part)
+        try:
+            self.wait()
+            if (part := ask("stream_next", self._handle)) is not None:
+                return build(Delta, part)
+        except BaseException:  # Ctrl-C may come while a part is decoded, which loses that part
+            self.cancel()
+            raise
+        raise StopIteration
 
     def __aiter__(self) -> Self:
         return self
@@ -57,8 +61,9 @@ class _Stream(Generic[_Whole]):
 
     def result(self) -> _Whole:
         """Waits for the end and returns the whole, parts that were read included."""
-        for _ in self:
-            pass
+        with self:
+            while self.wait() and (part := call("stream_next", self._handle)):
+                function("free")(part)
         if self._whole is None:
             self._whole = self._build(ask("stream_result", self._handle))
         return self._whole
