@@ -1,10 +1,17 @@
 import json
 import logging
 import math
+import os
 import pickle
 import re
+import shutil
+import tempfile
+import threading
 import unittest
 from collections import deque
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from unittest import mock
 
 from models import DATA, EXPECTED, GREEDY, ROOT, TINY, tiny
 
@@ -129,6 +136,36 @@ class Loading(unittest.TestCase):
         self.assertEqual(engine.status(), cria.Status(True, 0, None))
         with self.assertLogs("cria", logging.INFO):
             tiny(kv_tokens=64)
+
+    def test_on_log_is_told_of_an_update_that_failed(self):
+        class Hub(BaseHTTPRequestHandler):
+            """It has a newer commit, and refuses its files."""
+
+            def do_HEAD(self):
+                self.send_response(200 if "/main/" in self.path else 403)
+                self.send_header("X-Repo-Commit", "b" * 40)
+                self.send_header("ETag", "c" * 40)
+                self.send_header("Content-Length", "2")
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        server = self.enterContext(HTTPServer(("127.0.0.1", 0), Hub))
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        self.addCleanup(server.shutdown)
+        home = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        cached = home / "hub" / "models--owner--tiny"
+        shutil.copytree(TINY, cached / "snapshots" / ("a" * 40))
+        (cached / "refs").mkdir()
+        (cached / "refs" / "main").write_text("a" * 40)
+        settings = {"HF_HOME": str(home), "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
+        notices = []
+        with mock.patch.dict(os.environ, settings, clear=True):
+            cria.Engine("owner/tiny", device="cpu", on_log=notices.append)
+            with self.assertLogs("cria", logging.WARNING):
+                cria.hub.preview("owner/tiny")
+        self.assertIn("update failed", notices[0])
 
     def test_what_a_callback_raises_ends_the_load(self):
         with self.assertRaises(ZeroDivisionError):

@@ -64,9 +64,9 @@ class Engine:
         `on_log` gets notices, which otherwise go to the logger "cria". `on_progress` is told the
         bytes of weights loaded, and the total. Both are called on another thread.
         """
-        path = encode_path(hub.resolve(model, revision=revision))
+        path = encode_path(hub.resolve(model, revision=revision, on_log=on_log))
         if draft := _draft_model(options):
-            options["draft"] = hub.resolve(draft)
+            options["draft"] = hub.resolve(draft, on_log=on_log)
         settings = to_json(options)
 
         def on_event(event: dict[str, Any]) -> None:

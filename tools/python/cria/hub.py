@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -39,6 +40,7 @@ def _fetch(
     take: Callable[[int], Any],
     model: ModelPath,
     options: HubOptions,
+    on_log: Callable[[str], None] | None,
     on_progress: ProgressCallback | None,
 ) -> Any:
     arguments = encode_path(model), to_json(options)
@@ -46,7 +48,7 @@ def _fetch(
 
         def on_event(event: dict[str, Any]) -> None:
             if "log" in event:
-                log.warning(event["log"])
+                (on_log or log.warning)(event["log"])
             else:
                 show = on_progress or bar.show
                 show(event["file"], event["received_bytes"], event["total_bytes"])
@@ -55,23 +57,32 @@ def _fetch(
 
 
 def resolve(
-    model: ModelPath, *, on_progress: ProgressCallback | None = None, **options: Unpack[HubOptions]
+    model: ModelPath,
+    *,
+    on_log: Callable[[str], None] | None = None,
+    on_progress: ProgressCallback | None = None,
+    **options: Unpack[HubOptions],
 ) -> Path:
     """The folder or GGUF file of `model`, downloading what is missing or new.
 
     It is a path, "owner/name", "owner/name:Q4_K_M" or the URL of either. With no `on_progress`, a
-    terminal gets a progress bar.
+    terminal gets a progress bar. `on_log`, or else the logger "cria", is told if an update fails
+    and the cached model is used instead.
     """
-    return Path(os.fsdecode(_fetch("hub_resolve", _native.take_bytes, model, options, on_progress)))
+    path = _fetch("hub_resolve", _native.take_bytes, model, options, on_log, on_progress)
+    return Path(os.fsdecode(path))
 
 
 def preview(
-    model: ModelPath, *, on_progress: ProgressCallback | None = None, **options: Unpack[HubOptions]
+    model: ModelPath,
+    *,
+    on_log: Callable[[str], None] | None = None,
+    on_progress: ProgressCallback | None = None,
+    **options: Unpack[HubOptions],
 ) -> Preview:
     """As `resolve`, except that of weights which the cache lacks, it fetches only the headers."""
-    handle = _fetch(
-        "hub_preview", lambda made: _native.Handle("preview", made), model, options, on_progress
-    )
+    take = partial(_native.Handle, "preview")
+    handle = _fetch("hub_preview", take, model, options, on_log, on_progress)
     path = Path(os.fsdecode(_native.function("preview_path")(handle)))
     return Preview(path, _native.function("preview_missing_bytes")(handle), handle)
 
