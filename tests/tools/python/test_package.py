@@ -1,3 +1,4 @@
+import inspect
 import os
 import pty
 import re
@@ -22,6 +23,13 @@ class Installed(unittest.TestCase):
     def test_is_outside_the_checkout_and_has_the_librarys_version(self):
         self.assertFalse(PACKAGE.is_relative_to(ROOT))
         self.assertEqual(cria.__version__, version("cria-llm"))
+
+    def test_every_function_is_documented(self):
+        for owner in [cria, cria.Engine, cria.Stream, cria.Tokenizer]:
+            for name, function in inspect.getmembers(owner, inspect.isfunction):
+                if not name.startswith("_") and function.__module__.startswith("cria"):
+                    with self.subTest(name):
+                        self.assertTrue(function.__doc__)
 
     def test_the_command_runs(self):
         command = [Path(sys.executable).with_name("cria"), "generate", "-m", TINY, "--device=cpu"]

@@ -24,13 +24,23 @@ from cria.errors import (
     UnsupportedError,
 )
 from cria.info import EmbeddingInfo, Estimate, ModelInfo, Statistics, Status
-from cria.options import EmbeddingOptions, EngineOptions, Message, Request, RequestOptions
+from cria.options import (
+    EmbeddingOptions,
+    EngineOptions,
+    HubOptions,
+    Message,
+    Prompt,
+    Request,
+    RequestOptions,
+)
 from cria.results import (
     Candidate,
     Choice,
     Delta,
     Embeddings,
     Explanation,
+    Filter,
+    FinishReason,
     PromptProgress,
     RenderedChat,
     Result,
@@ -62,6 +72,9 @@ __all__ = [
     "Error",
     "Estimate",
     "Explanation",
+    "Filter",
+    "FinishReason",
+    "HubOptions",
     "InvalidCheckpointError",
     "InvalidOptionError",
     "InvalidRequestError",
@@ -70,6 +83,7 @@ __all__ = [
     "NotFoundError",
     "NumericalError",
     "OutOfMemoryError",
+    "Prompt",
     "PromptProgress",
     "QueueFullError",
     "RenderedChat",

@@ -61,8 +61,9 @@ class Engine:
     ) -> None:
         """Loads a checkpoint folder, a GGUF file, or a Hub model such as "owner/name:Q4_K_M".
 
-        `on_log` gets notices, which otherwise go to the logger "cria". `on_progress` is told the
-        bytes of weights loaded, and the total. Both are called on another thread.
+        The other keywords are those of `EngineOptions`. `revision` is a Hub model's branch, tag or
+        commit. `on_log` gets notices, which otherwise go to the logger "cria". `on_progress` is
+        told the bytes of weights loaded, and the total. Both are called on another thread.
         """
         path = encode_path(hub.resolve(model, revision=revision, on_log=on_log))
         if draft := _draft_model(options):
@@ -133,7 +134,8 @@ class Engine:
     ) -> Result | list[Result]:
         """Runs a request to its end, first waiting for room if the queue is full.
 
-        `on_delta` gets each part, and cancels the request by returning False.
+        `prompt` is text or token ids; leave it out for `messages`. The keywords are those of
+        `RequestOptions`. `on_delta` gets each part, and cancels the request by returning False.
 
         A list of prompts or of requests runs as one batch, with the keywords as its defaults, and a
         progress bar at a terminal. If one is invalid, none starts. One that fails while running has
@@ -181,7 +183,7 @@ class Engine:
     def submit_embedding(
         self, input: Prompt | Sequence[Prompt], **options: Unpack[EmbeddingOptions]
     ) -> EmbeddingStream:
-        """Starts that and returns at once."""
+        """Starts what `embed` does and returns at once. Raises if the queue is full."""
         pointer = self._use(call, "submit_embedding", to_json({"input": input, **options}))
         return EmbeddingStream(Handle("stream", pointer), self)
 
@@ -194,12 +196,15 @@ class Engine:
         return build(Explanation, fields)
 
     def tokenize(self, text: str) -> list[int]:
+        """The ids that a prompt of this text would have, with special tokens such as BOS."""
         return self.tokenizer.tokenize(text)
 
     def tokenize_plain(self, text: str) -> list[int]:
+        """For a document from elsewhere: no added token comes from it, or is put around it."""
         return self.tokenizer.tokenize_plain(text)
 
     def detokenize(self, tokens: Iterable[int]) -> str:
+        """Their text, without special tokens. `tokenizer.detokenize` can keep those."""
         return self.tokenizer.detokenize(tokens)
 
     def render_chat(
@@ -210,9 +215,11 @@ class Engine:
         return build(RenderedChat, self._use(ask, "render_chat", request))
 
     def info(self) -> ModelInfo:
+        """The model, its memory and the settings in force."""
         return build(ModelInfo, self._use(ask, "engine_info"))
 
     def statistics(self) -> Statistics:
+        """The load now, and running totals."""
         return Statistics(**self._use(ask, "engine_statistics"))
 
     def status(self) -> Status:

@@ -16,6 +16,8 @@ Message = Mapping[str, Any]
 
 
 class EngineOptions(TypedDict, total=False):
+    """The keywords of `Engine` and `estimate`. docs/api.md explains each, under "Options"."""
+
     device: str
     dtype: Literal["auto", "bf16", "f16"]
     quantize: Literal["int8", "int4"] | None
@@ -38,6 +40,11 @@ class EngineOptions(TypedDict, total=False):
 
 
 class RequestOptions(TypedDict, total=False):
+    """The keywords of a request. docs/api.md explains each, under "Requests as JSON".
+
+    One that is None is unset. `json_schema` also takes a type, and `tools` annotated functions.
+    """
+
     # The input
     messages: Sequence[Message]
     chat_template_kwargs: Mapping[str, Any]
@@ -102,6 +109,8 @@ class Request(RequestOptions, total=False):
 
 
 class EmbeddingOptions(TypedDict, total=False):
+    """The keywords of `Engine.embed`. docs/embeddings.md explains each."""
+
     prompt_name: str | None
     prompt: str | None
     dimensions: int | None
@@ -113,6 +122,8 @@ class EmbeddingOptions(TypedDict, total=False):
 
 
 class HubOptions(TypedDict, total=False):
+    """The keywords of `hub.resolve` and `hub.preview`. docs/hub.md explains each."""
+
     revision: str | None
     weights: bool
     retries: int

@@ -36,6 +36,7 @@ class Tokenizer:
         return list(ask("tokenizer_tokenize_plain", self._handle, data, len(data)))
 
     def detokenize(self, tokens: Iterable[int], skip_special_tokens: bool = True) -> str:
+        """Their text. Raises for an id that the tokenizer lacks."""
         ids = array("i", tokens)
         return str(
             ask("tokenizer_detokenize", self._handle, *ids.buffer_info(), skip_special_tokens)
@@ -57,6 +58,7 @@ class Tokenizer:
         return build(RenderedChat, ask("tokenizer_render_chat", self._handle, request))
 
     def has_chat_template(self) -> bool:
+        """Whether the model comes with one, sound or not."""
         return bool(ask("tokenizer_info", self._handle)["has_chat_template"])
 
     def bos_text(self) -> str:
