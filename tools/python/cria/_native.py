@@ -14,8 +14,11 @@ from cria.errors import error_from
 
 FOLDER = Path(__file__).parent / "lib"
 # The longest that a wait stays in C, where Ctrl-C cannot reach it.
-WAIT_MILLISECONDS = 20
+WAIT_MILLISECONDS = 50
 
+# A step of the model empties the CPU's caches, so a token costs by the code that reading it runs.
+# This is json.loads, less its search for an encoding and for white space.
+_decode_json = json.JSONDecoder().raw_decode
 _EventCallback = ctypes.CFUNCTYPE(c_int, c_char_p, c_void_p)
 _HANDLE, _TEXT, _EVENTS = c_void_p, c_char_p, [_EventCallback, c_void_p]
 
@@ -95,7 +98,7 @@ def call(name: str, *arguments: Any) -> int:
 def ask(name: str, *arguments: Any) -> Any:
     """The JSON that it returns, or None."""
     text = call(name, *arguments)
-    return json.loads(take_bytes(text)) if text else None
+    return _decode_json(take_bytes(text).decode())[0] if text else None
 
 
 class Handle:

@@ -26,9 +26,9 @@ _tags = itertools.count()
 async def until_readable(stream: Handle) -> None:
     """It yields to the loop even if the stream is readable, so that a backlog starves no task."""
     loop = asyncio.get_running_loop()
-    if loop not in _of_loop:
-        _of_loop[loop] = _Wakeup(loop)
-    wakeup, tag = _of_loop[loop], next(_tags)
+    if (wakeup := _of_loop.get(loop)) is None:
+        wakeup = _of_loop[loop] = _Wakeup(loop)
+    tag = next(_tags)
     wakeup.waiting[tag] = loop.create_future()
     try:
         call("wakeup_watch", wakeup.handle, stream, tag)

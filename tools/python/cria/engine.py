@@ -4,7 +4,7 @@ from ctypes import c_char_p
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from cria import hub
-from cria._native import WAIT_MILLISECONDS, Handle, ask, call, watched
+from cria._native import Handle, ask, call, watched
 from cria._progress import Bar, log
 from cria.errors import QueueFullError, error_from
 from cria.info import Estimate, ModelInfo, Statistics, Status
@@ -44,7 +44,7 @@ def _once_there_is_room(submit: Callable[[], _Returned]) -> _Returned:
         try:
             return submit()
         except QueueFullError:
-            time.sleep(WAIT_MILLISECONDS / 1000)
+            time.sleep(0.02)
 
 
 class Engine:

@@ -1,11 +1,20 @@
 import time
-from collections.abc import Generator
+from collections.abc import Awaitable, Callable, Generator
+from functools import cache
 from typing import Any, Generic, Self, TypeVar
 
 from cria._native import WAIT_MILLISECONDS, Handle, ask, call, function
 from cria.results import Delta, Embeddings, Result, build
 
 _Whole = TypeVar("_Whole")
+_wait = function("stream_wait")
+
+
+@cache
+def _waiter() -> Callable[[Handle], Awaitable[None]]:
+    from cria._wakeup import until_readable  # asyncio is slow to import
+
+    return until_readable
 
 
 class _Stream(Generic[_Whole]):
@@ -22,7 +31,8 @@ class _Stream(Generic[_Whole]):
 
     def __next__(self) -> Delta:
         try:
-            self.wait()
+            while not _wait(self._handle, WAIT_MILLISECONDS):
+                pass
             if (part := ask("stream_next", self._handle)) is not None:
                 return build(Delta, part)
         except BaseException:  # Ctrl-C may come while a part is decoded, which loses that part
@@ -34,10 +44,8 @@ class _Stream(Generic[_Whole]):
         return self
 
     async def __anext__(self) -> Delta:
-        from cria._wakeup import until_readable  # asyncio is slow to import
-
         try:
-            await until_readable(self._handle)
+            await _waiter()(self._handle)
         except BaseException:
             self.cancel()
             raise
@@ -51,7 +59,7 @@ class _Stream(Generic[_Whole]):
         try:
             while True:
                 left = max(0, min(1000 * (end - time.monotonic()), WAIT_MILLISECONDS))
-                if function("stream_wait")(self._handle, int(left)):
+                if _wait(self._handle, int(left)):
                     return True
                 if left < 1:
                     return False
