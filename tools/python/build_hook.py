@@ -43,7 +43,7 @@ def build_and_install(source: Path, scratch: Path) -> Path:
 
 
 def look_in_nvidia_packages(module: Path) -> None:
-    """Before the toolkit that built it, which stays as a last resort."""
+    """Before the toolkit that built it, which stays unless auditwheel drops it."""
     old = subprocess.check_output(["patchelf", "--print-rpath", module], text=True).strip()
     folders = [f"$ORIGIN/../../nvidia/{name}/lib" for name in NVIDIA_FOLDERS]
     subprocess.run(["patchelf", "--set-rpath", ":".join([*folders, old]), module], check=True)
