@@ -4,6 +4,7 @@ import signal
 import threading
 import time
 import unittest
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -73,8 +74,8 @@ class Closing(unittest.TestCase):
     def test_an_exception_that_is_kept_does_not_keep_the_model(self):
         kept = []  # as a notebook keeps the last; assertRaises would clear the frames
         with tiny(max_batch=1) as engine:
-            stream = engine.submit(PROMPT, **ENDLESS, priority=-1)
-            behind = engine.submit(PROMPT)
+            handle = weakref.ref(engine._handle)
+            stream = engine.submit(PROMPT, **ENDLESS)
             for run, prompt in [
                 (engine.submit, PROMPT),
                 (engine.explain, PROMPT),
@@ -85,9 +86,8 @@ class Closing(unittest.TestCase):
                 except cria.InvalidRequestError as error:
                     kept.append(error)
         self.assertEqual(len(kept), 3)
-        self.assertTrue(behind.wait(0))
-        for one in [behind, stream]:
-            self.assertEqual(one.result().choices[-1].finish_reason, "cancelled")
+        self.assertIsNone(handle())
+        self.assertEqual(stream.result().choices[-1].finish_reason, "cancelled")
 
     def test_cancels_a_batch_on_another_thread(self):
         engine = tiny(max_batch=1)

@@ -137,12 +137,14 @@ def watched(run: Callable[..., Any], on_event: Callable[[dict[str, Any]], bool |
         except BaseException as failure:
             outcome.set_exception(failures[0] if failures else failure)
 
-    threading.Thread(target=work, name="cria", daemon=True).start()
+    worker = threading.Thread(target=work, name="cria", daemon=True)
+    worker.start()
     try:
         result = outcome.result()
     except BaseException as failure:
         failures.append(failure)
         raise
+    worker.join()  # until it ends, it shares the result, which may be a handle
     if failures:
         raise failures[0]
     return result
