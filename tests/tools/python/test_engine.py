@@ -1,15 +1,30 @@
 import json
 import logging
 import math
+import os
 import pickle
 import re
+import shutil
+import tempfile
+import threading
 import unittest
+from collections import deque
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from unittest import mock
 
 from models import DATA, EXPECTED, GREEDY, ROOT, TINY, tiny
 
 import cria
 
 PROMPT, TOKENS = EXPECTED[0]["prompt"], EXPECTED[0]["tokens"][:8]
+
+
+class Array:
+    """Stands for an array or a scalar of NumPy's or PyTorch's."""
+
+    def __init__(self, value):
+        self.tolist = lambda: value
 
 
 class Generating(unittest.TestCase):
@@ -34,6 +49,16 @@ class Generating(unittest.TestCase):
             self.engine.generate(EXPECTED[0]["prompt_ids"], **GREEDY).choices[0].tokens, TOKENS
         )
 
+    def test_an_array_or_any_sequence_counts_as_a_list(self):
+        ids = EXPECTED[0]["prompt_ids"]
+        for prompt in [Array(ids), [Array(one) for one in ids]]:
+            self.assertEqual(self.engine.generate(prompt, **GREEDY).choices[0].tokens, TOKENS)
+        for batch in [Array([ids, ids]), [Array(ids), Array(ids)], deque([PROMPT, PROMPT])]:
+            results = self.engine.generate(batch, **GREEDY)
+            self.assertEqual([one.choices[0].tokens for one in results], [TOKENS] * 2)
+        result = self.engine.generate(PROMPT, **GREEDY, logit_bias={Array(5): Array(100.0)})
+        self.assertEqual(result.choices[0].tokens[0], 5)
+
     def test_a_list_runs_as_one_batch_with_the_keywords_as_defaults(self):
         steps = self.engine.statistics().steps
         requests = [PROMPT, EXPECTED[0]["prompt_ids"], {"prompt": PROMPT, "max_tokens": 3}] * 10
@@ -57,6 +82,14 @@ class Generating(unittest.TestCase):
         failed, sound = self.engine.generate([nothing_left, PROMPT], **GREEDY)
         self.assertIsInstance(failed.error, cria.NumericalError)
         self.assertEqual((sound.error, sound.choices[0].tokens), (None, TOKENS))
+
+    def test_an_id_comes_back_with_the_output(self):
+        stream = self.engine.submit(PROMPT, **GREEDY, id="a")
+        self.assertEqual((next(stream).id, stream.result().id), ("a", "a"))
+        nothing_left = {"prompt": "a", "allowed_token_ids": [5], "no_repeat_ngram_size": 1}
+        requests = [{"prompt": PROMPT, "id": [1]}, nothing_left | {"id": 2}, PROMPT]
+        results = self.engine.generate(requests, **GREEDY)
+        self.assertEqual([one.id for one in results], [[1], 2, None])
 
     def test_a_callback_sees_the_parts_and_may_cancel(self):
         parts = []
@@ -104,6 +137,36 @@ class Loading(unittest.TestCase):
         with self.assertLogs("cria", logging.INFO):
             tiny(kv_tokens=64)
 
+    def test_on_log_is_told_of_an_update_that_failed(self):
+        class Hub(BaseHTTPRequestHandler):
+            """It has a newer commit, and refuses its files."""
+
+            def do_HEAD(self):
+                self.send_response(200 if "/main/" in self.path else 403)
+                self.send_header("X-Repo-Commit", "b" * 40)
+                self.send_header("ETag", "c" * 40)
+                self.send_header("Content-Length", "2")
+                self.end_headers()
+
+            def log_message(self, *_):
+                pass
+
+        server = self.enterContext(HTTPServer(("127.0.0.1", 0), Hub))
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        self.addCleanup(server.shutdown)
+        home = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        cached = home / "hub" / "models--owner--tiny"
+        shutil.copytree(TINY, cached / "snapshots" / ("a" * 40))
+        (cached / "refs").mkdir()
+        (cached / "refs" / "main").write_text("a" * 40)
+        settings = {"HF_HOME": str(home), "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
+        notices = []
+        with mock.patch.dict(os.environ, settings, clear=True):
+            cria.Engine("owner/tiny", device="cpu", on_log=notices.append)
+            with self.assertLogs("cria", logging.WARNING):
+                cria.hub.preview("owner/tiny")
+        self.assertIn("update failed", notices[0])
+
     def test_what_a_callback_raises_ends_the_load(self):
         with self.assertRaises(ZeroDivisionError):
             tiny(on_progress=lambda *_: 1 / 0)
@@ -147,14 +210,17 @@ class Loading(unittest.TestCase):
         for ours, theirs in zip(vectors, case["vectors"], strict=True):
             self.assertLess(math.dist(ours, theirs), 0.01)
         self.assertEqual(engine.info().embedding.dimensions, len(vectors[0]))
+        self.assertEqual(engine.embed(**case["request"], id=7).id, 7)
 
 
 class Keywords(unittest.TestCase):
     def test_are_the_librarys(self):
         requests = (ROOT / "engine/api/request_keys.h").read_text()
-        self.assertCountEqual(cria.Request.__annotations__, re.findall(r'visit\("(\w+)"', requests))
+        keys = re.findall(r'visit\("(\w+)"', requests)
+        self.assertCountEqual(cria.Request.__annotations__, [*keys, "id"])
         reader = (ROOT / "engine/api/json_read.cpp").read_text()
         for kind, name in [(cria.EngineOptions, "options"), (cria.EmbeddingOptions, "request")]:
             self.assertCountEqual(
-                kind.__annotations__, re.findall(rf'read\("(\w+)", {name}\.', reader)
+                kind.__annotations__.keys() - {"id"},
+                re.findall(rf'read\("(\w+)", {name}\.', reader),
             )

@@ -4,6 +4,9 @@ import signal
 import threading
 import time
 import unittest
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 from models import ENDLESS, EXPECTED, GREEDY, tiny
 
@@ -57,6 +60,43 @@ class Reading(unittest.TestCase):
         ahead.cancel()
         wait_until_idle(engine)
         self.assertEqual(behind.result().choices[-1].finish_reason, "cancelled")
+
+    def test_ctrl_c_cancels_while_a_part_is_being_read_too(self):
+        for read, during in [(next, "ask"), (cria.Stream.result, "call")]:
+            engine = tiny(max_batch=1)
+            stream = engine.submit(PROMPT, **ENDLESS)
+            with mock.patch.object(cria.stream, during, side_effect=KeyboardInterrupt):
+                self.assertRaises(KeyboardInterrupt, read, stream)
+            self.assertEqual(stream.result().choices[-1].finish_reason, "cancelled")
+
+
+class Closing(unittest.TestCase):
+    def test_an_exception_that_is_kept_does_not_keep_the_model(self):
+        kept = []  # as a notebook keeps the last; assertRaises would clear the frames
+        with tiny(max_batch=1) as engine:
+            handle = weakref.ref(engine._handle)
+            stream = engine.submit(PROMPT, **ENDLESS)
+            for run, prompt in [
+                (engine.submit, PROMPT),
+                (engine.explain, PROMPT),
+                (engine.generate, [PROMPT]),
+            ]:
+                try:
+                    run(prompt, top_p=2)
+                except cria.InvalidRequestError as error:
+                    kept.append(error)
+        self.assertEqual(len(kept), 3)
+        self.assertIsNone(handle())
+        self.assertEqual(stream.result().choices[-1].finish_reason, "cancelled")
+
+    def test_cancels_a_batch_on_another_thread(self):
+        engine = tiny(max_batch=1)
+        with ThreadPoolExecutor() as pool:
+            batch = pool.submit(engine.generate, [PROMPT] * 2, **ENDLESS)
+            while engine.status().unfinished_requests == 0:
+                time.sleep(0.002)
+            engine.close()
+        self.assertEqual(batch.result()[-1].choices[-1].finish_reason, "cancelled")
 
 
 class ReadingInALoop(unittest.IsolatedAsyncioTestCase):

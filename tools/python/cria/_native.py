@@ -14,8 +14,11 @@ from cria.errors import error_from
 
 FOLDER = Path(__file__).parent / "lib"
 # The longest that a wait stays in C, where Ctrl-C cannot reach it.
-WAIT_MILLISECONDS = 20
+WAIT_MILLISECONDS = 50
 
+# A step of the model empties the CPU's caches, so a token costs by the code that reading it runs.
+# This is json.loads, less its search for an encoding and for white space.
+_decode_json = json.JSONDecoder().raw_decode
 _EventCallback = ctypes.CFUNCTYPE(c_int, c_char_p, c_void_p)
 _HANDLE, _TEXT, _EVENTS = c_void_p, c_char_p, [_EventCallback, c_void_p]
 
@@ -69,7 +72,7 @@ _PLAIN: dict[str, tuple[Any, list[Any]]] = {
 def function(name: str) -> Any:
     """cria_NAME. Each library is loaded when it is first needed."""
     library = "libcria_hub.so.0" if name.startswith(("hub_", "preview_")) else "libcria.so.0"
-    found = ctypes.CDLL(FOLDER / library)[f"cria_{name}"]
+    found = ctypes.CDLL(str(FOLDER / library))[f"cria_{name}"]
     if name in _FALLIBLE:
         found.restype, found.argtypes = c_void_p, [*_FALLIBLE[name], POINTER(c_void_p)]
     else:
@@ -95,7 +98,7 @@ def call(name: str, *arguments: Any) -> int:
 def ask(name: str, *arguments: Any) -> Any:
     """The JSON that it returns, or None."""
     text = call(name, *arguments)
-    return json.loads(take_bytes(text)) if text else None
+    return _decode_json(take_bytes(text).decode())[0] if text else None
 
 
 class Handle:
@@ -112,22 +115,21 @@ class Handle:
         raise TypeError("this belongs to one process, and cannot be copied or pickled")
 
 
-def watched(run: Callable[..., Any], on_event: Callable[[dict[str, Any]], None]) -> Any:
+def watched(run: Callable[..., Any], on_event: Callable[[dict[str, Any]], bool | None]) -> Any:
     """Gives `run` the two arguments for a C function's events, and returns what it does.
 
     It runs on another thread, so that this one can take Ctrl-C. That, or an exception from
-    `on_event`, cancels the call at its next event.
+    `on_event`, cancels the call at its next event. So does `on_event` by returning False.
     """
     outcome: Future[Any] = Future()
     failures: list[BaseException] = []
 
     def forward(event: bytes, _: None) -> bool:
         try:
-            if not failures:
-                on_event(json.loads(event))
+            return bool(failures) or on_event(json.loads(event)) is False
         except BaseException as failure:
             failures.append(failure)
-        return bool(failures)
+            return True
 
     def work() -> None:
         try:
@@ -135,12 +137,14 @@ def watched(run: Callable[..., Any], on_event: Callable[[dict[str, Any]], None])
         except BaseException as failure:
             outcome.set_exception(failures[0] if failures else failure)
 
-    threading.Thread(target=work, name="cria", daemon=True).start()
+    worker = threading.Thread(target=work, name="cria", daemon=True)
+    worker.start()
     try:
         result = outcome.result()
     except BaseException as failure:
         failures.append(failure)
         raise
+    worker.join()  # until it ends, it shares the result, which may be a handle
     if failures:
         raise failures[0]
     return result

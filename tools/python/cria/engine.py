@@ -4,7 +4,7 @@ from ctypes import c_char_p
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from cria import hub
-from cria._native import WAIT_MILLISECONDS, Handle, ask, call, watched
+from cria._native import Handle, ask, call, watched
 from cria._progress import Bar, log
 from cria.errors import QueueFullError, error_from
 from cria.info import Estimate, ModelInfo, Statistics, Status
@@ -16,6 +16,7 @@ from cria.options import (
     Prompt,
     Request,
     RequestOptions,
+    as_plain,
     encode_path,
     request_json,
     to_json,
@@ -24,7 +25,7 @@ from cria.results import Delta, Embeddings, Explanation, RenderedChat, Result, b
 from cria.stream import EmbeddingStream, Stream
 from cria.tokenizer import Tokenizer
 
-_Submitted = TypeVar("_Submitted")
+_Returned = TypeVar("_Returned")
 
 
 def _draft_model(options: EngineOptions) -> ModelPath | None:
@@ -33,16 +34,17 @@ def _draft_model(options: EngineOptions) -> ModelPath | None:
 
 
 def _is_batch(prompt: object) -> bool:
-    """A list of ids is one prompt."""
-    return isinstance(prompt, list | tuple) and not (prompt and isinstance(prompt[0], int))
+    """A list of ids is one prompt. An array counts as the list that it holds."""
+    items = as_plain(prompt)
+    return isinstance(items, list) and not (items and isinstance(as_plain(items[0]), int))
 
 
-def _once_there_is_room(submit: Callable[[], _Submitted]) -> _Submitted:
+def _once_there_is_room(submit: Callable[[], _Returned]) -> _Returned:
     while True:
         try:
             return submit()
         except QueueFullError:
-            time.sleep(WAIT_MILLISECONDS / 1000)
+            time.sleep(0.02)
 
 
 class Engine:
@@ -59,12 +61,13 @@ class Engine:
     ) -> None:
         """Loads a checkpoint folder, a GGUF file, or a Hub model such as "owner/name:Q4_K_M".
 
-        `on_log` gets notices, which otherwise go to the logger "cria". `on_progress` is told the
-        bytes of weights loaded, and the total. Both are called on another thread.
+        The other keywords are those of `EngineOptions`. `revision` is a Hub model's branch, tag or
+        commit. `on_log` gets notices, which otherwise go to the logger "cria". `on_progress` is
+        told the bytes of weights loaded, and the total. Both are called on another thread.
         """
-        path = encode_path(hub.resolve(model, revision=revision))
+        path = encode_path(hub.resolve(model, revision=revision, on_log=on_log))
         if draft := _draft_model(options):
-            options["draft"] = hub.resolve(draft)
+            options["draft"] = hub.resolve(draft, on_log=on_log)
         settings = to_json(options)
 
         def on_event(event: dict[str, Any]) -> None:
@@ -77,11 +80,14 @@ class Engine:
             lambda *sink: Handle("engine", call("engine_open_watched", path, settings, *sink)),
             on_event,
         )
-        self.tokenizer = Tokenizer._of(self._open())
+        self.tokenizer = Tokenizer._of(self._use(call, "engine_tokenizer"))
         """It may outlive the engine."""
 
     def close(self) -> None:
-        """Frees the model, and cancels the streams that are still running."""
+        """Frees the model, and cancels what is still running.
+
+        A call on another thread, such as a batch, keeps the model until it returns.
+        """
         self._handle = None
 
     def __enter__(self) -> Self:
@@ -90,10 +96,15 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open(self) -> Handle:
+    def _use(self, how: Callable[..., _Returned], name: str, *arguments: Any) -> _Returned:
+        """`call` or `ask`, on the engine. A traceback keeps its frames' variables, and a notebook
+        its last traceback, so no frame may be left with the handle: `close` would free nothing."""
         if (handle := self._handle) is None:
             raise ValueError("the engine is closed")
-        return handle
+        try:
+            return how(name, handle._as_parameter_, *arguments)
+        finally:
+            del handle
 
     @overload
     def generate(  # type: ignore[overload-overlap]  # to mypy, a str is a sequence of prompts
@@ -123,7 +134,8 @@ class Engine:
     ) -> Result | list[Result]:
         """Runs a request to its end, first waiting for room if the queue is full.
 
-        `on_delta` gets each part, and cancels the request by returning False.
+        `prompt` is text or token ids; leave it out for `messages`. The keywords are those of
+        `RequestOptions`. `on_delta` gets each part, and cancels the request by returning False.
 
         A list of prompts or of requests runs as one batch, with the keywords as its defaults, and a
         progress bar at a terminal. If one is invalid, none starts. One that fails while running has
@@ -132,7 +144,7 @@ class Engine:
         if _is_batch(prompt):
             if on_delta:
                 raise TypeError("on_delta is for one request; submit each to stream several")
-            return self._generate_all(prompt, options, progress)
+            return self._generate_all(as_plain(prompt), options, progress)
         with _once_there_is_room(lambda: self.submit(prompt, **options)) as stream:
             if on_delta and any(on_delta(delta) is False for delta in stream):
                 stream.cancel()
@@ -145,17 +157,21 @@ class Engine:
             request_json({**defaults, **(one if isinstance(one, Mapping) else {"prompt": one})})
             for one in requests
         ]
-        arguments = self._open(), (c_char_p * len(texts))(*texts), len(texts)
+        arguments = (c_char_p * len(texts))(*texts), len(texts)
         with Bar(" requests", progress) as bar:
+
+            def on_event(event: dict[str, Any]) -> bool:
+                bar.show("Generating", event["ended"], event["total"])
+                return self._handle is not None
+
             results = watched(
-                lambda *sink: ask("generate_batch", *arguments, *sink),
-                lambda event: bar.show("Generating", event["ended"], event["total"]),
+                lambda *sink: self._use(ask, "generate_batch", *arguments, *sink), on_event
             )
         return [build(Result, one) for one in results]
 
     def submit(self, prompt: Prompt | None = None, **options: Unpack[RequestOptions]) -> Stream:
         """Starts a request and returns at once. Raises if it is invalid or the queue is full."""
-        pointer = call("submit", self._open(), request_json({"prompt": prompt, **options}))
+        pointer = self._use(call, "submit", request_json({"prompt": prompt, **options}))
         return Stream(Handle("stream", pointer), self)
 
     def embed(
@@ -167,24 +183,28 @@ class Engine:
     def submit_embedding(
         self, input: Prompt | Sequence[Prompt], **options: Unpack[EmbeddingOptions]
     ) -> EmbeddingStream:
-        """Starts that and returns at once."""
-        pointer = call("submit_embedding", self._open(), to_json({"input": input, **options}))
+        """Starts what `embed` does and returns at once. Raises if the queue is full."""
+        pointer = self._use(call, "submit_embedding", to_json({"input": input, **options}))
         return EmbeddingStream(Handle("stream", pointer), self)
 
     def explain(
         self, prompt: Prompt | None = None, count: int = 20, **options: Unpack[RequestOptions]
     ) -> Explanation:
         """What the request's options do to its first token, with the `count` likeliest."""
-        arguments = self._open(), request_json({"prompt": prompt, **options}), min(count, 1 << 30)
-        return build(Explanation, watched(lambda *_: ask("explain", *arguments), lambda _: None))
+        arguments = request_json({"prompt": prompt, **options}), min(count, 1 << 30)
+        fields = watched(lambda *_: self._use(ask, "explain", *arguments), lambda _: None)
+        return build(Explanation, fields)
 
     def tokenize(self, text: str) -> list[int]:
+        """The ids that a prompt of this text would have, with special tokens such as BOS."""
         return self.tokenizer.tokenize(text)
 
     def tokenize_plain(self, text: str) -> list[int]:
+        """For a document from elsewhere: no added token comes from it, or is put around it."""
         return self.tokenizer.tokenize_plain(text)
 
     def detokenize(self, tokens: Iterable[int]) -> str:
+        """Their text, without special tokens. `tokenizer.detokenize` can keep those."""
         return self.tokenizer.detokenize(tokens)
 
     def render_chat(
@@ -192,17 +212,19 @@ class Engine:
     ) -> RenderedChat:
         """The prompt of such a request, with its tools, less what `truncate_messages` drops."""
         request = request_json({"messages": messages, **options})
-        return build(RenderedChat, ask("render_chat", self._open(), request))
+        return build(RenderedChat, self._use(ask, "render_chat", request))
 
     def info(self) -> ModelInfo:
-        return build(ModelInfo, ask("engine_info", self._open()))
+        """The model, its memory and the settings in force."""
+        return build(ModelInfo, self._use(ask, "engine_info"))
 
     def statistics(self) -> Statistics:
-        return Statistics(**ask("engine_statistics", self._open()))
+        """The load now, and running totals."""
+        return Statistics(**self._use(ask, "engine_statistics"))
 
     def status(self) -> Status:
         """Whether the engine can serve requests. It gives the device no work."""
-        fields = ask("engine_status", self._open())
+        fields = self._use(ask, "engine_status")
         error = fields.pop("error", None)
         return Status(**fields, failure=error and error_from(error))
 

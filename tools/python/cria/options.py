@@ -16,6 +16,8 @@ Message = Mapping[str, Any]
 
 
 class EngineOptions(TypedDict, total=False):
+    """The keywords of `Engine` and `estimate`. docs/api.md explains each, under "Options"."""
+
     device: str
     dtype: Literal["auto", "bf16", "f16"]
     quantize: Literal["int8", "int4"] | None
@@ -38,6 +40,11 @@ class EngineOptions(TypedDict, total=False):
 
 
 class RequestOptions(TypedDict, total=False):
+    """The keywords of a request. docs/api.md explains each, under "Requests as JSON".
+
+    One that is None is unset. `json_schema` also takes a type, and `tools` annotated functions.
+    """
+
     # The input
     messages: Sequence[Message]
     chat_template_kwargs: Mapping[str, Any]
@@ -88,6 +95,7 @@ class RequestOptions(TypedDict, total=False):
     skip_special_tokens: bool
     drop_leading_space: bool | None
     report_progress: bool
+    id: Any
     # Scheduling
     priority: int
     cache_prompt: bool
@@ -101,6 +109,8 @@ class Request(RequestOptions, total=False):
 
 
 class EmbeddingOptions(TypedDict, total=False):
+    """The keywords of `Engine.embed`. docs/embeddings.md explains each."""
+
     prompt_name: str | None
     prompt: str | None
     dimensions: int | None
@@ -108,24 +118,34 @@ class EmbeddingOptions(TypedDict, total=False):
     truncate: bool
     cache_salt: str
     priority: int
+    id: Any
 
 
 class HubOptions(TypedDict, total=False):
+    """The keywords of `hub.resolve` and `hub.preview`. docs/hub.md explains each."""
+
     revision: str | None
     weights: bool
     retries: int
 
 
-def _as_json_value(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
+    """The outer level of `value` as the type that JSON has for it, if there is one."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray):
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray):
         return list(value)
     if hasattr(value, "tolist"):  # NumPy's and PyTorch's arrays and scalars
         return value.tolist()
-    raise TypeError(f"cria cannot take a value of type {type(value).__name__}")
+    return value
+
+
+def _as_json_value(value: Any) -> Any:
+    if (plain := as_plain(value)) is value:
+        raise TypeError(f"cria cannot take a value of type {type(value).__name__}")
+    return plain
 
 
 def to_json(keys: Mapping[str, Any]) -> bytes:
@@ -136,12 +156,14 @@ def request_json(request: Mapping[str, Any]) -> bytes:
     keys = dict(request)
     if not isinstance(keys.get("json_schema"), Mapping | str | bool | None):
         keys["json_schema"] = tools.schema_of(keys["json_schema"])
-    if isinstance(keys.get("tools"), list | tuple):
+    if isinstance(as_plain(keys.get("tools")), list):
         keys["tools"] = [tools.tool_of(one) if callable(one) else one for one in keys["tools"]]
     if isinstance(keys.get("logit_bias"), Mapping):
         # JSON has no infinity, so a ban is false there.
         biases = keys["logit_bias"].items()
-        keys["logit_bias"] = {str(token): bias != -math.inf and bias for token, bias in biases}
+        keys["logit_bias"] = {
+            str(as_plain(token)): bias != -math.inf and bias for token, bias in biases
+        }
     return to_json(keys)
 
 
