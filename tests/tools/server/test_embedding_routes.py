@@ -84,6 +84,18 @@ class Embeddings(WithServer):
         with self.assertRaisesRegex(ollama.ResponseError, "exceeds the context length"):
             self.ollama.embed("any", TOO_LONG[0], truncate=False)
 
+    def test_a_reply_lists_the_texts_that_were_cut(self):
+        long, short = TOO_LONG
+        for path, body, cut in [
+            ("/api/embed", {"input": [long, short, long]}, [0, 2]),
+            ("/api/embed", {"input": short}, None),
+            ("/api/embeddings", {"prompt": long}, [0]),
+            ("/api/embeddings", {"prompt": short}, None),
+            ("/v1/embeddings", {"input": [short, long], "truncate": True}, [1]),
+        ]:
+            status, reply = post(self.server, path, body)
+            self.assertEqual((status, reply.get("truncated")), (200, cut), path)
+
     def test_a_fault_is_a_400_that_names_its_key(self):
         for key, body in [
             ("input", {}),

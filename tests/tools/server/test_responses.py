@@ -10,6 +10,7 @@ import reasoner
 from client import encode
 from openai.types.responses import Response, ResponseStreamEvent
 from reasoner import CLOCK, QUESTION, RESULT, SYSTEM, THINKING, WEATHER, calls_of, expected
+from serving import WithServer, post
 
 TOOLS = [{"type": "function", "strict": False, **function} for function in (CLOCK, WEATHER)]
 EVENT = pydantic.TypeAdapter(ResponseStreamEvent)
@@ -200,3 +201,18 @@ class Responses(reasoner.WithOpenAiClient):
             name, data = stream.decode().splitlines()[-3:-1]
             self.assertEqual((status, name), (200, "event: response.failed"))
             self.assertEqual(json.loads(data[6:])["response"]["error"]["code"], code)
+
+
+class Truncation(WithServer):
+    def test_the_response_counts_the_messages_that_were_dropped(self):
+        exchange = [{"role": "user", "content": "a" * 90}, {"role": "assistant", "content": "b"}]
+        chat = exchange * 20 + exchange[:1]
+        body = {"input": chat, "max_output_tokens": 2, "truncation": "auto"}
+        cut = post(self.server, "/v1/responses", body)[1]
+        kept = chat[cut["dropped_messages"] :]
+        whole = post(self.server, "/v1/responses", body | {"input": kept})[1]
+        self.assertEqual(whole["usage"]["input_tokens"], cut["usage"]["input_tokens"])
+        self.assertNotIn("dropped_messages", whole)
+        stream = self.server.ask(encode("/v1/responses", body | {"stream": True}))[1]
+        last = json.loads(stream.rpartition(b"data: ")[2])
+        self.assertEqual(last["response"]["dropped_messages"], cut["dropped_messages"])

@@ -27,12 +27,23 @@ Json base64_json(const std::vector<float>& vector) {
   return text;
 }
 
+/// No API has a key of its own for the inputs that were cut.
+Json with_truncated(Json reply, const Embeddings& embeddings) {
+  if (embeddings.truncated.empty()) return reply;
+  Json indices = Json::array();
+  for (const int index : embeddings.truncated) indices.push(index);
+  reply.add("truncated", indices);
+  return reply;
+}
+
 /// No API streams embeddings.
 class EmbeddingWriter final : public Writer {
  public:
   explicit EmbeddingWriter(std::function<Json(const Outcome&)> write) : write_(std::move(write)) {}
 
-  Json whole(const Outcome& outcome) override { return write_(outcome); }
+  Json whole(const Outcome& outcome) override {
+    return with_truncated(write_(outcome), outcome.embeddings);
+  }
   std::vector<Json> part(size_t, const Delta&) override { return {}; }
   std::vector<Json> end(const Outcome&) override { return {}; }
 

@@ -40,9 +40,12 @@ class ResponseWriter final : public BlockWriter {
   }
 
   [[nodiscard]] Json reply(const Result& result) const override {
-    if (!is_incomplete(result)) return response("completed", {}, {}, usage(result));
-    return response("incomplete", {}, Json::object({{"reason", "max_output_tokens"}}),
-                    usage(result));
+    Json out = is_incomplete(result)
+                   ? response("incomplete", {}, Json::object({{"reason", "max_output_tokens"}}),
+                              usage(result))
+                   : response("completed", {}, {}, usage(result));
+    if (result.dropped_messages > 0) out.add("dropped_messages", result.dropped_messages);
+    return out;
   }
 
   void open(const Block& block, std::vector<Json>& events) override {
