@@ -2,12 +2,14 @@
 
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import unittest
+from http.client import HTTPConnection
 from pathlib import Path
 
-from commands import MODEL, PARITY, failure_line, run
+from commands import BIN, MODEL, PARITY, failure_line, run
 
 SKIPPED = 77
 
@@ -126,6 +128,30 @@ class SeveralGpus(unittest.TestCase):
         flags = ["--batch=1", "--tokens=2", "--prompt-tokens=4", "--repeats=1"]
         bench = run("cria-bench", "-m", MODEL, "--device=cuda:0,1", *flags, **several)
         self.assertIn("cuda:0,1", bench.stdout, bench.stderr)
+
+    def test_a_servers_embedding_model_is_not_split(self):
+        file = Path(self.enterContext(tempfile.TemporaryDirectory())) / "counts.json"
+        env = {**os.environ, "PTXSIM_DEVICES": "2", "PTXSIM_STATS": str(file)}
+        env.pop("CRIA_API_KEY", None)
+        command = [BIN / "cria", "serve", "-m", MODEL, "--device=cuda:1,0", "--port=0"]
+        command += ["--kv-tokens=256", "--embedding-kv-tokens=256"]
+        command += ["--embedding-model", PARITY.parent / "embedding" / "saved"]
+
+        def sums(texts):
+            output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+            with subprocess.Popen(command, env=env, **output) as server:
+                try:
+                    ready = next(line for line in server.stdout if "listening on" in line)
+                    client = HTTPConnection("127.0.0.1", int(ready.rpartition(":")[2]), timeout=300)
+                    client.request("POST", "/api/embed", json.dumps({"input": texts}))
+                    self.assertEqual(len(json.load(client.getresponse())["embeddings"]), len(texts))
+                    client.close()
+                finally:
+                    server.terminate()
+                    server.communicate()
+            return json.loads(file.read_text())["collectives"]["ncclAllReduce"]["calls"]
+
+        self.assertEqual(sums(["Hi"]), sums([]))
 
     def test_a_model_too_large_for_one_is_told_of_the_others(self):
         flags = ["--device=cuda", "--kv-tokens=16000000"]

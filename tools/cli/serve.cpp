@@ -15,7 +15,9 @@ namespace {
 /// It shares the main model's device and ways of running, but none of its sizes or formats.
 Engine open_embedder(const server::Options& options, const EngineOptions& main) {
   EngineOptions own;
-  own.device = main.device;
+  // The first GPU of a list. Two split models would run their collectives on the same GPUs in no
+  // agreed order, which can deadlock.
+  own.device = main.device.substr(0, main.device.find(','));
   own.kv_tokens = options.embedding_kv_tokens;
   own.prefix_cache = main.prefix_cache;
   own.max_queue = main.max_queue;
