@@ -133,7 +133,9 @@ class Piped(WithTemplate):
         self.assertEqual((done.stdout, done.stderr), ("yes\n---\nyes\n", "xxx\n" * 2))
 
     def test_what_cannot_work_fails_before_any_input(self):
-        self.assertIn("has no chat template", failure_line(self, cria("chat", MODEL)))
+        for message in [], ["Hi"]:
+            line = failure_line(self, cria("chat", MODEL, *message))
+            self.assertRegex(line, "has no chat template.*cria generate.*--chat-template-file")
         self.assertIn("top_p", failure_line(self, self.chat(b"", "--top-p=2")))
         self.assertIn("kwargs", failure_line(self, self.chat(b"", "--chat-template-kwargs=[]")))
 

@@ -59,9 +59,7 @@ int converse(Conversation& conversation, LineReader& input) {
   return 0;
 }
 
-}  // namespace
-
-int run_chat(const Arguments& arguments) {
+int load_and_chat(const Arguments& arguments) {
   const std::string message = arguments.is_message ? with_piped_context(arguments.operand) : "";
   console::Notices notices;
   const auto require_template = [&](const std::filesystem::path& preview) {
@@ -81,6 +79,23 @@ int run_chat(const Arguments& arguments) {
   LineReader input;
   return input.on_terminal() ? converse(conversation, input)
                              : answer_piped_lines(conversation, input);
+}
+
+}  // namespace
+
+int run_chat(const Arguments& arguments) {
+  try {
+    return load_and_chat(arguments);
+  } catch (const Error& error) {
+    // The library's advice is for a program, which can send a prompt.
+    constexpr std::string_view kCause = "this model has no chat template";
+    if (std::string_view(error.what()).find(kCause) == std::string_view::npos) throw;
+    throw Error(
+        error.code(),
+        fmt::format(
+            "{}; continue a text with cria generate, or give it one with --chat-template-file",
+            kCause));
+  }
 }
 
 }  // namespace cria::cli
