@@ -52,7 +52,9 @@ def run_batch(process: subprocess.Popen[str], bodies: list[Body]) -> None:
             raise RuntimeError(f"cria batch failed: {line}")
 
 
-def throughput(cria: str, flags: list[str], streams: int, tokens: int, rounds: int) -> Body:
+def throughput(
+    cria: str, flags: list[str], streams: int, tokens: int, rounds: int, kv_tokens: int | None
+) -> Body:
     rng = random.Random(0)
     ending = {"max_tokens": tokens, "ignore_eos": True}
     # The server's defaults are not those of `cria batch`.
@@ -61,7 +63,9 @@ def throughput(cria: str, flags: list[str], streams: int, tokens: int, rounds: i
         {"prompt": make_prompt(rng, 16), "seed": i, **sampling, **ending} for i in range(streams)
     ]
     # Both are loaded at once, so each gets only the cache that it needs.
-    cache = ["--no-prefix-cache", "--kv-tokens", str(streams * (tokens + 128))]
+    if kv_tokens is None:
+        kv_tokens = streams * (tokens + 128)
+    cache = ["--no-prefix-cache", "--kv-tokens", str(kv_tokens)]
     flags = ["--max-batch", str(streams), *cache, *flags]
     probes: list[float] = []
 
@@ -103,12 +107,17 @@ def main() -> int:
     parser.add_argument("--tokens", type=int, default=128, help="of each stream")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--requests", type=int, default=2000, help="of the soak")
+    parser.add_argument("--kv-tokens", type=int, help="in place of the mode's own small cache")
     given, flags = parser.parse_known_args()
     if given.mode == "throughput":
-        print(json.dumps(throughput(given.cria, flags, given.streams, given.tokens, given.rounds)))
+        sizes = given.streams, given.tokens, given.rounds, given.kv_tokens
+        print(json.dumps(throughput(given.cria, flags, *sizes)))
         return 0
     # The CPU's cache takes memory as it is first used, so it has to be small enough to fill.
-    with Server([given.cria, "serve", "--kv-tokens", 2048, *flags]) as server:
+    kv_tokens = 2048 if given.kv_tokens is None else given.kv_tokens
+    # glibc's per-thread heaps would look like growth.
+    one_heap = {"MALLOC_ARENA_MAX": "1"}
+    with Server([given.cria, "serve", "--kv-tokens", kv_tokens, *flags], one_heap) as server:
         report = soak(server, given.requests)
     print(json.dumps(report))
     return 0 if is_clean(report) else 1

@@ -5,8 +5,11 @@ import select
 import signal
 import time
 import unittest
+from unittest import mock
 
-from client import encode, receive
+import load
+from client import Server, encode, receive
+from commands import BIN, MODEL
 from serving import ENDLESS, SANITIZED, batch_text, events, post, serve, serve_capped, serve_endless
 from soak import is_clean, soak
 
@@ -202,3 +205,17 @@ class Load(unittest.TestCase):
         # A sanitizer holds on to freed memory, and reports leaks by the exit status instead.
         self.assertTrue(is_clean(report | {"growth_kib": 0} if SANITIZED else report), report)
         self.assertTrue(SANITIZED or report["peak_kib"] < 300_000, report)
+
+    def test_the_soak_script_gives_its_server_one_heap_and_the_cache_asked_for(self):
+        def look(server, _):
+            self.assertEqual(server.metrics()["kv_tokens"], 1024)
+            return {"sockets_left": 0, "growth_kib": 0}
+
+        words = ["load.py", "soak", "--cria", BIN / "cria", "-m", MODEL, "--device=cpu"]
+        with (
+            mock.patch("sys.argv", [*map(str, words), "--kv-tokens", "1024"]),
+            mock.patch("load.soak", look),
+            mock.patch("load.Server", wraps=Server) as start,
+        ):
+            self.assertEqual(load.main(), 0)
+        start.assert_called_once_with(mock.ANY, {"MALLOC_ARENA_MAX": "1"})
