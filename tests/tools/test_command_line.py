@@ -36,6 +36,10 @@ class Mistakes(unittest.TestCase):
                 )
         self.assertIn("the commands are generate, ", failure_line(self, run("cria", "zebra")))
 
+    def test_the_help_names_both_flags_that_the_second_model_goes_without(self):
+        words = " ".join(run("cria", "perplexity", "--help").stdout.split())
+        self.assertIn("without --quantize or --kv-dtype", words)
+
 
 class Completion(unittest.TestCase):
     """Types at a real shell, where Ctrl-A and `echo` then show what each Tab made of the line."""

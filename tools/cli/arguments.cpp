@@ -146,7 +146,9 @@ void add_tokenize_flags(CLI::App& command, Arguments& arguments) {
 
 void add_perplexity_flags(CLI::App& command, Arguments& arguments) {
   command.add_option("FILE", arguments.operand, "UTF-8 text; - is standard input")->required();
-  command.add_option("--against", arguments.against, "Compare with this model, without --quantize")
+  command
+      .add_option("--against", arguments.against,
+                  "Compare with this model, without --quantize or --kv-dtype")
       ->type_name("MODEL");
   command.add_flag("--json", arguments.json, "Print one JSON object");
   command.get_option("--max-context")->description("The tokens in a window; 0 is up to 2048");
