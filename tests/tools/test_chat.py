@@ -309,6 +309,13 @@ class Terminal(WithTemplate):
         self.assertEqual(self.prompt_tokens("!\r"), len("u:one\ntwo!|a:"))
         self.type("\x04", until=b"\x1b[?2004l")
 
+    def test_sigterm_turns_bracketed_paste_off(self):
+        self.start(*self.short)
+        self.wait_until_reading()
+        self.process.terminate()
+        self.read_until(b"\x1b[?2004l")
+        self.assertEqual(self.process.wait(120), -signal.SIGTERM)
+
     def test_commands_that_are_typed_ahead_are_no_part_of_a_message(self):
         for ending in ["/bye\n", "\x04"]:
             self.start(*self.short, "--json")

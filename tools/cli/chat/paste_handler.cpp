@@ -3,12 +3,16 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
+#include <csignal>
 #include <cstdlib>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 #include "tools/cli/chat/slash_commands.h"
+#include "tools/cli/signals.h"
 
 namespace cria::cli {
 namespace {
@@ -17,6 +21,18 @@ namespace {
 constexpr const wchar_t* kAcceptKey = L"\x1e";
 constexpr wchar_t kEndOfInputKey = L'\x04';
 constexpr wchar_t kEscapeKey = L'\x1b';
+constexpr std::string_view kStopMarking = "\x1b[?2004l";
+
+std::atomic<int> marking_descriptor = -1;
+
+/// A terminal that takes no output must not keep the program alive.
+void stop_marking_and_end(int number) {
+  pollfd output{.fd = marking_descriptor, .events = POLLOUT};
+  if (poll(&output, 1, 0) > 0)
+    std::ignore = write(output.fd, kStopMarking.data(), kStopMarking.size());
+  handle_ending_signals();
+  std::raise(number);
+}
 
 bool has_input_within(std::chrono::milliseconds time) {
   pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
@@ -127,14 +143,17 @@ PasteHandler::PasteHandler(EditLine* editor, std::FILE* terminal) {
   el_wset(editor, EL_ADDFN, L"cria-paste", L"Insert what is pasted", take_marked_paste);
   el_wset(editor, EL_BIND, L"\\e[200~", L"cria-paste", nullptr);
   marking_terminal_ = terminal;
+  marking_descriptor = fileno(terminal);
+  if (std::signal(SIGTERM, stop_marking_and_end) == SIG_IGN) std::signal(SIGTERM, SIG_IGN);
   std::fputs("\x1b[?2004h", terminal);
   std::fflush(terminal);
 }
 
 PasteHandler::~PasteHandler() {
   if (marking_terminal_ == nullptr) return;
-  std::fputs("\x1b[?2004l", marking_terminal_);
+  std::fwrite(kStopMarking.data(), 1, kStopMarking.size(), marking_terminal_);
   std::fflush(marking_terminal_);
+  marking_descriptor = -1;
 }
 
 }  // namespace cria::cli
