@@ -48,8 +48,8 @@ add_executable(cria-cli
   cli/batch.cpp cli/chat.cpp cli/check.cpp cli/completion_scripts.cpp cli/explain.cpp
   cli/generate.cpp cli/info.cpp cli/input.cpp cli/main.cpp cli/models.cpp cli/perplexity.cpp
   cli/prompt_file.cpp cli/reply_printer.cpp cli/serve.cpp cli/signals.cpp cli/spelling.cpp
-  cli/batch/defaults.cpp cli/batch/job.cpp cli/batch/load.cpp cli/batch/monitor.cpp
-  cli/batch/openai_job.cpp cli/batch/output.cpp cli/batch/request_line.cpp
+  cli/batch/defaults.cpp cli/batch/digest.cpp cli/batch/job.cpp cli/batch/load.cpp
+  cli/batch/monitor.cpp cli/batch/openai_job.cpp cli/batch/output.cpp cli/batch/request_line.cpp
   cli/batch/saved_results.cpp
   cli/chat/conversation.cpp cli/chat/line_reader.cpp cli/chat/paste_handler.cpp
   cli/chat/slash_commands.cpp)

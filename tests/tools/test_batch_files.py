@@ -245,6 +245,60 @@ class Resuming(WithModel):
                 self.assertIn(cause, done.stderr)
                 self.assertFalse(self.next_version.exists())
 
+    def test_another_requests_answer_is_never_kept(self):
+        template = self.model.parent / "other.jinja"
+        template.write_text("{{ messages[0].content }}")
+        other_model = copy_model(self)
+        for wrap in dict, lambda **body: openai("a", "completions", **body):
+            self.output.unlink(missing_ok=True)
+            lines = [wrap(**GREEDY), "", wrap(**GREEDY)]
+            first = self.resume(lines)
+            for changed, flags, model, number in [
+                ([*lines[:2], wrap(**GREEDY | {"prompt": "b"})], [], self.model, 3),
+                (lines, ["--seed=1"], self.model, 1),
+                (lines, ["--kv-dtype=int8"], self.model, 1),
+                (lines, ["--chat-template-file", template], self.model, 1),
+                (lines, [], other_model, 1),
+            ]:
+                words = [*flags, "-o", self.output, "-"]
+                done = cria("batch", *words, model=model, stdin=jsonl(changed))
+                self.assertEqual((done.returncode, self.output.read_bytes()), (1, b"".join(first)))
+                self.assertIn(f"line {number} of the input came from another request", done.stderr)
+            # Neither a default that every line overrides nor a limit changes a result.
+            done = self.batch(lines, "--max-tokens=1", "--max-batch=2", "-o", self.output)
+            self.assertEqual((done.returncode, self.output.read_bytes()), (0, b"".join(first)))
+        self.assertEqual(list(json.loads(first[0])), ["id", "custom_id", "response", "error"])
+
+    def test_standard_output_has_no_digest_and_cannot_be_resumed(self):
+        printed = self.batch([GREEDY, openai("a", "completions", **GREEDY)]).stdout
+        own, other = map(json.loads, printed.splitlines())
+        self.assertNotIn("digest", own)
+        self.assertRegex(other["id"], "^batch_req_[0-9a-f]+$")
+        self.output.write_text(printed)
+        self.assertIn("has no digest", self.batch([GREEDY], "-o", self.output).stderr)
+
+    def test_a_file_of_requests_is_checked_before_the_model_loads(self):
+        requests = self.model.parent / "in.jsonl"
+        first = self.resume(self.lines[:2])
+        requests.write_bytes(jsonl(self.lines))
+        done = cria("batch", requests, "-o", self.output, model=self.model)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        written = self.output.read_bytes().splitlines(keepends=True)
+        self.assert_whole(written)
+        self.assertEqual(written[:2], first)
+        (self.model / "config.json").unlink()
+        requests.write_bytes(jsonl([*self.lines[:3], self.lines[3] | {"prompt": "b"}]))
+        done = cria("batch", requests, "-o", self.output, model=self.model)
+        self.assertIn("line 4 of the input came from", failure_line(self, done))
+        self.assertEqual(self.output.read_bytes(), b"".join(written))
+
+    def test_a_refusal_does_not_wait_for_running_lines(self):
+        lengthen_context(self.model)
+        first = self.resume(["{oops", GREEDY], status=1)
+        written = self.resume([ENDLESS, GREEDY | {"prompt": "b"}], status=1)
+        self.assertIn(b'"finish_reason":"cancelled"', written[0])
+        self.assertEqual(written[1:], first[1:])
+
     def test_an_output_that_cannot_be_written_is_named(self):
         for path in [self.model, "/dev/full"]:
             done = self.batch(self.lines, "-o", path)

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <stop_token>
+#include <string>
 #include <utility>
 
 #include "tools/cli/batch/job.h"
@@ -13,6 +14,8 @@ namespace cria::cli {
 
 struct Line {
   size_t number;
+  bool is_openai;
+  std::string digest;  ///< Empty if the results go to standard output.
   std::unique_ptr<BatchJob> job;
   Load load = job->load();
 };

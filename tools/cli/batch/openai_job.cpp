@@ -115,6 +115,11 @@ std::unique_ptr<BatchJob> start_openai_request(server::LocalService& service,
   }
 }
 
+std::string url_and_body(const RequestLine& line, const BatchDefaults& defaults) {
+  const auto [url, body] = open_envelope(line.root(), defaults);
+  return std::string(url) + body;
+}
+
 Answer failed_openai_request(const RequestLine& line, const Error& error) {
   return {error_line(line.id, to_string(error.code()), error.what()), error.what()};
 }

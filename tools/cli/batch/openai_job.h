@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "tools/cli/batch/job.h"
 #include "tools/server/local_call.h"
@@ -14,6 +15,9 @@ namespace cria::cli {
 std::unique_ptr<BatchJob> start_openai_request(server::LocalService& service,
                                                const ModelInfo& model, const RequestLine& line,
                                                const BatchDefaults& defaults);
+
+/// What the line would send, as one text. Throws `Error` if it is malformed.
+std::string url_and_body(const RequestLine& line, const BatchDefaults& defaults);
 
 /// For a line that never reached an endpoint.
 Answer failed_openai_request(const RequestLine& line, const Error& error);

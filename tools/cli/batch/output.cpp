@@ -33,10 +33,10 @@ void append_line(std::FILE* file, const fs::path& path, const std::string& json)
 }
 
 [[noreturn]] void refuse_to_resume(const fs::path& path, const std::string& cause) {
-  throw Error(
-      ErrorCode::invalid_request,
-      fmt::format("cannot resume into {}: {}; give --output another file, or remove that one",
-                  path.string(), cause));
+  throw Error(ErrorCode::invalid_request,
+              fmt::format("cannot resume into {}: {}; go back to the earlier input and flags, give "
+                          "--output another file, or remove that one",
+                          path.string(), cause));
 }
 
 std::string describe_id(const std::string& id) {
@@ -85,7 +85,8 @@ void BatchOutput::open_locked() {
 
 fs::path BatchOutput::next_version() const { return path_.string() + ".cria-resuming"; }
 
-std::optional<Answer> BatchOutput::earlier_answer(const RequestLine& request, size_t line_number) {
+std::optional<Answer> BatchOutput::earlier_answer(const RequestLine& request, size_t line_number,
+                                                  const std::string& digest) {
   std::optional<SavedResult> result = earlier_ ? earlier_->next() : std::nullopt;
   if (!result) return std::nullopt;
   // A line that was malformed gave no id, and may have been mended since.
@@ -98,6 +99,12 @@ std::optional<Answer> BatchOutput::earlier_answer(const RequestLine& request, si
                                                           : "has " + describe_id(result->id)));
   }
   if (!result->is_finished) return std::nullopt;
+  if (result->digest != digest) {
+    refuse_to_resume(
+        path_, fmt::format("the result for line {} of the input {}", line_number,
+                           result->digest.empty() ? "has no digest, so --output did not write it"
+                                                  : "came from another request, model or flags"));
+  }
   return Answer{.json = std::move(result->json), .is_kept = true};
 }
 

@@ -31,10 +31,13 @@ class BatchOutput {
   // For the thread that reads the requests.
 
   /// Call this for each request in turn. Returns its result, if an earlier run finished it. Throws
-  /// if the file's next result is another request's.
-  std::optional<Answer> earlier_answer(const RequestLine& request, size_t line_number);
+  /// if the file's next result is another request's, or is finished and has another digest.
+  std::optional<Answer> earlier_answer(const RequestLine& request, size_t line_number,
+                                       const std::string& digest);
   /// After the last request. Throws if the file has more results.
   void require_no_more();
+  /// Goes back to the first request. Only for a file that has results.
+  void rewind() { earlier_.emplace(path_); }
 
   // For the thread that writes.
 

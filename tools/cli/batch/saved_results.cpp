@@ -20,6 +20,12 @@ bool has_member(const boost::json::value& value, std::string_view key,
   return found != nullptr && *found == wanted;
 }
 
+/// Empty if it is missing or no string.
+std::string string_member(const boost::json::object& object, std::string_view key) {
+  const boost::json::value* found = object.if_contains(key);
+  return found != nullptr && found->is_string() ? std::string(found->get_string()) : "";
+}
+
 /// Nothing if the object is no result.
 std::optional<SavedResult> describe_result(const boost::json::object& object,
                                            std::string_view text) {
@@ -28,9 +34,13 @@ std::optional<SavedResult> describe_result(const boost::json::object& object,
     result.is_openai = true;
     if (!object.at("custom_id").is_null()) result.id = write_json(object.at("custom_id"));
     result.is_finished = has_member(object.at("response"), "status_code", 200);
+    const std::string own_id = string_member(object, "id");
+    if (const size_t dash = own_id.find('-'); dash != own_id.npos)
+      result.digest = own_id.substr(dash + 1);
     return result;
   }
   result.id = json::id_as_written(text);
+  result.digest = string_member(object, "digest");
   if (object.contains("error")) return result;
   const boost::json::value* choices = object.if_contains("choices");
   if (choices == nullptr || !choices->is_array()) return std::nullopt;
@@ -44,6 +54,15 @@ std::optional<SavedResult> describe_result(const boost::json::object& object,
 bool may_start_result(std::string_view text) { return text.front() == '{' || text.front() == '\0'; }
 
 }  // namespace
+
+std::string with_digest(std::string result, bool is_openai, const std::string& digest) {
+  if (is_openai) {
+    result.insert(result.find(R"(","custom_id":)"), '-' + digest);
+  } else {
+    result.insert(result.size() - 1, fmt::format(R"(,"digest":"{}")", digest));
+  }
+  return result;
+}
 
 std::optional<SavedResult> SavedResults::next() {
   // Several times the text of the largest result that the engine gives.

@@ -11,10 +11,15 @@ namespace cria::cli {
 struct SavedResult {
   std::string json;
   bool is_openai = false;
-  std::string id;  ///< As in `RequestLine`.
+  std::string id;      ///< As in `RequestLine`.
+  std::string digest;  ///< Empty if it has none.
   /// False if it failed or was cancelled.
   bool is_finished = false;
 };
+
+/// A result's text with a digest that `SavedResults` finds again. OpenAI's format has no room for
+/// another key, so there it ends the line's own "id", which is free text.
+std::string with_digest(std::string result, bool is_openai, const std::string& digest);
 
 /// Reads a batch's output, in either format.
 class SavedResults {
