@@ -133,7 +133,9 @@ class Piped(WithTemplate):
         self.assertEqual((done.stdout, done.stderr), ("yes\n---\nyes\n", "xxx\n" * 2))
 
     def test_what_cannot_work_fails_before_any_input(self):
-        self.assertIn("has no chat template", failure_line(self, cria("chat", MODEL)))
+        for message in [], ["Hi"]:
+            line = failure_line(self, cria("chat", MODEL, *message))
+            self.assertRegex(line, "has no chat template.*cria generate.*--chat-template-file")
         self.assertIn("top_p", failure_line(self, self.chat(b"", "--top-p=2")))
         self.assertIn("kwargs", failure_line(self, self.chat(b"", "--chat-template-kwargs=[]")))
 
@@ -306,6 +308,13 @@ class Terminal(WithTemplate):
         self.type("one\rtwo", until=b"two")
         self.assertEqual(self.prompt_tokens("!\r"), len("u:one\ntwo!|a:"))
         self.type("\x04", until=b"\x1b[?2004l")
+
+    def test_sigterm_turns_bracketed_paste_off(self):
+        self.start(*self.short)
+        self.wait_until_reading()
+        self.process.terminate()
+        self.read_until(b"\x1b[?2004l")
+        self.assertEqual(self.process.wait(120), -signal.SIGTERM)
 
     def test_commands_that_are_typed_ahead_are_no_part_of_a_message(self):
         for ending in ["/bye\n", "\x04"]:
