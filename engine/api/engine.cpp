@@ -6,6 +6,7 @@
 
 #include "engine/api/pending_results.h"
 #include "engine/base/errors.h"
+#include "engine/base/preview_mark.h"
 #include "engine/base/thread.h"
 #include "engine/checkpoint/source.h"
 #include "engine/output/explain.h"
@@ -16,7 +17,22 @@
 namespace cria {
 namespace {
 
+/// A preview's weights would load, and read as zeros.
+void refuse_preview(const std::filesystem::path& model, std::string_view parameter = {}) {
+  std::error_code ignored;
+  const bool is_file = std::filesystem::is_regular_file(model, ignored);
+  if (!std::filesystem::exists((is_file ? model.parent_path() : model) / kPreviewMark, ignored))
+    return;
+  throw Error(
+      ErrorCode::not_found,
+      fmt::format("{} is a preview, which lacks its weights; get the model with hub::resolve",
+                  model.string()),
+      parameter);
+}
+
 std::unique_ptr<Runtime> load(const std::filesystem::path& model, const EngineOptions& options) {
+  refuse_preview(model);
+  if (!options.draft.empty() && options.draft != "lookup") refuse_preview(options.draft, "draft");
   const std::unique_ptr<Source> source = open_source(model);
   const auto [checkpoint, text] = open_model(*source, options);
   try {

@@ -11,6 +11,7 @@
 #include "cria/error.h"
 #include "engine/base/gguf.h"
 #include "engine/base/guest.h"
+#include "engine/base/preview_mark.h"
 #include "engine/hub/file.h"
 #include "engine/hub/gguf_names.h"
 
@@ -73,7 +74,10 @@ void StandIns::add(Remote& remote, const RemoteFile& file) try {
   }
   if (folder_.empty()) folder_ = make_temporary_folder();
   const fs::path path = folder_ / file.name;
-  fs::create_directories(path.parent_path());
+  // A checkpoint is opened by its root, and a GGUF file by its own path, which may lie deeper.
+  for (const fs::path& folder : {folder_, path.parent_path()}) {
+    const File mark(folder / kPreviewMark);
+  }
   std::ofstream out(path, std::ios::binary);
   const auto copy = [&](std::uint64_t offset, std::span<std::byte> bytes) {
     remote.read_range(file, offset, bytes);

@@ -9,6 +9,7 @@ namespace cria::hub {
 
 /// A temporary folder of files that stand in for weights which have not been downloaded. Each has
 /// the real file's size and header, and a hole in place of the tensors, so it takes little room.
+/// The folder is marked, so that `Engine` refuses it.
 class StandIns {
  public:
   StandIns() = default;

@@ -47,7 +47,7 @@ CRIA_API std::filesystem::path resolve(std::string_view model, const Options& op
 
 /// A model without its weights.
 struct Preview {
-  /// For `Tokenizer` and `estimate`. Not for `Engine`: weights that are missing read as zeros.
+  /// For `Tokenizer` and `estimate`. `Engine` refuses it if any weights are missing.
   std::filesystem::path path{};
   std::uint64_t missing_bytes = 0;      ///< What `resolve` would still download.
   std::shared_ptr<const void> owner{};  ///< `path` lasts as long as any copy of this.

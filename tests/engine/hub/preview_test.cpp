@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "engine/base/preview_mark.h"
 #include "tests/engine/hub/hub_fixture.h"
 
 namespace cria::testing {
@@ -30,6 +31,7 @@ class HubPreview : public HubFixture {
     const hub::Preview preview = hub::preview(kModel, {.retries = 1});
     EXPECT_TRUE(read_file(preview.path / kWeightsFile) == hollow(header, size));
     EXPECT_EQ(preview.missing_bytes, size);
+    EXPECT_TRUE(fs::exists(preview.path / kPreviewMark));
   }
 
   const std::string header = little_endian(12, 8) + R"({"a": "bcd"})";
@@ -52,6 +54,7 @@ TEST_F(HubPreview, HasTheSmallFilesAndTheHeaderUntilItEnds) {
   EXPECT_TRUE(read_file(snapshot / kWeightsFile) == header + weights());
   EXPECT_EQ(hub::preview(kModel).path, snapshot);
   EXPECT_EQ(hub::preview(kModel).missing_bytes, 0);
+  EXPECT_FALSE(fs::exists(snapshot / kPreviewMark));
 }
 
 TEST_F(HubPreview, LeavesTheRevisionAtACommitThatCanRun) {
@@ -94,6 +97,7 @@ TEST_F(HubPreview, OfAGgufHasItsHeaderAndRopesDivisors) {
     EXPECT_TRUE(read_file(preview.path) ==
                 hollow(file.substr(0, kFetched), file.size() - 8) + "divisors");
     EXPECT_EQ(preview.missing_bytes, file.size());
+    EXPECT_TRUE(fs::exists(preview.path.parent_path() / kPreviewMark));
   }
   EXPECT_FALSE(fs::exists(repository / "blobs"));
 

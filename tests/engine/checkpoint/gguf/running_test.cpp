@@ -1,6 +1,8 @@
 // A GGUF file goes wherever a folder does.
 
+#include "cria/estimate.h"
 #include "cria/tokenizer.h"
+#include "engine/base/preview_mark.h"
 #include "tests/engine/engine_test.h"
 #include "tests/support/gguf_editor.h"
 
@@ -31,6 +33,21 @@ TEST(GgufRuns, AsADraftThoughItIsQuantisedAndHasMoreSpecialTokens) {
   Engine engine(kQwenFolder,
                 {.device = "cpu", .dtype = "bf16", .draft = folder.path() / "draft.gguf"});
   EXPECT_EQ(engine.generate(greedy("Once", 4)).choices[0].tokens.size(), 4);
+}
+
+TEST(Previews, ServeEstimatesAndTokenizersButNoEngine) {
+  const TempFolder folder;
+  std::filesystem::copy(kQwenFolder, folder.path());
+  std::filesystem::copy(kQwenGguf, folder.path() / "model.gguf");
+  folder.write(kPreviewMark, "");
+  const auto is_refused = fails_with(ErrorCode::not_found, "hub::resolve");
+  for (const std::filesystem::path& preview : {folder.path(), folder.path() / "model.gguf"}) {
+    const EngineOptions drafting{.device = "cpu", .draft = preview};
+    EXPECT_THAT([&] { return Engine(preview, {.device = "cpu"}); }, is_refused);
+    EXPECT_THAT([&] { return Engine(kQwenFolder, drafting); }, is_refused);
+    EXPECT_TRUE(estimate(preview, drafting).fits);
+    EXPECT_EQ(Tokenizer(preview).tokenize("Hi"), Tokenizer(kQwenFolder).tokenize("Hi"));
+  }
 }
 
 TEST(GgufRuns, WithoutTheTokensThatItSuppresses) {
