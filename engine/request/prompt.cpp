@@ -10,9 +10,34 @@
 #include "engine/request/request_checks.h"
 #include "engine/request/text.h"
 #include "engine/request/tools.h"
+#include "tokenizer/chat/chat_template.h"
 
 namespace cria {
 namespace {
+
+/// Ends the reasoning that the template has opened, so that the reply's text comes next.
+void close_reasoning(const JobContext& context, Prompt& prompt) {
+  const chat::ReasoningSyntax& syntax = context.chat_template->reasoning().syntax;
+  std::string ending = syntax.before_close + syntax.close + syntax.gap;
+  // The last token is encoded again, since in the template's own text a newline that follows the
+  // opening tag would merge with one that precedes the closing tag.
+  const std::string last(context.tokenizer.spelling(prompt.tokens.back()));
+  const auto is_ascii = [](unsigned char byte) { return byte < 0x80; };
+  if (last.ends_with('\n') && std::ranges::all_of(last, is_ascii)) {
+    prompt.tokens.pop_back();
+    ending.insert(0, last);
+  }
+  const std::vector<Token> tokens =
+      encode_following(context.tokenizer, ending, "the end of reasoning", /*is_plain=*/false);
+  prompt.tokens.insert(prompt.tokens.end(), tokens.begin(), tokens.end());
+  prompt.start = chat::ReplyStart::after_reasoning;
+}
+
+Prompt chat_of(const Request& request, const JobContext& context) {
+  if (request.truncate_messages) return fit_chat(request, context);
+  chat::Prompt chat = render_chat(context.chat_template, context.tokenizer, request);
+  return {std::move(chat.tokens), chat.start};
+}
 
 /// Without the special tokens that the tokenizer puts around a prompt. One with a suffix is
 /// already cut to `room`.
@@ -22,9 +47,12 @@ Prompt body_of(const Request& request, const JobContext& context, ptrdiff_t room
     if (std::visit([](const auto& prompt) { return !prompt.empty(); }, request.prompt)) {
       refuse("messages", "a request has either a prompt or messages, not both");
     }
-    if (request.truncate_messages) return fit_chat(request, context);
-    chat::Prompt chat = render_chat(context.chat_template, context.tokenizer, request);
-    return {std::move(chat.tokens), chat.start};
+    Prompt prompt = chat_of(request, context);
+    // Continuations stand for the reply's text, unless they carry on from the caller's own words.
+    const bool scores_text = !request.continuations.empty() && !request.continue_final_message;
+    if (scores_text && prompt.start == chat::ReplyStart::in_reasoning && !prompt.tokens.empty())
+      close_reasoning(context, prompt);
+    return prompt;
   }
   check_tools(request);
   if (!request.chat_template_kwargs.empty()) {

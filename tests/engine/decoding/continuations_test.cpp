@@ -55,6 +55,28 @@ TEST_P(Continuations, UseThePrefixCacheAndMayEchoThePrompt) {
 
 CRIA_ON_BOTH_DEVICES(Continuations);
 
+TEST(ContinuationsOfAChat, FollowTheReasoningThatItsTemplateOpens) {
+  TinyModel model;
+  model.folder.write("chat_template.jinja",
+                     "{% for message in messages %}{{ message.content }}|{% endfor %}"
+                     "{% if add_generation_prompt %}{{ '<think>\\n' }}{% endif %}");
+  Engine engine(model.save(), {.device = "cpu", .reproducible = true});
+  const auto expect_scored_after = [&](const Request& request, const std::string& prompt) {
+    const Result scored = engine.generate(request);
+    const Result plain = engine.generate({.prompt = prompt, .continuations = {"yes"}});
+    EXPECT_EQ(scored.prompt_tokens, plain.prompt_tokens);
+    EXPECT_EQ(scored.choices[0].logprobs, plain.choices[0].logprobs);
+  };
+  Request request{.messages = {{"user", "Hi"}}, .continuations = {"yes"}};
+  for (const bool truncates : {false, true}) {
+    request.truncate_messages = truncates;
+    expect_scored_after(request, "Hi|<think>\n\n</think>\n\n");
+  }
+  request.messages.push_back({"assistant", "<think>So"});
+  request.continue_final_message = true;
+  expect_scored_after(request, "Hi|<think>So");
+}
+
 TEST(ContinuationChecks, NameWhatIsWrong) {
   TinyModel model;
   Engine engine(model.save(), {.device = "cpu", .max_context = 16});
