@@ -79,6 +79,7 @@ Object info_to_object(const ModelInfo& info) {
   add("repetition_penalty", info.sampling.repetition_penalty);
   add("frequency_penalty", info.sampling.frequency_penalty);
   add("presence_penalty", info.sampling.presence_penalty);
+  add("penalty_window", info.sampling.penalty_window);
   add("no_repeat_ngram_size", info.sampling.no_repeat_ngram_size);
   Object out{{"architecture", info.architecture},
              {"parameters", info.parameters},

@@ -128,7 +128,7 @@ void read_sampling(const JsonView& json, SamplingOptions& sampling) {
   sampling.frequency_penalty = json.find<double>("frequency_penalty");
   sampling.presence_penalty = json.find<double>("presence_penalty");
   sampling.no_repeat_ngram_size = read_count(json, "no_repeat_ngram_size");
-  sampling.penalty_window = json.find<int>("penalty_window").value_or(0);  // from a GGUF file
+  sampling.penalty_window = json.find<int>("penalty_window");  // from a GGUF file
 }
 
 void read_ending(const JsonView& json, GenerationConfig& config) {

@@ -114,9 +114,9 @@ void apply_stated_lengths(const Request& request, const GenerationConfig& genera
   const auto prompt = static_cast<int>(job.prompt.size());
   const std::optional<int> most = generation.max_tokens_after(prompt);
   if (most && !request.max_tokens) {
-    job.max_tokens = std::min(job.max_tokens, std::max(*most, request.min_tokens));
+    job.max_tokens = std::min(job.max_tokens, std::max(*most, request.min_tokens.value_or(0)));
   }
-  if (request.min_tokens == 0) job.min_tokens = generation.min_tokens_after(prompt);
+  job.min_tokens = request.min_tokens.value_or(generation.min_tokens_after(prompt));
 }
 
 }  // namespace
@@ -149,8 +149,9 @@ std::vector<TokenLogprob> Job::likeliest(std::span<const Sampled> top) const {
 Job make_job(const Request& request, const JobContext& context) {
   const int max_tokens = request.max_tokens.value_or(INT32_MAX);
   require(max_tokens >= 0, "max_tokens", "0 or more", max_tokens);
-  require(request.min_tokens >= 0 && request.min_tokens <= max_tokens, "min_tokens",
-          "from 0 to max_tokens", request.min_tokens);
+  const int min_tokens = request.min_tokens.value_or(0);
+  require(min_tokens >= 0 && min_tokens <= max_tokens, "min_tokens", "from 0 to max_tokens",
+          min_tokens);
   require_within("n", request.n, 1, kMaxChoices);
   require_within("logprobs", request.logprobs.value_or(0), 0, kMaxTopLogprobs);
   require_within({"cache_salt", "the bytes in cache_salt"},
@@ -160,7 +161,6 @@ Job make_job(const Request& request, const JobContext& context) {
   const bool searches = request.num_beams > 1;
 
   Job job{.choices = request.n,
-          .min_tokens = request.min_tokens,
           .ignore_eos = request.ignore_eos,
           .echo = request.echo,
           .stops = make_stops(request.stop),

@@ -21,18 +21,17 @@ SamplingOptions with_defaults(const SamplingOptions& asked, const SamplingOption
   const auto pick = [&]<class T>(std::optional<T> SamplingOptions::* field, T fallback) {
     return (asked.*field).value_or((stated.*field).value_or(fallback));
   };
-  return {
-      .temperature = pick(&SamplingOptions::temperature, 0.6),
-      .top_k = pick(&SamplingOptions::top_k, 0),
-      .top_p = pick(&SamplingOptions::top_p, 0.9),
-      .min_p = pick(&SamplingOptions::min_p, 0.0),
-      .temperature_last = pick(&SamplingOptions::temperature_last, false),
-      .repetition_penalty = pick(&SamplingOptions::repetition_penalty, 1.0),
-      .frequency_penalty = pick(&SamplingOptions::frequency_penalty, 0.0),
-      .presence_penalty = pick(&SamplingOptions::presence_penalty, 0.0),
-      .no_repeat_ngram_size = pick(&SamplingOptions::no_repeat_ngram_size, 0),
-      .seed = asked.seed,
-      .penalty_window = asked.penalty_window != 0 ? asked.penalty_window : stated.penalty_window};
+  return {.temperature = pick(&SamplingOptions::temperature, 0.6),
+          .top_k = pick(&SamplingOptions::top_k, 0),
+          .top_p = pick(&SamplingOptions::top_p, 0.9),
+          .min_p = pick(&SamplingOptions::min_p, 0.0),
+          .temperature_last = pick(&SamplingOptions::temperature_last, false),
+          .repetition_penalty = pick(&SamplingOptions::repetition_penalty, 1.0),
+          .frequency_penalty = pick(&SamplingOptions::frequency_penalty, 0.0),
+          .presence_penalty = pick(&SamplingOptions::presence_penalty, 0.0),
+          .no_repeat_ngram_size = pick(&SamplingOptions::no_repeat_ngram_size, 0),
+          .seed = asked.seed,
+          .penalty_window = pick(&SamplingOptions::penalty_window, 0)};
 }
 
 void check_sampling(const SamplingOptions& options) {
@@ -44,7 +43,8 @@ void check_sampling(const SamplingOptions& options) {
                  kMaxAdjustment);
   require_within("frequency_penalty", *options.frequency_penalty, -kMaxAdjustment, kMaxAdjustment);
   require_within("presence_penalty", *options.presence_penalty, -kMaxAdjustment, kMaxAdjustment);
-  require(options.penalty_window >= 0, "penalty_window", "0 (off) or more", options.penalty_window);
+  require(*options.penalty_window >= 0, "penalty_window", "0 (off) or more",
+          *options.penalty_window);
   require_within("no_repeat_ngram_size", *options.no_repeat_ngram_size, 0, kMaxNgram);
 }
 
@@ -53,7 +53,7 @@ SampleRow make_row(const SamplingOptions& options, int vocab_size) {
                 .repetition_penalty = static_cast<float>(*options.repetition_penalty),
                 .frequency_penalty = static_cast<float>(*options.frequency_penalty),
                 .presence_penalty = static_cast<float>(*options.presence_penalty),
-                .penalty_window = options.penalty_window,
+                .penalty_window = *options.penalty_window,
                 .no_repeat_ngram = *options.no_repeat_ngram_size,
                 .seed = *options.seed};
   if (*options.temperature <= 0) return row;

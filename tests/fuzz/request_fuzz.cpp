@@ -27,7 +27,7 @@ Engine tiny_chat_engine() {
 /// Lowers the counts that set the time taken, which keeps those that are too low.
 Request shortened(Request request) {
   request.max_tokens = std::min(request.max_tokens.value_or(3), 3);
-  request.min_tokens = std::min(request.min_tokens, 3);
+  if (request.min_tokens > 3) request.min_tokens = 3;
   request.n = std::min(request.n, 3);
   request.sampling.seed = request.sampling.seed.value_or(0);
   return request;

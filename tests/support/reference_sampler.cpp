@@ -14,8 +14,8 @@ Doubles reference_adjust(Doubles logits, const SamplingOptions& options,
   for (const auto& [token, bias] : options.logit_bias) logits[token] += bias;
   std::span<const Token> seen = all;
   std::span<const Token> counted = output;
-  if (options.penalty_window > 0) {
-    seen = counted = seen.last(std::min<size_t>(options.penalty_window, all.size()));
+  if (const int window = options.penalty_window.value_or(0); window > 0) {
+    seen = counted = seen.last(std::min<size_t>(window, all.size()));
   }
   const double repetition = options.repetition_penalty.value_or(1);
   for (const Token token : std::set(seen.begin(), seen.end())) {

@@ -55,8 +55,9 @@ struct SamplingOptions {
   /// Makes the draws repeatable. Unset, a fresh seed is chosen and reported in the result.
   std::optional<std::uint64_t> seed{};
 
-  /// The three penalties count this many latest tokens, of prompt and output alike. 0 is off.
-  int penalty_window = 0;
+  /// The three penalties count this many latest tokens, of prompt and output alike. 0, the default,
+  /// is off.
+  std::optional<int> penalty_window{};
 };
 
 /// A function that a chat's model may call. docs/tools.md has a whole loop.
@@ -123,7 +124,8 @@ struct Request {
   /// Unset runs until an end-of-sequence token or a full context.
   std::optional<int> max_tokens{};
   /// No end-of-sequence token, stop string or stop token ends the output before this many tokens.
-  int min_tokens = 0;
+  /// Unset, it is the checkpoint's minimum, or else 0.
+  std::optional<int> min_tokens{};
   /// The output ends before the first of these.
   std::vector<std::string> stop{};
   /// Carries on past end-of-sequence tokens.

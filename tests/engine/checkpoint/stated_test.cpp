@@ -63,6 +63,9 @@ TEST_F(Stated, LengthsHoldUnlessTheRequestHasItsOwn) {
   EXPECT_EQ(text_with(R"("max_new_tokens": 1)", ranked(4)), "aaaa");
   EXPECT_EQ(text_with(R"("eos_token_id": 97, "min_length": 4)", ranked(9)), "bb");
   EXPECT_EQ(text_with(R"("eos_token_id": 97, "min_new_tokens": 3)", ranked(9)), "bbb");
+  Request no_minimum = ranked(9);
+  no_minimum.min_tokens = 0;
+  EXPECT_EQ(text_with(R"("eos_token_id": 97, "min_new_tokens": 3)", no_minimum), "");
 }
 
 TEST_F(Stated, TheDefaultsThatTransformersSavesChangeNothing) {

@@ -17,7 +17,7 @@ namespace cria::cli {
 Request trial_of(Request request) {
   request.messages.push_back({"user", "Hi"});
   request.max_tokens = std::min(request.max_tokens.value_or(0), 0);
-  request.min_tokens = std::min(request.min_tokens, 0);
+  request.min_tokens = std::min(request.min_tokens.value_or(0), 0);
   return request;
 }
 

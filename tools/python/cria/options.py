@@ -56,7 +56,7 @@ class RequestOptions(TypedDict, total=False):
     repetition_penalty: float | None
     frequency_penalty: float | None
     presence_penalty: float | None
-    penalty_window: int
+    penalty_window: int | None
     no_repeat_ngram_size: int | None
     logit_bias: Mapping[int, float]
     allowed_token_ids: Sequence[int]
@@ -76,7 +76,7 @@ class RequestOptions(TypedDict, total=False):
     max_reasoning_tokens: int | None
     # Ending
     max_tokens: int | None
-    min_tokens: int
+    min_tokens: int | None
     stop: str | Sequence[str]
     stop_token_ids: Sequence[int]
     ignore_eos: bool

@@ -1,6 +1,7 @@
 // A GGUF file goes wherever a folder does.
 
 #include "cria/estimate.h"
+#include "cria/json.h"
 #include "cria/tokenizer.h"
 #include "engine/base/preview_mark.h"
 #include "tests/engine/engine_test.h"
@@ -75,7 +76,11 @@ TEST(GgufRuns, WithTheWindowOfPenaltiesThatItStates) {
   };
   const std::vector<Token> stated = tokens_of(folder.path() / "stated.gguf", {});
   EXPECT_EQ(stated, tokens_of(kQwenGguf, {.repetition_penalty = 9, .penalty_window = 2}));
-  EXPECT_NE(stated, tokens_of(kQwenGguf, {.repetition_penalty = 9}));
+  const std::vector<Token> unbounded = tokens_of(kQwenGguf, {.repetition_penalty = 9});
+  EXPECT_NE(stated, unbounded);
+  EXPECT_EQ(tokens_of(folder.path() / "stated.gguf", {.penalty_window = 0}), unbounded);
+  EXPECT_THAT(json::format(Engine(folder.path() / "stated.gguf", {.device = "cpu"}).info()),
+              ::testing::HasSubstr(R"("penalty_window":2)"));
 }
 
 }  // namespace
