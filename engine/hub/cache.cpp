@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "engine/hub/file.h"
 #include "engine/hub/names.h"
@@ -106,17 +105,31 @@ void Cache::link(const std::string& commit, const std::string& file,
   throw fs::filesystem_error("cannot link", entry, failure);
 }
 
-bool Cache::known_absent(const std::string& commit, const std::string& file) const {
-  std::error_code unreadable;
-  return fs::exists(folder_ / ".no_exist" / commit / file, unreadable);
+fs::path Cache::marker(const std::string& commit, const std::string& file) const {
+  return folder_ / ".no_exist" / commit / file;
 }
 
-void Cache::record_absent(const std::string& commit, const std::string& file) const {
-  // The marker only saves a request, so a read-only cache does without it.
-  const fs::path marker = folder_ / ".no_exist" / commit / file;
+bool Cache::known_absent(const std::string& commit, const std::string& file) const {
+  std::error_code unreadable;
+  const std::uintmax_t size = fs::file_size(marker(commit, file), unreadable);
+  return !unreadable && size > 0;
+}
+
+bool Cache::marked_absent(const std::string& commit, const std::string& file) const {
+  std::error_code unreadable;
+  return fs::exists(marker(commit, file), unreadable);
+}
+
+void Cache::record_absent(const std::string& commit, const std::string& file) const try {
+  // huggingface_hub asks only whether the marker is a file.
+  if (!known_absent(commit, file)) File(marker(commit, file)).append("\n");
+} catch (const fs::filesystem_error&) {
+  return;  // The marker only saves a request, so a read-only cache does without it.
+}
+
+void Cache::forget_absent(const std::string& commit, const std::string& file) const {
   std::error_code ignored;
-  fs::create_directories(marker.parent_path(), ignored);
-  const std::ofstream empty_file(marker);
+  fs::remove(marker(commit, file), ignored);
 }
 
 }  // namespace cria::hub

@@ -38,10 +38,17 @@ class Cache {
 
   /// Whether the Hub has said that `commit` has no such file.
   [[nodiscard]] bool known_absent(const std::string& commit, const std::string& file) const;
+  /// As `known_absent`, but an empty marker counts too. Python leaves those, and so did cria 0.1,
+  /// even after a proxy's bare 404, so they are trusted only where the Hub cannot be asked.
+  [[nodiscard]] bool marked_absent(const std::string& commit, const std::string& file) const;
   void record_absent(const std::string& commit, const std::string& file) const;
+  /// Removes a marker that proved wrong, which would still hide the file from huggingface_hub.
+  void forget_absent(const std::string& commit, const std::string& file) const;
 
  private:
   [[nodiscard]] std::filesystem::path temporary() const;
+  [[nodiscard]] std::filesystem::path marker(const std::string& commit,
+                                             const std::string& file) const;
 
   std::filesystem::path folder_;
   std::filesystem::path locks_;

@@ -67,6 +67,7 @@ bool Repository::fetch(Remote& remote, const std::string& commit, const std::str
     return true;
   }
   download(remote, cache, *found, options.on_progress);
+  cache.forget_absent(commit, file);
   return cache.holds(commit, file);
 }
 

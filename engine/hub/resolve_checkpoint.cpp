@@ -17,8 +17,8 @@ namespace {
 /// What the cache has of one commit.
 struct Snapshot {
   bool can_run = false;
-  /// Files that it neither holds nor has recorded as absent. Another client may never have asked
-  /// for them, and a mirror's 404 is not recorded.
+  /// Files that it neither holds nor knows to be absent. Another client may never have asked for
+  /// them, a mirror's 404 is not recorded, and an empty marker may be wrong.
   std::vector<std::string> unknown;
 };
 
@@ -30,8 +30,10 @@ Snapshot inspect(const Cache& cache, const std::optional<std::string>& commit, b
     if (!held && !cache.known_absent(*commit, name)) snapshot.unknown.push_back(name);
     return held;
   });
-  snapshot.can_run =
-      !missing && (snapshot.unknown.empty() || holds_tokenizer(cache.snapshot(*commit)));
+  const bool are_marked = std::ranges::all_of(snapshot.unknown, [&](const std::string& name) {
+    return cache.marked_absent(*commit, name);
+  });
+  snapshot.can_run = !missing && (are_marked || holds_tokenizer(cache.snapshot(*commit)));
   return snapshot;
 }
 

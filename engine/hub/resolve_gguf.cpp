@@ -59,7 +59,7 @@ constexpr const char* kCheckpointFiles[] = {"model.safetensors", "model.safetens
 
 bool known_to_have_only_ggufs(const Repository& repository) {
   return repository.cached_commit && std::ranges::all_of(kCheckpointFiles, [&](const char* file) {
-           return repository.cache.known_absent(*repository.cached_commit, file);
+           return repository.cache.marked_absent(*repository.cached_commit, file);
          });
 }
 

@@ -52,6 +52,13 @@ class HubFallback : public HubFixture {
     return found;
   }
 
+  /// Leaves the markers of absent files as release 0.1 and Python write them.
+  void empty_markers() const {
+    for (const auto& entry : fs::recursive_directory_iterator(repository / ".no_exist")) {
+      if (entry.is_regular_file()) fs::resize_file(entry, 0);
+    }
+  }
+
   hub::Options options;
   std::vector<std::string> notices;
 };
@@ -143,6 +150,33 @@ TEST_F(HubFallback, ADownloadOfRelease01Runs) {
   limit_requests(1000);
   EXPECT_EQ(hub::resolve(kModel), snapshot);
   EXPECT_THAT(weight_ranges(), ::testing::IsEmpty());
+}
+
+TEST_F(HubFallback, AnEmptyMarkerIsCheckedOnce) {
+  const fs::path snapshot = hub::resolve(kModel);
+  empty_markers();
+  server.files["generation_config.json"] = {"{}", "opaque-generation"};
+  EXPECT_EQ(hub::resolve(kModel), snapshot);
+  EXPECT_TRUE(fs::exists(snapshot / "generation_config.json"));
+  EXPECT_FALSE(fs::exists(repository / ".no_exist" / server.commit / "generation_config.json"));
+
+  server.take_requests();
+  EXPECT_EQ(hub::resolve(kModel), snapshot);
+  EXPECT_EQ(server.take_requests().size(), 1);
+}
+
+TEST_F(HubFallback, AnEmptyMarkerIsTrustedWhereTheHubCannotBeAsked) {
+  // With no tokenizer, only the markers say that the snapshot is complete.
+  server.files.erase("tokenizer.json");
+  const fs::path snapshot = hub::resolve(kModel);
+  empty_markers();
+  server.take_requests();
+  EXPECT_EQ(resolve_read_only(kModel), snapshot);
+  EXPECT_THAT(server.take_requests(), ::testing::IsEmpty());
+  server.refusal = {.status = 503};
+  EXPECT_EQ(hub::resolve(kModel), snapshot);
+  set_variable("HF_HUB_OFFLINE", "1");
+  EXPECT_EQ(hub::resolve(kModel), snapshot);
 }
 
 TEST_F(HubFallback, TheCallbackStillCancelsAnUpdate) {
