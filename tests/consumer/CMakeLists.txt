@@ -7,7 +7,7 @@ if(FETCHCONTENT_SOURCE_DIR_CRIA)
   FetchContent_Declare(cria GIT_REPOSITORY ${FETCHCONTENT_SOURCE_DIR_CRIA})
   FetchContent_MakeAvailable(cria)
 else()
-  find_package(cria 0.1 REQUIRED)
+  find_package(cria 0.2 REQUIRED)
 endif()
 
 add_executable(from_cpp main.cpp)
