@@ -1,6 +1,9 @@
 // A GGUF file goes wherever a folder does.
 
+#include "cria/estimate.h"
+#include "cria/json.h"
 #include "cria/tokenizer.h"
+#include "engine/base/preview_mark.h"
 #include "tests/engine/engine_test.h"
 #include "tests/support/gguf_editor.h"
 
@@ -33,6 +36,21 @@ TEST(GgufRuns, AsADraftThoughItIsQuantisedAndHasMoreSpecialTokens) {
   EXPECT_EQ(engine.generate(greedy("Once", 4)).choices[0].tokens.size(), 4);
 }
 
+TEST(Previews, ServeEstimatesAndTokenizersButNoEngine) {
+  const TempFolder folder;
+  std::filesystem::copy(kQwenFolder, folder.path());
+  std::filesystem::copy(kQwenGguf, folder.path() / "model.gguf");
+  folder.write(kPreviewMark, "");
+  const auto is_refused = fails_with(ErrorCode::not_found, "hub::resolve");
+  for (const std::filesystem::path& preview : {folder.path(), folder.path() / "model.gguf"}) {
+    const EngineOptions drafting{.device = "cpu", .draft = preview};
+    EXPECT_THAT([&] { return Engine(preview, {.device = "cpu"}); }, is_refused);
+    EXPECT_THAT([&] { return Engine(kQwenFolder, drafting); }, is_refused);
+    EXPECT_TRUE(estimate(preview, drafting).fits);
+    EXPECT_EQ(Tokenizer(preview).tokenize("Hi"), Tokenizer(kQwenFolder).tokenize("Hi"));
+  }
+}
+
 TEST(GgufRuns, WithoutTheTokensThatItSuppresses) {
   const auto first_token = [](const std::filesystem::path& model) {
     return Engine(model, {.device = "cpu"}).generate(greedy("Once", 1)).choices[0].tokens.at(0);
@@ -58,7 +76,11 @@ TEST(GgufRuns, WithTheWindowOfPenaltiesThatItStates) {
   };
   const std::vector<Token> stated = tokens_of(folder.path() / "stated.gguf", {});
   EXPECT_EQ(stated, tokens_of(kQwenGguf, {.repetition_penalty = 9, .penalty_window = 2}));
-  EXPECT_NE(stated, tokens_of(kQwenGguf, {.repetition_penalty = 9}));
+  const std::vector<Token> unbounded = tokens_of(kQwenGguf, {.repetition_penalty = 9});
+  EXPECT_NE(stated, unbounded);
+  EXPECT_EQ(tokens_of(folder.path() / "stated.gguf", {.penalty_window = 0}), unbounded);
+  EXPECT_THAT(json::format(Engine(folder.path() / "stated.gguf", {.device = "cpu"}).info()),
+              ::testing::HasSubstr(R"("penalty_window":2)"));
 }
 
 }  // namespace
