@@ -8,11 +8,12 @@
 
 namespace cria::cuda {
 
+// Users keep these names in their environments, so two of them still say "steps" for k-tiles.
 std::vector<Knob> tuning_knobs() {
   return {{"dependent_launch", &Tuning::dependent_launch, {0, 1}},
           {"even_blocks", &Tuning::even_blocks, {0, 1}},
-          {"lead_k_tiles", &Tuning::lead_k_tiles, {1, 2, 4, 6, 8, 12, 1000}},
-          {"prefetch_k_tiles", &Tuning::prefetch_k_tiles, {0, 2, 4, 8}},
+          {"lead_steps", &Tuning::lead_k_tiles, {1, 2, 4, 6, 8, 12, 1000}},
+          {"prefetch_steps", &Tuning::prefetch_k_tiles, {0, 2, 4, 8}},
           {"attention_prefetch", &Tuning::attention_prefetch, {0, 1}},
           {"narrow_stages", &Tuning::narrow_stages, {2, 3, 4, 5, 6}},
           {"wide_stages", &Tuning::wide_stages, {3, 4, 5, 6, 8}},

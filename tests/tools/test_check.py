@@ -149,7 +149,7 @@ class LaunchSettings(unittest.TestCase):
         tunings = [one["tuning"] for one in lines[1]["runs"]]
         self.assertLessEqual({"", "dependent_launch=0", "narrow_tokens=1"}, set(tunings))
         changes = set(",".join(tunings).split(","))
-        self.assertLessEqual({"lead_k_tiles=12", "wide_stages=8", "own_tokens=32"}, changes)
+        self.assertLessEqual({"lead_steps=12", "wide_stages=8", "own_tokens=32"}, changes)
         self.assertNotIn("own_tokens=0", changes)
 
     def test_a_difference_is_traced_to_its_setting(self) -> None:
@@ -162,7 +162,7 @@ class LaunchSettings(unittest.TestCase):
     def test_a_sweep_with_no_time_says_what_it_left(self) -> None:
         status, lines = lines_of("--sweep", "--batch=1,2", "--seconds=0", "--repeats=1")
         self.assertEqual((status, [line["best"] for line in lines]), (0, ["", ""]))
-        self.assertIn("lead_k_tiles", lines[0]["untried"])
+        self.assertIn("lead_steps", lines[0]["untried"])
 
 
 if __name__ == "__main__":
