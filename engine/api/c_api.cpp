@@ -172,7 +172,7 @@ char* cria_stream_result(cria_stream* stream, char** error) {
   return guarded(error, id, [&] {
     id = required(stream, "stream")->id;
     if (auto* embedding = std::get_if<cria::EmbeddingStream>(&stream->held))
-      return copy_out(json::format(embedding->take(), id));
+      return copy_out(json::format(embedding->result(), id));
     return copy_out(json::format(stream->stream().result(), id));
   });
 }

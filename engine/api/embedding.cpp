@@ -9,9 +9,10 @@
 
 namespace cria {
 
-Embeddings EmbeddingStream::take() {
+Embeddings EmbeddingStream::result() {
   return throwing_only_errors([&] {
-    if (std::ranges::count(result().choices, FinishReason::cancelled, &Choice::finish_reason) > 0) {
+    const Result& whole = Stream::result();
+    if (std::ranges::count(whole.choices, FinishReason::cancelled, &Choice::finish_reason) > 0) {
       throw Error(ErrorCode::cancelled, "the request was cancelled");
     }
     // Every choice has ended, so the engine's thread is done with them.
@@ -25,7 +26,7 @@ Embeddings Engine::embed(const EmbeddingRequest& request) {
   if (request.input.empty() && info().embedding) return {};
   return throwing_only_errors([&] {
     Job job = runtime_->prepare_embedding(request);
-    return EmbeddingStream(runtime_->submit(std::move(job), Runtime::WhenFull::wait)).take();
+    return EmbeddingStream(runtime_->submit(std::move(job), Runtime::WhenFull::wait)).result();
   });
 }
 

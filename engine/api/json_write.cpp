@@ -153,7 +153,7 @@ std::string format(const Delta& delta, std::string_view id) {
 std::string format(const Embeddings& embeddings, std::string_view id) {
   return throwing_only_errors([&] {
     Object out;
-    out["embeddings"] = to_array(embeddings.vectors, [](const std::vector<float>& vector) {
+    out["vectors"] = to_array(embeddings.vectors, [](const std::vector<float>& vector) {
       return to_array(vector, with_float_digits);
     });
     out["truncated"] = to_array(embeddings.truncated);

@@ -101,7 +101,7 @@ std::optional<Generation::Part> Generation::poll() {
 Outcome Generation::finish() {
   Outcome outcome{.to_first_token = to_first_token_.value_or(Clock::duration())};
   for (Stream& stream : generating_) outcome.results.push_back(stream.result());
-  if (embedding_) outcome.embeddings = embedding_->take();
+  if (embedding_) outcome.embeddings = embedding_->result();
   outcome.to_end = Clock::now() - arrival_;
   ending_ = Metrics::Ending::completed;
   return outcome;

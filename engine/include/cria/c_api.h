@@ -78,7 +78,7 @@ CRIA_API char* cria_generate_batch(cria_engine* engine, const char* const* reque
 /* What the request's options do to its first token, with the `count` likeliest "candidates". */
 CRIA_API char* cria_explain(cria_engine* engine, const char* request, int count, char** error);
 
-/* {"embeddings": [[...], ...], ...}: a vector for each of the request's "input", from an embedding
+/* {"vectors": [[...], ...], ...}: a vector for each of the request's "input", from an embedding
  * model. docs/embeddings.md has the keys. */
 CRIA_API char* cria_embed(cria_engine* engine, const char* request, char** error);
 

@@ -47,8 +47,9 @@ class CRIA_API EmbeddingStream : public Stream {
   using Stream::Stream;
 
   /// Waits for the end and hands over the vectors, or throws the request's `Error`, which is
-  /// `cancelled` if any is missing for that reason. A second call gives nothing.
-  Embeddings take();
+  /// `cancelled` if any is missing for that reason. A second call gives nothing. It hides
+  /// `Stream::result`, whose choices hold no vectors.
+  Embeddings result();
 };
 
 }  // namespace cria

@@ -226,8 +226,8 @@ TEST_P(Pooling, NotANumberFailsItsOwnRequestAlone) {
   const std::string sound = "Two whole pages of sound tokens come first";
   EmbeddingStream spoilt = engine.submit_embedding({.input = {"fine", sound + "!"}});
   EmbeddingStream other = engine.submit_embedding({.input = {sound}});
-  EXPECT_THAT([&] { spoilt.take(); }, fails_with(ErrorCode::numerical, "input[1] is NaN"));
-  EXPECT_EQ(other.take().vectors, open({.reproducible = true}).embed({.input = {sound}}).vectors);
+  EXPECT_THAT([&] { spoilt.result(); }, fails_with(ErrorCode::numerical, "input[1] is NaN"));
+  EXPECT_EQ(other.result().vectors, open({.reproducible = true}).embed({.input = {sound}}).vectors);
 }
 
 }  // namespace

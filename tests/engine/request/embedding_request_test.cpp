@@ -85,12 +85,12 @@ TEST_F(EmbeddingRequests, AStreamReportsEachTextAndCanBeCancelled) {
   std::vector<int> done;
   for (const Delta& delta : stream) done.push_back(delta.index);
   EXPECT_THAT(done, ::testing::UnorderedElementsAre(0, 1, 2));
-  EXPECT_EQ(stream.take().vectors.size(), 3);
+  EXPECT_EQ(stream.result().vectors.size(), 3);
 
   const std::vector<TextOrTokens> many(100'000, std::vector<Token>(15, 1));
   EmbeddingStream endless = engine.submit_embedding({.input = many});
   endless.cancel();
-  EXPECT_THAT([&] { endless.take(); }, fails_with(ErrorCode::cancelled, "cancelled"));
+  EXPECT_THAT([&] { endless.result(); }, fails_with(ErrorCode::cancelled, "cancelled"));
   EXPECT_EQ(engine.status().unfinished_requests, 0);
 }
 
@@ -120,7 +120,7 @@ TEST_F(EmbeddingRequests, CGivesWhatCppGives) {
 
   const auto result = parsed(cria_embed(handle.get(), R"({"id": 7, "input": "hi"})", nullptr));
   std::vector<float> vector;
-  for (const auto& value : result.at("embeddings").at(0).as_array()) {
+  for (const auto& value : result.at("vectors").at(0).as_array()) {
     vector.push_back(value.to_number<float>());
   }
   EXPECT_EQ(vector, engine.embed({.input = {"hi"}}).vectors[0]);

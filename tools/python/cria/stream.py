@@ -122,4 +122,4 @@ class EmbeddingStream(_Stream[Embeddings]):
     """As a `Stream`, with a part for each input that is done, and the vectors as its result."""
 
     def _build(self, fields: dict[str, Any]) -> Embeddings:
-        return Embeddings(fields.pop("embeddings"), **fields)
+        return Embeddings(**fields)
