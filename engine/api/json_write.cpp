@@ -96,7 +96,7 @@ Object info_to_object(const ModelInfo& info) {
              {"cache_bytes", info.cache_bytes},
              {"working_bytes", info.working_bytes},
              {"sampling", sampling},
-             {"states_length", info.states_length},
+             {"has_max_tokens", info.has_max_tokens},
              {"file_format", info.file_format},
              {"weight_formats", to_array(info.weight_formats, std::identity())},
              {"cache_bytes_per_token", info.cache_bytes_per_token},
@@ -191,8 +191,8 @@ std::string format(const Explanation& explanation) {
 
 std::string format(const ModelInfo& info) {
   Object out = info_to_object(info);
-  out["reasons"] = info.reasons;
-  out["fills_in"] = info.fills_in;
+  out["has_reasoning"] = info.has_reasoning;
+  out["has_suffix"] = info.has_suffix;
   return write_json(out);
 }
 
@@ -227,7 +227,7 @@ std::string format(const Statistics& statistics) {
 
 std::string format(const Status& status) {
   Object out{{"ok", status.ok()}, {"unfinished_requests", status.unfinished_requests}};
-  if (status.failure) out["error"] = to_object(*status.failure);
+  if (status.error) out["error"] = to_object(*status.error);
   return write_json(std::move(out));
 }
 

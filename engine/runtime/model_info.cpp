@@ -40,7 +40,7 @@ ModelInfo describe_model(const Checkpoint& checkpoint, const BackendOptions& opt
   info.dtype = name_of(options.dtype);
   info.weight_bytes = model.weight_bytes();
   info.sampling = generation.sampling;
-  info.states_length = generation.max_new_tokens || generation.max_length;
+  info.has_max_tokens = generation.max_new_tokens || generation.max_length;
   info.file_format = model.file_format;
   info.weight_formats = weight_formats_of(model, options.dtype);
   info.cache_bytes_per_token = CacheLayout(model, options).token_bytes();

@@ -13,7 +13,7 @@ std::shared_ptr<Channel> RequestQueue::push(Job job, WhenFull when_full) {
   std::unique_lock lock(mutex_);
   const auto can_answer = [&] {
     const auto unfinished = status_.unfinished_requests;
-    return status_.failure || unfinished == 0 ||
+    return status_.error || unfinished == 0 ||
            (unfinished < capacity_ && bytes_ + bytes <= max_bytes_);
   };
   if (when_full == WhenFull::refuse && !can_answer()) {
@@ -22,7 +22,7 @@ std::shared_ptr<Channel> RequestQueue::push(Job job, WhenFull when_full) {
                             status_.unfinished_requests, readable_bytes(bytes_)));
   }
   has_room_.wait(lock, can_answer);
-  if (status_.failure) throw Error(*status_.failure);
+  if (status_.error) throw Error(*status_.error);
   arrivals_.push_back(std::make_shared<Channel>(std::move(job), shared_from_this()));
   ++status_.unfinished_requests;
   bytes_ += bytes;
@@ -56,7 +56,7 @@ RequestQueue::Events RequestQueue::take(Channels& arrivals, bool wait) {
 
 void RequestQueue::fail(const Error& error) {
   std::unique_lock lock(mutex_);
-  if (!status_.failure) status_.failure = error;
+  if (!status_.error) status_.error = error;
   has_room_.notify_all();
   const Channels untaken = std::exchange(arrivals_, {});
   lock.unlock();

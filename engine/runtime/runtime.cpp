@@ -41,8 +41,9 @@ Runtime::Runtime(const Checkpoint& checkpoint,
     notices = std::move(setup.plan.notices);
     overflow_advice_ = overflow_advice(info_, checkpoint.model);
     infill_ = find_infill_markers(*tokenizer_.implementation_, info_.vocab_size);
-    info_.fills_in = infill_.has_value();
-    info_.reasons = tokenizer_.chat_template_ && tokenizer_.chat_template_->reasoning().is_expected;
+    info_.has_suffix = infill_.has_value();
+    info_.has_reasoning =
+        tokenizer_.chat_template_ && tokenizer_.chat_template_->reasoning().is_expected;
     grammars_ =
         std::make_unique<grammar::Store>(*tokenizer_.implementation_, info_.vocab_size,
                                          grammar::Store::Limits{}, [this] { queue_->wake(); });
@@ -113,7 +114,7 @@ Statistics Runtime::statistics() const {
 }
 
 Status Runtime::status() const {
-  return home_.is_current() ? queue_->status() : Status{.failure = HomeProcess::left_behind()};
+  return home_.is_current() ? queue_->status() : Status{.error = HomeProcess::left_behind()};
 }
 
 JobContext Runtime::context() const {

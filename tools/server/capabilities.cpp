@@ -26,8 +26,8 @@ bool takes_turns(const Tokenizer& tokenizer, std::initializer_list<std::string_v
 
 Capabilities::Capabilities(const Engine& engine)
     : calls_tools(engine.tokenizer().has_chat_template()),
-      reasons(engine.info().reasons),
-      fills_in(engine.info().fills_in),
+      reasons(engine.info().has_reasoning),
+      fills_in(engine.info().has_suffix),
       takes_late_system(
           takes_turns(engine.tokenizer(), {"system", "user", "system", "assistant", "user"})),
       takes_user_after_result(

@@ -34,7 +34,7 @@ void apply_completion_length(Request& request, const ModelInfo& model) {
   // These options are cria's own, and a limit of 16 tokens would defeat them.
   const bool has_own_ending = request.ignore_eos || request.min_tokens > 0 || request.json_schema ||
                               request.regex || request.grammar;
-  if (request.max_tokens || model.states_length || has_own_ending) return;
+  if (request.max_tokens || model.has_max_tokens || has_own_ending) return;
   request.max_tokens = kCompletionTokens;
 }
 

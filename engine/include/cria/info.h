@@ -39,8 +39,8 @@ struct ModelInfo {
   std::uint64_t working_bytes = 0;
   /// The defaults that the checkpoint states. The other fields are unset.
   SamplingOptions sampling{};
-  bool states_length = false;  ///< Whether the checkpoint has a default for `max_tokens`.
-  std::string file_format{};   ///< "safetensors" or "gguf".
+  bool has_max_tokens = false;  ///< Whether the checkpoint has a default for `max_tokens`.
+  std::string file_format{};    ///< "safetensors" or "gguf".
   /// How the matrices are held, such as "BF16", or "Q4_K" and "Q6_K": first the format that has the
   /// most weights.
   std::vector<std::string> weight_formats{};
@@ -49,8 +49,8 @@ struct ModelInfo {
   std::optional<EmbeddingInfo> embedding{};
   std::string kv_dtype{};  ///< "int8", or "auto" for 16 bits.
   // Only a loaded engine sets these.
-  bool reasons = false;   ///< Whether its chat template shows that it thinks before it replies.
-  bool fills_in = false;  ///< Whether it takes `Request::suffix`.
+  bool has_reasoning = false;  ///< Whether its chat template shows that it thinks first.
+  bool has_suffix = false;     ///< Whether it takes `Request::suffix`.
   // With `EngineOptions::offload`: the weights in the host's memory, which `weight_bytes` leaves
   // out, and the most tokens a second that the bus then allows one sequence. Both are 0 if all fit.
   std::uint64_t offloaded_bytes = 0;
@@ -60,11 +60,11 @@ struct ModelInfo {
 /// Whether the engine can serve requests.
 struct Status {
   /// What stopped the engine for good, such as a lost device. Every request then fails with it.
-  std::optional<Error> failure{};
+  std::optional<Error> error{};
   /// Requests that have been taken and have not ended. At `max_queue`, `submit` refuses more.
   int unfinished_requests = 0;
 
-  [[nodiscard]] bool ok() const { return !failure; }
+  [[nodiscard]] bool ok() const { return !error; }
 };
 
 struct Statistics {

@@ -162,7 +162,7 @@ TEST_F(CApi, AnErrorGivesTheSizesOfAPromptThatIsTooLong) {
 TEST_F(CApi, GivesTheEnginesStatus) {
   EXPECT_EQ(take(cria_engine_status(engine.get(), nullptr)),
             Value({{"ok", true}, {"unfinished_requests", 0}}));
-  EXPECT_EQ(json::format(Status{.failure = Error(ErrorCode::device, "lost")}),
+  EXPECT_EQ(json::format(Status{.error = Error(ErrorCode::device, "lost")}),
             R"({"ok":false,"unfinished_requests":0,"error":{"code":"device","message":"lost"}})");
 }
 

@@ -226,7 +226,7 @@ class Engine:
         """Whether the engine can serve requests. It gives the device no work."""
         fields = self._use(ask, "engine_status")
         error = fields.pop("error", None)
-        return Status(**fields, failure=error and error_from(error))
+        return Status(**fields, error=error and error_from(error))
 
 
 def estimate(

@@ -39,14 +39,14 @@ class ModelInfo:
     bus_tokens_per_second: float
     sampling: dict[str, float]
     """The defaults that the checkpoint states."""
-    states_length: bool
+    has_max_tokens: bool
     """Whether it has a default for `max_tokens`."""
     file_format: str
     weight_formats: list[str]
     embedding: EmbeddingInfo | None = None
     """Set for an embedding model, which serves `Engine.embed` and does not generate."""
-    reasons: bool = False
-    fills_in: bool = False
+    has_reasoning: bool = False
+    has_suffix: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -65,7 +65,7 @@ class Estimate:
 class Status:
     ok: bool
     unfinished_requests: int
-    failure: Error | None
+    error: Error | None
     """What stopped the engine for good, such as a lost device."""
 
 

@@ -376,7 +376,7 @@ HttpError Service::current_failure() {
   for (const Model* model : model_.all()) {
     const Status status = model->engine.status();
     if (status.ok() || std::exchange(engine_failure_reported_, true)) continue;
-    log_line(fmt::format("the engine has failed: {}", status.failure->what()));
+    log_line(fmt::format("the engine has failed: {}", status.error->what()));
   }
   return current_http_error();
 }
