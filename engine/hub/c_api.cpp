@@ -9,7 +9,7 @@
 #include "engine/base/quote.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): the name is C's
-struct cria_preview {
+struct cria_hub_preview {
   cria::hub::Preview preview;
 };
 
@@ -51,24 +51,25 @@ char* cria_hub_resolve(const char* model, const char* options, cria_event_callba
   });
 }
 
-cria_preview* cria_hub_preview(const char* model, const char* options, cria_event_callback on_event,
-                               void* user_data, char** error) {
+cria_hub_preview* cria_hub_preview_open(const char* model, const char* options,
+                                        cria_event_callback on_event, void* user_data,
+                                        char** error) {
   return cria::guarded(error, {}, [&] {
-    return new cria_preview{
+    return new cria_hub_preview{
         cria::hub::preview(cria::required(model, "model"),
                            cria::hub::parse_hub_options(options, {on_event, user_data}))};
   });
 }
 
-const char* cria_preview_path(const cria_preview* preview) {
+const char* cria_hub_preview_path(const cria_hub_preview* preview) {
   return preview != nullptr ? preview->preview.path.c_str() : nullptr;
 }
 
-uint64_t cria_preview_missing_bytes(const cria_preview* preview) {
-  return preview != nullptr ? preview->preview.missing_bytes : 0;
+uint64_t cria_hub_preview_download_bytes(const cria_hub_preview* preview) {
+  return preview != nullptr ? preview->preview.download_bytes : 0;
 }
 
-void cria_preview_close(cria_preview* preview) { delete preview; }
+void cria_hub_preview_close(cria_hub_preview* preview) { delete preview; }
 
 char* cria_hub_cached_models(char** error) {
   return cria::guarded(error, {}, [] {

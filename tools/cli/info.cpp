@@ -66,7 +66,7 @@ int run_info(const Arguments& arguments) {
     options.draft = draft.path;
   }
   const Estimate found = estimate(model.path, options);
-  const uint64_t download_bytes = model.missing_bytes + draft.missing_bytes;
+  const uint64_t download_bytes = model.download_bytes + draft.download_bytes;
   for (const std::string& notice : found.notices) console::report(notice);
   if (arguments.json) {
     boost::json::value object = boost::json::parse(json::format(found));

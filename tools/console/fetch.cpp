@@ -104,7 +104,7 @@ ModelPaths fetch_models(const std::vector<NamedModel>& models,
     std::vector<hub::Preview> previews;
     for (const NamedModel& model : models) {
       const hub::Preview& preview = previews.emplace_back(preview_or_download(model));
-      if (preview.missing_bytes > 0) incomplete.push_back(paths.size());
+      if (preview.download_bytes > 0) incomplete.push_back(paths.size());
       paths.push_back(preview.path);
     }
     try {

@@ -23,7 +23,7 @@ typedef struct cria_engine cria_engine;
 typedef struct cria_stream cria_stream;
 typedef struct cria_wakeup cria_wakeup;
 typedef struct cria_tokenizer cria_tokenizer;
-typedef struct cria_preview cria_preview;
+typedef struct cria_hub_preview cria_hub_preview;
 
 /* Gets each part of the output, on the calling thread. `delta` is valid during the call only.
  * Returns 0 to go on, or anything else to cancel the request. */
@@ -145,14 +145,14 @@ CRIA_API char* cria_tokenizer_render_chat(const cria_tokenizer* tokenizer, const
 /* The model's path, as it is and not as JSON. */
 CRIA_API char* cria_hub_resolve(const char* model, const char* options,
                                 cria_event_callback on_event, void* user_data, char** error);
-CRIA_API cria_preview* cria_hub_preview(const char* model, const char* options,
-                                        cria_event_callback on_event, void* user_data,
-                                        char** error);
+CRIA_API cria_hub_preview* cria_hub_preview_open(const char* model, const char* options,
+                                                 cria_event_callback on_event, void* user_data,
+                                                 char** error);
 /* Not to be freed. The text and the folder last as long as the preview. */
-CRIA_API const char* cria_preview_path(const cria_preview* preview);
-CRIA_API uint64_t cria_preview_missing_bytes(const cria_preview* preview);
+CRIA_API const char* cria_hub_preview_path(const cria_hub_preview* preview);
+CRIA_API uint64_t cria_hub_preview_download_bytes(const cria_hub_preview* preview);
 /* Takes NULL. */
-CRIA_API void cria_preview_close(cria_preview* preview);
+CRIA_API void cria_hub_preview_close(cria_hub_preview* preview);
 /* [{"name": ..., "revision": ..., "path": ..., "bytes": ...}, ...] */
 CRIA_API char* cria_hub_cached_models(char** error);
 

@@ -49,7 +49,7 @@ CRIA_API std::filesystem::path resolve(std::string_view model, const Options& op
 struct Preview {
   /// For `Tokenizer` and `estimate`. `Engine` refuses it if any weights are missing.
   std::filesystem::path path{};
-  std::uint64_t missing_bytes = 0;      ///< What `resolve` would still download.
+  std::uint64_t download_bytes = 0;     ///< What `resolve` would still download.
   std::shared_ptr<const void> owner{};  ///< `path` lasts as long as any copy of this.
 };
 

@@ -100,7 +100,7 @@ TEST_F(HubFallback, APreviewOfAFailedUpdateIsTheCachedModel) {
   server.faults["2.safetensors"] = {{.status = 429}};
   const hub::Preview preview = hub::preview(kModel);
   EXPECT_EQ(preview.path, old);
-  EXPECT_EQ(preview.missing_bytes, 0);
+  EXPECT_EQ(preview.download_bytes, 0);
 }
 
 TEST_F(HubFallback, ANewGgufRunsThoughTheEarlierOnesCouldNotBeChecked) {

@@ -30,7 +30,7 @@ class HubPreview : public HubFixture {
   void expect_hollow_weights() {
     const hub::Preview preview = hub::preview(kModel, {.retries = 1});
     EXPECT_TRUE(read_file(preview.path / kWeightsFile) == hollow(header, size));
-    EXPECT_EQ(preview.missing_bytes, size);
+    EXPECT_EQ(preview.download_bytes, size);
     EXPECT_TRUE(fs::exists(preview.path / kPreviewMark));
   }
 
@@ -53,7 +53,7 @@ TEST_F(HubPreview, HasTheSmallFilesAndTheHeaderUntilItEnds) {
   const fs::path snapshot = hub::resolve(kModel);
   EXPECT_TRUE(read_file(snapshot / kWeightsFile) == header + weights());
   EXPECT_EQ(hub::preview(kModel).path, snapshot);
-  EXPECT_EQ(hub::preview(kModel).missing_bytes, 0);
+  EXPECT_EQ(hub::preview(kModel).download_bytes, 0);
   EXPECT_FALSE(fs::exists(snapshot / kPreviewMark));
 }
 
@@ -96,7 +96,7 @@ TEST_F(HubPreview, OfAGgufHasItsHeaderAndRopesDivisors) {
     const hub::Preview preview = hub::preview(name);
     EXPECT_TRUE(read_file(preview.path) ==
                 hollow(file.substr(0, kFetched), file.size() - 8) + "divisors");
-    EXPECT_EQ(preview.missing_bytes, file.size());
+    EXPECT_EQ(preview.download_bytes, file.size());
     EXPECT_TRUE(fs::exists(preview.path.parent_path() / kPreviewMark));
   }
   EXPECT_FALSE(fs::exists(repository / "blobs"));

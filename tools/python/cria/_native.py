@@ -49,7 +49,7 @@ _FALLIBLE: dict[str, list[Any]] = {
     "tokenizer_token": [_HANDLE, c_int32],
     "tokenizer_render_chat": [_HANDLE, _TEXT],
     "hub_resolve": [_TEXT, _TEXT, *_EVENTS],
-    "hub_preview": [_TEXT, _TEXT, *_EVENTS],
+    "hub_preview_open": [_TEXT, _TEXT, *_EVENTS],
     "hub_cached_models": [],
 }
 # The result and the arguments of the others.
@@ -59,11 +59,11 @@ _PLAIN: dict[str, tuple[Any, list[Any]]] = {
     "stream_wait": (c_int, [_HANDLE, c_int]),
     "stream_cancel": (None, [_HANDLE]),
     "wakeup_descriptor": (c_int, [_HANDLE]),
-    "preview_path": (_TEXT, [_HANDLE]),
-    "preview_missing_bytes": (c_uint64, [_HANDLE]),
+    "hub_preview_path": (_TEXT, [_HANDLE]),
+    "hub_preview_download_bytes": (c_uint64, [_HANDLE]),
     **{
         f"{kind}_close": (None, [_HANDLE])
-        for kind in ["engine", "stream", "wakeup", "tokenizer", "preview"]
+        for kind in ["engine", "stream", "wakeup", "tokenizer", "hub_preview"]
     },
 }
 
@@ -71,7 +71,7 @@ _PLAIN: dict[str, tuple[Any, list[Any]]] = {
 @cache
 def function(name: str) -> Any:
     """cria_NAME. Each library is loaded when it is first needed."""
-    library = "libcria_hub.so.0" if name.startswith(("hub_", "preview_")) else "libcria.so.0"
+    library = "libcria_hub.so.0" if name.startswith("hub_") else "libcria.so.0"
     found = ctypes.CDLL(str(FOLDER / library))[f"cria_{name}"]
     if name in _FALLIBLE:
         found.restype, found.argtypes = c_void_p, [*_FALLIBLE[name], POINTER(c_void_p)]

@@ -21,7 +21,7 @@ class Preview:
 
     path: Path
     """It lasts as long as this object. Weights that are missing there read as zeros."""
-    missing_bytes: int
+    download_bytes: int
     """What `resolve` would still download."""
     _owner: object = field(repr=False)
 
@@ -81,10 +81,10 @@ def preview(
     **options: Unpack[HubOptions],
 ) -> Preview:
     """As `resolve`, except that of weights which the cache lacks, it fetches only the headers."""
-    take = partial(_native.Handle, "preview")
-    handle = _fetch("hub_preview", take, model, options, on_log, on_progress)
-    path = Path(os.fsdecode(_native.function("preview_path")(handle)))
-    return Preview(path, _native.function("preview_missing_bytes")(handle), handle)
+    take = partial(_native.Handle, "hub_preview")
+    handle = _fetch("hub_preview_open", take, model, options, on_log, on_progress)
+    path = Path(os.fsdecode(_native.function("hub_preview_path")(handle)))
+    return Preview(path, _native.function("hub_preview_download_bytes")(handle), handle)
 
 
 def cached_models() -> list[CachedModel]:
