@@ -33,7 +33,7 @@ cria_engine* cria_engine_open_watched(const char* model, const char* options,
     cria::EngineOptions parsed = json::parse_options(options != nullptr ? options : "{}");
     parsed.on_log = events;
     parsed.on_progress = [&](uint64_t loaded, uint64_t total) {
-      events.tell({{"loaded", loaded}, {"total", total}});
+      events.tell({{"loaded_bytes", loaded}, {"total_bytes", total}});
     };
     return new cria_engine{cria::Engine(required(model, "model"), parsed)};
   });
@@ -100,8 +100,8 @@ char* cria_generate_batch(cria_engine* engine, const char* const* requests, size
         throw cria::with_place(fmt::format("request {}", index), fault);
       }
     }
-    const auto report = [events = cria::EventSink{on_event, user_data}, count](size_t ended) {
-      return events.offer({{"ended", ended}, {"total", count}});
+    const auto report = [events = cria::EventSink{on_event, user_data}, count](size_t done) {
+      return events.offer({{"done", done}, {"total", count}});
     };
     std::string list = "[";
     for (size_t index = 0;

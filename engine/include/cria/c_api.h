@@ -40,8 +40,8 @@ CRIA_API void cria_free(char* text);
 
 /* Loads `model`, a checkpoint folder or a GGUF file. `options` may be NULL. */
 CRIA_API cria_engine* cria_engine_open(const char* model, const char* options, char** error);
-/* The same, with the events {"log": NOTICE} and {"loaded": BYTES, "total": BYTES}, on any thread.
- */
+/* The same, with the events {"log": NOTICE} and {"loaded_bytes": ..., "total_bytes": ...}, on
+ * any thread. */
 CRIA_API cria_engine* cria_engine_open_watched(const char* model, const char* options,
                                                cria_event_callback on_event, void* user_data,
                                                char** error);
@@ -70,7 +70,7 @@ CRIA_API char* cria_generate(cria_engine* engine, const char* request, cria_delt
                              void* user_data, char** error);
 
 /* Runs requests together, unless one is invalid, and returns an array with a result or an error for
- * each. Its events are {"ended": COUNT, "total": COUNT}. If it is cancelled, it still returns them.
+ * each. Its events are {"done": COUNT, "total": COUNT}. If it is cancelled, it still returns them.
  */
 CRIA_API char* cria_generate_batch(cria_engine* engine, const char* const* requests, size_t count,
                                    cria_event_callback on_event, void* user_data, char** error);

@@ -28,7 +28,7 @@ class Runtime;
 using DeltaCallback = std::function<bool(const Delta&)>;
 
 /// Told how many of the requests have ended. Returns whether to go on.
-using BatchCallback = std::function<bool(std::size_t ended)>;
+using BatchCallback = std::function<bool(std::size_t done)>;
 
 /// One loaded model. Any thread may call any method; concurrent requests are batched.
 /// Every failure is an `Error`. Requests are copied, so none has to outlive the call that takes it.

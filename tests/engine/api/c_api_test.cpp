@@ -35,7 +35,7 @@ class CApi : public ::testing::Test {
 TEST_F(CApi, ABatchReportsItsProgressAndMayBeCancelled) {
   const char* requests[] = {kRequest, kEndless};
   const auto stop_after_one = [](const char* event, void*) {
-    return boost::json::parse(event).at("ended") == 1 ? 1 : 0;
+    return boost::json::parse(event).at("done") == 1 ? 1 : 0;
   };
   const Value results =
       take(cria_generate_batch(engine.get(), requests, 2, stop_after_one, nullptr, &error));

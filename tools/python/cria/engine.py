@@ -74,7 +74,7 @@ class Engine:
             if "log" in event:
                 (on_log or log.info)(event["log"])
             elif on_progress:
-                on_progress(event["loaded"], event["total"])
+                on_progress(event["loaded_bytes"], event["total_bytes"])
 
         self._handle: Handle | None = watched(
             lambda *sink: Handle("engine", call("engine_open_watched", path, settings, *sink)),
@@ -161,7 +161,7 @@ class Engine:
         with Bar(" requests", progress) as bar:
 
             def on_event(event: dict[str, Any]) -> bool:
-                bar.show("Generating", event["ended"], event["total"])
+                bar.show("Generating", event["done"], event["total"])
                 return self._handle is not None
 
             results = watched(
