@@ -37,12 +37,6 @@ char* cria_tokenize(const cria_engine* engine, const char* text, char** error) {
   });
 }
 
-char* cria_tokenize_plain(const cria_engine* engine, const char* text, char** error) {
-  return guarded(error, {}, [&] {
-    return copy_ids(required(engine, "engine")->engine.tokenize_plain(required(text, "text")));
-  });
-}
-
 cria_tokenizer* cria_tokenizer_open(const char* model, const char* chat_template, char** error) {
   return guarded(error, {}, [&] {
     return new cria_tokenizer{

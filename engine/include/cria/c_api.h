@@ -58,9 +58,6 @@ CRIA_API char* cria_engine_status(const cria_engine* engine, char** error);
 
 /* The ids of `text`, as a prompt would have them, as a JSON array. */
 CRIA_API char* cria_tokenize(const cria_engine* engine, const char* text, char** error);
-/* The same for a document from elsewhere: no added token comes from it, and none is put around it.
- */
-CRIA_API char* cria_tokenize_plain(const cria_engine* engine, const char* text, char** error);
 
 /* {"text": ..., "tokens": [...]}: the prompt that a request with "messages" would have. */
 CRIA_API char* cria_render_chat(const cria_engine* engine, const char* request, char** error);
@@ -123,9 +120,10 @@ CRIA_API cria_tokenizer* cria_engine_tokenizer(const cria_engine* engine, char**
 CRIA_API void cria_tokenizer_close(cria_tokenizer* tokenizer);
 /* {"has_chat_template": ..., "bos_text": ..., "eos_text": ...} */
 CRIA_API char* cria_tokenizer_info(const cria_tokenizer* tokenizer, char** error);
-/* As cria_tokenize and cria_tokenize_plain, for so many bytes of text. */
+/* As cria_tokenize, for so many bytes of text. */
 CRIA_API char* cria_tokenizer_tokenize(const cria_tokenizer* tokenizer, const char* text,
                                        size_t bytes, int add_special_tokens, char** error);
+/* The same for a document from elsewhere: no added token comes from it or is put around it. */
 CRIA_API char* cria_tokenizer_tokenize_plain(const cria_tokenizer* tokenizer, const char* text,
                                              size_t bytes, char** error);
 /* Their text, as a JSON string. */

@@ -64,6 +64,8 @@ TEST_F(CApi, ATokenizerOutlivesItsEngine) {
   const int32_t ids[] = {'a', 0, 'b'};
   EXPECT_EQ(take(cria_tokenizer_detokenize(tokenizer.get(), ids, 3, 1, nullptr)),
             Value(std::string_view("a\0b", 3)));
+  EXPECT_EQ(take(cria_tokenizer_tokenize_plain(tokenizer.get(), "<eos>", 5, nullptr)),
+            boost::json::parse("[60, 101, 111, 115, 62]"));
   EXPECT_EQ(take(cria_tokenizer_tokenize_plain(tokenizer.get(), "a\0b", 3, nullptr)),
             Value({97, 0, 98}));
 }
@@ -88,8 +90,6 @@ TEST_F(CApi, GivesWhatTheCppApiGives) {
   again.at("timings") = result.at("timings");
   EXPECT_EQ(again, result);
   EXPECT_EQ(take(cria_tokenize(engine.get(), "Hi", nullptr)), boost::json::parse("[72, 105]"));
-  EXPECT_EQ(take(cria_tokenize_plain(engine.get(), "<eos>", nullptr)),
-            boost::json::parse("[60, 101, 111, 115, 62]"));
   EXPECT_EQ(take(cria_engine_info(engine.get(), nullptr)).at("vocab_size"), 301);
   EXPECT_EQ(take(cria_engine_statistics(engine.get(), nullptr)).at("generated_tokens"), 18);
 }
