@@ -69,6 +69,18 @@ class Generating(unittest.TestCase):
         self.assertLess(self.engine.statistics().steps - steps, 60)
         self.assertEqual(self.engine.generate([]), [])
 
+    def test_a_list_reports_its_progress_and_may_be_cancelled(self):
+        progress = []
+        self.engine.generate(
+            [PROMPT] * 3, **GREEDY, on_progress=lambda *both: progress.append(both)
+        )
+        self.assertEqual(progress[-1], (3, 3))
+        [result] = self.engine.generate(
+            [PROMPT], n=1000, ignore_eos=True, on_progress=lambda *_: False
+        )
+        self.assertEqual(result.choices[-1].finish_reason, "cancelled")
+        self.assertRaises(TypeError, self.engine.generate, PROMPT, on_progress=print)
+
     def test_a_list_may_be_longer_than_the_queue(self):
         results = tiny(max_queue=2).generate([PROMPT] * 7, **GREEDY)
         self.assertEqual([one.choices[0].tokens for one in results], [TOKENS] * 7)
@@ -134,8 +146,12 @@ class Loading(unittest.TestCase):
         self.assertEqual(progress[-1], (info.weight_bytes, info.weight_bytes))
         self.assertIn("the context is 64 tokens", notices[0])
         self.assertEqual(engine.status(), cria.Status(True, 0, None))
-        with self.assertLogs("cria", logging.INFO):
-            tiny(kv_tokens=64)
+
+    def test_only_the_choice_of_a_device_is_no_warning(self):
+        with self.assertLogs("cria", logging.INFO) as logs:
+            cria.Engine(TINY, kv_tokens=64)
+        levels = {record.message.split()[0]: record.levelno for record in logs.records}
+        self.assertEqual((levels["using"], levels["the"]), (logging.INFO, logging.WARNING))
 
     def test_on_log_is_told_of_an_update_that_failed(self):
         class Hub(BaseHTTPRequestHandler):

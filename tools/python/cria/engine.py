@@ -39,6 +39,11 @@ def _is_batch(prompt: object) -> bool:
     return isinstance(items, list) and not (items and isinstance(as_plain(items[0]), int))
 
 
+def _log_notice(notice: str) -> None:
+    """An ordinary start tells only of the device that it chose. The rest tell of a limit."""
+    (log.info if notice.startswith("using ") else log.warning)(notice)
+
+
 def _once_there_is_room(submit: Callable[[], _Returned]) -> _Returned:
     while True:
         try:
@@ -48,7 +53,7 @@ def _once_there_is_room(submit: Callable[[], _Returned]) -> _Returned:
 
 
 class Engine:
-    """One model on one device. Any thread may call any method; concurrent requests are batched."""
+    """One loaded model. Any thread may call any method; concurrent requests are batched."""
 
     def __init__(
         self,
@@ -72,7 +77,7 @@ class Engine:
 
         def on_event(event: dict[str, Any]) -> None:
             if "log" in event:
-                (on_log or log.info)(event["log"])
+                (on_log or _log_notice)(event["log"])
             elif on_progress:
                 on_progress(event["loaded_bytes"], event["total_bytes"])
 
@@ -120,6 +125,7 @@ class Engine:
         self,
         prompt: Sequence[Prompt | Request],
         *,
+        on_progress: Callable[[int, int], bool | None] | None = None,
         progress: bool = True,
         **options: Unpack[RequestOptions],
     ) -> list[Result]: ...
@@ -129,6 +135,7 @@ class Engine:
         prompt: Any = None,
         *,
         on_delta: Callable[[Delta], bool | None] | None = None,
+        on_progress: Callable[[int, int], bool | None] | None = None,
         progress: bool = True,
         **options: Unpack[RequestOptions],
     ) -> Result | list[Result]:
@@ -139,19 +146,26 @@ class Engine:
 
         A list of prompts or of requests runs as one batch, with the keywords as its defaults, and a
         progress bar at a terminal. If one is invalid, none starts. One that fails while running has
-        its result's `error` set, and the others finish.
+        its result's `error` set, and the others finish. `on_progress` is told how many are done,
+        and the total, on another thread. It cancels the rest by returning False.
         """
         if _is_batch(prompt):
             if on_delta:
                 raise TypeError("on_delta is for one request; submit each to stream several")
-            return self._generate_all(as_plain(prompt), options, progress)
+            return self._generate_all(as_plain(prompt), options, on_progress, progress)
+        if on_progress:
+            raise TypeError("on_progress is for a list of requests; one request takes on_delta")
         with _once_there_is_room(lambda: self.submit(prompt, **options)) as stream:
             if on_delta and any(on_delta(delta) is False for delta in stream):
                 stream.cancel()
             return stream.result()
 
     def _generate_all(
-        self, requests: Iterable[Any], defaults: RequestOptions, progress: bool
+        self,
+        requests: Iterable[Any],
+        defaults: RequestOptions,
+        on_progress: Callable[[int, int], bool | None] | None,
+        progress: bool,
     ) -> list[Result]:
         texts = [
             request_json({**defaults, **(one if isinstance(one, Mapping) else {"prompt": one})})
@@ -162,6 +176,8 @@ class Engine:
 
             def on_event(event: dict[str, Any]) -> bool:
                 bar.show("Generating", event["done"], event["total"])
+                if on_progress and on_progress(event["done"], event["total"]) is False:
+                    return False
                 return self._handle is not None
 
             results = watched(
