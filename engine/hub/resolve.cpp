@@ -63,6 +63,12 @@ fs::path locate(std::string_view model, Options options, StandIns* stand_ins) {
   const DefaultFloatingPoint floating_point;
   std::error_code failure;
   const fs::file_status status = fs::status(model, failure);
+  if (fs::exists(status) && options.revision != Options().revision) {
+    throw Error(
+        ErrorCode::invalid_option,
+        fmt::format("revision is for a Hub model, and {:?} is a path on this machine", model),
+        "revision");
+  }
   if (fs::is_directory(status) || (fs::is_regular_file(status) && is_gguf_file(model)))
     return model;
   if (fs::exists(status)) {

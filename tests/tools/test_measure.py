@@ -279,7 +279,7 @@ class Downloads(WithHollowModel):
             self.assert_refused_without_weights("tokenizer.json", *command, "--revision=v2")
             self.assertIn("/resolve/v2/", self.asked[0])
         done = cria("info", self.model, "--revision=v2")
-        self.assertIn("--revision is for a Hub model", failure_line(self, done))
+        self.assertIn("revision is for a Hub model", failure_line(self, done))
 
     def test_without_a_temporary_folder_the_small_files_are_still_judged(self):
         self.env["TMPDIR"] = str(self.model / "missing")

@@ -8,7 +8,6 @@
 #include "cria/error.h"
 #include "cria/estimate.h"
 #include "cria/tokenizer.h"
-#include "engine/base/quote.h"
 #include "engine/base/readable.h"
 #include "tools/console/console.h"
 
@@ -53,14 +52,7 @@ class ProgressBar {
 
 hub::Options hub_options(const NamedModel& model, bool weights, ProgressBar& bar) {
   hub::Options options;
-  if (model.revision) {
-    if (std::error_code unknown; std::filesystem::exists(model.name, unknown)) {
-      throw Error(ErrorCode::invalid_option,
-                  fmt::format("--revision is for a Hub model, and {} is a path on this machine",
-                              quote(model.name)));
-    }
-    options.revision = *model.revision;
-  }
+  if (model.revision) options.revision = *model.revision;
   options.weights = weights;
   options.on_progress = [&bar](const hub::Progress& progress) { bar.update(progress); };
   options.on_log = [&bar](std::string_view notice) {

@@ -24,7 +24,7 @@ struct Progress {
 };
 
 struct Options {
-  /// A branch, tag or commit.
+  /// A branch, tag or commit. A model that is a local path takes only the default.
   std::string revision = "main";
   /// False fetches only the configuration and the tokenizer. A GGUF file holds those, so it is
   /// fetched all the same; see `preview`.

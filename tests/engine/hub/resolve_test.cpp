@@ -225,6 +225,11 @@ TEST_F(HubResolve, PathsNeverReachTheNetwork) {
   EXPECT_THAT(server.take_requests(), IsEmpty());
 }
 
+TEST_F(HubResolve, ALocalPathHasNoRevision) {
+  expect_error(home.path(), ErrorCode::invalid_option, "is for a Hub model", {.revision = "v2"},
+               "revision");
+}
+
 TEST_F(HubResolve, RefusalsSayWhatToDo) {
   expect_error("owner/mdoel", ErrorCode::not_found, "check the spelling");
   expect_error(kModel, ErrorCode::not_found, "commit \"v9\"", {.revision = "v9"}, "revision");
