@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "cria/hub.h"
+
 namespace cria::hub {
 namespace {
 
@@ -41,10 +43,14 @@ Error interpret_refusal(const Reply& reply, const Subject& subject, const Settin
   }
   // The Hub answers 401 for missing repositories too, so as not to reveal private ones.
   if (reply.status == 401 || reply.status == 404) {
-    return {ErrorCode::not_found,
-            fmt::format("{} is neither a folder nor a model at {}: check the spelling, or if it is "
-                        "private, {}",
-                        repository, endpoint, token_advice)};
+    // A mirror may not say which of the two it lacks.
+    const std::string other_cause =
+        revision == Options().revision ? "" : fmt::format(", or has no revision {:?}", revision);
+    return {
+        ErrorCode::not_found,
+        fmt::format("{} is neither a folder nor a model at {}{}: check the spelling, or if it is "
+                    "private, {}",
+                    repository, endpoint, other_cause, token_advice)};
   }
   std::string advice;
   if (reply.wait.count() > 0) {

@@ -29,12 +29,26 @@ class Mistakes(unittest.TestCase):
             ("run x", 'unknown command "run"; did you mean chat?'),
             ("chat why is it", 'unexpected "is"; put quotes around a text of several words'),
             ("list all", 'unexpected "all"; see cria list --help'),
+            ("info a/b", 'unexpected "a/b"; a model goes after -m: cria info -m MODEL'),
+            ("pull -m a/b", "pull takes its model without -m: cria pull MODEL"),
+            (
+                "generate",
+                "PROMPT or --prompt-file is required; --prompt-file - reads standard input",
+            ),
         ]:
             with self.subTest(line):
                 self.assertEqual(
                     failure_line(self, run("cria", *line.split())), f"cria: {message}\n"
                 )
         self.assertIn("the commands are generate, ", failure_line(self, run("cria", "zebra")))
+
+    def test_a_message_that_looks_like_a_model_gets_a_hint(self):
+        empty = self.enterContext(tempfile.TemporaryDirectory())
+        env = {"HF_HUB_CACHE": empty, "HF_HUB_OFFLINE": "1"}
+        for words, is_hinted in [(["a/b"], True), (["a/b?"], False), (["-m", "c/d", "a/b"], False)]:
+            with self.subTest(words):
+                done = run("cria", "chat", *words, env=env)
+                self.assertEqual("use cria chat -m a/b" in done.stderr, is_hinted, done.stderr)
 
     def test_the_help_names_both_flags_that_the_second_model_goes_without(self):
         words = " ".join(run("cria", "perplexity", "--help").stdout.split())

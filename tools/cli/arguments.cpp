@@ -59,8 +59,11 @@ void add_text_operand(CLI::App& command, const std::string& name, const char* he
   std::vector<const CLI::Option*> sources{operand, file};
   for (CLI::Option* other : instead) sources.push_back(other->excludes(operand)->excludes(file));
   command.parse_complete_callback([=] {
-    if (std::ranges::all_of(sources, &CLI::Option::empty))
-      throw CLI::RequiredError(name + " or --prompt-file");
+    if (std::ranges::all_of(sources, &CLI::Option::empty)) {
+      throw CLI::RequiredError(
+          name + " or --prompt-file is required; --prompt-file - reads standard input",
+          CLI::ExitCodes::RequiredError);
+    }
   });
 }
 

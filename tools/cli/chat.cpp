@@ -2,8 +2,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cctype>
 #include <tuple>
 
+#include "cria/hub.h"
 #include "tools/cli/chat/conversation.h"
 #include "tools/cli/chat/line_reader.h"
 #include "tools/cli/chat/slash_commands.h"
@@ -30,6 +33,16 @@ std::string with_piped_context(const std::string& message) {
   }
   if (is_blank(context)) return message;
   return is_blank(message) ? context : context + "\n\n" + message;
+}
+
+/// OWNER/REPO or OWNER/REPO:TAG. So is "and/or", so this is cause for no more than a hint.
+bool looks_like_hub_name(std::string_view text) {
+  const auto is_in_names = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("-_./:").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  return std::ranges::count(text, '/') == 1 && text.front() != '/' && text.back() != '/' &&
+         std::ranges::all_of(text, is_in_names);
 }
 
 int answer_once(Conversation& conversation, const std::string& message, bool wants_json) {
@@ -60,6 +73,10 @@ int converse(Conversation& conversation, LineReader& input) {
 }
 
 int load_and_chat(const Arguments& arguments) {
+  if (arguments.model.name == hub::kDefaultModel && looks_like_hub_name(arguments.operand)) {
+    console::report(fmt::format("{0} is taken as a message; for a model, use cria chat -m {0}",
+                                arguments.operand));
+  }
   const std::string message = arguments.is_message ? with_piped_context(arguments.operand) : "";
   console::Notices notices;
   const auto require_template = [&](const std::filesystem::path& preview) {

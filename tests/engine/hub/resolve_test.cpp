@@ -230,6 +230,11 @@ TEST_F(HubResolve, ALocalPathHasNoRevision) {
                "revision");
 }
 
+TEST_F(HubResolve, ARefusalWithoutACodeMayBeOfTheRevision) {
+  server.sends_error_codes = false;
+  expect_error(kModel, ErrorCode::not_found, "revision \"nope\"", {.revision = "nope"});
+}
+
 TEST_F(HubResolve, RefusalsSayWhatToDo) {
   expect_error("owner/mdoel", ErrorCode::not_found, "check the spelling");
   expect_error(kModel, ErrorCode::not_found, "commit \"v9\"", {.revision = "v9"}, "revision");

@@ -55,6 +55,8 @@ std::string describe_flag(const CLI::App& app, const CLI::App& command, const st
     return unknown + "; put -- before a text that starts with a dash";
   if (const std::vector<std::string> others = commands_with(app, flag); !others.empty()) {
     if (&command == &app) return fmt::format("{} goes after the command", flag);
+    if (command.get_name() == "pull" && (flag == "-m" || flag == "--model"))
+      return fmt::format("pull takes its model without {}: cria pull MODEL", flag);
     return fmt::format("{} is a flag of {}, not of {}; see {}", flag, fmt::join(others, ", "),
                        command.get_name(), help_for(command));
   }
@@ -64,6 +66,11 @@ std::string describe_flag(const CLI::App& app, const CLI::App& command, const st
 }
 
 std::string describe_operand(const CLI::App& command, const std::string& word) {
+  if (command.get_option_no_throw("--model") != nullptr &&
+      std::ranges::none_of(command.get_options(), &CLI::Option::get_positional)) {
+    return fmt::format("unexpected {}; a model goes after -m: cria {} -m MODEL", quote(word),
+                       command.get_name());
+  }
   const bool takes_text = std::ranges::any_of(command.get_options(), [](const CLI::Option* option) {
     const std::string name = option->get_name();
     return name == "PROMPT" || name == "MESSAGE" || name == "TEXT";
