@@ -87,10 +87,15 @@ std::vector<Result> Engine::generate(std::span<const Request> requests,
     }
     if (!batch.goes_on()) return batch.results(requests.size());
   }
-  for (Job& job : jobs) {
-    throwing_only_errors(
-        [&] { batch.add(runtime_->submit(std::move(job), Runtime::WhenFull::wait)); });
-    if (!batch.goes_on()) break;
+  // A wait for room is in short spells, between which the caller may cancel.
+  for (size_t next = 0; next < jobs.size() && batch.goes_on();) {
+    throwing_only_errors([&] {
+      if (const auto channel =
+              runtime_->submit_within(jobs[next], PendingResults::kReportInterval)) {
+        batch.add(channel);
+        ++next;
+      }
+    });
   }
   return batch.results(requests.size());
 }

@@ -4,11 +4,6 @@
 #include "engine/output/channel.h"
 
 namespace cria {
-namespace {
-
-constexpr std::chrono::milliseconds kReportInterval(50);
-
-}  // namespace
 
 void PendingResults::add(const std::shared_ptr<Channel>& channel) {
   streams_.emplace_back(channel);

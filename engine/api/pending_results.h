@@ -11,6 +11,8 @@ namespace cria {
 /// Requests that one call waits for. Those that have not ended are cancelled with it.
 class PendingResults {
  public:
+  static constexpr std::chrono::milliseconds kReportInterval{50};
+
   /// `on_progress` may be empty, and must outlive it.
   explicit PendingResults(const BatchCallback& on_progress) : on_progress_(on_progress) {}
 

@@ -11,17 +11,29 @@ namespace cria {
 std::shared_ptr<Channel> RequestQueue::push(Job job, WhenFull when_full) {
   const size_t bytes = job.bytes();
   std::unique_lock lock(mutex_);
-  const auto can_answer = [&] {
-    const auto unfinished = status_.unfinished_requests;
-    return status_.error || unfinished == 0 ||
-           (unfinished < capacity_ && bytes_ + bytes <= max_bytes_);
-  };
-  if (when_full == WhenFull::refuse && !can_answer()) {
+  if (when_full == WhenFull::refuse && !can_answer(bytes)) {
     throw Error(ErrorCode::queue_full,
                 fmt::format("the queue is full: {} requests are unfinished, and hold {}",
                             status_.unfinished_requests, readable_bytes(bytes_)));
   }
-  has_room_.wait(lock, can_answer);
+  has_room_.wait(lock, [&] { return can_answer(bytes); });
+  return admit(std::move(job), bytes);
+}
+
+std::shared_ptr<Channel> RequestQueue::push_within(Job& job, std::chrono::milliseconds timeout) {
+  const size_t bytes = job.bytes();
+  std::unique_lock lock(mutex_);
+  if (!has_room_.wait_for(lock, timeout, [&] { return can_answer(bytes); })) return nullptr;
+  return admit(std::move(job), bytes);
+}
+
+bool RequestQueue::can_answer(size_t bytes) const {
+  const auto unfinished = status_.unfinished_requests;
+  return status_.error || unfinished == 0 ||
+         (unfinished < capacity_ && bytes_ + bytes <= max_bytes_);
+}
+
+std::shared_ptr<Channel> RequestQueue::admit(Job job, size_t bytes) {
   if (status_.error) throw Error(*status_.error);
   arrivals_.push_back(std::make_shared<Channel>(std::move(job), shared_from_this()));
   ++status_.unfinished_requests;
@@ -76,7 +88,6 @@ void RequestQueue::on_end(const Job& job) {
   has_room_.notify_all();
 }
 
-/// The lock must be held.
 void RequestQueue::notify_engine() {
   news_ = true;
   has_news_.notify_one();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -31,6 +32,8 @@ class RequestQueue final : public ChannelListener,
 
   /// Queues the job once there is room. Throws `Error` if it refuses, or if the engine has failed.
   std::shared_ptr<Channel> push(Job job, WhenFull when_full);
+  /// The same, but gives null and leaves `job` as it was if no room comes in time.
+  std::shared_ptr<Channel> push_within(Job& job, std::chrono::milliseconds timeout);
   /// Ends the wait of `take`.
   void wake();
   void stop();
@@ -47,6 +50,9 @@ class RequestQueue final : public ChannelListener,
  private:
   void on_cancel() override;
   void on_end(const Job& job) override;
+  // The lock must be held for these.
+  [[nodiscard]] bool can_answer(size_t bytes) const;
+  std::shared_ptr<Channel> admit(Job job, size_t bytes);
   void notify_engine();
 
   const int capacity_;

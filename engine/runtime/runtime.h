@@ -38,6 +38,9 @@ class Runtime {
   std::shared_ptr<Channel> submit(Job job, WhenFull when_full) {
     return queue_->push(std::move(job), when_full);
   }
+  std::shared_ptr<Channel> submit_within(Job& job, std::chrono::milliseconds timeout) {
+    return queue_->push_within(job, timeout);
+  }
 
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] const ModelInfo& info() const { return info_; }

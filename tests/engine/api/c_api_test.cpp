@@ -49,6 +49,18 @@ TEST_F(CApi, ABatchReportsItsProgressAndMayBeCancelled) {
               HasSubstr("request 1: top_p"));
 }
 
+TEST_F(CApi, ABatchMayBeCancelledWhileTheQueueIsFull) {
+  engine.reset(cria_engine_open(model.folder.path().c_str(),
+                                R"({"device": "cpu", "max_batch": 2, "max_queue": 1})", nullptr));
+  const std::unique_ptr<cria_stream, decltype(&cria_stream_close)> ahead(
+      cria_submit(engine.get(), kEndless, nullptr), cria_stream_close);
+  const char* requests[] = {kRequest};
+  const auto stop = [](const char*, void*) { return 1; };
+  const Value results = take(cria_generate_batch(engine.get(), requests, 1, stop, nullptr, &error));
+  EXPECT_EQ(results.at(0).at("choices").at(0).at("finish_reason"), "cancelled");
+  EXPECT_EQ(take(cria_engine_status(engine.get(), nullptr)).at("unfinished_requests"), 1);
+}
+
 TEST_F(CApi, AWatchedLoadMayBeCancelled) {
   const auto stop = [](const char*, void*) { return 1; };
   EXPECT_EQ(cria_engine_open_watched(model.folder.path().c_str(), R"({"device": "cpu"})", stop,
