@@ -49,7 +49,7 @@ class CRIA_API EmbeddingStream : public Stream {
   /// Waits for the end and hands over the vectors, or throws the request's `Error`, which is
   /// `cancelled` if any is missing for that reason. A second call gives nothing. It hides
   /// `Stream::result`, whose choices hold no vectors.
-  Embeddings result();
+  Embeddings result();  // NOLINT(bugprone-derived-method-shadowing-base-method)
 };
 
 }  // namespace cria

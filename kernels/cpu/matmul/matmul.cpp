@@ -48,7 +48,8 @@ void stage(ThreadPool& pool, const Products& products, const MatmulInput& input)
           std::ranges::upper_bound(products.runs, token, {}, &ExpertRun::first)[-1];
       const size_t row = input.rows != nullptr ? input.rows[token] : token;
       const float* x = input.x + row * columns;
-      if (const auto& order = products.parts(run).front().column_order; !order.empty()) {
+      const auto parts = products.parts(run);
+      if (const auto& order = parts.front().column_order; !order.empty()) {
         auto* gathered = reinterpret_cast<float*>(scratch);
         std::ranges::transform(order, gathered, [&](int32_t k) { return x[k]; });
         x = gathered;

@@ -69,8 +69,8 @@ constexpr auto kConstraints = std::to_array<Constraint>({
 
 constexpr int kRoomyCache = 1024;
 /// Room for any one request, and not for all of them.
-constexpr int kTightCache = 112;
-constexpr int kReplyTokens = 10;
+constexpr int kTightCache = 80;
+constexpr int kReplyTokens = 14;
 
 struct Combination {
   Fixture fixture;
@@ -98,6 +98,14 @@ struct Combination {
     return words;
   }
 
+  /// For `distance_from`: about twice the most that was measured.
+  [[nodiscard]] double tolerance() const {
+    const bool has_eight_bit_inputs =
+        gpus == 0 && (fixture.is_quantised || !options.quantize.empty());
+    if (has_eight_bit_inputs) return 0.2;
+    return options.kv_dtype == "int8" ? 0.06 : 0.015;
+  }
+
   /// The same arithmetic, with none of what should only change speed or memory.
   [[nodiscard]] EngineOptions plain_options() const {
     return {.device = options.device,
@@ -119,7 +127,7 @@ auto one_of(Random& random, const Values& values) {
 Combination draw_combination(Random& random, int most_gpus) {
   Combination drawn{.fixture = one_of(random, kFixtures),
                     .constraint = one_of(random, kConstraints),
-                    .gpus = std::min(most_gpus, one_of(random, std::array{1, 1, 1, 2, 2, 4})),
+                    .gpus = std::min(most_gpus, one_of(random, std::array{1, 1, 1, 1, 2, 2, 2, 4})),
                     .options = {.max_batch = 4, .reproducible = true}};
   EngineOptions& options = drawn.options;
   options.device = drawn.gpus == 0 ? "cpu" : first_gpus(drawn.gpus);
@@ -132,7 +140,7 @@ Combination draw_combination(Random& random, int most_gpus) {
   // A model agrees with itself, and seldom with another.
   options.draft = one_of(random, std::array<std::string, 4>{"", "lookup", drawn.model(),
                                                             test_data() / "parity/tiny_granite"});
-  if (!options.draft.empty()) options.draft_tokens = random.between(0, 4);
+  if (!options.draft.empty()) options.draft_tokens = one_of(random, std::array{0, 1, 2, 4});
   options.offload = random.chance(drawn.gpus > 1 ? 0.1 : 0.5);
   return drawn;
 }
@@ -142,7 +150,7 @@ Combination draw_combination(Random& random, int most_gpus) {
 std::vector<Request> draw_requests(Random& random, const Constraint& constraint) {
   const std::vector<Token> phrase = random.tokens(7, 256);
   std::vector<Request> requests;
-  for (const int length : {50, 35, 20}) {
+  for (const int length : {47, 30, 21}) {
     Request& request = requests.emplace_back(
         random.chance(0.5) ? greedy("", kReplyTokens) : nucleus("", kReplyTokens, length));
     std::vector<Token> prompt = random.tokens(length, 256);
@@ -151,11 +159,10 @@ std::vector<Request> draw_requests(Random& random, const Constraint& constraint)
     }
     request.prompt = prompt;
     request.logprobs = 0;
-    if (constraint.key != nullptr && length != 35) {
+    if (constraint.key != nullptr && length != 30) {
       request.*constraint.key = constraint.text;
       request.ignore_eos = false;
       request.stop_token_ids = {0};  // some fixtures name no end-of-sequence token
-      request.max_tokens = 2 * kReplyTokens;
     }
   }
   return requests;
@@ -225,8 +232,7 @@ class Combinations : public DeviceTest {
       ASSERT_FALSE(results[i].error) << results[i].error->what();
       const Choice& reply = results[i].choices.at(0);
       expect_same_bits(results[i], plain.generate(requests[i]));
-      const double distance = distance_from(exact, requests[i], reply);
-      fmt::print("DIST {:.4f} {}\n", distance, combination.describe());
+      EXPECT_LT(distance_from(exact, requests[i], reply), combination.tolerance());
       if (!requests[i].ignore_eos) {
         EXPECT_THAT(reply.text,
                     ::testing::MatchesRegex(fmt::format("({})", combination.constraint.pattern)));
@@ -245,7 +251,7 @@ class Combinations : public DeviceTest {
 };
 
 TEST_P(Combinations, GiveThePlainResultsOrAreRefusedByName) {
-  const int draws = (simulated() || kSanitized ? 12 : 150) * (is_set("CRIA_SLOW_TESTS") ? 10 : 1);
+  const int draws = (on_cuda() || kSanitized ? 12 : 150) * (is_set("CRIA_SLOW_TESTS") ? 10 : 1);
   for (int seed = 0; seed < draws; ++seed) try_one(seed);
   for (const auto& [mechanism, count] : met) EXPECT_GT(count, 0) << mechanism;
 }

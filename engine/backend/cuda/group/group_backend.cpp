@@ -164,7 +164,7 @@ class GroupBackend final : public Backend {
   [[nodiscard]] Group::Rank& first() const { return group_->ranks.front(); }
 
   template <class Task>
-  void on_each(Task task) {
+  void on_each(const Task& task) {
     group_->threads.run(
         [task, group = group_.get()](int rank) { task(*group, group->ranks[rank]); });
   }

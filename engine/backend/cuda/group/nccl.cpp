@@ -17,6 +17,8 @@ constexpr int kFloat32 = 7;
 constexpr int kSum = 0;
 constexpr int kLeastVersion = 21600;  // which came with CUDA 12.0
 
+}  // namespace
+
 class Nccl {
  public:
   /// It is never unloaded, since its threads may outlive the last communicator.
@@ -81,15 +83,13 @@ class Nccl {
   int version_ = 0;
 };
 
-}  // namespace
-
 std::string nccl_version() { return Nccl::get().release(); }
 
 std::vector<std::unique_ptr<Communicator>> Communicator::connect(std::span<const int> ordinals) {
   std::vector<std::unique_ptr<Communicator>> all(ordinals.size());
-  for (auto& communicator : all) communicator = std::make_unique<Communicator>();
-  std::vector<void*> handles(all.size());
   const Nccl& nccl = Nccl::get();
+  for (auto& communicator : all) communicator = std::make_unique<Communicator>(nccl);
+  std::vector<void*> handles(all.size());
   nccl.check(nccl.init_all(handles.data(), static_cast<int>(all.size()), ordinals.data()),
              "connect the GPUs");
   for (size_t rank = 0; rank < all.size(); ++rank) all[rank]->handle_ = handles[rank];
@@ -100,33 +100,28 @@ template <class Call>
 void Communicator::start(const Call& collective) {
   const std::scoped_lock lock(in_call_);
   if (is_aborted_) throw Error(ErrorCode::device, "the GPUs have been disconnected");
-  Nccl::get().check(collective(Nccl::get()), "start a sum over the GPUs");
+  nccl_.check(collective(), "start a sum over the GPUs");
 }
 
 void Communicator::all_reduce(float* values, size_t count, cudaStream_t stream) {
-  start([&](const Nccl& nccl) {
-    return nccl.all_reduce(values, values, count, kFloat32, kSum, handle_, stream);
-  });
+  start([&] { return nccl_.all_reduce(values, values, count, kFloat32, kSum, handle_, stream); });
 }
 
 void Communicator::all_gather(const float* own, float* all, size_t count, cudaStream_t stream) {
-  start([&](const Nccl& nccl) {
-    return nccl.all_gather(own, all, count, kFloat32, handle_, stream);
-  });
+  start([&] { return nccl_.all_gather(own, all, count, kFloat32, handle_, stream); });
 }
 
 void Communicator::check_progress() const {
-  const Nccl& nccl = Nccl::get();
   int status = kSuccess;
-  nccl.check(nccl.async_error(handle_, &status), "report its state", handle_);
-  nccl.check(status, "sum over the GPUs", handle_);
+  nccl_.check(nccl_.async_error(handle_, &status), "report its state", handle_);
+  nccl_.check(status, "sum over the GPUs", handle_);
 }
 
 void Communicator::abort() {
   if (handle_ == nullptr || is_aborted_.exchange(true)) return;
   // Not held any longer: the calling thread must get its error, and go on to destroy its graphs.
   std::ignore = std::unique_lock(in_call_);
-  Nccl::get().abort(handle_);
+  nccl_.abort(handle_);
 }
 
 }  // namespace cria::cuda

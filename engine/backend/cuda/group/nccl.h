@@ -14,6 +14,8 @@
 
 namespace cria::cuda {
 
+class Nccl;
+
 /// Such as "2.28.3". Throws, saying how to get it, if NCCL cannot be loaded.
 std::string nccl_version();
 
@@ -25,7 +27,7 @@ class Communicator {
   /// One for each of these GPUs, in their order.
   static std::vector<std::unique_ptr<Communicator>> connect(std::span<const int> ordinals);
 
-  Communicator() = default;
+  explicit Communicator(const Nccl& nccl) : nccl_(nccl) {}
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator() { abort(); }
@@ -47,6 +49,7 @@ class Communicator {
   template <class Call>
   void start(const Call& collective);
 
+  const Nccl& nccl_;
   void* handle_ = nullptr;
   std::atomic<bool> is_aborted_ = false;
   std::mutex in_call_;
