@@ -47,9 +47,10 @@ Capacity plan_capacity(const Model& model, const BackendOptions& options, int th
 
 BackendInfo plan_host(const Model& model, const BackendOptions& options, int threads) {
   const Capacity capacity = plan_capacity(model, options, threads);
-  const char* target = hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
+  std::string_view target = hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
+  if (target.starts_with("AVX3")) target = "AVX-512";  // Highway's own name for it
   return {.device = "cpu",
-          .device_name = fmt::format("{} x {}", threads, target),
+          .device_name = fmt::format("{} thread{}, {}", threads, threads == 1 ? "" : "s", target),
           .capacity = capacity,
           .token_cost = kTokenCost + expert_token_cost(model),
           .context_costs = context_costs(model, options, kFlopsPerByte)};
