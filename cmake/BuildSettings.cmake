@@ -31,7 +31,7 @@ function(cria_add_folder target folder)
   list(TRANSFORM ARGN PREPEND ${folder}/ OUTPUT_VARIABLE sources)
   target_sources(${target} PRIVATE ${sources})
   string(MAKE_C_IDENTIFIER ${folder} unit)
-  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${unit})
+  set_source_files_properties(${sources} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${unit})
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()
 

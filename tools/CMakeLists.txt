@@ -112,3 +112,5 @@ set_source_files_properties(bench/cpu_ceilings.cpp PROPERTIES SKIP_UNITY_BUILD_I
 # Parsing flags is never slow, but optimising CLI11 is.
 set_source_files_properties(bench/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_compile_options(cria_flags PRIVATE -O0)
+# Its time goes to the library.
+target_compile_options(cria-cli PRIVATE -O1)

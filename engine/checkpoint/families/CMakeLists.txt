@@ -21,7 +21,7 @@ list(JOIN declarations ";\nFamily " declarations)
 list(JOIN families ", " functions)
 configure_file(family_list.h.in family_list.h)
 
-# Not compiled as one unit, so that a family need not know the private names of the others.
+# They are compiled as one unit, so a family's private names include its own.
 list(TRANSFORM families APPEND .cpp OUTPUT_VARIABLE sources)
-target_sources(cria_checkpoint PRIVATE expert_reader.cpp gemma_reader.cpp llama_reader.cpp ${sources})
+cria_add_folder(cria_checkpoint . expert_reader.cpp gemma_reader.cpp llama_reader.cpp ${sources})
 target_include_directories(cria_checkpoint PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

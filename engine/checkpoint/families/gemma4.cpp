@@ -16,7 +16,7 @@
 namespace cria::families {
 namespace {
 
-constexpr int kWindowPeriod = 6;
+constexpr int kGemma4WindowPeriod = 6;
 constexpr RopeStyle kLocalRope{.layer_type = RopeStyle::LayerType::sliding};
 constexpr RopeStyle kFullRope{
     .theta = 1e6, .turned_share = 0.25, .layer_type = RopeStyle::LayerType::full};
@@ -61,7 +61,7 @@ class Gemma4Reader {
         width_(llama_.hidden_size()),
         layers_(llama_.layer_count()),
         windows_(read_windows(config, layers_, read_window(config, is_unified_ ? 1024 : 512),
-                              [](int layer) { return (layer + 1) % kWindowPeriod != 0; })),
+                              [](int layer) { return (layer + 1) % kGemma4WindowPeriod != 0; })),
         own_caches_(layers_ - read_count(config, "num_kv_shared_layers", layers_ - 1)) {
     windows_.back() = 0;
     heads_ = read_layer_heads(config, llama_.heads(), windows_);
@@ -212,11 +212,11 @@ class Gemma4Reader {
   std::optional<ExpertSizes> expert_sizes_;
 };
 
-Model read(const JsonView& config, TensorFinder& tensors) {
+Model read_gemma4(const JsonView& config, TensorFinder& tensors) {
   return Gemma4Reader(config, tensors).model();
 }
 
-void adjust(const gguf::Keys& keys, boost::json::object& config) {
+void adjust_gemma4(const gguf::Keys& keys, boost::json::object& config) {
   const int layers = config.at("num_hidden_layers").to_number<int>();
   boost::json::object each;
   for (const HeadShape& heads : gguf::read_layer_heads(keys)) {
@@ -237,7 +237,7 @@ void adjust(const gguf::Keys& keys, boost::json::object& config) {
 }  // namespace
 
 Family gemma4() {
-  GgufLayout gguf = gemma_gguf_layout("gemma4", kWindowPeriod);
+  GgufLayout gguf = gemma_gguf_layout("gemma4", kGemma4WindowPeriod);
   std::erase_if(gguf.numbers, [](const auto& key) { return key.gguf == "feed_forward_length"; });
   gguf.numbers.insert(gguf.numbers.end(),
                       {{"rope.freq_base_swa", "rope_local_base_freq", /*required=*/false},
@@ -247,7 +247,7 @@ Family gemma4() {
                        {"expert_used_count", "top_k_experts", false},
                        {"expert_feed_forward_length", "moe_intermediate_size", false}});
   gguf.has_heads_by_layer = true;
-  gguf.adjust = adjust;
+  gguf.adjust = adjust_gemma4;
   gguf.tensors.insert(gguf.tensors.end(),
                       {{"per_layer_token_embd.weight", "model.embed_tokens_per_layer.weight"},
                        {"per_layer_model_proj.weight", "model.per_layer_model_projection.weight"},
@@ -271,7 +271,7 @@ Family gemma4() {
                         {"ffn_down_exps.weight", "experts.down_proj"}};
   return {.model_types = {"gemma4_text", "gemma4_unified_text"},
           .generating_class = "Gemma4ForCausalLM",
-          .read = read,
+          .read = read_gemma4,
           .gguf = gguf,
           .multimodal_types = {"gemma4", "gemma4_unified"},
           .reads_per_layer_config = true};

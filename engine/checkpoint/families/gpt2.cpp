@@ -89,7 +89,7 @@ Layer read_layer(const JsonView& config, int layer, const Sizes& sizes, TensorFi
           mlp};
 }
 
-Model read(const JsonView& config, TensorFinder& tensors) {
+Model read_gpt2(const JsonView& config, TensorFinder& tensors) {
   refuse_unbuilt(config);
   const Sizes sizes = read_sizes(config);
   const int vocab_size = read_vocab_size(config);
@@ -131,7 +131,7 @@ GgufLayout gguf_layout() {
 Family gpt2() {
   const TensorPrefixes prefixes{.model = "transformer.", .layers = "transformer.h."};
   const GgufLayout gguf = gguf_layout();
-  return {{"gpt2"}, "GPT2LMHeadModel", read, prefixes, gguf};
+  return {{"gpt2"}, "GPT2LMHeadModel", read_gpt2, prefixes, gguf};
 }
 
 }  // namespace cria::families

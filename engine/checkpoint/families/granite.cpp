@@ -10,7 +10,7 @@ float read_multiplier(const JsonView& config, std::string_view key) {
   return static_cast<float>(read_positive(config, key, 1));
 }
 
-Model read(const JsonView& config, TensorFinder& tensors) {
+Model read_granite(const JsonView& config, TensorFinder& tensors) {
   const LlamaReader reader(config, tensors, {.context = 2048});
   const bool attention_bias = read_switch(config, "attention_bias");
   const bool mlp_bias = read_switch(config, "mlp_bias");
@@ -42,7 +42,7 @@ Family granite() {
                        {"residual_scale", "residual_multiplier", /*required=*/false}});
   // For this family, false means that there is no RoPE.
   gguf.switches_on = {"rope.scaling.finetuned"};
-  return {{"granite"}, "GraniteForCausalLM", read, {}, gguf};
+  return {{"granite"}, "GraniteForCausalLM", read_granite, {}, gguf};
 }
 
 }  // namespace cria::families

@@ -5,7 +5,7 @@
 namespace cria::families {
 namespace {
 
-Model read(const JsonView& config, TensorFinder& tensors) {
+Model read_llama(const JsonView& config, TensorFinder& tensors) {
   const LlamaReader reader(config, tensors, {.context = 2048});
   const bool attention_bias = read_switch(config, "attention_bias");
   const bool mlp_bias = read_switch(config, "mlp_bias");
@@ -20,7 +20,7 @@ Model read(const JsonView& config, TensorFinder& tensors) {
 Family llama() {
   GgufLayout gguf = llama_gguf_layout("llama");
   gguf.interleaves_heads = true;
-  return {{"llama"}, "LlamaForCausalLM", read, {}, gguf};
+  return {{"llama"}, "LlamaForCausalLM", read_llama, {}, gguf};
 }
 
 }  // namespace cria::families

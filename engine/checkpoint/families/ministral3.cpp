@@ -16,7 +16,7 @@ QueryGrowth read_growth(const JsonView& config) {
           read_size(*rope, "original_max_position_embeddings", kMaxContext)};
 }
 
-Model read(const JsonView& config, TensorFinder& tensors) {
+Model read_ministral3(const JsonView& config, TensorFinder& tensors) {
   const LlamaReader reader(
       config, tensors, {.context = 262144, .kv_heads = 8, .head_dim = 128, .norm_epsilon = 1e-5});
   const QueryGrowth growth = read_growth(config);
@@ -31,7 +31,7 @@ Model read(const JsonView& config, TensorFinder& tensors) {
 }
 
 /// Mistral Small 3 has this architecture too, with neither key.
-void add_rope(const gguf::Keys& keys, boost::json::object& config) {
+void add_ministral3_rope(const gguf::Keys& keys, boost::json::object& config) {
   boost::json::value& stated = config["rope_scaling"];
   if (stated.is_null()) stated = {{"rope_type", "default"}};
   boost::json::object& rope = stated.as_object();
@@ -47,8 +47,8 @@ Family ministral3() {
   gguf.interleaves_heads = true;
   gguf.has_windows = true;
   gguf.own_keys = {"attention.temperature_scale", "rope.scaling.yarn_log_multiplier"};
-  gguf.adjust = add_rope;
-  return {{"ministral3"}, "Ministral3ForCausalLM", read, {}, gguf};
+  gguf.adjust = add_ministral3_rope;
+  return {{"ministral3"}, "Ministral3ForCausalLM", read_ministral3, {}, gguf};
 }
 
 }  // namespace cria::families

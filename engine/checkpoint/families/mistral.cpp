@@ -5,7 +5,7 @@
 namespace cria::families {
 namespace {
 
-Model read(const JsonView& config, TensorFinder& tensors) {
+Model read_mistral(const JsonView& config, TensorFinder& tensors) {
   const LlamaReader reader(config, tensors, {.context = 131072, .kv_heads = 8});
   const std::vector<int> windows =
       read_windows(config, reader.layer_count(), /*enabled=*/true, /*first_sliding=*/0);
@@ -23,7 +23,7 @@ Family mistral() {
   gguf.interleaves_heads = true;
   gguf.has_windows = true;
   // transformers saves a Mistral with layer_types as a "ministral".
-  return {{"mistral", "ministral"},         "MistralForCausalLM", read, {}, gguf,
+  return {{"mistral", "ministral"},         "MistralForCausalLM", read_mistral, {}, gguf,
           /*multimodal_types=*/{"mistral3"}};
 }
 

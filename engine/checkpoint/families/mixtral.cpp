@@ -5,7 +5,7 @@
 namespace cria::families {
 namespace {
 
-Model read(const JsonView& config, TensorFinder& tensors) {
+Model read_mixtral(const JsonView& config, TensorFinder& tensors) {
   const LlamaReader reader(config, tensors,
                            {.context = 131072,
                             .vocab_size = 32000,
@@ -33,7 +33,7 @@ Family mixtral() {
   gguf.interleaves_heads = true;
   gguf.has_windows = true;
   add_gguf_experts(gguf);
-  return {{"mixtral"}, "MixtralForCausalLM", read, {}, gguf};
+  return {{"mixtral"}, "MixtralForCausalLM", read_mixtral, {}, gguf};
 }
 
 }  // namespace cria::families

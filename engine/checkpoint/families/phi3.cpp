@@ -9,7 +9,7 @@
 namespace cria::families {
 namespace {
 
-Model read(const JsonView& config, TensorFinder& tensors) {
+Model read_phi3(const JsonView& config, TensorFinder& tensors) {
   const LlamaReader reader(
       config, tensors,
       {.context = 4096,
@@ -25,7 +25,7 @@ Model read(const JsonView& config, TensorFinder& tensors) {
   });
 }
 
-void add_rope(const gguf::Keys& keys, boost::json::object& config) {
+void add_phi3_rope(const gguf::Keys& keys, boost::json::object& config) {
   const int head_dim = config.at("head_dim").to_number<int>();
   // The product is rounded down again, so the half keeps it from falling short.
   config["partial_rotary_factor"] =
@@ -42,12 +42,12 @@ Family phi3() {
   gguf.has_windows = true;
   gguf.has_longrope = true;
   gguf.own_keys = {"rope.dimension_count", "rope.scaling.attn_factor"};
-  gguf.adjust = add_rope;
+  gguf.adjust = add_phi3_rope;
   gguf.layer_modules = {
       {"attn_norm", "input_layernorm"},    {"attn_qkv", "self_attn.qkv_proj"},
       {"attn_output", "self_attn.o_proj"}, {"ffn_norm", "post_attention_layernorm"},
       {"ffn_up", "mlp.gate_up_proj"},      {"ffn_down", "mlp.down_proj"}};
-  return {{"phi3"}, "Phi3ForCausalLM", read, {}, gguf};
+  return {{"phi3"}, "Phi3ForCausalLM", read_phi3, {}, gguf};
 }
 
 }  // namespace cria::families

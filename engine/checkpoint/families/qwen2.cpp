@@ -5,7 +5,7 @@
 namespace cria::families {
 namespace {
 
-Model read(const JsonView& config, TensorFinder& tensors) {
+Model read_qwen2(const JsonView& config, TensorFinder& tensors) {
   const LlamaReader reader(config, tensors, {.context = 32768, .kv_heads = 32});
   const std::vector<int> windows =
       read_windows(config, reader.layer_count(), read_switch(config, "use_sliding_window"),
@@ -22,7 +22,7 @@ Model read(const JsonView& config, TensorFinder& tensors) {
 Family qwen2() {
   GgufLayout gguf = llama_gguf_layout("qwen2");
   gguf.has_windows = true;
-  return {{"qwen2"}, "Qwen2ForCausalLM", read, {}, gguf};
+  return {{"qwen2"}, "Qwen2ForCausalLM", read_qwen2, {}, gguf};
 }
 
 }  // namespace cria::families

@@ -5,7 +5,7 @@
 namespace cria::families {
 namespace {
 
-Model read(const JsonView& config, TensorFinder& tensors) {
+Model read_qwen3(const JsonView& config, TensorFinder& tensors) {
   const LlamaReader reader(config, tensors, {.context = 32768, .kv_heads = 32, .head_dim = 128});
   const bool biased = read_switch(config, "attention_bias");
   const std::vector<int> windows =
@@ -27,7 +27,7 @@ Family qwen3() {
   gguf.has_windows = true;
   gguf.layer_modules.push_back({"attn_q_norm", "self_attn.q_norm"});
   gguf.layer_modules.push_back({"attn_k_norm", "self_attn.k_norm"});
-  return {{"qwen3"}, "Qwen3ForCausalLM", read, {}, gguf};
+  return {{"qwen3"}, "Qwen3ForCausalLM", read_qwen3, {}, gguf};
 }
 
 }  // namespace cria::families

@@ -9,7 +9,7 @@
 namespace cria::families {
 namespace {
 
-Model read(const JsonView& config, TensorFinder& tensors) {
+Model read_qwen3_moe(const JsonView& config, TensorFinder& tensors) {
   const LlamaReader reader(config, tensors,
                            {.context = 32768, .vocab_size = 151936, .heads = 32, .kv_heads = 4});
   const bool biased = read_switch(config, "attention_bias");
@@ -45,7 +45,7 @@ Family qwen3_moe() {
   gguf.adjust = [](const gguf::Keys& /*keys*/, boost::json::object& config) {
     config["norm_topk_prob"] = true;
   };
-  return {{"qwen3_moe"}, "Qwen3MoeForCausalLM", read, {}, gguf};
+  return {{"qwen3_moe"}, "Qwen3MoeForCausalLM", read_qwen3_moe, {}, gguf};
 }
 
 }  // namespace cria::families

@@ -19,7 +19,7 @@ std::vector<int> read_rope_switches(const JsonView& config, int layers) {
   return switches;
 }
 
-Model read(const JsonView& config, TensorFinder& tensors) {
+Model read_smollm3(const JsonView& config, TensorFinder& tensors) {
   const LlamaReader reader(config, tensors,
                            {.context = 32768, .kv_heads = 4, .tied = true, .rope = {.theta = 2e6}});
   const bool attention_bias = read_switch(config, "attention_bias");
@@ -44,7 +44,7 @@ Family smollm3() {
   GgufLayout gguf = llama_gguf_layout("smollm3");
   gguf.interleaves_heads = true;
   gguf.own_keys = {"attention.rope_pattern"};
-  return {{"smollm3"}, "SmolLM3ForCausalLM", read, {}, gguf};
+  return {{"smollm3"}, "SmolLM3ForCausalLM", read_smollm3, {}, gguf};
 }
 
 }  // namespace cria::families
