@@ -35,6 +35,17 @@ function(cria_add_folder target folder)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()
 
+# The same for CUDA sources, which CMake joins by itself only from 3.31 on.
+function(cria_add_cuda_folder target folder)
+  list(TRANSFORM ARGN REPLACE ".+" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/${folder}/\\0\"\n"
+       OUTPUT_VARIABLE includes)
+  string(CONCAT includes ${includes})
+  string(MAKE_C_IDENTIFIER ${folder} name)
+  set(unit ${CMAKE_CURRENT_BINARY_DIR}/Unity/${name}.cu)
+  file(GENERATE OUTPUT ${unit} CONTENT ${includes})
+  target_sources(${target} PRIVATE ${unit})
+endfunction()
+
 # One folder for programs and libraries: the CUDA module is looked for beside the code that loads it.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

@@ -42,33 +42,14 @@ add_library(cria_cuda_tuning STATIC cuda/tuning.cpp)
 target_link_libraries(cria_cuda_tuning PRIVATE fmt::fmt)
 
 if(CRIA_HAS_CUDA)
-  add_library(cria_cuda_kernels STATIC
-    cuda/attention/attention.cu
-    cuda/attention/copy_pages.cu
-    cuda/attention/heads.cu
-    cuda/copy_weights.cu
-    cuda/embed.cu
-    cuda/experts/places.cu
-    cuda/experts/route.cu
-    cuda/gate.cu
-    cuda/matmul/epilogue.cu
-    cuda/matmul/matmul.cu
-    cuda/matmul/narrow.cu
-    cuda/matmul/wide.cu
-    cuda/norm.cu
-    cuda/soft_cap.cu
-    cuda/pool.cu
-    cuda/quantised/expand.cu
-    cuda/quantised/narrow.cu
-    cuda/quantised/pack.cpp
-    cuda/quantised/wide.cu
-    cuda/queue.cu
-    cuda/sampler/sampler.cpp
-    cuda/sampler/beams.cu
-    cuda/sampler/cut.cu
-    cuda/sampler/draw.cu
-    cuda/sampler/finish.cu
-    cuda/sampler/scan.cu)
+  add_library(cria_cuda_kernels STATIC cuda/quantised/pack.cpp cuda/sampler/sampler.cpp)
+  cria_add_cuda_folder(cria_cuda_kernels cuda
+    copy_weights.cu embed.cu gate.cu norm.cu pool.cu queue.cu soft_cap.cu)
+  cria_add_cuda_folder(cria_cuda_kernels cuda/attention attention.cu copy_pages.cu heads.cu)
+  cria_add_cuda_folder(cria_cuda_kernels cuda/experts places.cu route.cu)
+  cria_add_cuda_folder(cria_cuda_kernels cuda/matmul epilogue.cu matmul.cu narrow.cu wide.cu)
+  cria_add_cuda_folder(cria_cuda_kernels cuda/quantised expand.cu narrow.cu wide.cu)
+  cria_add_cuda_folder(cria_cuda_kernels cuda/sampler beams.cu cut.cu draw.cu finish.cu scan.cu)
   target_link_libraries(cria_cuda_kernels
     PUBLIC CUDA::cudart cria_attention_plan cria_cuda_tuning cria_headers PRIVATE fmt::fmt)
   # With CRIA_WERROR, a kernel that spills registers or uses local memory fails the build.

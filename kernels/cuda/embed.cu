@@ -10,7 +10,7 @@
 namespace cria::cuda {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kEmbedThreads = 256;
 
 /// The angle is rounded to fp32, as it was in training. Reducing it in double keeps far positions
 /// exact without `sincosf`'s slow path, which needs local memory.
@@ -25,7 +25,7 @@ __device__ float2 rotation_at(int position, float frequency) {
 template <class T>
 __device__ void look_up(const EmbedArguments& arguments, int id, int position, float* out) {
   auto* to = reinterpret_cast<float4*>(out);
-  for (int i = thread_id(); i < arguments.width / 4; i += kThreads) {
+  for (int i = thread_id(); i < arguments.width / 4; i += kEmbedThreads) {
     const auto quad_of = [&](const Bits16* table, size_t entry) {
       const uint2 bits = reinterpret_cast<const uint2*>(table + entry * arguments.width)[i];
       const float2 low = unpack<T>(bits.x);
@@ -45,7 +45,7 @@ __device__ void look_up(const EmbedArguments& arguments, int id, int position, f
 __device__ void look_up_packed(const EmbedArguments& arguments, int id, int position, float* out) {
   const int width = arguments.width;
   const bool high = id / kTilePairs % 2 != 0;
-  for (int run = thread_id(); run < width / kLaneColumns; run += kThreads) {
+  for (int run = thread_id(); run < width / kLaneColumns; run += kEmbedThreads) {
     const Duos duos = decode_k_tile(arguments.packed_table, ceil_div(width, kTileK),
                                     id / (2 * kTilePairs), run / 4, id % kTilePairs * 4 + run % 4);
 #pragma unroll
@@ -65,7 +65,7 @@ __device__ void look_up_packed(const EmbedArguments& arguments, int id, int posi
 
 /// One block for each token.
 template <class T, bool Packed>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kEmbedThreads)
     embed_token(const __grid_constant__ EmbedArguments arguments) {
   wait_for_previous_kernel();
   const size_t row = blockIdx.x;
@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(kThreads)
     look_up<T>(arguments, id, token.position, out);
   }
   float2* rotations = arguments.rotations + row * arguments.rotation_count;
-  for (int i = thread_id(); i < arguments.rotation_count; i += kThreads) {
+  for (int i = thread_id(); i < arguments.rotation_count; i += kEmbedThreads) {
     const auto [frequency, factor] = arguments.frequencies[i];
     const float2 rotation = rotation_at(token.position, frequency);
     rotations[i] = {rotation.x * factor, rotation.y * factor};
@@ -94,7 +94,7 @@ void embed(const Queue& queue, const EmbedArguments& arguments) {
   with_type(arguments.dtype, [&]<class T>(T) {
     launch(queue, "embed tokens",
            arguments.table != nullptr ? embed_token<T, false> : embed_token<__half, true>,
-           {dim3(arguments.token_count), kThreads}, arguments);
+           {dim3(arguments.token_count), kEmbedThreads}, arguments);
   });
 }
 

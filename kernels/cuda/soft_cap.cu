@@ -6,30 +6,31 @@
 namespace cria::cuda {
 namespace {
 
-constexpr int kThreads = 256;
+constexpr int kCapThreads = 256;
 constexpr int kPerThread = 4;
 
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kCapThreads)
     cap_rows(float* values, int width, size_t stride, float cap) {
   wait_for_previous_kernel();
   float* row = values + blockIdx.x * stride;
-  const int first = static_cast<int>(blockIdx.y) * kThreads * kPerThread + thread_id();
+  const int first = static_cast<int>(blockIdx.y) * kCapThreads * kPerThread + thread_id();
   float held[kPerThread] = {};
 #pragma unroll
   for (int nth = 0; nth < kPerThread; ++nth) {
-    if (first + nth * kThreads < width) held[nth] = row[first + nth * kThreads];
+    if (first + nth * kCapThreads < width) held[nth] = row[first + nth * kCapThreads];
   }
 #pragma unroll
   for (int nth = 0; nth < kPerThread; ++nth) {
-    if (first + nth * kThreads < width) row[first + nth * kThreads] = cap * tanhf(held[nth] / cap);
+    if (first + nth * kCapThreads < width)
+      row[first + nth * kCapThreads] = cap * tanhf(held[nth] / cap);
   }
 }
 
 }  // namespace
 
 void soft_cap(const Queue& queue, float* values, int rows, int width, size_t stride, float cap) {
-  const dim3 blocks(rows, ceil_div(width, kThreads * kPerThread));
-  launch(queue, "cap the logits", cap_rows, {blocks, kThreads}, values, width, stride, cap);
+  const dim3 blocks(rows, ceil_div(width, kCapThreads * kPerThread));
+  launch(queue, "cap the logits", cap_rows, {blocks, kCapThreads}, values, width, stride, cap);
 }
 
 }  // namespace cria::cuda

@@ -6,8 +6,8 @@
 namespace cria::cuda {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kWarps = kThreads / kWarpSize;
+constexpr int kHeadThreads = 256;
+constexpr int kWarps = kHeadThreads / kWarpSize;
 static_assert(kScaleDims == kWarpSize);
 
 /// One head of one token, as attention is to read it.
@@ -103,7 +103,7 @@ __device__ void store_codes(const Head& head, const LayerCache& cache, std::byte
 }
 
 /// A warp for each head of each token.
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kHeadThreads)
     finish_head(const __grid_constant__ HeadArguments arguments) {
   const LayerCache& cache = arguments.targets.cache;
   const HeadShape& shape = cache.shape;
@@ -133,7 +133,7 @@ __global__ void __launch_bounds__(kThreads)
 
 void finish_heads(const Queue& queue, const HeadArguments& arguments) {
   const dim3 blocks(arguments.tokens, ceil_div(arguments.heads_to_write(), kWarps));
-  launch(queue, "finish the heads", finish_head, {blocks, kThreads}, arguments);
+  launch(queue, "finish the heads", finish_head, {blocks, kHeadThreads}, arguments);
 }
 
 }  // namespace cria::cuda

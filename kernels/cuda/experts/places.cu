@@ -10,16 +10,16 @@ namespace cria::cuda {
 namespace {
 
 // Few, so that a lone token's loads are spread over several multiprocessors.
-constexpr int kThreads = 128;
-static_assert(kMaxChosenExperts <= kThreads);
+constexpr int kPlaceThreads = 128;
+static_assert(kMaxChosenExperts <= kPlaceThreads);
 
 /// A thread for each two columns of each choice.
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kPlaceThreads)
     gather_place(Routing routing, const Bits16* x, bool by_token, const int32_t* orders, int inputs,
                  int columns, Bits16* out) {
   wait_for_previous_kernel();
   const ExpertChoice choice = routing.choices[blockIdx.x];
-  const int duo = static_cast<int>(blockIdx.y) * kThreads + thread_id();
+  const int duo = static_cast<int>(blockIdx.y) * kPlaceThreads + thread_id();
   if (choice.expert == kNoExpert || duo >= columns / 2) return;
   const size_t width = columns;
   const int2 from = reinterpret_cast<const int2*>(orders + choice.expert * width)[duo];
@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 /// A thread for each 4 columns of each token.
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kPlaceThreads)
     mix_token(Routing routing, ExpertOutputs outputs, bool adds, float* out) {
   __shared__ int places[kMaxChosenExperts];
   __shared__ float weights[kMaxChosenExperts];
@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(kThreads)
   wait_for_previous_kernel(/*admits_next=*/false);
 
   const size_t quads = outputs.width / 4;
-  const size_t quad = blockIdx.y * kThreads + thread_id();
+  const size_t quad = blockIdx.y * kPlaceThreads + thread_id();
   if (quad >= quads) return;
   float4* own = reinterpret_cast<float4*>(out) + blockIdx.x * quads + quad;
   const float4 old = adds ? *own : float4{};
@@ -66,15 +66,15 @@ __global__ void __launch_bounds__(kThreads)
 void gather_places(const Queue& queue, const Routing& routing, const Bits16* x, bool by_token,
                    const int32_t* orders, int inputs, int columns, Bits16* out) {
   launch(queue, "gather the experts' columns", gather_place,
-         {dim3(routing.places(), ceil_div(columns / 2, kThreads)), kThreads}, routing, x, by_token,
-         orders, inputs, columns, out);
+         {dim3(routing.places(), ceil_div(columns / 2, kPlaceThreads)), kPlaceThreads}, routing, x,
+         by_token, orders, inputs, columns, out);
 }
 
 void mix_experts(const Queue& queue, const Routing& routing, const ExpertOutputs& outputs,
                  bool adds, float* out) {
   launch(queue, "mix the experts' outputs", mix_token,
-         {dim3(routing.tokens, ceil_div(outputs.width / 4, kThreads)), kThreads}, routing, outputs,
-         adds, out);
+         {dim3(routing.tokens, ceil_div(outputs.width / 4, kPlaceThreads)), kPlaceThreads}, routing,
+         outputs, adds, out);
 }
 
 }  // namespace cria::cuda

@@ -10,7 +10,7 @@
 namespace cria::cuda {
 namespace {
 
-constexpr int kThreads = kNormThreads;
+constexpr int kRouteThreads = kNormThreads;
 
 /// Each array has an entry for each expert.
 struct Shared {
@@ -25,7 +25,7 @@ struct Shared {
 __device__ void choose(const RouteArguments& arguments, const RoutingRule& rule, Shared& shared,
                        ExpertChoice* choices) {
   float peak = -INFINITY;
-  for (int expert = thread_id(); expert < rule.experts; expert += kThreads) {
+  for (int expert = thread_id(); expert < rule.experts; expert += kRouteThreads) {
     const RankKey own = shared.keys[expert];
     int rank = 0;
 #pragma unroll 8
@@ -33,15 +33,15 @@ __device__ void choose(const RouteArguments& arguments, const RoutingRule& rule,
     shared.ranks[expert] = rank;
     peak = fmaxf(peak, logit_of(own));
   }
-  peak = block_reduce<kThreads>(peak, Larger());
+  peak = block_reduce<kRouteThreads>(peak, Larger());
   const auto mass_of = [&](int expert) { return expf(logit_of(shared.keys[expert]) - peak); };
 
   float total = 0;
-  for (int expert = thread_id(); expert < rule.experts; expert += kThreads) {
+  for (int expert = thread_id(); expert < rule.experts; expert += kRouteThreads) {
     if (!rule.renormalises || shared.ranks[expert] < rule.chosen) total += mass_of(expert);
   }
-  total = block_reduce<kThreads>(total, Sum());
-  for (int expert = thread_id(); expert < rule.experts; expert += kThreads) {
+  total = block_reduce<kRouteThreads>(total, Sum());
+  for (int expert = thread_id(); expert < rule.experts; expert += kRouteThreads) {
     if (shared.ranks[expert] >= rule.chosen) continue;
     const float gain = arguments.expert_gains != nullptr ? arguments.expert_gains[expert] : 1;
     choices[shared.ranks[expert]] = {expert, 0, gain * __fdividef(mass_of(expert), total)};
@@ -51,14 +51,14 @@ __device__ void choose(const RouteArguments& arguments, const RoutingRule& rule,
 /// The order within an expert's places is left to chance, since no result depends on it.
 /// `shared.counts` are zero.
 __device__ void sort_choices(const Routing& routing, Shared& shared) {
-  for (int i = thread_id(); i < routing.most_runs(); i += kThreads) routing.runs[i] = {};
-  for (int i = thread_id(); i < routing.places(); i += kThreads) {
+  for (int i = thread_id(); i < routing.most_runs(); i += kRouteThreads) routing.runs[i] = {};
+  for (int i = thread_id(); i < routing.places(); i += kRouteThreads) {
     const int expert = __ldcg(&routing.choices[i].expert);
     if (expert != kNoExpert) atomicAdd(&shared.counts[expert], 1);
   }
   __syncthreads();
 
-  for (int expert = thread_id(); expert < routing.rule.experts; expert += kThreads) {
+  for (int expert = thread_id(); expert < routing.rule.experts; expert += kRouteThreads) {
     const int count = routing.counts[expert] = shared.counts[expert];
     if (count == 0) continue;
     int first = 0;
@@ -75,7 +75,7 @@ __device__ void sort_choices(const Routing& routing, Shared& shared) {
   }
   __syncthreads();
 
-  for (int i = thread_id(); i < routing.places(); i += kThreads) {
+  for (int i = thread_id(); i < routing.places(); i += kRouteThreads) {
     const int expert = __ldcg(&routing.choices[i].expert);
     if (expert == kNoExpert) continue;
     const int place = routing.choices[i].place = atomicAdd(&shared.first_places[expert], 1);
@@ -84,7 +84,7 @@ __device__ void sort_choices(const Routing& routing, Shared& shared) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads, 2)
+__global__ void __launch_bounds__(kRouteThreads, 2)
     route_token(const __grid_constant__ RouteArguments arguments, Routing routing) {
   __shared__ Shared shared;
   const RoutingRule& rule = routing.rule;
@@ -94,7 +94,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   const bool is_padding = arguments.cache_indices[token] < 0;
   wait_for_previous_kernel();
 
-  for (int expert = thread_id(); expert < rule.experts; expert += kThreads) {
+  for (int expert = thread_id(); expert < rule.experts; expert += kRouteThreads) {
     shared.keys[expert] = rank_key(arguments.logits[token * rule.experts + expert], expert);
     shared.counts[expert] = 0;
   }
@@ -118,8 +118,8 @@ __global__ void __launch_bounds__(kThreads, 2)
 
 void route(const Queue& queue, const RouteArguments& arguments, const Routing& routing) {
   with_type(arguments.dtype, [&]<class T>(T) {
-    launch(queue, "choose experts", route_token<T>, {dim3(routing.tokens), kThreads}, arguments,
-           routing);
+    launch(queue, "choose experts", route_token<T>, {dim3(routing.tokens), kRouteThreads},
+           arguments, routing);
   });
 }
 
