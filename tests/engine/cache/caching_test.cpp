@@ -1,6 +1,7 @@
 // The prefix cache, and that nothing about batching or caching changes a reproducible result.
 
 #include <cmath>
+#include <thread>
 
 #include "tests/engine/engine_test.h"
 #include "tests/support/random.h"
@@ -153,9 +154,13 @@ TEST_P(Caching, ARequestThatBorrowedSpoiltPagesStillFinishes) {
   // While the slots are taken, both queue up, so that they start in the same step.
   Request blocker = greedy("b", 500);
   blocker.n = 1000;
+  blocker.sampling.logit_bias = {{'!', -INFINITY}};  // or it would meet the NaN too, and end
   Stream blocking = engine.submit(blocker);
   Stream spoiling = engine.submit(greedy(prefix + "!", 2));
   Stream borrowing = engine.submit(healthy);
+  // Two steps may be in flight. The third was scheduled with both in the queue.
+  const int64_t steps = engine.statistics().steps;
+  while (engine.statistics().steps < steps + 3) std::this_thread::yield();
   blocking.cancel();
   EXPECT_THAT([&] { spoiling.result(); }, fails_with(ErrorCode::numerical, "NaN"));
   const Result result = borrowing.result();
