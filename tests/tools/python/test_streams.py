@@ -45,6 +45,9 @@ class Reading(unittest.TestCase):
         self.assertEqual(engine.generate(PROMPT, **GREEDY).choices[0].tokens, TOKENS)
 
     def test_ctrl_c_from_another_thread_cancels_each_kind_of_wait(self):
+        # A shell starts a background job with SIGINT ignored, and Python then sets no handler.
+        inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.addCleanup(signal.signal, signal.SIGINT, inherited)
         engine = tiny(max_batch=1)
         ahead = engine.submit(PROMPT, **ENDLESS, priority=-1)
         behind = engine.submit(PROMPT, **ENDLESS)
