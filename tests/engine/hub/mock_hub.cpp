@@ -49,7 +49,8 @@ void MockHub::answer(const httplib::Request& request, httplib::Response& respons
     if (sends_error_codes && !code.empty()) response.set_header("X-Error-Code", code);
   };
   if (!upstream_url.empty()) return response.set_redirect(upstream_url + request.target, 308);
-  for (const auto& [key, value] : refusal.headers) response.set_header(key, value);
+  // Not set_header(), which in newer versions drops a value that has a control character.
+  for (const auto& [key, value] : refusal.headers) response.headers.emplace(key, value);
   if (refusal.status != 0) return refuse(refusal.status, refusal.code);
   if (repository == "old-name") {
     std::string target = request.target;
