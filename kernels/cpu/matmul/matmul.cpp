@@ -44,7 +44,7 @@ void stage(ThreadPool& pool, const Products& products, const MatmulInput& input)
   const auto stage_some = [&](int task, std::byte* scratch) {
     const int end = std::min((task + 1) * task_tokens, input.tokens);
     for (int token = task * task_tokens; token < end; ++token) {
-      const ExpertRun& run =
+      const ExpertRun run =
           std::ranges::upper_bound(products.runs, token, {}, &ExpertRun::first)[-1];
       const size_t row = input.rows != nullptr ? input.rows[token] : token;
       const float* x = input.x + row * columns;
