@@ -21,6 +21,7 @@ import gguf  # noqa: E402
 import make_expected as parity  # noqa: E402
 import torch  # noqa: E402
 import transformers  # noqa: E402
+from cases import GEMMA4_ROUTED, GEMMA4_SMALL, TINY, TINY_MODELS, TINY_NEW_TOKENS, TINY_PROMPTS  # noqa: E402
 from conversion.llama import LlamaModel  # noqa: E402
 from tokenizers import Tokenizer  # noqa: E402
 
@@ -48,7 +49,7 @@ CONVERTED: dict[str, dict[str, Any]] = {
 }
 
 # K types need rows that are multiples of 256. The narrower models get the quantiser's fallbacks.
-WIDE = {**parity.TINY, "hidden_size": 256, "intermediate_size": 256, "num_attention_heads": 4}
+WIDE = {**TINY, "hidden_size": 256, "intermediate_size": 256, "num_attention_heads": 4}
 NARROW = {"hidden_size": 128, "intermediate_size": 96, "num_hidden_layers": 1}
 MATRICES = ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]
 EVERY_TYPE = [
@@ -59,7 +60,7 @@ ROUTING_KEYS = ["model_type", "enable_moe_block", "num_experts", "top_k_experts"
 QUANTISED: dict[str, dict[str, Any]] = {
     "llama_q4_k_m": {
         "config": {
-            **parity.TINY_MODELS["tiny_llama"],
+            **TINY_MODELS["tiny_llama"],
             **WIDE,
             "num_hidden_layers": 1,
             "num_key_value_heads": 2,
@@ -77,14 +78,14 @@ QUANTISED: dict[str, dict[str, Any]] = {
         },
     },
     "granite_fused_q5_k_m": {
-        "config": {**parity.TINY_MODELS["tiny_granite"], **NARROW},
+        "config": {**TINY_MODELS["tiny_granite"], **NARROW},
         "file_type": "Q5_K_M",
         "options": {"fuse_qkv": True},
     },
     # In the second layer, the gates and the ups cannot share a matmul.
     "qwen3_moe_q4_k_m": {
         "config": {
-            **parity.TINY_MODELS["tiny_qwen3_moe"],
+            **TINY_MODELS["tiny_qwen3_moe"],
             "hidden_size": 256,
             "head_dim": 16,
             "moe_intermediate_size": 32,
@@ -96,8 +97,8 @@ QUANTISED: dict[str, dict[str, Any]] = {
     },
     "gemma4_q4_0": {
         "config": {
-            **parity.GEMMA4_SMALL,
-            **{key: parity.GEMMA4_ROUTED[key] for key in ROUTING_KEYS},
+            **GEMMA4_SMALL,
+            **{key: GEMMA4_ROUTED[key] for key in ROUTING_KEYS},
             "hidden_size": 64,
             "intermediate_size": 32,
             "moe_intermediate_size": 32,
@@ -106,11 +107,11 @@ QUANTISED: dict[str, dict[str, Any]] = {
         "file_type": "Q4_0",
     },
     "phi3_q5_0": {
-        "config": {**parity.TINY_MODELS["tiny_phi3"], "intermediate_size": 64},
+        "config": {**TINY_MODELS["tiny_phi3"], "intermediate_size": 64},
         "file_type": "Q5_0",
     },
     "gpt2_q4_0": {
-        "config": {**parity.TINY_MODELS["tiny_gpt2"], "n_inner": None, "n_layer": 1},
+        "config": {**TINY_MODELS["tiny_gpt2"], "n_inner": None, "n_layer": 1},
         "file_type": "Q4_0",
     },
 }
@@ -213,8 +214,8 @@ def record_quantised(name: str, folder: Path) -> None:
         if tensor.name.endswith("ffn_gate_inp.weight"):
             tensor.data[...] = routers[int(tensor.name.split(".")[1])].numpy()
     cases = [
-        {"prompt": text, **parity.record(model, TOKENIZER.encode(text).ids, parity.TINY_NEW_TOKENS)}
-        for text in parity.TINY_PROMPTS
+        {"prompt": text, **parity.record(model, TOKENIZER.encode(text).ids, TINY_NEW_TOKENS)}
+        for text in TINY_PROMPTS
     ]
     parity.write(f"gguf/{name}", cases)
 

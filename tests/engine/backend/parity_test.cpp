@@ -83,7 +83,7 @@ class Parity : public DeviceTest {
   }
 };
 
-// make_expected.py says what each tiny model has.
+// tests/data/parity/cases.py says what each tiny model has.
 TEST_P(Parity, TinyLlamaMatchesTransformers) { expect_tiny_parity("tiny_llama"); }
 TEST_P(Parity, TinyLlamaWithBiasesMatchesTransformers) { expect_tiny_parity("tiny_llama_biases"); }
 TEST_P(Parity, TinyMistralMatchesTransformers) { expect_tiny_parity("tiny_mistral"); }
